@@ -1,0 +1,1 @@
+"""From files to cases, splits and prepared pixels. Nothing here imports Keras."""

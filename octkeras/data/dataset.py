@@ -1,0 +1,60 @@
+"""A data set as a table of cases. Every reader produces one, and nothing after it knows a file layout."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+SPLITS = ("train", "validation", "test")
+SYNTHETIC_MARKER = "SYNTHETIC.txt"  # lies in a folder of generated phantoms
+
+
+@dataclass(frozen=True, slots=True)
+class ImageRef:
+    """Where one 2-D image is: a whole file, a frame of a volume, or a row of an array in an archive."""
+
+    path: Path
+    frame: int | None = None
+    member: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str  # unique: the image's path relative to DATA with forward slashes, and `#<frame>` inside a volume
+    images: Mapping[str, ImageRef]  # by modality: "oct", "fundus" or both
+    labels: tuple[str, ...] = ()  # one class, or any number of findings
+    patient: str | None = None
+    eye: str | None = None  # "OD" or "OS"
+    volume: str | None = None  # unique in the data set
+    split: str | None = None  # as given with the data: one of SPLITS
+    columns: Mapping[str, str] = field(default_factory=dict)  # the user's other columns
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """A file or row that is left out. None may vanish without one of these."""
+
+    image: str
+    reason: str  # such as "unreadable", "missing", "unlabelled", "conflicting-labels", "leak"
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path  # DATA, absolute
+    cases: Sequence[Case]  # in order of id, all with the same modalities
+    classes: tuple[str, ...]
+    multilabel: bool = False
+    synthetic: bool = False
+    omitted: Sequence[Omission] = ()
+    known_flaws: Sequence[str] = ()  # from its manifest
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return tuple(self.cases[0].images)
+
+    def targets(self, cases: Sequence[Case]) -> np.ndarray:
+        """One row of 0 and 1 for each case, one column for each class."""
+        rows = [[name in case.labels for name in self.classes] for case in cases]
+        return np.array(rows, np.float32).reshape(len(cases), len(self.classes))

@@ -1,0 +1,1 @@
+"""Metrics, intervals and calibration, on arrays. Nothing here imports Keras."""

@@ -1,0 +1,231 @@
+"""A recipe: all that decides a model. A setting has one name, its dotted path, such as `head.units`."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from . import files
+from .backbones import backbone_named
+from .errors import UserError, unknown
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+NonNegative = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+Side = Annotated[int, Field(ge=32, le=2048)]
+Width = Annotated[int, Field(ge=1, le=16384)]
+Step = Literal["remove-fill", "flatten", "crop", "normalize"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Pooling(Settings):
+    depths: Annotated[int, Field(ge=1, le=4)] = 1  # how many of the backbone's taps are pooled, deepest first
+    statistics: Annotated[tuple[Literal["mean", "max"], ...], Field(min_length=1)] = ("mean",)
+
+
+class Branch(Settings):
+    backbone: str = "densenet201"  # a name from the backbone table, or a .keras file
+    weights: str = "default"  # "default" (the table's), "none" or a file
+    modality: Literal["oct", "fundus"] = "oct"
+    size: tuple[Side, Side] | None = None  # height and width; the backbone's own by default
+    single_channel: bool = False  # sum the first kernel over its colour channels
+    normalization: Literal["imagenet", "caffe", "symmetric", "unit", "raw"] | None = None  # the weights' by default
+    attention: Literal["none", "cbam"] = "none"
+    pooling: Pooling = Pooling()
+    projection: Width | None = None
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _square(cls, size: Any) -> Any:
+        return (size, size) if isinstance(size, int) else size
+
+    @field_validator("backbone")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return backbone_named(name).name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size or backbone_named(self.backbone).size
+
+
+class Head(Settings):
+    standardize: bool = False  # scale each feature by its mean and deviation in the training data
+    layers: Annotated[int, Field(ge=0, le=8)] = 0
+    units: Width = 256
+    activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
+    batch_norm: bool = False
+    dropout: Fraction = 0
+
+
+class Augmentation(Settings):
+    """Ranges are symmetric about no change. View 0 of a fixed number of views is the image itself."""
+
+    views: Annotated[int, Field(ge=1, le=100)] | Literal["fresh"] = 1
+    probability: Annotated[float, Field(ge=0, le=1)] = 1  # of each change but the flips, which have 0.5
+    flip: bool = False
+    flip_vertical: bool = False
+    rotation: NonNegative = 0  # degrees
+    shear: NonNegative = 0  # degrees
+    shift: Fraction = 0
+    zoom: Fraction = 0
+    axial_scale: Fraction = 0
+    brightness: Fraction = 0
+    contrast: Fraction = 0
+    sharpness: Fraction = 0
+    colour: Fraction = 0
+    speckle: Fraction = 0
+
+
+class Loss(Settings):
+    """Class-balanced focal loss; plain cross-entropy at beta 0 and gamma 0."""
+
+    beta: Fraction = 0
+    gamma: NonNegative = 0
+
+
+class Schedule(Settings):
+    """The learning rate is multiplied by `factor` every `epochs` epochs, or after a plateau that long."""
+
+    kind: Literal["constant", "step", "plateau"] = "constant"
+    epochs: Count = 5
+    factor: Annotated[float, Field(gt=0, le=1)] = 0.1
+    floor: NonNegative = 0
+
+
+class Stage(Settings):
+    solver: Literal["gradient", "probe"] = "gradient"  # a probe is a cross-validated logistic regression
+    trainable: Literal["head", "top", "all"] = "head"  # "head" includes projections, "top" attention
+    batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
+    loss: Loss = Loss()
+    balance: bool = False  # weigh each class alike
+    optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    momentum: Fraction = 0
+    l2: NonNegative = 0  # times the sum of squares of the trained kernels, added to the loss
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
+    epochs: Count = 30
+    schedule: Schedule = Schedule()
+    monitor: Literal["loss", "accuracy"] = "loss"  # on validation data; picks the epoch that is kept
+    patience: Count | None = None  # stop after so many epochs with no gain
+    min_gain: NonNegative = 0  # a smaller gain does not renew the patience
+
+
+class Splitting(Settings):
+    method: Literal["patient", "given", "third"] = "patient"
+    validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    test: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    shots: Annotated[int, Field(ge=2)] | None = None  # images a class, for training and validation together
+    train_shots: Count | None = None  # images a class for training, with the validation split extra
+
+    @model_validator(mode="after")
+    def _leaves_training_data(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test together must be less than 1")
+        if self.shots and self.train_shots:
+            raise ValueError("give shots or train_shots, not both")
+        return self
+
+
+class Recipe(Settings):
+    name: str = "custom"
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    prepare: tuple[Step, ...] = ()  # for OCT only, before resizing
+    augment: Augmentation = Augmentation()
+    branches: Annotated[tuple[Branch, ...], Field(min_length=1, max_length=8)] = (Branch(),)
+    head: Head = Head()
+    stages: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
+    split: Splitting = Splitting()
+
+    @model_validator(mode="after")
+    def _probe_is_linear(self) -> Self:
+        for position, stage in enumerate(self.stages):
+            if stage.solver == "probe" and (position or stage.trainable != "head" or self.head.layers):
+                raise ValueError("a probe must be the first stage, with `trainable: head` and `head.layers: 0`")
+        return self
+
+    @property
+    def inputs(self) -> list[tuple[str, tuple[int, int]]]:
+        """The model's inputs, as modality and size. Branches that agree in both share one."""
+        return list(dict.fromkeys((branch.modality, branch.shape) for branch in self.branches))
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
+        """A copy with values at dotted paths replaced. A list is entered by position, `last` or `all`."""
+        content = self.model_dump(mode="json")
+        for path, value in settings.items():
+            _assign(content, path.strip().lower().split("."), value, path)
+        return validated(Recipe, content, "the recipe")
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def load_recipe(name_or_path: str | Path) -> Recipe:
+    """A shipped recipe or a file. One that `extends` a shipped recipe holds dotted paths to change in it."""
+    path = files.locate("recipe", name_or_path)
+    content = {"name": path.stem, **files.read_yaml(path)}
+    if "extends" not in content:
+        return validated(Recipe, content, f"'{path}'")
+    base, known = content.pop("extends"), files.shipped("recipe")
+    if not isinstance(base, str) or base not in known:
+        raise unknown("recipe to extend", base, known)
+    return load_recipe(known[base]).with_settings({str(key): value for key, value in content.items()})
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """`PATH=VALUE` as typed after --set; the value is YAML."""
+    path, equals, value = text.partition("=")
+    if not equals:
+        raise UserError(f"The setting '{text}' has no value. Write PATH=VALUE, such as head.units=256.")
+    try:
+        return path.strip(), yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise UserError(f"The value in '{text}' is not valid YAML. Write a number, a word or a [list].") from None
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], content: Any, where: str) -> Model:
+    """Parse settings, and name what is wrong with them by its dotted path."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        path = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            raise UserError(f"Unknown setting '{path}' in {where}. Check its spelling against the docs.") from None
+        given = "" if isinstance(fault["input"], dict) else f" (it is {fault['input']!r:.80})"
+        reason = fault["msg"].removeprefix("Value error, ")
+        raise UserError(f"Cannot use {f'{path} in ' if path else ''}{where}{given}: {reason}.") from None
+
+
+def _assign(node: Any, parts: list[str], value: Any, path: str) -> None:
+    part, *rest = parts
+    keys: list[Any]
+    if isinstance(node, list):
+        positions = {str(n): [n] for n in range(len(node))} | {"last": [len(node) - 1], "all": list(range(len(node)))}
+        if not node or part not in positions:
+            raise unknown(f"position in '{path}':", part, positions)
+        keys = positions[part]
+    elif not isinstance(node, dict):
+        raise UserError(f"Unknown setting '{path}': the name before '{part}' takes a value, and has no parts.")
+    elif part not in node:
+        raise unknown(f"setting in '{path}':" if "." in path else "setting", part, node)
+    else:
+        keys = [part]
+    for key in keys:
+        if rest:
+            _assign(node[key], rest, value, path)
+        elif isinstance(value, Mapping) and isinstance(node[key], dict):
+            for name, inner in value.items():
+                _assign(node[key], str(name).split("."), inner, f"{path}.{name}")
+        else:
+            node[key] = deepcopy(value)

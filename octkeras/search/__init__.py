@@ -1,0 +1,1 @@
+"""The Bayesian search over recipes."""
