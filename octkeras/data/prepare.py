@@ -1,0 +1,113 @@
+"""From a decoded picture to a model's input. Training, prediction and exported models all use this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .retina import Retina, fill_mask, find_retina, scanned_columns
+
+VERSION = 1  # part of every cache key: raise it with any change to the pixels that come out
+_ABOVE, _BELOW = 1.6, 0.6  # the crop about the epithelium, in typical thicknesses of the retina
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a model."""
+
+    modality: str
+    size: tuple[int, int]  # height, width
+    steps: Sequence[str] = ()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (*self.size, 1 if self.modality == "oct" else 3)
+
+
+@dataclass(frozen=True)
+class _Window:
+    """The part of a scan that the model sees: `height` rows from `top`, which differs by column."""
+
+    columns: slice
+    top: np.ndarray
+    height: int
+
+
+def prepare(picture: np.ndarray, spec: Input) -> np.ndarray:
+    """uint8 pixels of `spec.shape`."""
+    if spec.modality != "oct":
+        return _resized(picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB), spec.size)
+    if not spec.steps:
+        return _resized(_grey(picture), spec.size)[..., None]
+    scan, window, background = _framed(picture, spec.steps)
+    pixels = _resized(_shifted(scan[:, window.columns], window.top, window.height, background), spec.size)
+    if "normalize" in spec.steps:
+        pixels = _normalized(pixels, background)
+    return pixels[..., None]
+
+
+def onto_picture(heat: np.ndarray, picture: np.ndarray, spec: Input) -> np.ndarray:
+    """Carry a map over the prepared pixels back to the picture as supplied. What the model did not see is 0."""
+    height, width = picture.shape[:2]
+    if spec.modality != "oct" or not spec.steps:
+        return cv2.resize(heat, (width, height))
+    _, window, _ = _framed(picture, spec.steps)
+    placed = np.zeros((height, width), np.float32)
+    placed[:, window.columns] = _shifted(cv2.resize(heat, (len(window.top), window.height)), -window.top, height, 0)
+    return placed
+
+
+def _framed(picture: np.ndarray, steps: Sequence[str]) -> tuple[np.ndarray, _Window, float]:
+    """The grey scan, the window on it, and its background level."""
+    scan = _grey(picture)
+    fill = fill_mask(scan)
+    background = _background(scan, fill)
+    cleaned = np.where(fill, np.uint8(background), scan)
+    columns = scanned_columns(cleaned, fill) if "remove-fill" in steps else slice(0, scan.shape[1])
+    retina = find_retina(cleaned[:, columns]) if {"flatten", "crop"} & set(steps) else None
+    top, height = _rows(retina, steps, len(scan)) if retina else (np.zeros(1), len(scan))
+    window = _Window(columns, np.broadcast_to(top, columns.stop - columns.start), height)
+    return cleaned if "remove-fill" in steps else scan, window, background
+
+
+def _rows(retina: Retina, steps: Sequence[str], rows: int) -> tuple[np.ndarray, int]:
+    """The window's first row in each column, and its height."""
+    level = retina.base if "flatten" in steps else retina.base.mean(keepdims=True)
+    if "crop" not in steps:
+        return level - level.mean(), rows
+    # Measured in the retina's own thickness, so that scanners with other pixel sizes give the same picture.
+    typical = max(float(np.percentile(retina.thickness, 30)), 0.5 * float(np.median(retina.thickness)))
+    highest = np.percentile(level - retina.base + retina.thickness, 99)
+    above = max(_ABOVE * typical, highest + 0.15 * typical)
+    below = np.max(retina.base - level) + _BELOW * typical
+    return level - above, min(round(above + below), 2 * rows)
+
+
+def _background(scan: np.ndarray, fill: np.ndarray) -> float:
+    """The level of the vitreous, taken as that of the scan's darker parts once speckle is averaged out."""
+    coarse = _resized(scan, (64, 64))[_resized(fill.view(np.uint8) * np.uint8(255), (64, 64)) == 0]
+    return float(np.percentile(coarse, 30)) if coarse.size else 0.0
+
+
+def _normalized(pixels: np.ndarray, background: float) -> np.ndarray:
+    span = max(float(np.percentile(pixels, 99.5)) - background, 32)  # never blow noise up into tissue
+    return np.clip((pixels - np.float32(background)) * (255 / span), 0, 255).round().astype(np.uint8)
+
+
+def _shifted(image: np.ndarray, top: np.ndarray, height: int, outside: float) -> np.ndarray:
+    rows = (np.arange(height)[:, None] + top).astype(np.float32)
+    columns = np.tile(np.arange(len(top), dtype=np.float32), (height, 1))
+    return cv2.remap(image, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=(outside,))
+
+
+def _grey(picture: np.ndarray) -> np.ndarray:
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+
+
+def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """One axis at a time: OpenCV averages only when both shrink, and speckle would alias."""
+    height, width = size
+    for target, shrinks in (((width, len(image)), width < image.shape[1]), ((width, height), height < len(image))):
+        image = cv2.resize(image, target, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return image

@@ -1,0 +1,97 @@
+"""Finding the retina in a B-scan: the fill around the scan, the pigment epithelium's curve and the inner surface."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+_WHITE = 235  # JPEG leaves the white fill a little under 255
+_ROWS, _COLUMNS = 256, 96  # the search grid; lengths below are in its rows
+_ON_CURVE = 3.0
+_MIN_CONTRAST = 12  # grey levels between tissue and background
+_ANCHORS = np.array(list(combinations(range(3, _COLUMNS, 8), 3)))
+
+
+@dataclass(frozen=True)
+class Retina:
+    """For each column of the scan, in its rows."""
+
+    base: np.ndarray  # where the pigment epithelium would lie with no lesion
+    thickness: np.ndarray  # from there up to the inner surface
+
+
+def fill_mask(scan: np.ndarray) -> np.ndarray:
+    """The white that alignment software leaves around a shifted or rotated scan.
+
+    Such a scan is convex, so the fill is a run from the top or the bottom of each column. A saturated
+    layer that touches the side of the picture is no such run, and stays.
+    """
+    white = cv2.dilate(scan, np.ones((5, 1), np.uint8)) >= _WHITE  # bridges ringing and a thin frame
+    fill = np.logical_and.accumulate(white) | np.logical_and.accumulate(white[::-1])[::-1]
+    fill &= scan >= _WHITE
+    return cv2.dilate(fill.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
+
+
+def scanned_columns(scan: np.ndarray, fill: np.ndarray) -> slice:
+    """The columns between the blank borders at the sides."""
+    live = np.flatnonzero((fill.mean(axis=0) < 0.9) & (np.ptp(scan, axis=0) > _MIN_CONTRAST))
+    return slice(live[0], live[-1] + 1) if len(live) > scan.shape[1] / 4 else slice(0, scan.shape[1])
+
+
+def find_retina(scan: np.ndarray) -> Retina | None:
+    """None when the picture has no bright band across it."""
+    grid = cv2.resize(scan, (_COLUMNS, _ROWS), interpolation=cv2.INTER_AREA).astype(np.float32)
+    smooth = cv2.GaussianBlur(grid, (0, 0), sigmaX=0.8, sigmaY=1.5)
+    dark, bright = np.percentile(smooth, (25, 99))
+    if bright - dark < _MIN_CONTRAST:
+        return None
+    tissue = _large_parts(smooth > dark + 0.18 * (bright - dark))
+    seen = tissue.any(axis=0)
+    if seen.mean() < 0.5:
+        return None
+    surface = tissue.argmax(axis=0)
+    base = _lower_parabola(_epithelium(smooth - dark, surface), seen)
+    if base is None:
+        return None
+    height, width = scan.shape
+    columns = (np.arange(width) + 0.5) * _COLUMNS / width - 0.5
+    thickness = np.interp(columns, np.flatnonzero(seen), (np.polyval(base, np.arange(_COLUMNS)) - surface)[seen])
+    if np.median(thickness) < _ON_CURVE:
+        return None
+    return Retina((np.polyval(base, columns) + 0.5) * height / _ROWS - 0.5, thickness * height / _ROWS)
+
+
+def _large_parts(mask: np.ndarray) -> np.ndarray:
+    """Drops floaters, lettering and the thin line of a detached vitreous."""
+    solid = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    joined = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((15, 1), np.uint8))
+    count, parts, statistics, _ = cv2.connectedComponentsWithStats(joined)
+    areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
+    return (areas > 0.15 * areas.max())[parts]
+
+
+def _epithelium(signal: np.ndarray, surface: np.ndarray) -> np.ndarray:
+    """The brightest row of each column, below the nerve fibres, which can be as bright."""
+    depth = np.arange(_ROWS)[:, None] - surface
+    ridge = signal - 0.5 * cv2.GaussianBlur(signal, (1, 0), sigmaX=0.1, sigmaY=8)
+    guess = (ridge * np.clip(depth / 24, 0, 1)).argmax(axis=0)
+    typical = max(float(np.percentile(guess - surface, 70)), 4)
+    return (ridge * np.clip(depth / (0.8 * typical), 0, 1) ** 2).argmax(axis=0).astype(np.float64)
+
+
+def _lower_parabola(rows: np.ndarray, seen: np.ndarray) -> np.ndarray | None:
+    """The parabola that most of the rows lie on and few lie under.
+
+    Drusen and detachments lift the epithelium. A parabola cannot follow them, and it is drawn along
+    their base, so that flattening leaves them standing.
+    """
+    columns = np.arange(_COLUMNS, dtype=np.float64)
+    powers = np.vander(columns, 3)
+    candidates = np.linalg.solve(powers[_ANCHORS], rows[_ANCHORS][..., None])[..., 0]
+    under = (rows - candidates @ powers.T)[:, seen]
+    support = np.exp(-((under / _ON_CURVE) ** 2)).sum(axis=1) - 0.7 * (under > 2 * _ON_CURVE).sum(axis=1)
+    near = np.abs(under[support.argmax()]) < 1.5 * _ON_CURVE
+    if near.mean() < 0.25:
+        return None
+    return np.polyfit(columns[seen][near], rows[seen][near], 2)
