@@ -1,0 +1,84 @@
+"""What all readers share: how people spell things, and the last step from cases to a data set."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...errors import UserError
+from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission
+
+_SPLIT = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<validation>val|valid|validate|validation|dev)|(?P<test>test(?:ing)?))"
+    r"(?:[ _-]?(?:set|data|images))?"
+)
+_KERMANY_NAME = re.compile(r"(?:CNV|DME|DRUSEN|NORMAL)-(\d+)-\d+(?!\d)", re.IGNORECASE)
+_CLASS_PATIENT_NUMBER = re.compile(r"(.+)-(\d+)-\d+\.\w+")
+
+
+def folded(text: str) -> str:
+    """The form in which spellings that differ by letter case or spacing are equal."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def split_named(text: str) -> str | None:
+    match = _SPLIT.fullmatch(folded(text))
+    return match.lastgroup if match else None
+
+
+def patient_in_name(path: str, label: str) -> str | None:
+    """The bare id in `<class>-<patient>-<n>`: one patient can appear under several classes."""
+    name = path.rpartition("/")[2]
+    if match := _KERMANY_NAME.match(name):
+        return match[1]
+    match = _CLASS_PATIENT_NUMBER.fullmatch(name)
+    return match[2] if match and folded(match[1]) == folded(label) else None
+
+
+def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Maps each text to the commonest one that differs from it only by letter case or spacing."""
+    counts = Counter(texts)
+    chosen: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        chosen.setdefault(folded(text), " ".join(unicodedata.normalize("NFC", text).split()))
+    return {text: chosen[folded(text)] for text in counts}
+
+
+def is_marked_synthetic(*folders: Path) -> bool:
+    return any((folder / SYNTHETIC_MARKER).is_file() for folder in folders)
+
+
+def assemble(
+    source: Path, cases: Sequence[Case], omitted: Sequence[Omission], *, synthetic: bool, findings: Sequence[str] = ()
+) -> Dataset:
+    """Sort the cases and merge the spellings of their classes. `findings` are the classes of multi-label data."""
+    if not cases:
+        raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
+    spelled = commonest_spellings(label for case in cases for label in case.labels)
+    changed = {label for label, spelling in spelled.items() if label != spelling}
+    cases = [
+        case if changed.isdisjoint(case.labels) else replace(case, labels=tuple(spelled[name] for name in case.labels))
+        for case in cases
+    ]
+    return Dataset(
+        source,
+        sorted(cases, key=lambda case: case.id),
+        classes=tuple(sorted(findings or set(spelled.values()))),
+        multilabel=bool(findings),
+        synthetic=synthetic,
+        omitted=sorted(set(omitted), key=lambda item: (item.image, item.reason, item.detail)),
+    )
+
+
+def _why(omitted: Sequence[Omission]) -> str:
+    if not omitted:
+        return "Give a folder of class folders, a label table, a MedMNIST .npz or a manifest."
+    examples = {item.reason: item for item in reversed(omitted)}
+    counts = Counter(item.reason for item in omitted)
+    reasons = (
+        f"{n:,} {reason}, such as '{examples[reason].image}' ({examples[reason].detail})"
+        for reason, n in counts.items()
+    )
+    return f"Left out: {'; '.join(reasons)}. Mend these, or check the path."

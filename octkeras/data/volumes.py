@@ -1,0 +1,217 @@
+"""Files that hold many images: DICOM, device exports and arrays in an .npz. A bad file raises its library's error."""
+
+import hashlib
+import importlib
+import math
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any, Generic, TypeVar
+
+import numpy as np
+
+from ..errors import UserError
+
+MAX_PIXELS = 50_000_000
+MAX_SLICES = 4096
+MAX_ARRAY_BYTES = 32 * 2**30
+SPOOL_MEMORY = 128 * 2**20
+DEVICE_SUFFIXES = frozenset({".e2e", ".vol", ".fda", ".fds"})
+_EYES = {"r": "OD", "od": "OD", "right": "OD", "l": "OS", "os": "OS", "left": "OS"}
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """Consecutive frames of a file that show one eye."""
+
+    frames: int
+    patient: str | None = None
+    eye: str | None = None
+    photograph: bool = False  # the header says that it is no OCT
+
+
+class _PerFile(Generic[Value]):
+    """Computes a small value once for each state of a file, however many threads ask at once."""
+
+    def __init__(self, compute: Callable[..., Value]) -> None:
+        self._compute = compute
+        self._locks: dict[tuple[Any, ...], threading.Lock] = {}
+        self._values: dict[tuple[Any, ...], Value] = {}
+
+    def __call__(self, path: Path, *arguments: str) -> Value:
+        state = path.stat()
+        key = (path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns, *arguments)
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._values:
+                self._values[key] = self._compute(path, *arguments)
+            return self._values[key]
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class _Spool:
+    """Frames of files that can only be decoded whole. They wait in a nameless temporary file, to be read in any order."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(SPOOL_MEMORY)  # noqa: SIM115 (lives as long as the process)
+        self._lock = threading.Lock()
+
+    def add(self, frame: np.ndarray) -> _Place:
+        with self._lock:
+            try:
+                offset = self._file.seek(0, 2)
+                self._file.write(frame.tobytes())
+                self._file.flush()
+            except OSError as error:
+                raise UserError(
+                    f"Cannot unpack scans into '{tempfile.gettempdir()}': {error.strerror}. "
+                    "Free some space there, or set TMPDIR to a larger disk."
+                ) from None
+        return _Place(offset, frame.shape, frame.dtype)
+
+    def read(self, place: _Place) -> np.ndarray:
+        with self._lock:
+            self._file.seek(place.offset)
+            content = self._file.read(math.prod(place.shape) * place.dtype.itemsize)
+        return np.frombuffer(content, place.dtype).reshape(place.shape).copy()
+
+
+_spool = _Spool()
+
+
+def check_size(height: int, width: int, slices: int = 1) -> None:
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
+    if slices > MAX_SLICES:
+        raise ValueError(f"{slices:,} slices are over the limit of {MAX_SLICES:,}")
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+volume_hash = _PerFile(file_hash)
+
+
+def _extra(module: str, extra: str, path: Path) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"Reading '{path}' needs the extra '{extra}' ({error}). Install it: pip install 'octkeras[{extra}]'"
+        ) from None
+
+
+def _series(frames: int, patient: object, eye: object, photograph: bool = False) -> Series:
+    return Series(frames, str(patient or "").strip("\0 ") or None, _EYES.get(str(eye).strip("\0 ").lower()), photograph)
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def dicom_series(path: Path) -> Series:
+    header = _extra("pydicom", "dicom", path).dcmread(path, stop_before_pixels=True)
+    if "Rows" not in header:
+        raise ValueError("this DICOM file holds no image")
+    frames = int(header.get("NumberOfFrames") or 1)
+    check_size(header.Rows, header.Columns, frames)
+    shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
+    anatomy = (shared.get("FrameAnatomySequence") or [{}])[0]
+    eye = header.get("ImageLaterality") or header.get("Laterality") or anatomy.get("FrameLaterality")
+    return _series(frames, header.get("PatientID"), eye, photograph=header.get("Modality") == "OP")
+
+
+def dicom_frame(path: Path, frame: int) -> tuple[np.ndarray, int, bool]:
+    """One frame's values, how many bits they use, and whether zero is white."""
+    pydicom = _extra("pydicom", "dicom", path)
+    header = _dicom_pixel_header(path)
+    check_size(header.Rows, header.Columns)
+    values = pydicom.pixels.pixel_array(path, index=frame)
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        return pydicom.pixels.apply_color_lut(values, header)[..., :3], 16, False
+    return values, header.BitsStored, header.PhotometricInterpretation == "MONOCHROME1"
+
+
+@_PerFile
+def _dicom_pixel_header(path: Path) -> Any:
+    header = _extra("pydicom", "dicom", path).dcmread(path, stop_before_pixels=True)
+    kept = header.group_dataset(0x0028)
+    kept.file_meta = header.file_meta
+    return kept
+
+
+def _device_volumes(path: Path) -> Iterator[tuple[Iterable[np.ndarray], object, object]]:
+    raise ValueError("device exports are not read yet")
+
+
+@_PerFile
+def _unpack_device(path: Path) -> tuple[list[Series], list[_Place]]:
+    found: list[Series] = []
+    places: list[_Place] = []
+    for frames, patient, eye in _device_volumes(path):
+        added = [_spool.add(frame) for frame in frames]
+        found.append(_series(len(added), patient, eye))
+        places += added
+    if not places:
+        raise ValueError("it holds no B-scan")
+    return found, places
+
+
+def device_series(path: Path) -> list[Series]:
+    return _unpack_device(path)[0]
+
+
+def device_frame(path: Path, frame: int) -> np.ndarray:
+    return _spool.read(_unpack_device(path)[1][frame])
+
+
+def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, Fortran order and type at the start of an .npy file, checked before anything is unpacked."""
+    first = np.lib.format.read_magic(file) == (1, 0)
+    shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
+        file
+    )
+    if dtype.kind not in "biuf":
+        raise ValueError("it holds objects or text, not numbers")
+    if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES:
+        raise ValueError(f"an array is over the limit of {MAX_ARRAY_BYTES // 2**30} GB")
+    return shape, fortran, dtype
+
+
+@_PerFile
+def _unpack_array(path: Path, member: str) -> list[_Place] | str:
+    """Where each row is, or else what is wrong: a damaged array is not unpacked again for each of its rows."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(f"{member}.npy") as file:
+            (count, *shape), fortran, dtype = array_header(file)
+            check_size(*shape[:2])
+            size = math.prod(shape) * dtype.itemsize
+            rows: Iterable[np.ndarray] = (np.frombuffer(file.read(size), dtype).reshape(shape) for _ in range(count))
+            if fortran:
+                rows = np.frombuffer(file.read(size * count), dtype).reshape((count, *shape), order="F")
+            return [_spool.add(row) for row in rows]
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        return str(error)
+
+
+def array_row(path: Path, member: str, row: int) -> np.ndarray:
+    places = _unpack_array(path, member)
+    if isinstance(places, str):
+        raise ValueError(places)
+    return _spool.read(places[row])
