@@ -1,0 +1,71 @@
+"""Recipes compared over seeds on the same test scans, by a bootstrap over patients."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import UserError, unknown
+from .decisions import Policy
+from .intervals import Interval, Statistic, bootstrap, interval, value_of
+from .predictions import Predictions
+from .statistics import Sample, number_patients, statistics
+
+Scored = tuple[Predictions, Policy]  # one seed's test predictions
+DRAWS = 2000
+
+
+def mean_interval(runs: Sequence[Scored], metric: str) -> Interval:
+    """The mean of a figure over seeds. A patient who is in several test sets is drawn once for all of them."""
+    figures, values, draws = _resample(runs, metric)
+    pooled = replace(figures[0], patients=float(np.mean([figure.patients for figure in figures])), size=None)
+    return interval(pooled, float(values.mean()), draws.mean(axis=0))
+
+
+def paired_difference(a: Sequence[Scored], b: Sequence[Scored], metric: str) -> Interval:
+    """The mean over seeds of a's figure less b's, with its percentile interval and two-sided `p`."""
+    if len(a) != len(b):
+        raise UserError(f"One side has {len(a)} runs and the other {len(b)}. Compare the same seeds.")
+    for (first, _), (second, _) in zip(a, b, strict=True):
+        if _truth(first) != _truth(second):
+            raise UserError("The runs' test sets differ in scans or labels. Train with --split-from to share one.")
+    _, values, draws = _resample([*a, *b], metric)
+    value, differences = ((side[: len(a)] - side[len(a) :]).mean(axis=0) for side in (values, draws))
+    differences = differences[np.isfinite(differences)].round(12)  # so that a tie is exactly 0
+    if np.isnan(value) or not differences.size:
+        return dict.fromkeys(("value", "low", "high", "p"))
+    low, high = np.quantile(differences, [0.025, 0.975])
+    tail = (min((differences <= 0).sum(), (differences >= 0).sum()) + 1) / (len(differences) + 1)
+    return {"value": float(value), "low": float(low), "high": float(high), "p": min(1.0, 2 * float(tail))}
+
+
+def paired_t_test(a: Sequence[float], b: Sequence[float]) -> float | None:
+    """Two-sided p of the figures of two recipes, seed by seed. None for one seed, or differences that never vary."""
+    from scipy.special import stdtr
+
+    differences = np.subtract(a, b)
+    if len(differences) < 2 or not differences.std() > 1e-12:
+        return None
+    t = differences.mean() / differences.std(ddof=1) * len(differences) ** 0.5
+    return float(2 * stdtr(len(differences) - 1, -abs(t)))
+
+
+def _truth(predictions: Predictions) -> dict[str, frozenset[str]]:
+    return {case.id: frozenset(case.labels) for case in predictions.cases}
+
+
+def _resample(runs: Sequence[Scored], metric: str) -> tuple[list[Statistic], np.ndarray, np.ndarray]:
+    """Each run's statistic, its value, and its (runs, draws) values under resamplings that all runs share."""
+    samples = number_patients(*(predictions for predictions, _ in runs))
+    figures = [_named(sample, policy, metric) for sample, (_, policy) in zip(samples, runs, strict=True)]
+    patients = samples[0].patients
+    scans = max(patients, *(len(sample.patient_of) for sample in samples))
+    values = np.array([value_of(figure, patients) for figure in figures])
+    return figures, values, bootstrap(figures, patients, scans, DRAWS)
+
+
+def _named(sample: Sample, policy: Policy, metric: str) -> Statistic:
+    figures = {".".join(key): figure for key, figure in statistics(sample, policy).items()}
+    if metric not in figures:
+        raise unknown("metric", metric, figures)
+    return figures[metric]

@@ -1,0 +1,92 @@
+"""Operating points, fixed on validation data: when to refer, to call a finding, and to screen positive."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import UserError, unknown
+from .decisions import Policy, decide, screening_score
+from .predictions import Predictions
+
+ACCEPTED_RISK = 0.05
+LOWEST_CONFIDENCE = 0.7  # a validation set with no errors must not switch referral off
+FEWEST_FOR_A_THRESHOLD = 5
+
+
+def check_screening(classes: Sequence[str], multilabel: bool, positive: Sequence[str], sensitivity: float) -> list[str]:
+    """The positive classes as the data spells them. Call it before training, to refuse a mistake early."""
+    if not 0 < sensitivity <= 1:
+        raise UserError(f"The sensitivity is {sensitivity}. Give a fraction above 0 and up to 1, such as 0.95.")
+    spelling = {name.casefold(): name for name in classes}
+    for name in positive:
+        if name.casefold() not in spelling:
+            raise unknown("positive class", name, classes)
+    names = list(dict.fromkeys(name if name in classes else spelling[name.casefold()] for name in positive))
+    if not multilabel and len(names) == len(classes):
+        raise UserError("Every class is positive, so there is nothing to screen out. Leave the healthy class out.")
+    return names
+
+
+def fit_policy(validation: Predictions, positive: Sequence[str] = (), sensitivity: float = 0.95) -> Policy:
+    names = check_screening(validation.classes, validation.multilabel, positive, sensitivity)
+    policy = Policy(list(validation.classes), validation.multilabel, positive=names)
+    if validation.multilabel:
+        findings = zip(validation.probabilities.T, validation.targets.T, strict=True)
+        policy = replace(policy, thresholds=[_finding_threshold(*finding) for finding in findings])
+    policy = replace(policy, refer_below=_refer_threshold(validation, policy))
+    if not names:
+        return policy
+    threshold = _screening_threshold(validation, policy, sensitivity)
+    return replace(policy, screening_threshold=threshold, target_sensitivity=sensitivity)
+
+
+def risk_coverage(predictions: Predictions, policy: Policy) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each confidence, falling: itself, the share of scans at or above it, and the share of errors in those."""
+    chosen, confidence = decide(policy, predictions.probabilities)
+    thresholds, wrong, answered = counts_above(confidence, (chosen != predictions.targets).any(axis=1))
+    return thresholds, answered / len(confidence), wrong / answered
+
+
+def counts_above(scores: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each distinct score, falling: itself, and how many marked scans and scans in all reach it."""
+    negated, position, counts = np.unique(-scores, return_inverse=True, return_counts=True)
+    return -negated, np.bincount(position, marked).cumsum(), counts.cumsum()
+
+
+def _refer_threshold(validation: Predictions, policy: Policy) -> float:
+    thresholds, coverage, risk = risk_coverage(validation, policy)
+    safe = np.flatnonzero(risk <= ACCEPTED_RISK)
+    if safe.size and coverage[safe[-1]] == 1:
+        return LOWEST_CONFIDENCE
+    lowest_safe = thresholds[safe[-1]] if safe.size else 1
+    # A calibrated confidence of 1 - ACCEPTED_RISK meets the aim by itself.
+    return float(np.clip(lowest_safe, LOWEST_CONFIDENCE, 1 - ACCEPTED_RISK))
+
+
+def _finding_threshold(scores: np.ndarray, present: np.ndarray) -> float:
+    """The threshold of best F1; of equals, the nearest to 0.5."""
+    if min(present.sum(), (~present).sum()) < FEWEST_FOR_A_THRESHOLD:
+        return 0.5
+    candidates = np.array(sorted(range(1, 20), key=lambda step: abs(step - 10))) / 20
+    called = scores >= candidates[:, None]
+    return float(candidates[((called & present).sum(axis=1) / (called.sum(axis=1) + present.sum())).argmax()])
+
+
+def is_positive(predictions: Predictions, policy: Policy) -> np.ndarray:
+    """Which scans screening ought to find."""
+    return predictions.targets[:, [name in policy.positive for name in predictions.classes]].any(axis=1)
+
+
+def _screening_threshold(validation: Predictions, policy: Policy, sensitivity: float) -> float:
+    scores, positive = screening_score(policy, validation.probabilities), is_positive(validation, policy)
+    if not positive.any():
+        raise UserError(
+            f"The validation data has no scan of {' or '.join(policy.positive)} to fix a screening threshold on. "
+            "Add such scans, or leave out --positive."
+        )
+    # A new positive scan falls below the k-th lowest of n with probability k/(n + 1).
+    rank = max(1, int((1 - sensitivity) * (positive.sum() + 1) + 1e-9))
+    cutoff = np.sort(scores[positive])[min(rank, positive.sum()) - 1]
+    # Down to the next negative scan, sensitivity comes at no cost in specificity: go halfway.
+    return float((cutoff + scores[~positive & (scores < cutoff)].max(initial=0)) / 2)

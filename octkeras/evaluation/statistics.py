@@ -1,0 +1,193 @@
+"""Every figure as a function of patient weights, so that one definition serves scores and comparisons."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .calibration import BINS, equal_mass_bins, forecasts
+from .decisions import Policy, decide, referred, screening_score
+from .intervals import Statistic, divide, effective_patients, mean, proportion
+from .operating import is_positive
+from .predictions import Predictions
+
+Key = tuple[str, ...]
+SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Predictions whose scans are assigned to numbered patients."""
+
+    predictions: Predictions
+    patient_of: np.ndarray
+    patients: int
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of a value of each scan, by patient. An (n, k) array gives (k, patients)."""
+        if values.ndim == 2:
+            return np.array([self.total(column) for column in values.T])
+        return np.bincount(self.patient_of, values, self.patients)
+
+    def share(self, hits: np.ndarray, among: np.ndarray) -> Statistic:
+        """The share of hits among some scans, or among some cells of an (n, k) array."""
+        hit, count = (mask.reshape(len(mask), -1).sum(axis=1) for mask in (hits & among, among))
+        return proportion(self.total(hit), self.total(count))
+
+    @cached_property
+    def scans(self) -> np.ndarray:
+        return self.total(np.ones(len(self.patient_of)))
+
+    @cached_property
+    def calibration_gaps(self) -> np.ndarray:
+        """(bins, patients): outcomes less claims, which cancel in a calibrated model."""
+        given = self.predictions
+        claims, outcomes = forecasts(given.probabilities, given.targets, given.multilabel)
+        cells = equal_mass_bins(claims) * self.patients + self.patient_of[:, None]
+        gaps = np.bincount(cells.ravel(), (outcomes - claims.astype(np.float64)).ravel(), BINS * self.patients)
+        return gaps.reshape(BINS, self.patients) / claims.shape[1]
+
+
+def number_patients(*runs: Predictions) -> list[Sample]:
+    """One numbering for all the runs, by name, so that the order of the scans has no effect."""
+    numbers = {name: number for number, name in enumerate(sorted({unit for run in runs for unit in run.units}))}
+    return [Sample(run, np.array([numbers[unit] for unit in run.units], int), len(numbers)) for run in runs]
+
+
+def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
+    """The figures of a score block, by their path in it."""
+    given = sample.predictions
+    truth, (chosen, confidence) = given.targets, decide(policy, given.probabilities)
+    right, everyone = (chosen == truth).all(axis=1), np.ones(len(truth), bool)
+    overall = {
+        "accuracy": sample.share(right, everyone),
+        **_agreement(sample, truth, chosen),
+        **_probability_quality(sample),
+        "mean_one_vs_rest_accuracy": sample.share(chosen == truth, np.ones_like(truth)),
+    }
+    if given.multilabel:
+        overall |= {
+            "exact_match": overall["accuracy"],
+            "micro_accuracy": overall["mean_one_vs_rest_accuracy"],
+            "micro_sensitivity": sample.share(chosen, truth),
+            "micro_specificity": sample.share(~chosen, ~truth),
+            "micro_f1": mean(sample.total(2 * (chosen & truth).sum(1)), sample.total(chosen.sum(1) + truth.sum(1))),
+        }
+    if given.unfamiliar is not None:
+        overall["unfamiliar"] = sample.share(np.asarray(given.unfamiliar, bool), everyone)
+    found: dict[Key, Statistic] = {(name,): statistic for name, statistic in overall.items()}
+    for column, name in enumerate(given.classes):
+        figures = _detection(sample, truth[:, column], chosen[:, column], given.probabilities[:, column])
+        found |= {("classes", name, figure): statistic for figure, statistic in figures.items()}
+    refer = referred(policy, confidence, given.unfamiliar)
+    found["referral", "share"] = sample.share(refer, everyone)
+    found["referral", "accuracy"] = sample.share(right, ~refer)
+    if policy.screening_threshold is not None:
+        scores = screening_score(policy, given.probabilities)
+        figures = _detection(sample, is_positive(given, policy), scores >= policy.screening_threshold, scores)
+        found |= {("screening", figure): statistic for figure, statistic in figures.items()}
+    return found
+
+
+def _detection(sample: Sample, present: np.ndarray, called: np.ndarray, scores: np.ndarray) -> dict[str, Statistic]:
+    return {
+        "sensitivity": sample.share(called, present),
+        "specificity": sample.share(~called, ~present),
+        "ppv": sample.share(present, called),
+        "npv": sample.share(~present, ~called),
+        "false_negative_rate": sample.share(~called, present),
+        **_ranking(sample, present, scores),
+    }
+
+
+def _ranking(sample: Sample, present: np.ndarray, scores: np.ndarray) -> dict[str, Statistic]:
+    """AUROC and average precision. The scans are sorted once; a draw costs only running sums."""
+    order = np.argsort(scores, kind="stable")
+    positives, negatives = order[present[order]], order[~present[order]]
+    below, not_above = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    positives_below = np.searchsorted(scores[positives], scores[positives])
+
+    def running(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        sums = np.zeros((len(rows) + 1, weights.shape[1]))
+        np.cumsum(weights[sample.patient_of[rows]], axis=0, out=sums[1:])
+        return sums
+
+    def auroc(weights: np.ndarray) -> np.ndarray:
+        own, negative = weights[sample.patient_of[positives]], running(weights, negatives)
+        return divide((own * (negative[below] + negative[not_above])).sum(axis=0), 2 * own.sum(axis=0) * negative[-1])
+
+    def auprc(weights: np.ndarray) -> np.ndarray:
+        positive, negative = running(weights, positives), running(weights, negatives)
+        true, false = positive[-1] - positive[positives_below], negative[-1] - negative[below]
+        precisions = (np.diff(positive, axis=0) * true / np.maximum(true + false, 1)).sum(axis=0)
+        return divide(precisions, positive[-1] * (negative[-1] > 0))
+
+    patients = min(effective_patients(sample.total(side)) for side in (present, ~present))
+    return {"auroc": Statistic(auroc, patients), "auprc": Statistic(auprc, patients)}
+
+
+def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+    return divide(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+
+
+def _agreement(sample: Sample, truth: np.ndarray, chosen: np.ndarray) -> dict[str, Statistic]:
+    """Figures that weigh the classes alike. Each takes the (classes, draws) counts of hits, truths and calls."""
+    counts = np.array([sample.total(mask) for mask in (truth & chosen, truth, chosen)])
+    multilabel = sample.predictions.multilabel
+
+    def balanced_accuracy(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+        recall = divide(hit, true)
+        return _mean_of_defined((recall + divide(n - true - called + hit, n - true)) / 2 if multilabel else recall)
+
+    def macro_f1(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+        return _mean_of_defined(divide(2 * hit, (true + called) * (true > 0)))
+
+    def kappa(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+        if multilabel:
+            return _mean_of_defined(divide(2 * (n * hit - true * called), n * (true + called) - 2 * true * called))
+        chance = (true * called).sum(axis=0)
+        return divide(n * hit.sum(axis=0) - chance, n**2 - chance)
+
+    def mcc(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+        covariance, spreads = n * hit - true * called, np.array([true * (n - true), called * (n - called)])
+        if multilabel:
+            return _mean_of_defined(divide(covariance, np.sqrt(spreads.prod(axis=0))))
+        return divide(covariance.sum(axis=0), np.sqrt(spreads.sum(axis=1).prod(axis=0)))
+
+    sizes = np.array([effective_patients(scans) for scans in counts[1] if scans.any()])
+    patients = min(effective_patients(sample.scans), len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
+
+    def statistic(figure: Callable[..., np.ndarray], scale: str) -> Statistic:
+        return Statistic(lambda weights: figure(*(counts @ weights), sample.scans @ weights), patients, scale)
+
+    return {
+        "balanced_accuracy": statistic(balanced_accuracy, "share"),
+        "kappa": statistic(kappa, "correlation"),
+        "mcc": statistic(mcc, "correlation"),
+        "macro_f1": statistic(macro_f1, "share"),
+    }
+
+
+def _probability_quality(sample: Sample) -> dict[str, Statistic]:
+    given = sample.predictions
+    probabilities, truth = given.probabilities.astype(np.float64), given.targets
+    squares = (probabilities - truth) ** 2
+    if given.multilabel:
+        of_truth = np.where(truth, probabilities, 1 - probabilities)
+        brier = mean(sample.total(squares.mean(axis=1)), sample.scans)
+    else:
+        of_truth = (probabilities * truth).sum(axis=1, keepdims=True)
+        # With two classes the usual score counts one of the two equal terms.
+        halved = len(given.classes) == 2
+        brier = mean(sample.total(squares.sum(axis=1) / (1 + halved)), sample.scans, "share" if halved else "up-to-two")
+    losses = -np.log(of_truth.clip(SMALLEST_PROBABILITY, 1)).mean(axis=1)
+
+    def ece(weights: np.ndarray) -> np.ndarray:
+        return divide(np.abs(sample.calibration_gaps @ weights).sum(axis=0), sample.scans @ weights)
+
+    return {
+        "log_loss": mean(sample.total(losses), sample.scans, "log-loss"),
+        "brier": brier,
+        "ece": Statistic(ece, brier.patients),
+    }
