@@ -1,6 +1,6 @@
 """Random changes to a picture, decided wholly by a seed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -80,4 +80,9 @@ def _smoothed(picture: np.ndarray) -> np.ndarray:
 
 
 # As in Pillow's ImageEnhance, a factor of 0 gives the picture without the quality, and 1 the picture itself.
-_PLAIN_VERSIONS = {"brightness": np.zeros_like, "contrast": _mean_grey, "sharpness": _smoothed, "colour": _grey}
+_PLAIN_VERSIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "brightness": np.zeros_like,
+    "contrast": _mean_grey,
+    "sharpness": _smoothed,
+    "colour": _grey,
+}
