@@ -1,0 +1,185 @@
+"""Branches, the head, and the whole model. Importing this registers our layers and losses with Keras."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import keras
+import numpy as np
+from keras import KerasTensor, layers
+
+from ..backbones import Backbone, backbone_named
+from ..errors import UserError
+from ..recipe import Branch, Head, Recipe, Stage
+from . import losses, normalization, own  # noqa: F401 (losses registers itself)
+from .cbam import CBAM
+from .graphs import backbone_graph
+from .loading import load_weights
+from .srn import BN_MOMENTUM
+from .weights import Weights
+
+CHANNELS = {"oct": 1, "fundus": 3}
+_POOLING = {
+    ("mean", 4): layers.GlobalAveragePooling2D,
+    ("max", 4): layers.GlobalMaxPooling2D,
+    ("mean", 3): layers.GlobalAveragePooling1D,
+    ("max", 3): layers.GlobalMaxPooling1D,
+}
+
+
+def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) -> keras.Model:
+    """One flat model from uint8 pixels to features. `seed` and `name` decide every weight that is not loaded."""
+    backbone = backbone_named(branch.backbone)
+    setting = f"branches.{name.removeprefix('branch_')}"
+    _check(branch, backbone, setting)
+    pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype="uint8", name="pixels")
+    with _seeded(seed, name):
+        if backbone.is_own and weights:
+            taps = [_own_output(branch, pixels, weights, setting)]
+        else:
+            taps = _taps(branch, backbone, pixels, weights)
+    with _seeded(seed, f"{name} top"):
+        if branch.attention == "cbam":
+            taps[0] = CBAM(name="attention")(taps[0])
+        x = _pool(taps, branch.pooling.statistics)
+        if branch.projection:
+            x = layers.Dense(branch.projection, activation="relu", name="projection")(x)
+    return keras.Model(pixels, x, name=name)
+
+
+def set_trainable(model: keras.Model, branch: Branch, stage: Stage) -> None:
+    """Mark each layer of a branch as trained or frozen in this stage."""
+    frozen = _below_top(model, backbone_named(branch.backbone)) if stage.trainable == "top" else set()
+    model.trainable = True  # a frozen model hides the weights of its trainable layers
+    for layer in model.layers:
+        if stage.trainable == "head":
+            layer.trainable = layer.name == "projection"
+        else:
+            layer.trainable = layer.name not in frozen and not layer.name.startswith(normalization.PREFIX)
+        if stage.batch_norm == "frozen":
+            for part in layer._flatten_layers():
+                if isinstance(part, layers.BatchNormalization):
+                    part.trainable = False
+
+
+def build_head(head: Head, features: int, classes: int, seed: int) -> keras.Model:
+    """Features to logits."""
+    x = inputs = keras.Input((features,), name="features")
+    with _seeded(seed, "head"):
+        if head.standardize:  # unlike Normalization, a frozen BatchNorm reads its statistics at every call
+            x = layers.BatchNormalization(
+                center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name="standardize"
+            )(x)
+        for index in range(head.layers):
+            x = layers.Dense(head.units, name=f"hidden_{index}")(x)
+            if head.batch_norm:
+                x = layers.BatchNormalization(momentum=BN_MOMENTUM, name=f"hidden_{index}_bn")(x)
+            x = layers.Activation(head.activation, name=f"hidden_{index}_activation")(x)
+            x = _dropout(x, head.dropout, f"hidden_{index}_dropout")
+        if not head.layers:
+            x = _dropout(x, head.dropout, "dropout")
+        logits = layers.Dense(classes, dtype="float32", name="logits")(x)
+    return keras.Model(inputs, logits, name="head")
+
+
+def set_standardization(head: keras.Model, mean: np.ndarray, variance: np.ndarray) -> None:
+    """The head then starts with (x - mean) / sqrt(variance). A feature that never varied is only centred."""
+    head.get_layer("standardize").set_weights([mean, np.where(variance > 1e-10, variance, 1)])
+
+
+def assemble(
+    recipe: Recipe, branches: Sequence[keras.Model], head: keras.Model, multilabel: bool, temperature: float = 1.0
+) -> keras.Model:
+    """Pixels, one input for each of `recipe.inputs`, to probabilities. The parts are shared, not copied."""
+    inputs = {
+        (modality, shape): keras.Input(
+            (*shape, CHANNELS[modality]), dtype="uint8", name=f"{modality}_{shape[0]}x{shape[1]}"
+        )
+        for modality, shape in recipe.inputs
+    }
+    features = [
+        model(inputs[branch.modality, branch.shape]) for branch, model in zip(recipe.branches, branches, strict=True)
+    ]
+    x = head(_joined(features, "features"))
+    x = layers.Rescaling(1 / float(temperature), dtype="float32", name="temperature")(x)
+    x = layers.Activation("sigmoid" if multilabel else "softmax", dtype="float32", name="probabilities")(x)
+    tensors = list(inputs.values())
+    return keras.Model(tensors if len(tensors) > 1 else tensors[0], x, name="octkeras")
+
+
+@contextmanager
+def _seeded(seed: int, name: str) -> Iterator[None]:
+    """An initializer without a seed takes one from Python's generator, which is put back afterwards."""
+    state = random.getstate()
+    random.seed(f"{seed} {name}")
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+def _check(branch: Branch, backbone: Backbone, setting: str) -> None:
+    if min(branch.shape) < backbone.smallest:
+        raise UserError(f"{backbone.name} needs at least {backbone.smallest} pixels a side. Raise {setting}.size.")
+    if branch.pooling.depths > len(backbone.taps):
+        raise UserError(
+            f"'{backbone.name}' can be pooled at its output only, not at {branch.pooling.depths} depths. "
+            f"Add --set {setting}.pooling.depths=1."
+        )
+
+
+def _taps(branch: Branch, backbone: Backbone, pixels: KerasTensor, weights: Weights | None) -> list[KerasTensor]:
+    keras_layout = weights is not None and not weights.from_timm
+    expected = (backbone.keras_normalization if keras_layout else None) or backbone.normalization
+    x = normalization.normalize(pixels, branch.normalization or expected, 1 if branch.single_channel else 3)
+    graph = backbone_graph(backbone.name, pixels, x, keras_layout)
+    if weights:
+        load_weights(backbone, _weighted(graph), weights)
+    return [graph.get_layer(tap).output for tap in backbone.taps[: branch.pooling.depths]]
+
+
+def _own_output(branch: Branch, pixels: KerasTensor, weights: Weights, setting: str) -> KerasTensor:
+    model = own.open_backbone(weights.path, branch.shape, f"{setting}.size")
+    channels = model.inputs[0].shape[-1]
+    if branch.single_channel and channels != 1:
+        raise UserError(f"'{branch.backbone}' keeps its three channels. Add --set {setting}.single_channel=false.")
+    x = own.own_graph(model, normalization.normalize(pixels, branch.normalization or "raw", channels))
+    if branch.attention == "cbam" and len(x.shape) != 4:
+        raise UserError(f"CBAM needs a map, and '{branch.backbone}' gives none. Add --set {setting}.attention=none.")
+    return x
+
+
+def _pool(taps: list[KerasTensor], statistics: Sequence[str]) -> KerasTensor:
+    if len(taps[0].shape) == 2:
+        return taps[0]
+    pooled = [
+        _POOLING[statistic, len(tap.shape)](name=f"pooled_{statistic}_{depth}")(tap)
+        for depth, tap in enumerate(taps)
+        for statistic in dict.fromkeys(statistics)
+    ]
+    return _joined(pooled, "pooled")
+
+
+def _joined(vectors: list[KerasTensor], name: str) -> KerasTensor:
+    return layers.Concatenate(name=name)(vectors) if len(vectors) > 1 else vectors[0]
+
+
+def _dropout(x: KerasTensor, rate: float, name: str) -> KerasTensor:
+    return layers.Dropout(rate, seed=random.randrange(1, 2**30), name=name)(x) if rate else x
+
+
+def _weighted(model: keras.Model) -> list[layers.Layer]:
+    return [layer for layer in model.layers if layer.weights and not layer.name.startswith(normalization.PREFIX)]
+
+
+def _below_top(model: keras.Model, backbone: Backbone) -> set[str]:
+    """The names of the layers before the top. The top of an own backbone is its last quarter of layers."""
+    if backbone.top_after:
+        return {layer.name for layer in keras.Model(model.input, model.get_layer(backbone.top_after).output).layers}
+    names = [
+        layer.name
+        for layer in _weighted(model)
+        if layer.name.startswith(own.PREFIX) and not isinstance(layer, layers.BatchNormalization)
+    ]
+    order = [layer.name for layer in model.layers]
+    return set(order[: order.index(names[len(names) * 3 // 4])]) if names else set()

@@ -1,0 +1,88 @@
+"""The hardware, and the few things that TensorFlow and JAX do differently."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..errors import UserError
+from ..parallel import CORES
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    gpu: bool = False
+    strategy: Any = None  # a MirroredStrategy, with several GPUs
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync if self.strategy else 1
+
+    def scope(self) -> AbstractContextManager[Any]:
+        """Variables must be made in here."""
+        return self.strategy.scope() if self.strategy else nullcontext()
+
+
+@cache
+def device() -> Device:
+    backend = keras.backend.backend()
+    cpu = Device(f"CPU, {CORES} cores ({backend})")
+    if backend == "jax":
+        import jax
+
+        first = jax.devices()[0]
+        return Device(f"{first.device_kind} (jax, mixed precision)", gpu=True) if first.platform == "gpu" else cpu
+    if backend != "tensorflow":
+        raise UserError(f"The Keras backend '{backend}' is not supported. Set KERAS_BACKEND to tensorflow or jax.")
+    import tensorflow as tf
+
+    cards = tf.config.get_visible_devices("GPU")
+    if not cards:
+        return cpu
+    with suppress(RuntimeError):  # too late in a notebook that has used the GPU already
+        for card in cards:
+            tf.config.experimental.set_memory_growth(card, True)
+    name = tf.config.experimental.get_device_details(cards[0]).get("device_name", "GPU")
+    strategy = tf.distribute.MirroredStrategy() if len(cards) > 1 else None
+    return Device(f"{len(cards)} x {name} (tensorflow, mixed precision)", gpu=True, strategy=strategy)
+
+
+@contextmanager
+def mixed_precision(*models: keras.Model) -> Iterator[None]:
+    """On a GPU, these models compute in float16 meanwhile. Their weights, and what is saved, stay float32."""
+    layers = [layer for model in models for layer in model._flatten_layers()] if device().gpu else []
+    before = [layer.dtype_policy for layer in layers]
+    for layer in layers:
+        if not isinstance(layer, keras.layers.InputLayer):
+            layer.dtype_policy = "mixed_float16"
+    try:
+        yield
+    finally:
+        for layer, policy in zip(layers, before, strict=True):
+            layer.dtype_policy = policy
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """TensorFlow has a class for it, and JAX only a status in the message."""
+    named = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+    return named or isinstance(error, MemoryError)
+
+
+def gradients(total: Callable[[list[Any]], Any], at: list[np.ndarray]) -> list[np.ndarray]:
+    """The gradient of a scalar function with respect to each of its inputs."""
+    tensors = [keras.ops.convert_to_tensor(array) for array in at]
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return [np.asarray(gradient) for gradient in jax.grad(total)(tensors)]
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        value = total(tensors)
+    return [gradient.numpy() for gradient in tape.gradient(value, tensors)]

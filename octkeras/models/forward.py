@@ -1,0 +1,42 @@
+"""The fastest way to run a frozen model here: ONNX Runtime on a CPU, Keras on a GPU."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..onnx_runner import Runner, onnx_runner
+from ..parallel import in_threads
+from .devices import device
+from .graph import bare
+from .onnx_graph import Unsupported, to_onnx
+
+
+def runner(model: keras.Model) -> Runner:
+    graph = cpu_graph(model)
+    return onnx_runner(graph) if graph else keras_runner(model)
+
+
+def cpu_graph(model: keras.Model) -> bytes | None:
+    """None on a GPU, and for a user's backbone with layers that we do not translate."""
+    if device().gpu:
+        return None
+    try:
+        return to_onnx(model).SerializeToString()
+    except Unsupported:
+        return None
+
+
+def keras_runner(model: keras.Model) -> Runner:
+    size = 32 * device().replicas if device().gpu else 4
+
+    def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
+        loaded = in_threads(load, items)
+        while rows := list(islice(loaded, size)):
+            padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
+            outputs = keras.tree.flatten(model.predict_on_batch(bare([np.stack(x) for x in zip(*padded, strict=True)])))
+            yield from ([output[row].astype(np.float32) for output in outputs] for row in range(len(rows)))
+
+    return run

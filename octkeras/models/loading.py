@@ -1,0 +1,78 @@
+"""Read a weight file into a backbone's layers."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from keras import layers
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from ..backbones import Backbone
+from ..errors import UserError
+from .graphs import stock_graph
+from .timm_names import TIMM_NAMES
+from .weights import Weights
+
+_TIMM_VARIABLES = {
+    "kernel": "weight",
+    "bias": "bias",
+    "gamma": "weight",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
+_TIMM_CLASSIFIERS = ("classifier.", "fc.", "AuxLogits.")
+
+
+def load_weights(backbone: Backbone, weighted: Sequence[layers.Layer], weights: Weights) -> None:
+    """Fill the backbone's layers that have weights, given with the stem first. A stem on one channel gets the sum."""
+    read = _read_timm if weights.from_timm else _read_keras
+    values = read(backbone, weighted, weights.path)
+    if weighted[0].kernel.shape[2] == 1:
+        values[0][0] = values[0][0].sum(axis=2, keepdims=True)
+    for layer, arrays in zip(weighted, values, strict=True):
+        for variable, array in zip(layer.weights, arrays, strict=True):
+            if tuple(variable.shape) != array.shape:
+                raise _misfit(backbone, weights.path, f"{layer.name} is {tuple(variable.shape)}, not {array.shape}")
+            variable.assign(array.astype(np.float32, copy=False))
+
+
+def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path) -> list[list[np.ndarray]]:
+    if backbone.name not in TIMM_NAMES:
+        raise UserError(f"{backbone.name} cannot take timm's weights, such as '{path}'. Give a Keras .h5 file for it.")
+    try:
+        tensors = load_file(path)
+    except (SafetensorError, TypeError) as error:
+        raise _misfit(backbone, path, f"it cannot be read as safetensors ({error})") from None
+    values = []
+    for layer in weighted:
+        prefix = TIMM_NAMES[backbone.name](layer.name)
+        keys = [f"{prefix}.{_TIMM_VARIABLES[variable.name]}" for variable in layer.weights]
+        if missing := [key for key in keys if key not in tensors]:
+            raise _misfit(backbone, path, f"it lacks {missing[0]}")
+        axes = (2, 3, 0, 1) if isinstance(layer, layers.DepthwiseConv2D) else (2, 3, 1, 0)
+        values.append([array.transpose(axes) if array.ndim == 4 else array for array in map(tensors.pop, keys)])
+    for key in tensors:  # a deeper network of the same family holds every tensor of a shallower one
+        if not key.startswith(_TIMM_CLASSIFIERS) and not key.endswith("num_batches_tracked"):
+            raise _misfit(backbone, path, f"it also holds {key}")
+    return values
+
+
+def _read_keras(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path) -> list[list[np.ndarray]]:
+    """Keras's files go by the position of a layer, so they load only into the very network that they came from."""
+    stock = stock_graph(backbone.name, (*backbone.size, 3))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # one warning a layer, before the error
+            stock.load_weights(path)
+    except (OSError, ValueError, KeyError):
+        raise _misfit(backbone, path, "Keras cannot load it into that network without its classifier") from None
+    return [stock.get_layer(layer.name).get_weights() for layer in weighted]
+
+
+def _misfit(backbone: Backbone, path: Path, reason: str) -> UserError:
+    return UserError(
+        f"The weights in '{path}' do not fit {backbone.name}: {reason}. "
+        "Give the file of this backbone, or name the backbone that the file belongs to."
+    )

@@ -1,0 +1,126 @@
+"""Find, download and verify weight files. Nothing here imports Keras."""
+
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from .. import files
+from ..backbones import Backbone, Source, backbone_named
+from ..errors import UserError
+from ..recipe import Branch
+
+FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"
+_HUB_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Weights:
+    source: str
+    sha256: str
+    path: Path
+
+    @property
+    def from_timm(self) -> bool:
+        return self.path.suffix.lower() == ".safetensors"
+
+
+def fetch_weights(branch: Branch) -> Weights | None:
+    """The file that a branch starts from; None where it starts from scratch."""
+    backbone, choice = backbone_named(branch.backbone), branch.weights.lower()
+    if backbone.is_own:
+        if choice != "default":
+            raise UserError(f"The backbone '{backbone.name}' holds its own weights. Leave out --weights.")
+        return _given(backbone.name, "backbone")
+    if choice == "none":
+        return None
+    if choice == "default":
+        return _published(backbone, backbone.weights) if backbone.weights else None
+    weights = _given(branch.weights, "weight")
+    if not weights.from_timm and weights.path.suffix != ".h5":
+        raise UserError(
+            f"Cannot read weights from '{branch.weights}'. Give timm's .safetensors or Keras's .weights.h5 or .h5; "
+            "a whole .keras model goes to --backbone."
+        )
+    return weights
+
+
+def weights_filename(backbone: Backbone) -> str:
+    """What the backbone's default weights are called in the folder that OCTKERAS_WEIGHTS names."""
+    if backbone.weights is None:
+        raise UserError(f"{backbone.name} has no published weights. It starts from scratch, or from --weights FILE.")
+    name = backbone.weights.location.rpartition("/")[2]
+    return f"{name}.safetensors" if backbone.weights.publisher == "timm" else name
+
+
+def _given(name: str, kind: str) -> Weights:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise UserError(f"There is no {kind} file '{name}'. Check the path.")
+    return Weights(name, _digest(path, "sha256"), path)
+
+
+def _published(backbone: Backbone, source: Source) -> Weights:
+    filename, folder = weights_filename(backbone), os.environ.get(FOLDER_VARIABLE)
+    url = source.location
+    if source.publisher == "timm":
+        url = f"https://huggingface.co/{source.location}/resolve/main/{_HUB_FILE}"
+    try:
+        if folder and (Path(folder).expanduser() / filename).is_file():
+            path = Path(folder).expanduser() / filename
+        else:
+            path = _from_hub(source) if source.publisher == "timm" else _from_keras(source, filename)
+    except OSError as error:
+        raise UserError(
+            f"Cannot get the weights of {backbone.name} ({str(error).strip().splitlines()[0]:.200}). "
+            f"Check the connection, or download {url} elsewhere and give it with --weights FILE, "
+            f"or put it as '{filename}' in a folder and set {FOLDER_VARIABLE} to that folder. "
+            "`--weights none` trains from scratch."
+        ) from None
+    sha256 = _digest(path, "sha256")
+    if source.digest and source.digest != (sha256 if source.publisher == "timm" else _digest(path, "md5")):
+        raise UserError(
+            f"'{path.resolve()}' is not the published weight file of {backbone.name}: its checksum differs. "
+            f"Delete it, so that it is downloaded anew from {url}, or give it with --weights FILE to use it as it is."
+        )
+    return Weights(source.location, sha256, path)
+
+
+def _from_hub(source: Source) -> Path:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(source.location, _HUB_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(source.location, _HUB_FILE, token=False))
+    except Exception as error:  # the client's errors share no base, and change with its HTTP library
+        raise OSError(f"{type(error).__name__} from huggingface.co") from error
+
+
+def _from_keras(source: Source, filename: str) -> Path:
+    """Keras's own cache is shared, so that neither downloads what the other has."""
+    path = Path(os.environ.get("KERAS_HOME", "~/.keras")).expanduser() / "models" / filename
+    if path.is_file():
+        return path
+    try:
+        with urlopen(source.location, timeout=30) as reply, files.publishing(path) as partial:
+            with partial.open("wb") as file:
+                shutil.copyfileobj(reply, file)
+            if reply.length:  # bytes that were announced and never came
+                raise OSError("the download broke off")
+    except HTTPException as error:
+        raise OSError("the download broke off") from error
+    return path
+
+
+def _digest(path: Path, algorithm: str) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+    except OSError as error:
+        raise UserError(f"Cannot read '{path}': {error.strerror}. Check its permissions.") from None
