@@ -1,0 +1,214 @@
+"""The figures, as SVG files that stand alone: each carries its title and the caveats."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import matplotlib
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ..evaluation.calibration import forecasts, reliability
+from ..evaluation.operating import counts_above, risk_coverage
+from . import wording
+from .content import ReportContent
+from .tables import scored_trials
+
+INK, MUTED, RULE, ACCENT, WARNING = "#1c2733", "#566371", "#d5dbe1", "#14607a", "#9a4a06"
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#555555")  # colour-blind safe
+DASHES = ("-", "--", "-.", ":")
+MAX_CURVES = 12
+MAX_MATRIX = 12
+MAX_POINTS = 1000
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # the viewer's fonts cover every script, and the text can be edited
+    "svg.hashsalt": "octkeras",
+    "text.parse_math": False,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "lines.linewidth": 1.7,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    svg: bytes
+
+
+def draw_figures(content: ReportContent) -> dict[str, Picture]:
+    """The figures that this run has data for, by file name."""
+    classes = len(content.predictions.classes)
+    plans: dict[str, tuple[str, Callable[[Axes, ReportContent], None], object]] = {
+        "confusion": ("Confusion matrix", _confusion, not content.predictions.multilabel and classes <= MAX_MATRIX),
+        "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
+        "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
+        "reliability": ("Reliability", _reliability, True),
+        "risk-coverage": ("Risk and coverage", _risk_coverage, True),
+        "training-loss": ("Loss in training", _training_loss, len(_epochs(content)) > 1),
+        "training-accuracy": ("Validation accuracy (optimistic)", _training_accuracy, len(_epochs(content)) > 1),
+        "search": ("Progress of the search", _search, scored_trials(content.trials)),
+    }
+    stamp = textwrap.fill(" · ".join(caveat.title for caveat in wording.caveats(content)), 70)
+    pictures = {}
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        for name, (title, draw, wanted) in plans.items():
+            if wanted:
+                figure = Figure((4.2, 3.9), layout="constrained")
+                figure.suptitle(title, x=0.01, ha="left", size=11, weight="bold")
+                draw(figure.subplots(), content)
+                if stamp:
+                    figure.supxlabel(stamp, x=0.01, ha="left", size=8.5, color=WARNING)
+                svg = io.BytesIO()
+                figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Title": title})
+                pictures[name] = Picture(title, svg.getvalue())
+    return pictures
+
+
+def _label(name: str) -> str:
+    """Short, and free of the control characters that XML forbids."""
+    text = "".join(letter if letter.isprintable() else " " for letter in name)
+    return text if len(text) <= 18 else f"{text[:10]}…{text[-7:]}"
+
+
+def _thinned(*series: np.ndarray) -> list[np.ndarray]:
+    kept = np.linspace(0, len(series[0]) - 1, min(len(series[0]), MAX_POINTS)).round().astype(int)
+    return [values[kept] for values in series]
+
+
+def _percent_axes(axes: Axes, x: str, y: str) -> None:
+    axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _confusion(axes: Axes, content: ReportContent) -> None:
+    counts = np.array(content.metrics["test"]["confusion"])
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    names, centres = [_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
+    axes.pcolormesh(shares, cmap="PuBu", vmin=-0.03, vmax=1.1, edgecolors="white", linewidth=2)
+    size = min(11, 300 / len(counts) / max(3, len(str(counts.max()))))
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.6 else INK if count else MUTED
+        axes.text(column + 0.5, row + 0.5, str(count), ha="center", va="center", color=colour, size=size)
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(centres, names, size=9, **(slanted if len(names) * max(map(len, names)) > 28 else {}))
+    axes.set_yticks(centres, names, size=9)
+    axes.set(xlabel="Predicted", ylabel="True", ylim=(len(counts), 0))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _ranked_classes(content: ReportContent) -> list[str]:
+    """The classes that get a curve: the commonest of those with both positive and negative scans."""
+    classes = content.metrics["test"]["classes"]
+    defined = [name for name in classes if classes[name]["auroc"]["value"] is not None]
+    commonest = sorted(defined, key=lambda name: -classes[name]["n"])[:MAX_CURVES]
+    return [name for name in defined if name in commonest]
+
+
+def _curves(content: ReportContent, metric: str) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    """For each class: true positives and scans called, at falling thresholds, and the style of its line."""
+    given = content.predictions
+    for position, name in enumerate(_ranked_classes(content)):
+        column = given.classes.index(name)
+        _, true, called = counts_above(given.probabilities[:, column], given.targets[:, column])
+        value = wording.decimal(content.metrics["test"]["classes"][name][metric]["value"])
+        label = f" {_label(name)}  {value}"  # a legend drops a label that starts with an underscore
+        yield true, called, {"label": label, "color": PALETTE[position % len(PALETTE)], "ls": DASHES[position // 2 % 4]}
+
+
+def _roc(axes: Axes, content: ReportContent) -> None:
+    axes.plot([0, 1], [0, 1], color=RULE, linewidth=1)
+    for true, called, style in _curves(content, "auroc"):
+        false = called - true
+        axes.plot(*_thinned(np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]), **style)
+    _percent_axes(axes, "False positive rate", "Sensitivity")
+    axes.legend(loc="lower right", title="AUROC", alignment="left")
+
+
+def _precision_recall(axes: Axes, content: ReportContent) -> None:
+    for true, called, style in _curves(content, "auprc"):
+        precision = true / called
+        axes.step(*_thinned(np.r_[0, true / true[-1]], np.r_[precision[0], precision]), **style)
+    _percent_axes(axes, "Recall (sensitivity)", "Precision (PPV)")
+    axes.legend(loc="lower left", title="AUPRC", alignment="left")
+
+
+def _reliability(axes: Axes, content: ReportContent) -> None:
+    given = content.predictions
+    claimed, observed, _ = reliability(*forecasts(given.probabilities, given.targets, given.multilabel))
+    error = wording.decimal(content.metrics["test"]["ece"]["value"])
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
+    axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
+    _percent_axes(axes, *(("Stated probability", "Share present") if given.multilabel else ("Confidence", "Accuracy")))
+    start = min(0.5, claimed.min(), observed.min()) // 0.1 * 0.1 - 0.02
+    axes.set(xlim=(start, 1.02), ylim=(start, 1.02))
+    axes.legend()
+
+
+def _risk_coverage(axes: Axes, content: ReportContent) -> None:
+    thresholds, coverage, risk = risk_coverage(content.predictions, content.policy)
+    axes.step(*_thinned(np.r_[0, coverage], np.r_[risk[0], risk]), color=ACCENT)
+    answered = np.flatnonzero(thresholds >= content.policy.refer_below)
+    if answered.size:
+        label = f"Referral below {wording.percent(content.policy.refer_below)} confidence"
+        axes.plot(coverage[answered[-1]], risk[answered[-1]], "o", color=PALETTE[1], label=label)
+        axes.legend(loc="upper left")
+    _percent_axes(axes, "Share answered, most confident first", "Errors among those answered")
+    top = min(1.02, max(0.05, 1.25 * risk.max()))
+    axes.set_ylim(-0.02 * top, top)
+
+
+def _epochs(content: ReportContent) -> list[dict[str, Any]]:
+    """The rows of gradient training. A probe has no epochs to draw."""
+    return [row for row in content.history if row.get("loss") is not None]
+
+
+def _by_epoch(axes: Axes, rows: Sequence[dict[str, Any]], key: str, **style: Any) -> None:
+    values = np.array([row.get(key) for row in rows], float)
+    axes.plot(np.arange(len(rows)) + 1, values, marker="o" if len(rows) < 25 else None, markersize=3, **style)
+    for epoch, (before, after) in enumerate(pairwise(rows), 1):
+        if before["stage"] != after["stage"]:
+            axes.axvline(epoch + 0.5, color=RULE, linewidth=1)
+    axes.set_xlabel("Epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _training_loss(axes: Axes, content: ReportContent) -> None:
+    _by_epoch(axes, _epochs(content), "loss", color=MUTED, ls="--", label="Training")
+    _by_epoch(axes, _epochs(content), "val_loss", color=ACCENT, label="Validation")
+    axes.set(ylabel="Loss", ylim=(0, None))
+    axes.legend()
+
+
+def _training_accuracy(axes: Axes, content: ReportContent) -> None:
+    _by_epoch(axes, _epochs(content), "val_accuracy", color=ACCENT)
+    axes.set_ylabel("Accuracy")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _search(axes: Axes, content: ReportContent) -> None:
+    trials = scored_trials(content.trials)
+    numbers, scores = [trial["trial"] for trial in trials], np.array([trial["score"] for trial in trials])
+    axes.plot(numbers, scores, "o", color=MUTED, markersize=4, label="Trial")
+    axes.step(numbers, np.minimum.accumulate(scores), where="post", color=ACCENT, label="Best so far")
+    axes.set(xlabel="Trial", ylabel="Validation log-loss (optimistic)", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.legend()

@@ -1,0 +1,226 @@
+"""A methods section for a manuscript. Each sentence comes from the record of the run, or is left out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from ..recipe import Augmentation, Branch, Stage
+from .content import ReportContent
+from .tables import split_parts
+from .wording import caveats, counted, estimate, item, listed, percent, setting, tested_on
+
+_STEPS = {
+    "remove-fill": "white fill at the edges was removed",
+    "flatten": "the retina was flattened",
+    "crop": "the scan was cropped to the retina",
+    "normalize": "intensity was normalized",
+}
+_TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
+_OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
+
+
+def methods(content: ReportContent) -> dict[str, str]:
+    """Plain-text paragraphs by heading."""
+    external = content.info["command"] == "evaluate"
+    sections = {
+        "Data": _data(content),
+        "Model": _model(content),
+        "Training": () if external else _training(content),
+        "Calibration and operating points": _operating_points(content),
+        "Statistical analysis": _analysis(content),
+        "Results": _results(content),
+        "Limitations": (f"{caveat.title}: {caveat.text}" for caveat in caveats(content)),
+    }
+    return {heading: text for heading, sentences in sections.items() if (text := " ".join(sentences))}
+
+
+def to_markdown(paragraphs: dict[str, str], content: ReportContent) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
+
+    stamp = [f"**{caveat.title}.**" for caveat in caveats(content)]
+    blocks = ["# Methods", " ".join(stamp), *(f"**{title}.** {escaped(text)}" for title, text in paragraphs.items())]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _data(content: ReportContent) -> Iterator[str]:
+    info, parts = content.info, split_parts(content)
+    data = info["data"]
+    source = f" from {counted(data['patients'], 'patient')}" if data.get("patients") else ""
+    images = counted(data["images"], "synthetic image" if info["synthetic"] else "image")
+    task = "findings" if info["multilabel"] else "classes"
+    yield f"The data set held {images}{source}, and the {task} were {listed(content.predictions.classes)}."
+    if content.omitted:
+        reasons = Counter(omission.reason for omission in content.omitted)
+        yield f"We left out {counted(reasons.total(), 'image')} ({', '.join(f'{r}: {n:,}' for r, n in reasons.items())})."
+    if info["command"] == "evaluate":
+        evaluation = info.get("evaluation") or {}
+        yield "A model that had been trained before was evaluated on it, unchanged."
+        if mapping := evaluation.get("map"):
+            merged = "the largest probability of merged findings was taken" if info["multilabel"] else ""
+            pairs = listed(f"{own} to {theirs}" for own, theirs in mapping.items())
+            yield f"Its {task} were mapped ({pairs}); {merged or 'probabilities of merged classes were summed'}."
+        if evaluation.get("excluded"):
+            yield f"Images of {listed(evaluation['excluded'])} were excluded."
+    elif info.get("folds"):
+        grouped = ", grouped by patient" if data.get("patients") else ""
+        nested = " The search was repeated inside each fold." if info.get("search") else ""
+        yield f"Performance was estimated by {info['folds']}-fold cross-validation{grouped}.{nested}"
+        yield "The out-of-fold predictions were pooled, and the final model was refitted on all the data."
+    elif parts:
+        sizes = (
+            f"{part.name} ({counted(part.images, 'image')}"
+            + (f", {counted(len(part.patients), 'patient')})" if part.patients else ")")
+            for part in parts
+        )
+        yield f"The images were split into {listed(sizes)}."
+        apart = len(set().union(*(part.patients for part in parts))) == sum(len(part.patients) for part in parts)
+        if apart and not info["leaking"] and all(row["patient"] for row in content.split):
+            yield "No patient was in more than one split."
+
+
+def _model(content: ReportContent) -> Iterator[str]:
+    recipe, info = content.recipe, content.info
+    if recipe.prepare and any(branch.modality == "oct" for branch in recipe.branches):
+        yield f"In each OCT image, {listed(_STEPS[step] for step in recipe.prepare)}."
+    weights = info.get("weights") or [None] * len(recipe.branches)
+    branches = [_branch(*pair) for pair in zip(recipe.branches, weights, strict=True)]
+    joined = "The features were concatenated from" if len(branches) > 1 else "Features came from"
+    yield f"{joined} {'; and '.join(branches)}."
+    head = recipe.head
+    layers = ["feature standardization"] * head.standardize
+    if head.layers:
+        normalized = " with batch normalization" * head.batch_norm
+        layers.append(f"{counted(head.layers, 'hidden layer')} of {head.units} {head.activation} units{normalized}")
+    if head.dropout:
+        layers.append(f"dropout of {head.dropout:g}")
+    yield f"The head had {listed([*layers, 'a sigmoid output' if info['multilabel'] else 'a softmax output'])}."
+    if parameters := info.get("parameters"):
+        yield f"The model had {parameters['total']:,} parameters, {parameters['trainable']:,} of them trainable."
+
+
+def _branch(branch: Branch, weights: dict[str, str | None] | None) -> str:
+    details = ["{} x {} px".format(*branch.shape), "OCT" if branch.modality == "oct" else "fundus photograph"]
+    if weights:
+        source = weights["source"]
+        if source and PurePath(source).is_absolute():
+            source = PurePath(source).name  # a manuscript is no place for the user's folders
+        details.append(f"initial weights {source}" if source else "random initial weights")
+    details += ["single-channel stem"] * branch.single_channel + ["CBAM attention"] * (branch.attention == "cbam")
+    pooling = f"{listed(branch.pooling.statistics)} pooling at {counted(branch.pooling.depths, 'depth')}"
+    projection = f", projected to {branch.projection} values" if branch.projection else ""
+    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {pooling}{projection}"
+
+
+def _training(content: ReportContent) -> Iterator[str]:
+    recipe, info = content.recipe, content.info
+    yield from _augmentation(recipe.augment)
+    if search := info.get("search"):
+        yield (
+            f"A Bayesian search of {counted(search['trials'], 'trial')} over {listed(search['settings'])} "
+            "minimized the validation log-loss."
+        )
+        if search.get("best"):
+            yield f"It chose {listed(f'{path} = {setting(value)}' for path, value in search['best'].items())}."
+    recorded = list(dict.fromkeys(row["stage"] for row in content.history))
+    for position, stage in enumerate(recipe.stages):
+        name = recorded[position] if len(recorded) == len(recipe.stages) else None
+        rows = [row for row in content.history if row["stage"] == name]
+        opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
+        if stage.solver == "probe":
+            penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
+            how = "by cross-validation" if info.get("validation") == "cross-validated" else "on validation data"
+            yield f"{opening} fitted a logistic regression on frozen features, with an L2 penalty{penalty} chosen {how}."
+        else:
+            yield from _gradient_stage(opening, stage, len(rows))
+        if stage.balance:
+            yield "The classes were weighted equally."
+    if info.get("validation") == "cross-validated":
+        yield "Out-of-fold predictions for the images outside the test data served as validation data."
+        yield "The regression was then fitted on all those images."
+    yield f"The random seed was {recipe.seed}."
+
+
+def _augmentation(augment: Augmentation) -> Iterator[str]:
+    changes = ["horizontal flips"] * augment.flip + ["vertical flips"] * augment.flip_vertical
+    for name, value in augment.model_dump(exclude={"views", "probability", "flip", "flip_vertical"}).items():
+        if value and augment.probability:
+            amount = f"{value:g} degrees" if name in ("rotation", "shear") else f"{value:.0%}"
+            changes.append(f"{name.replace('_', ' ')} (up to {amount})")
+    if changes and augment.views != 1:
+        views = "anew in each epoch" if augment.views == "fresh" else f"to {augment.views} fixed views each"
+        yield f"Training images were augmented {views}, with {listed(changes)}."
+
+
+def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
+    loss = f"focal loss (gamma {stage.loss.gamma:g})" if stage.loss.gamma else "cross-entropy"
+    if stage.loss.beta:
+        loss = f"class-balanced (beta {stage.loss.beta:g}) {loss}"
+    details = [f"learning rate {stage.learning_rate:.3g}", f"batch size {stage.batch_size}"]
+    if stage.momentum and stage.optimizer in ("sgd", "rmsprop"):
+        details.append(f"momentum {stage.momentum:g}")
+    if stage.l2:
+        details.append(f"L2 penalty {stage.l2:.3g}")
+    length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
+    optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
+    yield f"{opening} trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."
+    if stage.trainable != "head" and stage.batch_norm == "frozen":
+        yield "Any batch normalization in the backbone stayed frozen."
+    if stage.schedule.kind != "constant":
+        when = "after every" if stage.schedule.kind == "step" else "after each plateau of"
+        period = counted(stage.schedule.epochs, "epoch")
+        yield f"The schedule multiplied the learning rate by {stage.schedule.factor:g} {when} {period}."
+    patience = f", with a patience of {counted(stage.patience, 'epoch')}" if stage.patience else ""
+    yield f"The weights of best validation {stage.monitor} were kept{patience}."
+
+
+def _operating_points(content: ReportContent) -> Iterator[str]:
+    policy, info = content.policy, content.info
+    where = "the validation data of the original run" if info["command"] == "evaluate" else "validation data"
+    if info.get("temperature"):
+        value = "" if info.get("folds") else f" (T = {info['temperature']:.2f})"
+        yield f"Probabilities were calibrated by temperature scaling{value} on {where}."
+    if policy.thresholds:
+        yield f"Each finding's threshold maximized its F1 on {where}, or stayed at 0.5 where cases were too few."
+    if policy.refer_below:
+        unfamiliar = ", or an input unlike the training data," * (content.predictions.unfamiliar is not None)
+        yield f"A confidence below {policy.refer_below:.2f}{unfamiliar} led to referral."
+        yield "Referred cases were included in every figure but the accuracy after referral."
+    if policy.screening_threshold is not None:
+        target = f" for a sensitivity of {percent(policy.target_sensitivity)}" if policy.target_sensitivity else ""
+        positive = listed(policy.positive, "or")
+        yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed{target} on {where}."
+
+
+def _analysis(content: ReportContent) -> Iterator[str]:
+    block, level = content.metrics["test"], item(content)
+    if level != "scan":
+        yield (
+            f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
+            "or from their mean where the classes had no order of severity."
+        )
+    yield (
+        f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
+        f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "
+        "cluster bootstrap otherwise. Calibration error was measured in 10 bins of equal mass."
+    )
+    if block.get("by"):
+        yield f"Results were also broken down by {listed(block['by'])}, with no correction for multiple comparisons."
+    if versions := content.info.get("versions"):
+        yield f"The software was {listed(f'{name} {version}' for name, version in versions.items())}."
+
+
+def _results(content: ReportContent) -> Iterator[str]:
+    block = content.metrics["test"]
+    yield (
+        f"On {tested_on(content)}, {'exact match' if content.info['multilabel'] else 'accuracy'} was "
+        f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "
+        f"Balanced accuracy was {estimate(block['balanced_accuracy'])}, Cohen's kappa "
+        f"{estimate(block['kappa'], share=False)} and calibration error {estimate(block['ece'], share=False)}."
+    )
+    if screening := block.get("screening"):
+        yield (
+            f"Screening sensitivity was {estimate(screening['sensitivity'])} "
+            f"and specificity {estimate(screening['specificity'])}."
+        )

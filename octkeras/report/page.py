@@ -1,0 +1,52 @@
+"""report.html, with its figures and methods beside it."""
+
+from base64 import b64encode
+from pathlib import Path
+
+import jinja2
+
+from .. import files
+from . import tables, wording
+from .content import ReportContent
+from .figures import draw_figures
+from .methods import methods, to_markdown
+
+MAX_LISTED = 100
+
+
+def write_report(folder: Path, content: ReportContent) -> None:
+    """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
+    figures, paragraphs = draw_figures(content), methods(content)
+    page = (
+        _environment()
+        .get_template("report.html")
+        .render(
+            **vars(content),
+            test=content.metrics["test"],
+            validation=content.metrics.get("validation"),
+            item=wording.item(content),
+            tested_on=wording.tested_on(content),
+            verdict=wording.verdict(content),
+            caveats=wording.caveats(content),
+            parts=tables.split_parts(content),
+            searched=tables.searched_settings(content.trials),
+            importance=tables.importance(content.trials),
+            figures=figures,
+            methods=paragraphs,
+        )
+    )
+    for name, figure in figures.items():
+        files.write(folder / "figures" / f"{name}.svg", figure.svg)
+    files.write(folder / "methods.md", to_markdown(paragraphs, content))
+    files.write(folder / "report.html", page)
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(str(__package__)), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.listed)
+    environment.filters |= {function.__name__: function for function in formats}
+    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
+    environment.globals["MAX_LISTED"] = MAX_LISTED
+    return environment

@@ -1,0 +1,86 @@
+"""Summaries of the split and of the search, for the page and the methods."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import SPLITS
+from ..evaluation.decisions import FINDING_SEPARATOR
+from .content import ReportContent
+from .wording import setting
+
+Row = Mapping[str, Any]
+TRIAL_RESULTS = ("trial", "score", "accuracy", "epochs", "seconds", "status")
+FEWEST_TRIALS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    images: int
+    patients: set[str]
+    classes: Counter[str]
+
+
+def split_parts(content: ReportContent) -> list[Part]:
+    rows = defaultdict(list)
+    for row in content.split:
+        rows[row["split"]].append(row)
+
+    def labels(row: Row) -> list[str]:
+        return row["label"].split(FINDING_SEPARATOR) if content.info["multilabel"] else [row["label"]]
+
+    return [
+        Part(
+            name,
+            len(rows[name]),
+            {row["patient"] for row in rows[name] if row["patient"]},
+            Counter(label for row in rows[name] for label in labels(row)),
+        )
+        for name in dict.fromkeys([*SPLITS, *rows])
+        if rows.get(name)
+    ]
+
+
+def searched_settings(trials: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(key for trial in trials for key in trial if key not in TRIAL_RESULTS))
+
+
+def scored_trials(trials: Sequence[Row]) -> list[Row]:
+    """Those whose score is a measurement, and no stand-in for a failure."""
+    return [
+        trial
+        for trial in trials
+        if trial.get("status", "ok") in ("ok", "stopped") and trial["score"] is not None and np.isfinite(trial["score"])
+    ]
+
+
+def importance(trials: Sequence[Row]) -> dict[str, float]:
+    """The share of the variance in the trials' ranks that each setting explains alone, beyond chance; largest first.
+
+    This is epsilon squared. Ranks keep one very bad trial from deciding it.
+    """
+    scored = scored_trials(trials)
+    scores = np.array([trial["score"] for trial in scored])
+    if len(scored) < FEWEST_TRIALS or not np.ptp(scores):
+        return {}
+    ranks = np.searchsorted(np.sort(scores), scores) + np.searchsorted(np.sort(scores), scores, "right")
+    shares = {}
+    for path in searched_settings(scored):
+        groups = _groups([trial.get(path) for trial in scored])
+        sizes = np.bincount(groups)
+        if 1 < len(sizes) < len(scored):
+            residuals = ranks - (np.bincount(groups, ranks) / sizes)[groups]
+            shares[path] = max(0.0, float(1 - residuals.var(ddof=len(sizes)) / ranks.var(ddof=1)))
+    return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
+
+
+def _groups(values: Sequence[Any]) -> np.ndarray:
+    """Trials with one value form a group. Numbers with many values are cut into thirds."""
+    names: Any = [setting(value) for value in values]
+    if len(set(names)) > 4 and all(isinstance(value, int | float) for value in values):
+        names = np.searchsorted(np.sort(values), values) * 3 // len(values)
+    return np.unique(names, return_inverse=True)[1]

@@ -1,0 +1,130 @@
+"""The numbers, the verdict and the caveats in words, the same in the page, the figures and the methods."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..evaluation.intervals import Interval
+from .content import ReportContent
+
+UNDEFINED = "undefined"
+
+
+@dataclass(frozen=True)
+class Caveat:
+    title: str
+    text: str
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100%, which would claim that something did not happen."""
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def decimal(value: float) -> str:
+    return f"{min(value, 0.999) if value < 1 else value:z.3f}"
+
+
+def span(figure: Interval, share: bool = True) -> str:
+    low, high = figure["low"], figure["high"]
+    if low is None or high is None:
+        return UNDEFINED
+    return f"{percent(low)[:-1]} to {percent(high)}" if share else f"{decimal(low)} to {decimal(high)}"
+
+
+def estimate(figure: Interval, share: bool = True) -> str:
+    value = figure["value"]
+    if value is None:
+        return UNDEFINED
+    return f"{percent(value) if share else decimal(value)} (95% CI {span(figure, share)})"
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
+    *first, last = items
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def item(content: ReportContent) -> str:
+    """What one prediction is about: a scan, volume, eye or patient."""
+    return content.info.get("level") or "scan"
+
+
+def tested_on(content: ReportContent) -> str:
+    block = content.metrics["test"]
+    kind = "external" if content.info["command"] == "evaluate" else "test"
+    if content.info.get("folds") and kind == "test":
+        kind = "out-of-fold"
+    known = block["interval_unit"] == "patient" and item(content) != "patient"
+    return counted(block["n"], f"{kind} {item(content)}") + (
+        f" of {counted(block['patients'], 'patient')}" if known else ""
+    )
+
+
+def against_guessing(block: Mapping[str, Any]) -> str:
+    accuracy, rate = block["accuracy"], block["majority_rate"]
+    baseline = f"Always giving the commonest answer would score {percent(rate)}"
+    if accuracy["low"] > rate:
+        return f"{baseline}, so the model is clearly better than that."
+    if accuracy["high"] < rate:
+        return f"{baseline}: the model is worse than that."
+    return f"{baseline}, and this test does not show that the model is better."
+
+
+def verdict(content: ReportContent) -> list[str]:
+    """The sentences that follow the headline figure."""
+    block, noun = content.metrics["test"], item(content)
+    sentences = [against_guessing(block)]
+    found = {name: figures for name, figures in block["classes"].items() if figures["n"]}
+    worst = min(found, key=lambda name: found[name]["sensitivity"]["value"], default=None)
+    if worst is not None and found[worst]["sensitivity"]["value"] < 1:
+        sensitivity = estimate(found[worst]["sensitivity"])
+        sentences.append(f"It is weakest on {worst}, of which it finds {sensitivity}.")
+    referral = block["referral"]
+    if referral["accuracy"]["value"] is None:
+        sentences.append(f"It would refer every {noun} to a person.")
+    elif referral["share"]["value"]:
+        sentences.append(
+            f"It would refer {percent(referral['share']['value'])} of the {noun}s to a person, "
+            f"and is right on {estimate(referral['accuracy'])} of the rest."
+        )
+    if screening := block.get("screening"):
+        sentences.append(
+            f"As a screen for {listed(screening['positive'], 'or')}, its sensitivity is "
+            f"{estimate(screening['sensitivity'])} and its specificity {estimate(screening['specificity'])}."
+        )
+    return sentences
+
+
+def caveats(content: ReportContent) -> list[Caveat]:
+    """What must be said wherever the result is shown."""
+    info, block = content.info, content.metrics["test"]
+    found = []
+    if info["synthetic"]:
+        found.append(Caveat("Synthetic data", "These are generated phantoms. The figures say nothing of real eyes."))
+    if info["leaking"]:
+        text = "Patients or images are on both sides of the split, so the figures are likely to be too high."
+        found.append(Caveat("Leaking split", text))
+    if shortcuts := [finding["message"] for finding in info.get("findings") or () if finding["kind"] == "shortcut"]:
+        found.append(Caveat("Possible shortcut", " ".join(shortcuts[:3])))
+    if block["interval_unit"] != "patient":
+        text = (
+            f"The intervals are {block['interval_unit']}-level{' where ids are absent' * bool(block['patients'])}. "
+            "If a patient gave several scans, the intervals are too narrow, and the model may have learnt from "
+            "that patient."
+        )
+        found.append(Caveat("Some patient ids are missing" if block["patients"] else "No patient ids", text))
+    share = block.get("unfamiliar", {}).get("value") or 0
+    if share > 0.2:
+        text = f"{percent(share)} of the {item(content)}s are unlike the training data. The figures include them."
+        found.append(Caveat("Unfamiliar input", text))
+    return found
