@@ -82,7 +82,7 @@ def series_in(path: Path) -> list[volumes.Series]:
 
 
 def _pages(image: Image.Image) -> int:
-    """Counted one by one, to stop at the limit. A thumbnail after the last page is not a slice."""
+    """Counted one by one, to stop at the limit."""
     pages = 1
     while image.format == "TIFF":
         volumes.check_size(image.height, image.width, pages)

@@ -2,14 +2,17 @@
 
 import hashlib
 import importlib
+import io
 import math
 import tempfile
 import threading
+import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
@@ -19,9 +22,13 @@ from ..errors import UserError
 MAX_PIXELS = 50_000_000
 MAX_SLICES = 4096
 MAX_ARRAY_BYTES = 32 * 2**30
+MAX_DEVICE_BYTES = 2**30
 SPOOL_MEMORY = 128 * 2**20
 DEVICE_SUFFIXES = frozenset({".e2e", ".vol", ".fda", ".fds"})
-_EYES = {"r": "OD", "od": "OD", "right": "OD", "l": "OS", "os": "OS", "left": "OS"}
+_EYES = dict.fromkeys(("od", "r", "re", "right", "righteye"), "OD") | dict.fromkeys(
+    ("os", "oi", "oe", "og", "l", "le", "left", "lefteye"), "OS"
+)
+_NO_PATIENT = frozenset({"", "unknown", "anon", "anonymous", "anonymized", "anonymised"})
 
 Value = TypeVar("Value")
 
@@ -61,7 +68,7 @@ class _Place:
 
 
 class _Spool:
-    """Frames of files that can only be decoded whole. They wait in a nameless temporary file, to be read in any order."""
+    """Frames of files that can only be decoded whole, kept in a nameless temporary file to be read in any order."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(SPOOL_MEMORY)  # noqa: SIM115 (lives as long as the process)
@@ -88,6 +95,7 @@ class _Spool:
 
 
 _spool = _Spool()
+_one_export = threading.Lock()  # each is decoded whole, in memory
 
 
 def check_size(height: int, width: int, slices: int = 1) -> None:
@@ -114,8 +122,14 @@ def _extra(module: str, extra: str, path: Path) -> ModuleType:
         ) from None
 
 
+def eye_named(text: str) -> str | None:
+    """OD or OS, from any of the usual spellings."""
+    return _EYES.get("".join(filter(str.isalnum, text)).lower())
+
+
 def _series(frames: int, patient: object, eye: object, photograph: bool = False) -> Series:
-    return Series(frames, str(patient or "").strip("\0 ") or None, _EYES.get(str(eye).strip("\0 ").lower()), photograph)
+    name = str(patient or "").strip("\0 ")
+    return Series(frames, None if name.lower() in _NO_PATIENT else name, eye_named(str(eye)), photograph)
 
 
 def is_dicom(path: Path) -> bool:
@@ -154,18 +168,38 @@ def _dicom_pixel_header(path: Path) -> Any:
     return kept
 
 
-def _device_volumes(path: Path) -> Iterator[tuple[Iterable[np.ndarray], object, object]]:
-    raise ValueError("device exports are not read yet")
+def _device_volumes(path: Path) -> list[tuple[list[np.ndarray], object, object]]:
+    """The B-scans, patient and eye of each volume in an export. Heidelberg's raw values are put on a log scale."""
+    suffix = path.suffix.lower()
+    if suffix == ".vol":
+        export = _extra("eyepy.io.he.vol_reader", "devices", path).HeVolReader(path).parsed_file
+        brighten = _extra("eyepy.core.utils", "devices", path).from_vol_intensity
+        return [([brighten(np.array(scan.data)) for scan in export.bscans], export.patient_id, export.scan_position)]
+    module: Any = _extra(f"oct_converter.readers{suffix}", "devices", path)
+    if suffix == ".e2e":
+        warnings.filterwarnings("error", "Could not reshape")  # or a cut file would lose slices unseen
+        export = module.E2E(path)
+        # oct-converter's own transform turns empty regions white, where a .vol of the same scan has them black.
+        export.vol_intensity_transform = _extra("eyepy.core.utils", "devices", path).from_e2e_intensity
+        return [(volume.volume, volume.patient_id, volume.laterality) for volume in export.read_oct_volume()]
+    # oct-converter 0.7 reads Topcon files with the binary mode of `fromstring`, which NumPy 2.3 removed.
+    module.np = SimpleNamespace(**{**vars(np), "fromstring": np.frombuffer})
+    volume = getattr(module, suffix[1:].upper())(path).read_oct_volume()
+    return [(volume.volume, volume.patient_id, volume.laterality)]
 
 
 @_PerFile
 def _unpack_device(path: Path) -> tuple[list[Series], list[_Place]]:
+    if path.stat().st_size > MAX_DEVICE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_DEVICE_BYTES // 2**30} GB for a device export")
     found: list[Series] = []
     places: list[_Place] = []
-    for frames, patient, eye in _device_volumes(path):
-        added = [_spool.add(frame) for frame in frames]
-        found.append(_series(len(added), patient, eye))
-        places += added
+    with _one_export, redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):  # the readers print
+        for frames, patient, eye in _device_volumes(path):
+            for frame in frames:
+                check_size(frame.shape[0], frame.shape[1], len(frames))
+                places.append(_spool.add(frame))
+            found.append(_series(len(frames), patient, eye))
     if not places:
         raise ValueError("it holds no B-scan")
     return found, places

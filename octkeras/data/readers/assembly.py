@@ -73,8 +73,6 @@ def assemble(
 
 
 def _why(omitted: Sequence[Omission]) -> str:
-    if not omitted:
-        return "Give a folder of class folders, a label table, a MedMNIST .npz or a manifest."
     examples = {item.reason: item for item in reversed(omitted)}
     counts = Counter(item.reason for item in omitted)
     reasons = (

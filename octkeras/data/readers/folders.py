@@ -9,9 +9,10 @@ from pathlib import Path
 from ...errors import UserError
 from ..dataset import Case, Omission
 from ..discovery import Listing, cases_in
-from .assembly import patient_in_name, split_named
+from .assembly import folded, patient_in_name, split_named
 
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size
+_CONTAINERS = ("images", "scans", "oct", "data")
 
 
 def _children(names: Iterable[str]) -> dict[str, list[str]]:
@@ -103,35 +104,43 @@ def _inside_split(prefix: str, names: list[str]) -> tuple[str, list[str]]:
     """Enter `train/train` and `train/images`. Any other single folder is a class."""
     while len(children := _children(names)) == 1:
         [(folder, inside)] = children.items()
-        if not split_named(folder) and folder.lower() != "images":
+        if not split_named(folder) and folded(folder) not in _CONTAINERS:
             break
         prefix, names = f"{prefix}{folder}/", inside
     return prefix, names
 
 
-def read_class_folders(listing: Listing, omitted: list[Omission]) -> list[Case]:
+def read_class_folders(
+    listing: Listing, prefix: str, omitted: list[Omission], modality: str, *, labelled: bool
+) -> list[Case]:
+    """The cases, with ids that start with `prefix`. Unless `labelled`, files in no class folder are among them."""
     cases = []
-    placed = set()
-    for prefix, split, label, names in _class_folders(listing):
-        folder = listing.root / prefix
-        wrapper = _shared_folders(names)
+    stray = set(listing.scans)
+    for folder, split, label, names in _class_folders(listing):
+        place = listing.root / folder
         for name in names:
-            placed.add(prefix + name)
-            inner, slash, _ = name.removeprefix(wrapper).partition("/")
-            volume = f"{prefix}{wrapper}{inner}" if slash else None
-            patient = patient_in_name(name, label)
-            for case in cases_in(folder / name, prefix + name, omitted):
-                cases.append(
-                    Case(
-                        case.id, case.images, (label,), case.patient or patient, case.eye, volume or case.volume, split
-                    )
-                )
-    omitted += [
-        Omission(name, "unlisted", "it lies in no class folder") for name in listing.scans if name not in placed
-    ]
+            stray.remove(folder + name)
+            patient, volume = patient_in_name(name, label), _volume_folder(name, label)
+            for case in cases_in(place / name, prefix + folder + name, omitted, modality):
+                group = prefix + folder + volume if volume else case.volume
+                cases.append(Case(case.id, case.images, (label,), case.patient or patient, case.eye, group, split))
+    if labelled and len(stray) == len(listing.scans):
+        omitted += [
+            Omission(prefix + name, "unlabelled", "give each class a folder, or add a label table") for name in stray
+        ]
+    elif labelled:
+        omitted += [Omission(prefix + name, "unlisted", "it lies in no class folder") for name in stray]
+    else:
+        cases += [
+            case for name in sorted(stray) for case in cases_in(listing.root / name, prefix + name, omitted, modality)
+        ]
     return cases
 
 
-def _shared_folders(names: list[str]) -> str:
-    """A folder such as `CNV/images/` or `CNV/CNV/`, which holds a whole class and so is no volume."""
-    return ""
+def _volume_folder(name: str, label: str) -> str | None:
+    """The first folder inside a class folder, but for one like `CNV/images` or `CNV/CNV`, which holds them all."""
+    *folders, _ = name.split("/")
+    for depth, folder in enumerate(folders, start=1):
+        if folded(folder) not in (folded(label), *_CONTAINERS):
+            return "/".join(folders[:depth])
+    return None

@@ -1,0 +1,94 @@
+"""A manifest's rules, applied to cases: the pattern in file names, class merges and pairing."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from ...errors import UserError, unknown
+from ..dataset import Case, Omission
+from ..volumes import eye_named
+from .assembly import commonest_spellings, folded, split_named
+
+
+def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:
+    """What the pattern finds in a path takes the place of what the table or the header said."""
+    if not pattern or not cases:
+        return cases
+    search = re.compile(pattern, re.IGNORECASE).search
+    matches = [search(case.id) for case in cases]
+    if not any(matches):
+        raise UserError(f"The manifest's pattern '{pattern}' fits no image, such as '{cases[0].id}'. Mend the pattern.")
+    groups = [defaultdict(str, match.groupdict("") if match else {}) for match in matches]
+    spelled = commonest_spellings(found["patient"] for found in groups)
+    return [_with_groups(case, found, spelled[found["patient"]]) for case, found in zip(cases, groups, strict=True)]
+
+
+def _with_groups(case: Case, groups: dict[str, str], patient: str) -> Case:
+    patient, volume = patient or case.patient or "", groups["volume"]
+    if volume and patient and folded(volume) != folded(patient):
+        volume = f"{patient}/{volume}"  # volumes are often numbered anew for each patient
+    return replace(
+        case,
+        labels=(groups["label"],) if groups["label"] else case.labels,
+        patient=patient or None,
+        eye=eye_named(groups["eye"]) or case.eye,
+        volume=volume or case.volume,
+        split=split_named(groups["split"]) or case.split,
+    )
+
+
+def check_class_names(classes: dict[str, str | None], labels: set[str]) -> None:
+    """A misspelt label in a merge would leave its class unmerged."""
+    present = set(map(folded, labels))
+    for name in classes:
+        if present and folded(name) not in present:
+            raise unknown("label in the manifest's classes:", name, sorted(labels))
+
+
+def renamed(labels: tuple[str, ...], classes: dict[str, str | None]) -> tuple[str, ...]:
+    names = {folded(label): name for label, name in classes.items()}
+    return tuple(sorted({name for label in labels if (name := names.get(folded(label), label))}))
+
+
+def with_classes(
+    cases: list[Case], classes: dict[str, str | None], omitted: list[Omission], *, multilabel: bool
+) -> list[Case]:
+    if not classes:
+        return cases
+    new = {labels: renamed(labels, classes) for labels in {case.labels for case in cases}}
+    kept = []
+    for case in cases:
+        if case.labels and not new[case.labels] and not multilabel:
+            omitted.append(Omission(case.id, "excluded", f"the manifest leaves out the class '{case.labels[0]}'"))
+        else:
+            kept.append(replace(case, labels=new[case.labels]))
+    return kept
+
+
+def paired(scans: list[Case], photographs: list[Case], omitted: list[Omission], *, labels_from: str) -> list[Case]:
+    """Each scan with a photograph of the same eye. Where an eye has several, they take turns in order of name."""
+    by_eye = defaultdict(list)
+    for photograph in sorted(photographs, key=lambda case: case.id):
+        if photograph.patient and photograph.eye:
+            by_eye[folded(photograph.patient), photograph.eye].append(photograph)
+    if photographs and not by_eye:
+        raise UserError("Pairing needs the patient and the eye of each image. Give `columns` or a `pattern` for both.")
+    turns: dict[tuple[str, str], int] = defaultdict(int)
+    cases, used = [], set()
+    for scan in sorted(scans, key=lambda case: case.id):
+        eye = (folded(scan.patient or ""), scan.eye or "")
+        if eye not in by_eye:
+            omitted.append(Omission(scan.id, "unpaired", "there is no fundus photograph of this eye"))
+            continue
+        partner = by_eye[eye][turns[eye] % len(by_eye[eye])]
+        turns[eye] += 1
+        used.add(partner.id)
+        labels = scan.labels if labels_from == "oct" else partner.labels
+        images, columns = {**scan.images, **partner.images}, {**partner.columns, **scan.columns}
+        cases.append(replace(scan, images=images, labels=labels, split=scan.split or partner.split, columns=columns))
+    omitted += [
+        Omission(case.id, "unpaired", "no scan of this eye is left for it")
+        for case in photographs
+        if case.id not in used
+    ]
+    return cases

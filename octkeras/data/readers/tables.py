@@ -1,0 +1,159 @@
+"""From the rows of a label table to cases."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ...errors import UserError
+from ..dataset import Case, Omission
+from ..discovery import SCAN_SUFFIXES, cases_in, list_folder, suffix_of
+from ..volumes import eye_named
+from .assembly import commonest_spellings, folded, patient_in_name, split_named
+from .columns import NoLabels, Table, Target
+from .locating import Locator
+
+_FRAME = re.compile(r"(.+)#(\d+)")
+
+
+@dataclass
+class TableReader:
+    """Reads one or more tables, and keeps account of the files that they name and of what is left out."""
+
+    locator: Locator
+    omitted: list[Omission]
+    named: set[str] = field(default_factory=set)
+    findings: tuple[str, ...] = ()
+    _volumes: dict[str, list[Case]] = field(default_factory=dict)
+
+    def read(self, table: Table, folder: str, modality: str, *, labelled: bool) -> list[Case]:
+        """One case for each row or frame. A row with no label gives one with none, except among findings."""
+        if not table.sheet.rows:
+            raise UserError(f"'{table.sheet.path}' has a header and no rows. Add one row for each image.")
+        target = _target(table, labelled)
+        self.findings = target.findings or self.findings
+        cases = []
+        for (line, cells), row, labels in zip(table.sheet.rows, _facts(table, target), target.labels, strict=True):
+            typed = {
+                "fundus" if role == "fundus" else modality: cells[table.roles[role]]
+                for role in ("image", "fundus")
+                if role in table.roles
+            }
+            for found in self._images(typed, folder, f"line {line} of {table.sheet.path.name}"):
+                if labels is None and target.findings and labelled:
+                    self.omitted.append(Omission(found.id, "unlabelled", f"a finding is not graded in line {line}"))
+                    continue
+                patient = row.patient or found.patient or patient_in_name(found.id, labels[0] if labels else "")
+                eye, volume = row.eye or found.eye, row.volume or found.volume
+                cases.append(Case(found.id, found.images, labels or (), patient, eye, volume, row.split, row.columns))
+        return cases
+
+    def _images(self, typed: dict[str, str], folder: str, where: str) -> list[Case]:
+        if not any(typed.values()):
+            self.omitted.append(Omission(where, "missing", "the row names no image"))
+            return []
+        first, *second = (
+            self._cases(cell, folder, modality, where) if cell else [] for modality, cell in typed.items()
+        )
+        if not second:
+            return first
+        [photographs] = second
+        if first and len(photographs) == 1:
+            return [replace(case, images={**case.images, **photographs[0].images}) for case in first]
+        self.omitted += [Omission(case.id, "unpaired", f"{where} gives no pair") for case in first + photographs]
+        return []
+
+    def _cases(self, cell: str, folder: str, modality: str, where: str) -> list[Case]:
+        """A cell names an image, a volume, one frame of a volume, or a folder of slices."""
+        names = self.locator.find(cell, folder)
+        if not names and (frame := _FRAME.fullmatch(cell)) and len(whole := self.locator.find(frame[1], folder)) == 1:
+            frames = self._file(whole[0], modality)
+            if int(frame[2]) < len(frames):
+                return [frames[int(frame[2])]]
+        if not names:
+            self.omitted.append(Omission(self.locator.exact(cell, folder), "missing", f"{where} names no such file"))
+            return []
+        if len(names) > 1:
+            raise UserError(f"'{cell}' in {where} fits both '{names[0]}' and '{names[1]}'. Write its whole path.")
+        [name] = names
+        if suffix_of(name) in SCAN_SUFFIXES or not (self.locator.base / name).is_dir():
+            return self._file(name, modality)
+        slices = [f"{name}/{inner}" for inner in list_folder(self.locator.base / name).scans]
+        if not slices:
+            self.omitted.append(Omission(name, "missing", f"the folder in {where} holds no image"))
+        return [replace(case, volume=name) for inner in slices for case in self._file(inner, modality)]
+
+    def _file(self, name: str, modality: str) -> list[Case]:
+        self.named.add(name)
+        if name in self._volumes and modality == "oct":
+            return self._volumes[name]
+        cases = cases_in(self.locator.base / name, name, self.omitted, modality)
+        if len(cases) > 1 and modality == "oct":
+            self._volumes[name] = cases
+        return cases
+
+
+def _target(table: Table, labelled: bool) -> Target:
+    try:
+        return table.target()
+    except NoLabels:
+        if labelled:
+            raise
+        return Target([None] * len(table.sheet.rows), [])
+
+
+def _facts(table: Table, target: Target) -> Iterator[Case]:
+    """What each row says besides its images and labels."""
+    sheet = table.sheet
+    patients, eyes, volumes, splits = (
+        table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
+    )
+    spelled = commonest_spellings(patients + volumes)
+    patients, volumes = [spelled[name] for name in patients], [spelled[name] for name in volumes]
+    owners = defaultdict(set)
+    for patient, volume in zip(patients, volumes, strict=True):
+        owners[volume].add(patient)
+    used = {*table.roles.values(), *target.columns}
+    if not all(eye_named(eye) for eye in set(eyes) - {""}):
+        used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
+    others = [(position, name) for position, name in enumerate(sheet.header) if name and position not in used]
+    split_of = {text: split_named(text) for text in set(splits)}
+    for (line, cells), patient, eye, volume, split in zip(sheet.rows, patients, eyes, volumes, splits, strict=True):
+        if split and not split_of[split]:
+            raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
+        if volume and len(owners[volume] - {""}) > 1:  # numbered anew for each patient
+            volume = f"{patient}/{volume}"
+        columns = {name: cells[position] for position, name in others}
+        yield Case("", {}, (), patient or None, eye_named(eye), volume or None, split_of[split], columns)
+
+
+def listed_once(cases: list[Case], omitted: list[Omission], *, multilabel: bool, labelled: bool) -> list[Case]:
+    """One case for an image that has several rows, or none if their labels differ."""
+    rows = defaultdict(list)
+    for case in cases:
+        rows[case.id].append(case)
+    kept = []
+    for name, same in rows.items():
+        if len(same) > 1:
+            labels = {tuple(map(folded, case.labels)): case.labels for case in same if case.labels or multilabel}
+            if len(labels) > 1 and labelled:
+                stated = " and as ".join("+".join(names) or "no finding" for names in labels.values())
+                omitted.append(Omission(name, "conflicting-labels", f"it is listed as {stated}"))
+                continue
+            omitted.append(Omission(name, "second-copy", f"it has {len(same)} rows, of which one is used"))
+            same.sort(key=lambda case: (not case.labels, case.split != "test", not case.patient))
+        kept.append(same[0])
+    return kept
+
+
+def with_split_folders(cases: list[Case]) -> list[Case]:
+    """A table with no split column still has a given split if its images lie in train and test folders."""
+    if any(case.split for case in cases):
+        return cases
+    folders = [case.id.rpartition("/")[0] for case in cases]
+    split_of = {
+        folder: next(filter(None, map(split_named, reversed(folder.split("/")))), None) for folder in set(folders)
+    }
+    if len(set(split_of.values()) - {None}) < 2:
+        return cases
+    return [replace(case, split=split_of[folder]) for case, folder in zip(cases, folders, strict=True)]
