@@ -2,35 +2,21 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 
 from ..errors import UserError
 from .copies import SIGNATURE_BYTES, find_copies, joined
 from .dataset import SPLITS, Case, Dataset, ImageRef, Omission
+from .findings import Finding, absent_ids, blanks, duplicates, leaks, omitted_images
 from .shortcuts import find_shortcuts
 from .survey import Traits, survey
-from .wording import counted, listed
 
-_WHY_OMITTED = {
-    "unreadable": "that cannot be read",
-    "missing": "that the table lists but that cannot be found",
-    "unlabelled": "with no label",
-    "unpaired": "with no matching scan or fundus photograph of the same eye",
-    "second-copy": "in a second copy of the data set",
-    "unlisted": "that the table does not list",
-    "conflicting-labels": "where the same picture has different labels, so that one of them must be wrong",
-}
-
-
-@dataclass
-class Finding:
-    kind: str
-    message: str
-    images: list[str]
+__all__ = ["Audit", "Finding", "audit_dataset"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +34,7 @@ class Audit:
         rows = [self.signatures[case.images[modality]] for case in cases for modality in self.dataset.modalities]
         return np.array(rows, np.uint8).reshape(len(cases), len(self.dataset.modalities), SIGNATURE_BYTES)
 
-    def summary(self) -> dict:
+    def summary(self) -> dict[str, Any]:
         """What `audit --json` prints. Counts are of usable cases."""
         cases = self.dataset.cases
         labels = Counter(label for case in cases for label in case.labels)
@@ -75,7 +61,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     }
     readable = [case for case in cases if case.id not in unreadable]
     if not readable:
-        example = "".join(f" ({o.image}: {o.detail})" for o in list(unreadable.values())[:1])
+        example = "".join(f" ({first.image}: {first.detail})" for first in list(unreadable.values())[:1])
         raise UserError(f"No image in '{dataset.source}' can be read{example}. Copy or export the scans again.")
 
     likely, certain = _copy_numbers(traits)
@@ -93,12 +79,12 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     groups = {case.id: all_groups[case.id] for case in usable}
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
     findings = [
-        *_omissions(cleaned.omitted),
-        *_duplicates(readable, likely),
-        *_leaks(usable, groups),
+        *omitted_images(cleaned.omitted),
+        *duplicates(readable, lead, likely),
+        *leaks(usable, groups),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, groups, kept)),
-        *_blanks(usable, kept),
-        *_absent_ids(usable),
+        *blanks(usable, kept),
+        *absent_ids(usable),
     ]
     return Audit(
         dataset=cleaned,
@@ -155,80 +141,6 @@ def _groups(cases: Sequence[Case], copies: Mapping[ImageRef, int]) -> dict[str, 
 
     firsts = joined(np.arange(len(cases)), _links(map(ties, cases)))
     return {case.id: cases[first].id for case, first in zip(cases, firsts, strict=True)}
-
-
-def _omissions(omitted: Sequence[Omission]) -> Iterator[Finding]:
-    by_reason = defaultdict(list)
-    for omission in omitted:
-        by_reason[omission.reason].append(omission)
-    for reason, members in by_reason.items():
-        example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
-        message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
-        yield Finding(reason, message, [omission.image for omission in members])
-
-
-def _duplicates(cases: Sequence[Case], copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
-    """One finding a modality, with the copies of each picture next to one another."""
-    for modality in cases[0].images:
-        by_picture = defaultdict(list)
-        for case in cases:
-            by_picture[copies[case.images[modality]]].append(case)
-        # One file that a patient's paired cases share is no copy.
-        sets = [s for s in by_picture.values() if len({(case.images[modality], case.patient) for case in s}) > 1]
-        if not sets:
-            continue
-        noun = "fundus photograph" if modality == "fundus" else "scan"
-        crossing = sum(len({case.patient for case in members if case.patient}) > 1 for members in sets)
-        patients = f", {crossing:,} of them under different patient ids" if crossing else ""
-        yield Finding(
-            "duplicate",
-            f"Found {counted(len(sets), noun)} stored more than once, exactly or slightly altered{patients}. "
-            f"For example {listed([case.id for case in sets[0]])}. Copies are kept on one side of the split.",
-            [case.id for members in sets for case in members],
-        )
-
-
-def _leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]:
-    sides = defaultdict(set)
-    for case in cases:
-        if case.split:
-            sides[groups[case.id]].add(case.split)
-    crossing = [case for case in cases if case.split and len(sides[groups[case.id]]) > 1]
-    tested = [case for case in crossing if "test" in sides[groups[case.id]]]
-    if tested:
-        inside = sum(case.split == "test" for case in tested)
-        yield Finding(
-            "leak",
-            f"The given split has the same patients or scans in {counted(inside, 'test image')} and "
-            f"{counted(len(tested) - inside, 'other image')}, which would make test figures too good. "
-            "By default, training keeps the test split and leaves the others out.",
-            [case.id for case in tested],
-        )
-    if validated := [case.id for case in crossing if "test" not in sides[groups[case.id]]]:
-        yield Finding(
-            "leak",
-            f"The given training and validation splits share the patients or scans of {len(validated):,} images. "
-            "By default, they all go to training.",
-            validated,
-        )
-
-
-def _blanks(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
-    if blank := [case.id for case in cases if any(traits[ref].blank for ref in case.images.values())]:
-        message = f"Found {counted(len(blank), 'blank image')}, such as {blank[0]}. Check the export, or remove them."
-        yield Finding("blank", message, blank)
-
-
-def _absent_ids(cases: Sequence[Case]) -> Iterator[Finding]:
-    if absent := [case.id for case in cases if not case.patient]:
-        everywhere = len(absent) == len(cases)
-        yield Finding(
-            "no-patient-ids",
-            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. One person's "
-            "scans may then be in both training and test, which makes figures too good. "
-            "Give the ids in a `patient` column of a label table.",
-            [] if everywhere else absent,
-        )
 
 
 def _fingerprint(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> str:

@@ -13,14 +13,17 @@ GRID = 64
 PLANE_BYTES = GRID * GRID // 8
 SIGNATURE_BYTES = 2 * PLANE_BYTES + 1  # signs, strong cells, and the image's shorter side up to 255
 COPY = 0.9  # the likeness from which two images are kept on one side of a split
-CERTAIN = 0.97  # the likeness from which different labels are a contradiction
+CERTAIN = 0.99  # the likeness from which different labels are a contradiction
 
 _FLAT = 0.02  # grey levels; weaker detail is rounding
+_MIN_OVERLAP = 0.4  # of the strong cells; a change of contrast makes others strong
+_MIN_CELLS = 200
 _HASH_BITS = 512
 _HASH_DISTANCE = 0.33 * _HASH_BITS  # unrelated images differ in half of their bits
 _SORTS = 96
 _NEIGHBOURS = 3
-_CHUNK = 4096
+_CHUNK = 2048
+_REVERSED_BITS = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
 def signature(pixels: np.ndarray) -> np.ndarray:
@@ -39,14 +42,17 @@ def signature(pixels: np.ndarray) -> np.ndarray:
 
 def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each row of two stacks of signatures: 1 for the same grain, mirrored or not, and about 0 for another."""
-    one, other = _detail(first), _detail(second)
-    most = np.maximum(np.count_nonzero(one, axis=(1, 2)), np.count_nonzero(other, axis=(1, 2)))
-    scores = []
-    for view in (other, other[:, :, ::-1]):
-        product = one * view
-        shared = np.count_nonzero(product, axis=(1, 2))
-        scores.append(product.sum(axis=(1, 2)) / np.maximum(shared, np.maximum(most * 0.4, 200)))
-    return np.maximum(*scores)
+    one, other = (stack[:, :-1].reshape(-1, 2, GRID, GRID // 8) for stack in (first, second))
+    most = np.maximum(_cells(one[:, 1]), _cells(other[:, 1]))
+    # A thumbnail has only outline and no grain, so it must match in nearly every cell or not at all.
+    thumbnail = np.minimum(first[:, -1], second[:, -1]) < GRID
+    evidence = np.maximum(most * np.where(thumbnail, 1, _MIN_OVERLAP), _MIN_CELLS)
+    best = np.zeros(len(first))
+    for view in (other, _REVERSED_BITS.take(other[..., ::-1])):
+        both = one[:, 1] & view[:, 1]
+        shared, opposed = _cells(both), _cells((one[:, 0] ^ view[:, 0]) & both)
+        best = np.maximum(best, (shared - 2 * opposed) / np.maximum(shared, evidence))
+    return np.where(thumbnail & (best < CERTAIN), 0, best)
 
 
 def find_copies(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,10 +66,9 @@ def find_copies(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     likely, certain = same, same
     for pairs in _candidates(signatures, distinct):
         pairs = pairs[certain[pairs[:, 0]] != certain[pairs[:, 1]]]
-        for start in range(0, len(pairs), _CHUNK):
-            chunk = pairs[start : start + _CHUNK]
-            scores = likeness(signatures[chunk[:, 0]], signatures[chunk[:, 1]])
-            likely, certain = joined(likely, chunk[scores >= COPY]), joined(certain, chunk[scores >= CERTAIN])
+        chunks = np.split(pairs, range(_CHUNK, len(pairs), _CHUNK))
+        scores = np.concatenate([likeness(signatures[chunk[:, 0]], signatures[chunk[:, 1]]) for chunk in chunks])
+        likely, certain = joined(likely, pairs[scores >= COPY]), joined(certain, pairs[scores >= CERTAIN])
     return likely, certain
 
 
@@ -76,13 +81,19 @@ def copies_of(known: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def joined(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Merge the sets that `pairs` of rows link. A set's number is its first row."""
-    if not len(pairs):
+    pairs = numbers[pairs]
+    if (pairs[:, 0] == pairs[:, 1]).all():
         return numbers
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import coo_array, csgraph  # slow to import, and not always needed
 
-    links = coo_array((np.ones(len(pairs), bool), tuple(numbers[pairs].T)), shape=(len(numbers),) * 2)
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(numbers),) * 2)
     _, sets = csgraph.connected_components(links, directed=False)
     return np.unique(sets, return_index=True)[1][sets][numbers]
+
+
+def _cells(planes: np.ndarray) -> np.ndarray:
+    """How many bits are set in each plane."""
+    return np.bitwise_count(np.ascontiguousarray(planes).view(np.uint64)).sum(axis=(1, 2), dtype=int)
 
 
 def _detail(signatures: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ def _clues(dataset: Dataset, cases: Sequence[Case], traits: Mapping[ImageRef, Tr
         yield Clue(f"{noun} background", [t.white for t in found], True)
     paths = [PurePosixPath(case.id.partition("#")[0]) for case in cases]
     if not _labelled_by_folder(dataset, cases, paths):
-        folders = [_unlabelled_parts(path, case) for path, case in zip(paths, cases, strict=True)]
+        folders = _other_folders(paths, dataset.classes)
         for depth in range(min(4, max(map(len, folders)))):
             yield Clue("folder", ["/".join(parts[: depth + 1]) for parts in folders], False, _SOURCE)
     if any(case.patient for case in cases):
@@ -85,17 +85,18 @@ def _number(text: str) -> float | None:
 
 
 def _labelled_by_folder(dataset: Dataset, cases: Sequence[Case], paths: Sequence[PurePosixPath]) -> bool:
-    """Whether the folders may be where the labels came from. A manifest can rename them, so names do not tell."""
-    if not dataset.source.is_dir() and dataset.source.suffix.lower() not in (".yaml", ".yml"):
+    """Whether a manifest may have taken the labels from the folders. It can rename them, so names do not tell."""
+    if not dataset.known_flaws and dataset.source.suffix.lower() not in (".yaml", ".yml"):
         return False
     labelled = {(path.parent, case.labels) for path, case in zip(paths, cases, strict=True)}
     return len(labelled) == len({path.parent for path in paths})
 
 
-def _unlabelled_parts(path: PurePosixPath, case: Case) -> list[str]:
-    """The folders of a path, less those that are named after the label."""
-    names = [re.compile(rf"(?<![a-z]){re.escape(label.casefold())}(?![a-z])") for label in case.labels]
-    return [part for part in path.parent.parts if not any(name.search(part.casefold()) for name in names)]
+def _other_folders(paths: Sequence[PurePosixPath], classes: Sequence[str]) -> list[list[str]]:
+    """The folders of each path, less those that are named after a class."""
+    names = "|".join(re.escape(name.casefold()) for name in classes)
+    names_a_class = re.compile(rf"(?<![a-z])({names})(?![a-z])").search
+    return [[part for part in path.parent.parts if not names_a_class(part.casefold())] for path in paths]
 
 
 def _skill(codes: np.ndarray, positive: np.ndarray, ordered: bool, level: float) -> float:

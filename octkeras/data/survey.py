@@ -44,7 +44,7 @@ def _inspect(ref: ImageRef) -> Traits | str:
     try:
         pixels, digest = images.read_image(ref), images.digest(ref)
     except images.Unreadable as error:
-        return str(error)
+        return error.cause
     height, width = pixels.shape[:2]
     sample = np.atleast_3d(pixels)[:: max(1, height // 48), :: max(1, width // 48)]
     grey = sample.max(axis=2)

@@ -1,0 +1,106 @@
+"""What the audit tells the user, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from .dataset import Case, ImageRef, Omission
+from .survey import Traits
+from .wording import counted, listed
+
+_WHY_OMITTED = {
+    "unreadable": "that cannot be read",
+    "missing": "that the table lists but that cannot be found",
+    "unlabelled": "with no label",
+    "unpaired": "with no matching scan or fundus photograph of the same eye",
+    "second-copy": "in a second copy of the data set",
+    "unlisted": "that the table does not list",
+    "conflicting-labels": "where the same picture has different labels, so that one of them must be wrong",
+}
+
+
+@dataclass
+class Finding:
+    kind: str
+    message: str
+    images: list[str]
+
+
+def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
+    by_reason = defaultdict(list)
+    for omission in omitted:
+        by_reason[omission.reason].append(omission)
+    for reason, members in by_reason.items():
+        example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
+        message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
+        yield Finding(reason, message, [omission.image for omission in members])
+
+
+def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
+    """One finding a modality, with the copies of each picture next to one another."""
+    for modality in cases[0].images:
+        by_picture = defaultdict(list)
+        for case in cases:
+            by_picture[copies[case.images[modality]]].append(case)
+        sets = [members for members in by_picture.values() if _stored_twice(members, modality, modality == lead)]
+        if not sets:
+            continue
+        noun = "fundus photograph" if modality == "fundus" else "scan"
+        crossing = sum(len({case.patient for case in members if case.patient}) > 1 for members in sets)
+        patients = f", {crossing:,} of them under different patient ids" if crossing else ""
+        yield Finding(
+            "duplicate",
+            f"Found {counted(len(sets), noun)} stored more than once, exactly or slightly altered{patients}. "
+            f"For example {listed([case.id for case in sets[0]])}. Copies are kept on one side of the split.",
+            [case.id for members in sets for case in members],
+        )
+
+
+def _stored_twice(cases: Sequence[Case], modality: str, lead: bool) -> bool:
+    """A fundus photograph that goes with several scans of one patient is no copy."""
+    if lead:
+        return len({(case.images[modality], case.patient) for case in cases}) > 1
+    return len({case.patient or case.images[modality] for case in cases}) > 1
+
+
+def leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]:
+    sides = defaultdict(set)
+    for case in cases:
+        if case.split:
+            sides[groups[case.id]].add(case.split)
+    crossing = [case for case in cases if case.split and len(sides[groups[case.id]]) > 1]
+    tested = [case for case in crossing if "test" in sides[groups[case.id]]]
+    if tested:
+        inside = sum(case.split == "test" for case in tested)
+        yield Finding(
+            "leak",
+            f"The given split has the same patients or scans in {counted(inside, 'test image')} and "
+            f"{counted(len(tested) - inside, 'other image')}, which would make test figures too good. "
+            "By default, training keeps the test split and leaves the others out.",
+            [case.id for case in tested],
+        )
+    if validated := [case.id for case in crossing if "test" not in sides[groups[case.id]]]:
+        yield Finding(
+            "leak",
+            f"The given training and validation splits share the patients or scans of {len(validated):,} images. "
+            "By default, they all go to training.",
+            validated,
+        )
+
+
+def blanks(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
+    if blank := [case.id for case in cases if any(traits[ref].blank for ref in case.images.values())]:
+        message = f"Found {counted(len(blank), 'blank image')}, such as {blank[0]}. Check the export, or remove them."
+        yield Finding("blank", message, blank)
+
+
+def absent_ids(cases: Sequence[Case]) -> Iterator[Finding]:
+    if absent := [case.id for case in cases if not case.patient]:
+        everywhere = len(absent) == len(cases)
+        yield Finding(
+            "no-patient-ids",
+            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. One person's "
+            "scans may then be in both training and test, which makes figures too good. "
+            "Give the ids in a `patient` column of a label table.",
+            [] if everywhere else absent,
+        )
