@@ -75,7 +75,7 @@ def _finding_threshold(scores: np.ndarray, present: np.ndarray) -> float:
 
 def is_positive(predictions: Predictions, policy: Policy) -> np.ndarray:
     """Which scans screening ought to find."""
-    return predictions.targets[:, [name in policy.positive for name in predictions.classes]].any(axis=1)
+    return predictions.targets @ np.array([name in policy.positive for name in predictions.classes])
 
 
 def _screening_threshold(validation: Predictions, policy: Policy, sensitivity: float) -> float:

@@ -105,7 +105,8 @@ def _ranking(sample: Sample, present: np.ndarray, scores: np.ndarray) -> dict[st
     """AUROC and average precision. The scans are sorted once; a draw costs only running sums."""
     order = np.argsort(scores, kind="stable")
     positives, negatives = order[present[order]], order[~present[order]]
-    below, not_above = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    below = np.searchsorted(scores[negatives], scores[positives])
+    not_above = np.searchsorted(scores[negatives], scores[positives], "right")
     positives_below = np.searchsorted(scores[positives], scores[positives])
 
     def running(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -124,7 +125,8 @@ def _ranking(sample: Sample, present: np.ndarray, scores: np.ndarray) -> dict[st
         return divide(precisions, positive[-1] * (negative[-1] > 0))
 
     patients = min(effective_patients(sample.total(side)) for side in (present, ~present))
-    return {"auroc": Statistic(auroc, patients), "auprc": Statistic(auprc, patients)}
+    # A patient whom the model fails ranks at random, and so costs half of their pairs.
+    return {"auroc": Statistic(auroc, 2 * patients), "auprc": Statistic(auprc, patients)}
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:

@@ -94,7 +94,7 @@ def _thinned(*series: np.ndarray) -> list[np.ndarray]:
 def _percent_axes(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(PercentFormatter(1))
 
 
@@ -102,7 +102,7 @@ def _confusion(axes: Axes, content: ReportContent) -> None:
     counts = np.array(content.metrics["test"]["confusion"])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     names, centres = [_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
-    axes.pcolormesh(shares, cmap="PuBu", vmin=-0.03, vmax=1.1, edgecolors="white", linewidth=2)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=2)
     size = min(11, 300 / len(counts) / max(3, len(str(counts.max()))))
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.6 else INK if count else MUTED
@@ -165,7 +165,7 @@ def _reliability(axes: Axes, content: ReportContent) -> None:
 
 def _risk_coverage(axes: Axes, content: ReportContent) -> None:
     thresholds, coverage, risk = risk_coverage(content.predictions, content.policy)
-    axes.step(*_thinned(np.r_[0, coverage], np.r_[risk[0], risk]), color=ACCENT)
+    axes.plot(*_thinned(np.r_[0, coverage], np.r_[risk[0], risk]), color=ACCENT)
     answered = np.flatnonzero(thresholds >= content.policy.refer_below)
     if answered.size:
         label = f"Referral below {wording.percent(content.policy.refer_below)} confidence"

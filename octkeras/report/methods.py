@@ -30,7 +30,7 @@ def methods(content: ReportContent) -> dict[str, str]:
         "Calibration and operating points": _operating_points(content),
         "Statistical analysis": _analysis(content),
         "Results": _results(content),
-        "Limitations": (f"{caveat.title}: {caveat.text}" for caveat in caveats(content)),
+        "Limitations": (f"{caveat.title}. {caveat.text}" for caveat in caveats(content)),
     }
     return {heading: text for heading, sentences in sections.items() if (text := " ".join(sentences))}
 
@@ -53,7 +53,8 @@ def _data(content: ReportContent) -> Iterator[str]:
     yield f"The data set held {images}{source}, and the {task} were {listed(content.predictions.classes)}."
     if content.omitted:
         reasons = Counter(omission.reason for omission in content.omitted)
-        yield f"We left out {counted(reasons.total(), 'image')} ({', '.join(f'{r}: {n:,}' for r, n in reasons.items())})."
+        counts = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
+        yield f"We left out {counted(reasons.total(), 'image')} ({counts})."
     if info["command"] == "evaluate":
         evaluation = info.get("evaluation") or {}
         yield "A model that had been trained before was evaluated on it, unchanged."
@@ -131,7 +132,7 @@ def _training(content: ReportContent) -> Iterator[str]:
         if stage.solver == "probe":
             penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
             how = "by cross-validation" if info.get("validation") == "cross-validated" else "on validation data"
-            yield f"{opening} fitted a logistic regression on frozen features, with an L2 penalty{penalty} chosen {how}."
+            yield f"{opening} fitted a logistic regression on frozen features, its L2 penalty{penalty} chosen {how}."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
         if stage.balance:

@@ -29,6 +29,7 @@ def write_report(folder: Path, content: ReportContent) -> None:
             verdict=wording.verdict(content),
             caveats=wording.caveats(content),
             parts=tables.split_parts(content),
+            confusions=tables.confusions(content),
             searched=tables.searched_settings(content.trials),
             importance=tables.importance(content.trials),
             figures=figures,

@@ -1,4 +1,4 @@
-"""Summaries of the split and of the search, for the page and the methods."""
+"""Summaries of the split, the errors and the search, for the page and the methods."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -43,6 +43,14 @@ def split_parts(content: ReportContent) -> list[Part]:
         for name in dict.fromkeys([*SPLITS, *rows])
         if rows.get(name)
     ]
+
+
+def confusions(content: ReportContent) -> Counter[tuple[str, str]]:
+    """How often each true class was called each other class."""
+    if content.predictions.multilabel:
+        return Counter()
+    names, counts = content.predictions.classes, np.array(content.metrics["test"]["confusion"])
+    return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})
 
 
 def searched_settings(trials: Sequence[Row]) -> list[str]:

@@ -66,7 +66,7 @@ def tested_on(content: ReportContent) -> str:
         kind = "out-of-fold"
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     return counted(block["n"], f"{kind} {item(content)}") + (
-        f" of {counted(block['patients'], 'patient')}" if known else ""
+        f" from {counted(block['patients'], 'patient')}" if known else ""
     )
 
 
