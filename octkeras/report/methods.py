@@ -132,14 +132,14 @@ def _training(content: ReportContent) -> Iterator[str]:
         if stage.solver == "probe":
             penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
             how = "by cross-validation" if info.get("validation") == "cross-validated" else "on validation data"
-            yield f"{opening} fitted a logistic regression on frozen features, its L2 penalty{penalty} chosen {how}."
+            yield f"{opening} fitted a ridge classifier on frozen features, its L2 penalty{penalty} chosen {how}."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
         if stage.balance:
             yield "The classes were weighted equally."
     if info.get("validation") == "cross-validated":
         yield "Out-of-fold predictions for the images outside the test data served as validation data."
-        yield "The regression was then fitted on all those images."
+        yield "The ridge classifier was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
 
 
