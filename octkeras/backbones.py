@@ -112,7 +112,7 @@ _TABLE = (
         "xception",
         "separable convolutions with residual links",
         ("block14_sepconv2_act", "block13_sepconv1_act", "block4_sepconv1_act", "block3_sepconv1_act"),
-        "add_11",
+        "add_10",
         _keras(f"{_APPLICATIONS}/xception/xception_{_NO_TOP}", "b0042744bf5b25fce3cb969f33bebb97"),
         normalization="symmetric",
         size=(299, 299),

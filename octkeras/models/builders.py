@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import keras
 import numpy as np
@@ -14,7 +15,7 @@ from ..recipe import Branch, Head, Recipe, Stage
 from . import losses, normalization, own  # noqa: F401 (losses registers itself)
 from .cbam import CBAM
 from .graphs import backbone_graph
-from .loading import load_weights
+from .loading import pretrained, weighted_layers
 from .srn import BN_MOMENTUM
 from .weights import Weights
 
@@ -53,13 +54,11 @@ def set_trainable(model: keras.Model, branch: Branch, stage: Stage) -> None:
     model.trainable = True  # a frozen model hides the weights of its trainable layers
     for layer in model.layers:
         if stage.trainable == "head":
-            layer.trainable = layer.name == "projection"
+            trains = layer.name == "projection"
         else:
-            layer.trainable = layer.name not in frozen and not layer.name.startswith(normalization.PREFIX)
-        if stage.batch_norm == "frozen":
-            for part in layer._flatten_layers():
-                if isinstance(part, layers.BatchNormalization):
-                    part.trainable = False
+            trains = layer.name not in frozen and not layer.name.startswith(normalization.PREFIX)
+        for part in layer._flatten_layers():  # the layer itself, then those inside it
+            part.trainable = trains and (stage.batch_norm == "train" or not isinstance(part, layers.BatchNormalization))
 
 
 def build_head(head: Head, features: int, classes: int, seed: int) -> keras.Model:
@@ -132,9 +131,8 @@ def _taps(branch: Branch, backbone: Backbone, pixels: KerasTensor, weights: Weig
     keras_layout = weights is not None and not weights.from_timm
     expected = (backbone.keras_normalization if keras_layout else None) or backbone.normalization
     x = normalization.normalize(pixels, branch.normalization or expected, 1 if branch.single_channel else 3)
-    graph = backbone_graph(backbone.name, pixels, x, keras_layout)
-    if weights:
-        load_weights(backbone, _weighted(graph), weights)
+    build = partial(backbone_graph, backbone.name, pixels, x, keras_layout)
+    graph = pretrained(backbone, weights, build) if weights else build()
     return [graph.get_layer(tap).output for tap in backbone.taps[: branch.pooling.depths]]
 
 
@@ -168,17 +166,13 @@ def _dropout(x: KerasTensor, rate: float, name: str) -> KerasTensor:
     return layers.Dropout(rate, seed=random.randrange(1, 2**30), name=name)(x) if rate else x
 
 
-def _weighted(model: keras.Model) -> list[layers.Layer]:
-    return [layer for layer in model.layers if layer.weights and not layer.name.startswith(normalization.PREFIX)]
-
-
 def _below_top(model: keras.Model, backbone: Backbone) -> set[str]:
     """The names of the layers before the top. The top of an own backbone is its last quarter of layers."""
     if backbone.top_after:
         return {layer.name for layer in keras.Model(model.input, model.get_layer(backbone.top_after).output).layers}
     names = [
         layer.name
-        for layer in _weighted(model)
+        for layer in weighted_layers(model)
         if layer.name.startswith(own.PREFIX) and not isinstance(layer, layers.BatchNormalization)
     ]
     order = [layer.name for layer in model.layers]

@@ -32,9 +32,9 @@ class CBAM(layers.Layer):
     def call(self, x: Any) -> Any:
         mean, peak = ops.mean(x, axis=(1, 2)), ops.max(x, axis=(1, 2))
         gate = ops.sigmoid(self.expand(self.squeeze(mean)) + self.expand(self.squeeze(peak)))
-        x = x * ops.expand_dims(ops.expand_dims(gate, 1), 1)
+        x = ops.multiply(x, ops.expand_dims(ops.expand_dims(gate, 1), 1))
         summary = ops.stack([ops.mean(x, axis=-1), ops.max(x, axis=-1)], axis=-1)
-        return x * ops.sigmoid(self.spatial(summary))
+        return ops.multiply(x, ops.sigmoid(self.spatial(summary)))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

@@ -19,8 +19,8 @@ _APPLICATIONS = {
     "resnet101v2": applications.ResNet101V2,
     "inceptionv3": applications.InceptionV3,
     "xception": applications.Xception,
-    "efficientnetb0": partial(applications.EfficientNetB0, drop_connect_rate=0),
-    "efficientnetb3": partial(applications.EfficientNetB3, drop_connect_rate=0),
+    "efficientnetb0": applications.EfficientNetB0,
+    "efficientnetb3": applications.EfficientNetB3,
     "vgg16": applications.VGG16,
     "mobilenetv2": applications.MobileNetV2,
     "nasnetmobile": applications.NASNetMobile,
@@ -100,8 +100,8 @@ def _timm_inception_step(layer: layers.Layer, x: Any, **_: Any) -> KerasTensor:
 
 
 def _efficientnet_step(keras_layout: bool, layer: layers.Layer, x: Any, **_: Any) -> KerasTensor:
-    """Leave out the built-in normalization, since the branch has its own. timm pads both sides alike."""
-    if isinstance(layer, layers.Rescaling | layers.Normalization):
+    """Leave out drop-connect, and the normalization that the branch already has. timm pads both sides alike."""
+    if isinstance(layer, layers.Dropout | layers.Rescaling | layers.Normalization):
         return x
     if not keras_layout and isinstance(layer, layers.ZeroPadding2D):
         return copy_of(layer, padding=layer.padding[0][1])(x)

@@ -1,9 +1,10 @@
 """Read a weight file into a backbone's layers."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import keras
 import numpy as np
 from keras import layers
 from safetensors import SafetensorError
@@ -11,6 +12,7 @@ from safetensors.numpy import load_file
 
 from ..backbones import Backbone
 from ..errors import UserError
+from . import normalization
 from .graphs import stock_graph
 from .timm_names import TIMM_NAMES
 from .weights import Weights
@@ -26,17 +28,32 @@ _TIMM_VARIABLES = {
 _TIMM_CLASSIFIERS = ("classifier.", "fc.", "AuxLogits.")
 
 
-def load_weights(backbone: Backbone, weighted: Sequence[layers.Layer], weights: Weights) -> None:
-    """Fill the backbone's layers that have weights, given with the stem first. A stem on one channel gets the sum."""
-    read = _read_timm if weights.from_timm else _read_keras
-    values = read(backbone, weighted, weights.path)
-    if weighted[0].kernel.shape[2] == 1:
-        values[0][0] = values[0][0].sum(axis=2, keepdims=True)
-    for layer, arrays in zip(weighted, values, strict=True):
-        for variable, array in zip(layer.weights, arrays, strict=True):
-            if tuple(variable.shape) != array.shape:
-                raise _misfit(backbone, weights.path, f"{layer.name} is {tuple(variable.shape)}, not {array.shape}")
-            variable.assign(array.astype(np.float32, copy=False))
+def pretrained(backbone: Backbone, weights: Weights, build: Callable[[], keras.Model]) -> keras.Model:
+    """The graph that `build` makes, holding the file's weights. A stem on one channel gets the sum of the three."""
+    stock = None if weights.from_timm else _read_keras(backbone, weights.path)
+    with keras.StatelessScope():  # variables come to be when it ends, so none is first filled at random
+        graph = build()
+        weighted = weighted_layers(graph)
+        if stock is None:
+            values = _read_timm(backbone, weighted, weights.path)
+        else:
+            values = [stock.get_layer(layer.name).get_weights() for layer in weighted]
+        stem = weighted[0].weights[0]
+        if stem.shape[2] == 1:
+            values[0][0] = values[0][0].sum(axis=2, keepdims=True)
+        for layer, arrays in zip(weighted, values, strict=True):
+            for variable, array in zip(layer.weights, arrays, strict=True):
+                if tuple(variable.shape) != array.shape:
+                    raise _misfit(backbone, weights.path, f"its {layer.name} is {array.shape}, not {variable.shape}")
+                variable._initializer = lambda shape, dtype, array=array: array.astype(dtype, order="C")
+    if not np.array_equal(stem.numpy(), values[0][0], equal_nan=True):
+        raise RuntimeError(f"Keras {keras.__version__} did not take the loaded weights.")
+    return graph
+
+
+def weighted_layers(model: keras.Model) -> list[layers.Layer]:
+    """The layers that have weights to learn, from the stem on."""
+    return [layer for layer in model.layers if layer.weights and not layer.name.startswith(normalization.PREFIX)]
 
 
 def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path) -> list[list[np.ndarray]]:
@@ -60,7 +77,7 @@ def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path)
     return values
 
 
-def _read_keras(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path) -> list[list[np.ndarray]]:
+def _read_keras(backbone: Backbone, path: Path) -> keras.Model:
     """Keras's files go by the position of a layer, so they load only into the very network that they came from."""
     stock = stock_graph(backbone.name, (*backbone.size, 3))
     try:
@@ -68,7 +85,7 @@ def _read_keras(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path
             stock.load_weights(path)
     except (OSError, ValueError, KeyError):
         raise _misfit(backbone, path, "Keras cannot load it into that network without its classifier") from None
-    return [stock.get_layer(layer.name).get_weights() for layer in weighted]
+    return stock
 
 
 def _misfit(backbone: Backbone, path: Path, reason: str) -> UserError:

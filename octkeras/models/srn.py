@@ -53,9 +53,9 @@ class SRNBlock(layers.Layer):
         for index, (convolution, norm) in enumerate(zip(self.convolutions, self.norms, strict=True)):
             x = norm(convolution(ops.relu(x) if index else x), training=training)
         if self.projects:
-            x = x + self.shortcut_norm(self.shortcut_convolution(inputs), training=training)
+            x = ops.add(x, self.shortcut_norm(self.shortcut_convolution(inputs), training=training))
         elif self.shortcut:
-            x = x + inputs
+            x = ops.add(x, inputs)
         return ops.relu(x)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
@@ -72,5 +72,6 @@ def srn(x: keras.KerasTensor, depths: tuple[int, ...], shortcut: bool = True) ->
     x = layers.Activation("relu", name="stem_relu")(x)
     for stage, depth in enumerate(depths, start=1):
         x = SRNBlock(16 * 2**stage, depth, shortcut, name=f"block{stage}")(x)
-        x = layers.MaxPooling2D(2, padding="same", name=f"pool{stage}")(x)  # an odd side keeps its last row
+        padding = "valid" if min(x.shape[1:3]) > 1 else "same"  # a tiny input would vanish
+        x = layers.MaxPooling2D(2, padding=padding, name=f"pool{stage}")(x)
     return x
