@@ -108,7 +108,8 @@ def _decode(ref: ImageRef) -> np.ndarray:
 
 
 def _picture(path: Path, frame: int) -> np.ndarray:
-    with Image.open(path, formats=_FORMATS) as image:
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles it if it is stored on its side.
+    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
         image.seek(frame)
         volumes.check_size(image.height, image.width)
         deep_colour = len(image.getbands()) > 1 and any(";16" in str(tile[3]) for tile in image.tile[:1])

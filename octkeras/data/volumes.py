@@ -6,6 +6,7 @@ import io
 import math
 import tempfile
 import threading
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable
@@ -124,7 +125,7 @@ def _extra(module: str, extra: str, path: Path) -> ModuleType:
 
 def eye_named(text: str) -> str | None:
     """OD or OS, from any of the usual spellings."""
-    return _EYES.get("".join(filter(str.isalnum, text)).lower())
+    return _EYES.get("".join(filter(str.isalnum, unicodedata.normalize("NFKC", text))).lower())
 
 
 def _series(frames: int, patient: object, eye: object, photograph: bool = False) -> Series:
@@ -137,12 +138,17 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
-def dicom_series(path: Path) -> Series:
+def _dicom_header(path: Path) -> Any:
     header = _extra("pydicom", "dicom", path).dcmread(path, stop_before_pixels=True)
     if "Rows" not in header:
         raise ValueError("this DICOM file holds no image")
+    check_size(header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1))
+    return header
+
+
+def dicom_series(path: Path) -> Series:
+    header = _dicom_header(path)
     frames = int(header.get("NumberOfFrames") or 1)
-    check_size(header.Rows, header.Columns, frames)
     shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
     anatomy = (shared.get("FrameAnatomySequence") or [{}])[0]
     eye = header.get("ImageLaterality") or header.get("Laterality") or anatomy.get("FrameLaterality")
@@ -152,20 +158,23 @@ def dicom_series(path: Path) -> Series:
 def dicom_frame(path: Path, frame: int) -> tuple[np.ndarray, int, bool]:
     """One frame's values, how many bits they use, and whether zero is white."""
     pydicom = _extra("pydicom", "dicom", path)
-    header = _dicom_pixel_header(path)
-    check_size(header.Rows, header.Columns)
-    values = pydicom.pixels.pixel_array(path, index=frame)
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return pydicom.pixels.apply_color_lut(values, header)[..., :3], 16, False
-    return values, header.BitsStored, header.PhotometricInterpretation == "MONOCHROME1"
+    bits, photometric, deflated = _dicom_form(path)
+    values = _spool.read(_unpack_dicom(path)[frame]) if deflated else pydicom.pixels.pixel_array(path, index=frame)
+    if photometric == "PALETTE COLOR":
+        return pydicom.pixels.apply_color_lut(values, _dicom_header(path))[..., :3], 16, False
+    return values, bits, photometric == "MONOCHROME1"
 
 
 @_PerFile
-def _dicom_pixel_header(path: Path) -> Any:
-    header = _extra("pydicom", "dicom", path).dcmread(path, stop_before_pixels=True)
-    kept = header.group_dataset(0x0028)
-    kept.file_meta = header.file_meta
-    return kept
+def _dicom_form(path: Path) -> tuple[int, str, bool]:
+    header = _dicom_header(path)
+    return header.BitsStored, header.PhotometricInterpretation, header.file_meta.TransferSyntaxUID.is_deflated
+
+
+@_PerFile
+def _unpack_dicom(path: Path) -> list[_Place]:
+    pydicom = _extra("pydicom", "dicom", path)
+    return [_spool.add(frame) for frame in pydicom.pixels.iter_pixels(pydicom.dcmread(path))]
 
 
 def _device_volumes(path: Path) -> list[tuple[list[np.ndarray], object, object]]:

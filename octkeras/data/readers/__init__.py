@@ -117,4 +117,8 @@ def _read_parts(
         )
         for modality, part in manifest.parts.items()
     }
+    # What one table does not name may be the other's.
+    known = {case.id for part in found.values() for case in part.cases}
+    known |= {name.rpartition("#")[0] for name in known} | {item.image for item in omitted if item.reason != "unlisted"}
+    omitted[:] = [item for item in omitted if item.reason != "unlisted" or item.image not in known]
     return replace(found[graded], cases=paired(found["oct"].cases, found["fundus"].cases, omitted, labels_from=graded))

@@ -20,7 +20,7 @@ _CLASS_PATIENT_NUMBER = re.compile(r"(.+)-(\d+)-\d+\.\w+")
 
 def folded(text: str) -> str:
     """The form in which spellings that differ by letter case or spacing are equal."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def split_named(text: str) -> str | None:
@@ -39,11 +39,14 @@ def patient_in_name(path: str, label: str) -> str | None:
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
     """Maps each text to the commonest one that differs from it only by letter case or spacing."""
-    counts = Counter(texts)
+    given = Counter(texts)
+    counts: Counter[str] = Counter()
+    for text, count in given.items():
+        counts[" ".join(unicodedata.normalize("NFC", text).split())] += count
     chosen: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        chosen.setdefault(folded(text), " ".join(unicodedata.normalize("NFC", text).split()))
-    return {text: chosen[folded(text)] for text in counts}
+        chosen.setdefault(folded(text), text)
+    return {text: chosen[folded(text)] for text in given}
 
 
 def is_marked_synthetic(*folders: Path) -> bool:

@@ -17,7 +17,7 @@ _NAMES = {
     "images img scan bscan imageid name",
     "fundus": "fundus fundusimage funduspath fundusfile",
     "patient": "patient patientid patientno patientnr patientnumber subject subjectid participant participantid "
-    "pid mrn",
+    "patientcode patid pid mrn",
     "eye": "eye laterality side",
     "volume": "volume volumeid",
     "split": "split set subset partition",
@@ -85,7 +85,7 @@ class Table:
     def _position(self, name: str) -> int:
         header, path = self.sheet.header, self.sheet.path
         positions = [position for position, key in enumerate(self._keys) if key == _key(name)]
-        positions = [position for position in positions if header[position] == name] or positions
+        positions = [position for position in positions if folded(header[position]) == folded(name)] or positions
         if not positions:
             raise unknown(f"column of '{path}':", name, filter(None, header))
         if any(self.sheet.column(other) != self.sheet.column(positions[0]) for other in positions[1:]):

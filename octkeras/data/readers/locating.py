@@ -75,7 +75,7 @@ class Locator:
 
     @cached_property
     def _by_end(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for key, names in self._by_path.items():
             while key := key.partition("/")[2]:
                 index[key] += names

@@ -58,7 +58,7 @@ class PartReader:
             split = _split_in_name(table.sheet.path) if len(tables) > 1 else None
             read = reader.read(table, folder or self._folder_of(table), modality, labelled=labelled)
             cases += [replace(case, split=case.split or split) for case in read] if split else read
-        self.omitted += self.locator.unlisted(reader.named, folder or self.root)
+        self.omitted += reader.unnamed_frames(cases) + self.locator.unlisted(reader.named, folder or self.root)
         cases = listed_once(cases, self.omitted, multilabel=bool(reader.findings), labelled=labelled)
         return Found(with_split_folders(cases), reader.findings, is_marked_synthetic(tables[0].sheet.path.parent))
 

@@ -23,6 +23,8 @@ WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm"})
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".prn"}
 _ROWS_ABOVE_HEADER = 100
 _MAX_COLUMNS = 2000
+# A table has too few words to choose among all code pages: half of the Western ones would be read as Chinese or Korean.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how ids are shielded from a spreadsheet that would drop their zeros
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a"))
 
@@ -99,7 +101,8 @@ def _clean(cell: str) -> str:
 
 
 def _text_rows(path: Path, rate: Rating) -> Iterator[Row]:
-    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    readings = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
+    decoded = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)  # valid UTF-8 is no accident
     if decoded is None:
         raise NoHeader(f"'{path}' is not a text table. Save it as CSV or XLSX.")
     text = str(decoded).lstrip("\ufeff")

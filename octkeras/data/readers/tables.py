@@ -48,6 +48,12 @@ class TableReader:
                 cases.append(Case(found.id, found.images, labels or (), patient, eye, volume, row.split, row.columns))
         return cases
 
+    def unnamed_frames(self, cases: list[Case]) -> list[Omission]:
+        """The rest of each volume of which rows name single frames."""
+        known = {case.id for case in cases} | {item.image for item in self.omitted}
+        frames = (frame.id for volume in self._volumes.values() for frame in volume)
+        return [Omission(name, "unlisted", "no row of the table names it") for name in frames if name not in known]
+
     def _images(self, typed: dict[str, str], folder: str, where: str) -> list[Case]:
         if not any(typed.values()):
             self.omitted.append(Omission(where, "missing", "the row names no image"))
@@ -78,9 +84,11 @@ class TableReader:
         [name] = names
         if suffix_of(name) in SCAN_SUFFIXES or not (self.locator.base / name).is_dir():
             return self._file(name, modality)
-        slices = [f"{name}/{inner}" for inner in list_folder(self.locator.base / name).scans]
+        place = (self.locator.base / name).resolve()
+        above = (self.locator.base / folder).resolve().is_relative_to(place)  # a cell such as "/" or "." is no volume
+        slices = [] if above else [f"{name}/{inner}" for inner in list_folder(place).scans]
         if not slices:
-            self.omitted.append(Omission(name, "missing", f"the folder in {where} holds no image"))
+            self.omitted.append(Omission(cell, "missing", f"{where} names no image or folder of slices"))
         return [replace(case, volume=name) for inner in slices for case in self._file(inner, modality)]
 
     def _file(self, name: str, modality: str) -> list[Case]:
