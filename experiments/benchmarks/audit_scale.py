@@ -45,7 +45,7 @@ def write_files(folder: Path, count: int) -> None:
     for number in range(count):
         patient = number // 5
         name = CLASSES[0 if number % CYCLE // 5 == SAME // 5 else patient % len(CLASSES)]
-        encoded = cv2.imencode(".jpg", picture(number), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+        encoded = cv2.imencode(".jpg", picture(number), [cv2.IMWRITE_JPEG_QUALITY, 92])[1]
         (folder / name / f"{name}-{1000 + patient}-{number % 5}.jpeg").write_bytes(encoded.tobytes())
 
 

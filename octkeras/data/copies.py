@@ -20,7 +20,7 @@ _MIN_OVERLAP = 0.4  # of the strong cells; a change of contrast makes others str
 _MIN_CELLS = 200
 _HASH_BITS = 512
 _HASH_DISTANCE = 0.33 * _HASH_BITS  # unrelated images differ in half of their bits
-_SORTS = 96
+_SORTS = 256  # enough that a faint copy still meets its original among 100,000 images
 _NEIGHBOURS = 3
 _CHUNK = 2048
 _REVERSED_BITS = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
@@ -58,7 +58,7 @@ def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def find_copies(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number each signature so that copies share a number: once for all copies, once for the certain ones."""
     first_seen: dict[bytes, int] = {}
-    textured = signatures[:, PLANE_BYTES:-1].any(axis=1)
+    textured = signatures[:, PLANE_BYTES:-1].max(axis=1, initial=0) > 0
     same = np.array(
         [first_seen.setdefault(row.tobytes(), n) if textured[n] else n for n, row in enumerate(signatures)], int
     )

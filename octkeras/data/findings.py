@@ -46,12 +46,13 @@ def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int])
         if not sets:
             continue
         noun = "fundus photograph" if modality == "fundus" else "scan"
+        where = "" if modality == lead else "those that go with "
         crossing = sum(len({case.patient for case in members if case.patient}) > 1 for members in sets)
         patients = f", {crossing:,} of them under different patient ids" if crossing else ""
         yield Finding(
             "duplicate",
             f"Found {counted(len(sets), noun)} stored more than once, exactly or slightly altered{patients}. "
-            f"For example {listed([case.id for case in sets[0]])}. Copies are kept on one side of the split.",
+            f"For example {where}{listed([case.id for case in sets[0]])}. Copies are kept on one side of the split.",
             [case.id for members in sets for case in members],
         )
 

@@ -45,10 +45,16 @@ def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[
                 best = scores.setdefault((clue.name, clue.risk), {})
                 best[name] = max(skill, best.get(name, 0))
     return [
-        f"The {name} alone gives away {listed(sorted(best, key=lambda label: -best[label]))}: a rule on it is right "
+        f"The {name} alone gives away {_given_away(dataset, best)}: a rule on it is right "
         f"for up to {(1 + max(best.values())) / 2:.0%} of patients, where guessing gets 50% (balanced accuracy). {risk}"
         for (name, risk), best in scores.items()
     ]
+
+
+def _given_away(dataset: Dataset, skills: Mapping[str, float]) -> str:
+    if len(dataset.classes) == 2 and not dataset.multilabel:
+        return "the class"
+    return listed(sorted(skills, key=lambda name: -skills[name]))
 
 
 def _clues(dataset: Dataset, cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Clue]:
