@@ -54,8 +54,8 @@ def test_dicom_frames_patient_and_eye(tmp_path, values, bits, photometric):
     np.testing.assert_array_equal(pixels(cases), FRAMES)
 
 
-@pytest.mark.parametrize("syntax", ["RLELossless", "DeflatedExplicitVRLittleEndian"])
-def test_compressed_dicom(tmp_path, syntax):
+@pytest.mark.parametrize("syntax", ["RLELossless", "DeflatedExplicitVRLittleEndian", "ImplicitVRLittleEndian"])
+def test_dicom_transfer_syntaxes(tmp_path, syntax):
     data, uid = dicom(tmp_path / "a.dcm", FRAMES), getattr(pytest.importorskip("pydicom").uid, syntax)
     if uid.is_compressed:
         data.compress(uid)
@@ -90,6 +90,21 @@ def test_a_missing_extra_is_named_and_does_not_count_as_a_bad_file(tmp_path, mon
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(UserError, match=rf"octkeras\[{extra}\]"):
         find_images([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (FRAMES, {}),
+        (FRAMES, {"compression": "tiff_lzw"}),
+        (FRAMES, {"big_tiff": True}),
+        ((FRAMES.astype(np.uint16) * 256).astype(">u2"), {}),
+    ],
+)
+def test_tiff_pages_in_any_order(tmp_path, values, options):
+    first, *rest = map(Image.fromarray, values)
+    first.save(tmp_path / "a.tif", save_all=True, append_images=rest, **options)
+    np.testing.assert_array_equal(pixels(find_images([tmp_path])[0][::-1]), FRAMES[::-1])
 
 
 def test_too_many_slices_are_refused(tmp_path, monkeypatch):

@@ -1,13 +1,16 @@
 """From an image in any supported form to 8-bit pixels. The same scan in any lossless form gives the same ones."""
 
 import hashlib
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from ..errors import UserError
 from . import volumes
@@ -77,21 +80,20 @@ def series_in(path: Path) -> list[volumes.Series]:
             return volumes.device_series(path)
         if volumes.is_dicom(path):
             return [volumes.dicom_series(path)]
-        with Image.open(path, formats=_FORMATS) as image:
-            return [volumes.Series(_pages(image))]
+        return [volumes.Series(len(_page_offsets(path)))]
 
 
-def _pages(image: Image.Image) -> int:
-    """Counted one by one, to stop at the limit."""
-    pages = 1
-    while image.format == "TIFF":
-        volumes.check_size(image.height, image.width, pages)
-        try:
-            image.seek(pages)
-        except EOFError:
-            break
-        pages += 1
-    return pages
+@volumes.PerFile
+def _page_offsets(path: Path) -> list[int]:
+    """Where each page starts. They are counted one by one, to stop at the limit."""
+    with Image.open(path, formats=_FORMATS) as image:
+        if not isinstance(image, TiffImageFile):
+            return [0]
+        offsets = []
+        for _ in ImageSequence.Iterator(image):
+            offsets.append(image.tag_v2.offset or 0)
+            volumes.check_size(image.height, image.width, len(offsets))
+        return offsets
 
 
 def _decode(ref: ImageRef) -> np.ndarray:
@@ -107,10 +109,26 @@ def _decode(ref: ImageRef) -> np.ndarray:
     return _to_8_bits(_picture(ref.path, frame))
 
 
+class _StartingAt(io.FileIO):
+    """A TIFF whose header points to a later page. To seek to a page, Pillow would parse all before it."""
+
+    def __init__(self, path: Path, offset: int) -> None:
+        super().__init__(path)
+        start = super().read(8)
+        order: Literal["little", "big"] = "little" if start.startswith(b"II") else "big"
+        size = 8 if b"+" in start[2:4] else 4  # BigTIFF
+        self._header = start[:size] + offset.to_bytes(size, order)
+        self.seek(0)
+
+    def read(self, size: int | None = -1) -> bytes:
+        header, content = self._header[self.tell() :], super().read(size)
+        return header[: len(content)] + content[len(header) :]
+
+
 def _picture(path: Path, frame: int) -> np.ndarray:
     # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles it if it is stored on its side.
-    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-        image.seek(frame)
+    file = _StartingAt(path, _page_offsets(path)[frame]) if frame else path.open("rb")
+    with file, Image.open(file, formats=_FORMATS) as image:
         volumes.check_size(image.height, image.width)
         deep_colour = len(image.getbands()) > 1 and any(";16" in str(tile[3]) for tile in image.tile[:1])
         image.load()

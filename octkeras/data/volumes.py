@@ -44,7 +44,7 @@ class Series:
     photograph: bool = False  # the header says that it is no OCT
 
 
-class _PerFile(Generic[Value]):
+class PerFile(Generic[Value]):
     """Computes a small value once for each state of a file, however many threads ask at once."""
 
     def __init__(self, compute: Callable[..., Value]) -> None:
@@ -111,7 +111,7 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-volume_hash = _PerFile(file_hash)
+volume_hash = PerFile(file_hash)
 
 
 def _extra(module: str, extra: str, path: Path) -> ModuleType:
@@ -138,16 +138,18 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
-def _dicom_header(path: Path) -> Any:
-    header = _extra("pydicom", "dicom", path).dcmread(path, stop_before_pixels=True)
-    if "Rows" not in header:
-        raise ValueError("this DICOM file holds no image")
-    check_size(header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1))
-    return header
+def _dicom_header(path: Path) -> tuple[Any, int]:
+    """The header, and where it ends."""
+    with path.open("rb") as file:
+        header = _extra("pydicom", "dicom", path).dcmread(file, stop_before_pixels=True)
+        if "Rows" not in header:
+            raise ValueError("this DICOM file holds no image")
+        check_size(header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1))
+        return header, file.tell()
 
 
 def dicom_series(path: Path) -> Series:
-    header = _dicom_header(path)
+    header, _ = _dicom_header(path)
     frames = int(header.get("NumberOfFrames") or 1)
     shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
     anatomy = (shared.get("FrameAnatomySequence") or [{}])[0]
@@ -157,21 +159,33 @@ def dicom_series(path: Path) -> Series:
 
 def dicom_frame(path: Path, frame: int) -> tuple[np.ndarray, int, bool]:
     """One frame's values, how many bits they use, and whether zero is white."""
-    pydicom = _extra("pydicom", "dicom", path)
-    bits, photometric, deflated = _dicom_form(path)
-    values = _spool.read(_unpack_dicom(path)[frame]) if deflated else pydicom.pixels.pixel_array(path, index=frame)
+    pixels = _extra("pydicom", "dicom", path).pixels
+    syntax, start, options = _dicom_layout(path)
+    if syntax.is_deflated:
+        values = _spool.read(_unpack_dicom(path)[frame])
+    else:
+        decoder = pixels.get_decoder(syntax)
+        if not decoder.is_available:
+            raise ValueError(f"{syntax.name} needs one of: {'; '.join(decoder.missing_dependencies)}")
+        with path.open("rb") as file:
+            file.seek(start)
+            values, _ = decoder.as_array(file, index=frame, **options)
+    photometric = options["photometric_interpretation"]
     if photometric == "PALETTE COLOR":
-        return pydicom.pixels.apply_color_lut(values, _dicom_header(path))[..., :3], 16, False
-    return values, bits, photometric == "MONOCHROME1"
+        return pixels.apply_color_lut(values, _dicom_header(path)[0])[..., :3], 16, False
+    return values, options["bits_stored"], photometric == "MONOCHROME1"
 
 
-@_PerFile
-def _dicom_form(path: Path) -> tuple[int, str, bool]:
-    header = _dicom_header(path)
-    return header.BitsStored, header.PhotometricInterpretation, header.file_meta.TransferSyntaxUID.is_deflated
+@PerFile
+def _dicom_layout(path: Path) -> tuple[Any, int, dict[str, Any]]:
+    """What the decoder needs. The header grows with the frames, so it is not parsed again for each."""
+    header, end = _dicom_header(path)
+    syntax = header.file_meta.TransferSyntaxUID
+    options = _extra("pydicom", "dicom", path).pixels.as_pixel_options(header, pixel_keyword="PixelData")
+    return syntax, end + (8 if syntax.is_implicit_VR else 12), options  # past the tag and length of the pixel data
 
 
-@_PerFile
+@PerFile
 def _unpack_dicom(path: Path) -> list[_Place]:
     pydicom = _extra("pydicom", "dicom", path)
     return [_spool.add(frame) for frame in pydicom.pixels.iter_pixels(pydicom.dcmread(path))]
@@ -197,7 +211,7 @@ def _device_volumes(path: Path) -> list[tuple[list[np.ndarray], object, object]]
     return [(volume.volume, volume.patient_id, volume.laterality)]
 
 
-@_PerFile
+@PerFile
 def _unpack_device(path: Path) -> tuple[list[Series], list[_Place]]:
     if path.stat().st_size > MAX_DEVICE_BYTES:
         raise ValueError(f"it is over the limit of {MAX_DEVICE_BYTES // 2**30} GB for a device export")
@@ -235,7 +249,7 @@ def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return shape, fortran, dtype
 
 
-@_PerFile
+@PerFile
 def _unpack_array(path: Path, member: str) -> list[_Place] | str:
     """Where each row is, or else what is wrong: a damaged array is not unpacked again for each of its rows."""
     try:
