@@ -1,5 +1,6 @@
 """Atomic writes, and the YAML that users write or that ships with the package."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -24,12 +25,18 @@ _SHIPPED = {
 
 
 @contextmanager
-def publishing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` by rename, so that no reader sees half a file."""
+def publishing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` by rename, so that no reader sees half a file.
+
+    A durable file also outlasts a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -37,10 +44,13 @@ def publishing(path: Path) -> Iterator[Path]:
 
 def write(path: Path, content: str | bytes) -> None:
     """Write a whole file atomically, and through to the disk."""
-    with publishing(path) as partial, partial.open("wb") as file:
-        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
+    with publishing(path, durable=True) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def shipped(kind: str) -> dict[str, Path]:

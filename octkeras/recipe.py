@@ -1,6 +1,6 @@
 """A recipe: all that decides a model. A setting has one name, its dotted path, such as `head.units`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -25,8 +25,11 @@ class Settings(BaseModel):
 
 
 class Pooling(Settings):
-    depths: Annotated[int, Field(ge=1, le=4)] = 1  # how many of the backbone's taps are pooled, deepest first
-    statistics: Annotated[tuple[Literal["mean", "max"], ...], Field(min_length=1)] = ("mean",)
+    depths: Annotated[int, Field(ge=1, le=4)] = 1  # how many of the backbone's taps are averaged, deepest first
+    bands: Annotated[int, Field(ge=1, le=8)] = 1  # horizontal strips, each with its own mean
+    centre: Annotated[float, Field(gt=0, le=1)] = 1  # the share of the width that the means cover
+    max_depths: Annotated[int, Field(ge=0, le=4)] = 0  # how many of those taps also give their overall maximum
+    root: bool = False  # take the square root, which evens out rare, strong responses
 
 
 class Branch(Settings):
@@ -100,7 +103,7 @@ class Schedule(Settings):
 
 
 class Stage(Settings):
-    solver: Literal["gradient", "probe"] = "gradient"  # a probe is a cross-validated logistic regression
+    solver: Literal["gradient", "probe"] = "gradient"  # a probe is a cross-validated ridge regression
     trainable: Literal["head", "top", "all"] = "head"  # "head" includes projections, "top" attention
     batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
     loss: Loss = Loss()
@@ -143,12 +146,18 @@ class Recipe(Settings):
     head: Head = Head()
     stages: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
     split: Splitting = Splitting()
+    space: str = "extract"  # what `tune` searches unless it is given another
+    phantoms: Literal["classes", "findings"] = "classes"  # what stands in when there is no DATA
 
     @model_validator(mode="after")
     def _probe_is_linear(self) -> Self:
         for position, stage in enumerate(self.stages):
-            if stage.solver == "probe" and (position or stage.trainable != "head" or self.head.layers):
-                raise ValueError("a probe must be the first stage, with `trainable: head` and `head.layers: 0`")
+            linear = self.head.standardize and not self.head.layers
+            if stage.solver == "probe" and (position or stage.trainable != "head" or not linear):
+                raise ValueError(
+                    "a probe is a first stage with `trainable: head`, `head.layers: 0` and `head.standardize: true`; "
+                    "for hidden layers, start from the recipe `extractor`"
+                )
         return self
 
     @property
@@ -160,8 +169,12 @@ class Recipe(Settings):
         """A copy with values at dotted paths replaced. A list is entered by position, `last` or `all`."""
         content = self.model_dump(mode="json")
         for path, value in settings.items():
-            _assign(content, path.strip().lower().split("."), value, path)
+            _assign(content, path, value)
         return validated(Recipe, content, "the recipe")
+
+    def places(self, path: str) -> dict[str, Any]:
+        """The values that a dotted path stands for, by their own paths."""
+        return {place: node[key] for place, node, key in _places(self.model_dump(mode="json"), path)}
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
@@ -207,25 +220,30 @@ def validated(model: type[Model], content: Any, where: str) -> Model:
         raise UserError(f"Cannot use {f'{path} in ' if path else ''}{where}{given}: {reason}.") from None
 
 
-def _assign(node: Any, parts: list[str], value: Any, path: str) -> None:
-    part, *rest = parts
-    keys: list[Any]
-    if isinstance(node, list):
-        positions = {str(n): [n] for n in range(len(node))} | {"last": [len(node) - 1], "all": list(range(len(node)))}
-        if not node or part not in positions:
-            raise unknown(f"position in '{path}':", part, positions)
-        keys = positions[part]
-    elif not isinstance(node, dict):
-        raise UserError(f"Unknown setting '{path}': the name before '{part}' takes a value, and has no parts.")
-    elif part not in node:
-        raise unknown(f"setting in '{path}':" if "." in path else "setting", part, node)
-    else:
-        keys = [part]
-    for key in keys:
-        if rest:
-            _assign(node[key], rest, value, path)
-        elif isinstance(value, Mapping) and isinstance(node[key], dict):
+def _assign(content: dict[str, Any], path: str, value: Any) -> None:
+    for place, node, key in list(_places(content, path)):
+        if isinstance(value, Mapping) and isinstance(node[key], dict):
             for name, inner in value.items():
-                _assign(node[key], str(name).split("."), inner, f"{path}.{name}")
+                _assign(content, f"{place}.{name}", inner)
         else:
             node[key] = deepcopy(value)
+
+
+def _places(node: Any, path: str, done: tuple[str, ...] = ()) -> Iterator[tuple[str, Any, Any]]:
+    """Each place that a path stands for: its own path, its container, and its key in that."""
+    part, *rest = path.strip().lower().split(".")[len(done) :]
+    keys: list[Any] = [part]
+    if isinstance(node, list) and node:
+        positions = {str(n): [n] for n in range(len(node))} | {"last": [len(node) - 1], "all": list(range(len(node)))}
+        if part not in positions:
+            raise unknown(f"position in the setting '{path}':", part, positions)
+        keys = positions[part]
+    elif not isinstance(node, dict):
+        raise UserError(f"Unknown setting '{path}': '{'.'.join(done)}' takes a value, and has no parts.")
+    elif part not in node:
+        raise unknown(f"part of the setting '{path}':" if "." in path else "setting", part, node)
+    for key in keys:
+        if rest:
+            yield from _places(node[key], path, (*done, str(key)))
+        else:
+            yield ".".join((*done, str(key))), node, key

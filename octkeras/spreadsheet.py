@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,3 +33,8 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file))
     return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def print_csv(rows: Sequence[Mapping[str, Any]]) -> None:
+    """As bytes, so that no platform's text mode changes the encoding or doubles the line ends."""
+    sys.stdout.buffer.write(to_csv(rows, list(rows[0])).encode(errors="backslashreplace"))

@@ -34,6 +34,11 @@ class Audit:
         rows = [self.signatures[case.images[modality]] for case in cases for modality in self.dataset.modalities]
         return np.array(rows, np.uint8).reshape(len(cases), len(self.dataset.modalities), SIGNATURE_BYTES)
 
+    def as_modality(self, modality: str) -> "Audit":
+        """For data with one image a case: the same, with that image taken to be of this modality."""
+        cases = [replace(case, images=dict.fromkeys([modality], *case.images.values())) for case in self.dataset.cases]
+        return replace(self, dataset=replace(self.dataset, cases=cases))
+
     def summary(self) -> dict[str, Any]:
         """What `audit --json` prints. Counts are of usable cases."""
         cases = self.dataset.cases

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.dataset import Case
 from ..errors import UserError, unknown
 from .decisions import Policy
 from .intervals import Interval, Statistic, bootstrap, interval, value_of
@@ -48,6 +49,15 @@ def paired_t_test(a: Sequence[float], b: Sequence[float]) -> float | None:
         return None
     t = differences.mean() / differences.std(ddof=1) * len(differences) ** 0.5
     return float(2 * stdtr(len(differences) - 1, -abs(t)))
+
+
+def check_metric(metric: str, classes: Sequence[str], multilabel: bool) -> None:
+    """Refuse a wrong name before the runs that it is to score."""
+    cases = [Case(name, {}, (name,)) for name in classes]
+    (sample,) = number_patients(
+        Predictions(cases, tuple(classes), multilabel, np.eye(len(classes)), np.zeros(len(cases)))
+    )
+    _named(sample, Policy(list(classes), multilabel), metric)
 
 
 def _truth(predictions: Predictions) -> dict[str, frozenset[str]]:

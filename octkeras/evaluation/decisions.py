@@ -31,16 +31,31 @@ def decide(policy: Policy, probabilities: np.ndarray) -> tuple[np.ndarray, np.nd
     return probabilities.argmax(axis=1)[:, None] == np.arange(len(policy.classes)), probabilities.max(axis=1)
 
 
-def referred(policy: Policy, confidence: np.ndarray, unfamiliar: np.ndarray | None) -> np.ndarray:
-    """Which scans the model does not answer for: the uncertain and the unfamiliar."""
-    uncertain = ~(confidence >= policy.refer_below)  # so that NaN is referred too
-    return uncertain if unfamiliar is None else uncertain | np.asarray(unfamiliar, bool)
-
-
 def screening_score(policy: Policy, probabilities: np.ndarray) -> np.ndarray:
     """The probability of any positive class, or that of the likeliest positive finding."""
     positive = np.asarray(probabilities, np.float64)[:, [name in policy.positive for name in policy.classes]]
     return positive.max(axis=1) if policy.multilabel else positive.sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For each scan."""
+
+    chosen: np.ndarray
+    confidence: np.ndarray
+    refer: np.ndarray  # the model does not answer for the uncertain and the unfamiliar
+    screen_positive: np.ndarray
+
+
+def verdicts(policy: Policy, probabilities: np.ndarray, unfamiliar: np.ndarray | None) -> Verdicts:
+    chosen, confidence = decide(policy, probabilities)
+    refer = ~(confidence >= policy.refer_below)  # so that NaN is referred too
+    if unfamiliar is not None:
+        refer |= np.asarray(unfamiliar, bool)
+    screened = np.zeros(len(chosen), bool)
+    if policy.screening_threshold is not None:
+        screened = screening_score(policy, probabilities) >= policy.screening_threshold
+    return Verdicts(chosen, confidence, refer, screened)
 
 
 def prediction_columns(policy: Policy) -> list[str]:
@@ -56,21 +71,22 @@ def prediction_rows(
     labels: Sequence[Sequence[str]],
     probabilities: np.ndarray,
     unfamiliar: np.ndarray | None,
+    decided: Verdicts | None = None,
 ) -> list[dict[str, Any]]:
     """One row of plain Python values for each image, with the keys of `prediction_columns`."""
-    chosen, confidence = decide(policy, probabilities)
+    decided = decided or verdicts(policy, probabilities, unfamiliar)
     classes = np.array(policy.classes, object)
     columns = [
         images,
         patients,
         [FINDING_SEPARATOR.join(names) for names in labels],
-        [FINDING_SEPARATOR.join(classes[mask]) for mask in chosen],
-        confidence.round(6).tolist(),
+        [FINDING_SEPARATOR.join(classes[mask]) for mask in decided.chosen],
+        decided.confidence.round(6).tolist(),
         *np.asarray(probabilities, np.float64).round(6).T.tolist(),
-        referred(policy, confidence, unfamiliar).tolist(),
+        decided.refer.tolist(),
         [False] * len(images) if unfamiliar is None else np.asarray(unfamiliar, bool).tolist(),
     ]
     if policy.screening_threshold is not None:
-        columns.append((screening_score(policy, probabilities) >= policy.screening_threshold).tolist())
+        columns.append(decided.screen_positive.tolist())
     names = prediction_columns(policy)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..errors import UserError, unknown
-from .decisions import Policy, decide
+from .decisions import Policy
 from .intervals import bootstrap, interval, resampled_weights, value_of
 from .operating import is_positive
 from .predictions import Predictions
@@ -47,7 +47,7 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
 
 def _counts(predictions: Predictions, policy: Policy) -> dict[str, Any]:
     """The part of a block that has no interval."""
-    truth, (chosen, _) = predictions.targets, decide(policy, predictions.probabilities)
+    truth, chosen = predictions.targets, predictions.verdicts(policy).chosen
     if predictions.multilabel:
         sides = (False, True)
         confusion = np.array([[((truth == t) & (chosen == c)).sum(axis=0) for c in sides] for t in sides])

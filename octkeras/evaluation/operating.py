@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import UserError, unknown
-from .decisions import Policy, decide, screening_score
+from .decisions import Policy, screening_score
 from .predictions import Predictions
 
 ACCEPTED_RISK = 0.05
@@ -43,7 +43,8 @@ def fit_policy(validation: Predictions, positive: Sequence[str] = (), sensitivit
 
 def risk_coverage(predictions: Predictions, policy: Policy) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each confidence, falling: itself, the share of scans at or above it, and the share of errors in those."""
-    chosen, confidence = decide(policy, predictions.probabilities)
+    verdicts = predictions.verdicts(policy)
+    chosen, confidence = verdicts.chosen, verdicts.confidence
     thresholds, wrong, answered = counts_above(confidence, (chosen != predictions.targets).any(axis=1))
     return thresholds, answered / len(confidence), wrong / answered
 

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..data.dataset import Case
 from ..errors import UserError, unknown
-from .decisions import Policy
+from .decisions import Policy, Verdicts, prediction_rows, verdicts
 
 LEVELS = ("scan", "volume", "eye", "patient")
 HEALTHY_NAMES = frozenset({"normal", "healthy", "control", "negative", "none", "no", "nor", "0"})
@@ -24,6 +25,21 @@ class Predictions:
     multilabel: bool
     probabilities: np.ndarray  # one row for each case, one column for each class
     unfamiliar: np.ndarray | None = None
+    policies: Sequence[Policy] = ()  # after cross-validation: for each case, that of the fold that predicted it
+
+    def verdicts(self, policy: Policy) -> Verdicts:
+        found = verdicts(policy, self.probabilities, self.unfamiliar)
+        owners = np.array([id(own) for own in self.policies])
+        for own in {id(own): own for own in self.policies}.values():
+            theirs, rows = verdicts(own, self.probabilities, self.unfamiliar), owners == id(own)
+            for name, values in vars(found).items():
+                values[rows] = getattr(theirs, name)[rows]
+        return found
+
+    def rows(self, policy: Policy) -> list[dict[str, Any]]:
+        images, patients, labels = zip(*((case.id, case.patient, case.labels) for case in self.cases), strict=True)
+        figures = self.probabilities, self.unfamiliar, self.verdicts(policy)
+        return prediction_rows(policy, images, patients, labels, *figures)
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -50,6 +66,7 @@ class Predictions:
             cases=[self.cases[row] for row in rows],
             probabilities=self.probabilities[index],
             unfamiliar=None if self.unfamiliar is None else self.unfamiliar[index],
+            policies=self.policies and [self.policies[row] for row in rows],
         )
 
 
@@ -85,6 +102,17 @@ def merge_policy(policy: Policy, mapping: Mapping[str, str]) -> Policy:
     if sum(len(columns[name]) for name in positive) > len(policy.positive):
         return Policy(list(columns), policy.multilabel, thresholds, policy.refer_below)
     return replace(policy, classes=list(columns), thresholds=thresholds, positive=positive)
+
+
+def only_findings(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
+    """Multi-label predictions, and their policy, cut down to some findings."""
+    columns = [predictions.classes.index(name) for name in names]
+    policy = replace(
+        policy, classes=list(names), thresholds=policy.thresholds and [policy.thresholds[n] for n in columns]
+    )
+    if not set(policy.positive) <= set(names):
+        policy = replace(policy, positive=[], screening_threshold=None, target_sensitivity=None)
+    return replace(predictions, classes=tuple(names), probabilities=predictions.probabilities[:, columns]), policy
 
 
 def group_at_level(cases: Sequence[Case], level: str) -> dict[str, list[int]]:
@@ -132,7 +160,10 @@ def at_level(predictions: Predictions, level: str, positive: Sequence[str] = ())
         if predictions.unfamiliar is not None:
             unfamiliar.append(predictions.unfamiliar[row] or predictions.unfamiliar[rows].mean() > 0.5)
     flags = np.array(unfamiliar) if unfamiliar else None
-    return replace(predictions, cases=cases, probabilities=np.array(pooled), unfamiliar=flags), deciding
+    policies = predictions.policies and [predictions.policies[rows[0]] for rows in groups.values()]
+    return replace(
+        predictions, cases=cases, probabilities=np.array(pooled), unfamiliar=flags, policies=policies
+    ), deciding
 
 
 def _is_healthy(name: str) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .calibration import BINS, equal_mass_bins, forecasts
-from .decisions import Policy, decide, referred, screening_score
+from .decisions import Policy, screening_score
 from .intervals import Statistic, divide, effective_patients, mean, proportion
 from .operating import is_positive
 from .predictions import Predictions
@@ -58,7 +58,8 @@ def number_patients(*runs: Predictions) -> list[Sample]:
 def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     """The figures of a score block, by their path in it."""
     given = sample.predictions
-    truth, (chosen, confidence) = given.targets, decide(policy, given.probabilities)
+    verdicts = given.verdicts(policy)
+    truth, chosen, refer = given.targets, verdicts.chosen, verdicts.refer
     right, everyone = (chosen == truth).all(axis=1), np.ones(len(truth), bool)
     overall = {
         "accuracy": sample.share(right, everyone),
@@ -80,12 +81,11 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     for column, name in enumerate(given.classes):
         figures = _detection(sample, truth[:, column], chosen[:, column], given.probabilities[:, column])
         found |= {("classes", name, figure): statistic for figure, statistic in figures.items()}
-    refer = referred(policy, confidence, given.unfamiliar)
     found["referral", "share"] = sample.share(refer, everyone)
     found["referral", "accuracy"] = sample.share(right, ~refer)
     if policy.screening_threshold is not None:
         scores = screening_score(policy, given.probabilities)
-        figures = _detection(sample, is_positive(given, policy), scores >= policy.screening_threshold, scores)
+        figures = _detection(sample, is_positive(given, policy), verdicts.screen_positive, scores)
         found |= {("screening", figure): statistic for figure, statistic in figures.items()}
     return found
 

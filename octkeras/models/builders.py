@@ -16,16 +16,11 @@ from . import losses, normalization, own  # noqa: F401 (losses registers itself)
 from .cbam import CBAM
 from .graphs import backbone_graph
 from .loading import pretrained, weighted_layers
+from .pooling import pool
 from .srn import BN_MOMENTUM
 from .weights import Weights
 
 CHANNELS = {"oct": 1, "fundus": 3}
-_POOLING = {
-    ("mean", 4): layers.GlobalAveragePooling2D,
-    ("max", 4): layers.GlobalMaxPooling2D,
-    ("mean", 3): layers.GlobalAveragePooling1D,
-    ("max", 3): layers.GlobalMaxPooling1D,
-}
 
 
 def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) -> keras.Model:
@@ -42,7 +37,7 @@ def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) 
     with _seeded(seed, f"{name} top"):
         if branch.attention == "cbam":
             taps[0] = CBAM(name="attention")(taps[0])
-        x = _pool(taps, branch.pooling.statistics)
+        x = pool(taps, branch.pooling)
         if branch.projection:
             x = layers.Dense(branch.projection, activation="relu", name="projection")(x)
     return keras.Model(pixels, x, name=name)
@@ -145,17 +140,6 @@ def _own_output(branch: Branch, pixels: KerasTensor, weights: Weights, setting: 
     if branch.attention == "cbam" and len(x.shape) != 4:
         raise UserError(f"CBAM needs a map, and '{branch.backbone}' gives none. Add --set {setting}.attention=none.")
     return x
-
-
-def _pool(taps: list[KerasTensor], statistics: Sequence[str]) -> KerasTensor:
-    if len(taps[0].shape) == 2:
-        return taps[0]
-    pooled = [
-        _POOLING[statistic, len(tap.shape)](name=f"pooled_{statistic}_{depth}")(tap)
-        for depth, tap in enumerate(taps)
-        for statistic in dict.fromkeys(statistics)
-    ]
-    return _joined(pooled, "pooled")
 
 
 def _joined(vectors: list[KerasTensor], name: str) -> KerasTensor:

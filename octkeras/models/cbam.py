@@ -30,10 +30,10 @@ class CBAM(layers.Layer):
         self.spatial.build((*input_shape[:-1], 2))
 
     def call(self, x: Any) -> Any:
-        mean, peak = ops.mean(x, axis=(1, 2)), ops.max(x, axis=(1, 2))
+        mean, peak = ops.mean(x, axis=(1, 2), keepdims=True), ops.max(x, axis=(1, 2), keepdims=True)
         gate = ops.sigmoid(self.expand(self.squeeze(mean)) + self.expand(self.squeeze(peak)))
-        x = ops.multiply(x, ops.expand_dims(ops.expand_dims(gate, 1), 1))
-        summary = ops.stack([ops.mean(x, axis=-1), ops.max(x, axis=-1)], axis=-1)
+        x = ops.multiply(x, gate)
+        summary = ops.concatenate([ops.mean(x, axis=-1, keepdims=True), ops.max(x, axis=-1, keepdims=True)], axis=-1)
         return ops.multiply(x, ops.sigmoid(self.spatial(summary)))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ..recipe import Augmentation, Branch, Stage
+from ..data.wording import counted
+from ..recipe import Augmentation, Branch, Pooling, Stage
 from .content import ReportContent
 from .tables import split_parts
-from .wording import caveats, counted, estimate, item, listed, percent, setting, tested_on
+from .wording import caveats, estimate, item, listed, percent, setting, tested_on
 
 _STEPS = {
     "remove-fill": "white fill at the edges was removed",
@@ -35,10 +36,12 @@ def methods(content: ReportContent) -> dict[str, str]:
     return {heading: text for heading, sentences in sections.items() if (text := " ".join(sentences))}
 
 
-def to_markdown(paragraphs: dict[str, str], content: ReportContent) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
+def escaped(text: str) -> str:
+    """So that it stays text in Markdown."""
+    return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
 
+
+def to_markdown(paragraphs: dict[str, str], content: ReportContent) -> str:
     stamp = [f"**{caveat.title}.**" for caveat in caveats(content)]
     blocks = ["# Methods", " ".join(stamp), *(f"**{title}.** {escaped(text)}" for title, text in paragraphs.items())]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -109,9 +112,17 @@ def _branch(branch: Branch, weights: dict[str, str | None] | None) -> str:
             source = PurePath(source).name  # a manuscript is no place for the user's folders
         details.append(f"initial weights {source}" if source else "random initial weights")
     details += ["single-channel stem"] * branch.single_channel + ["CBAM attention"] * (branch.attention == "cbam")
-    pooling = f"{listed(branch.pooling.statistics)} pooling at {counted(branch.pooling.depths, 'depth')}"
     projection = f", projected to {branch.projection} values" if branch.projection else ""
-    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {pooling}{projection}"
+    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {_pooling(branch.pooling)}{projection}"
+
+
+def _pooling(pooling: Pooling) -> str:
+    text = f"mean pooling at {counted(pooling.depths, 'depth')}"
+    text += f" in {pooling.bands} horizontal bands" * (pooling.bands > 1)
+    text += f" over the central {pooling.centre:.0%} of the width" * (pooling.centre < 1)
+    if peaks := min(pooling.max_depths, pooling.depths):
+        text += f" and global max pooling at {counted(peaks, 'depth')}"
+    return text + ", square-rooted" * pooling.root
 
 
 def _training(content: ReportContent) -> Iterator[str]:
@@ -124,15 +135,12 @@ def _training(content: ReportContent) -> Iterator[str]:
         )
         if search.get("best"):
             yield f"It chose {listed(f'{path} = {setting(value)}' for path, value in search['best'].items())}."
-    recorded = list(dict.fromkeys(row["stage"] for row in content.history))
     for position, stage in enumerate(recipe.stages):
-        name = recorded[position] if len(recorded) == len(recipe.stages) else None
-        rows = [row for row in content.history if row["stage"] == name]
+        rows = [row for row in content.history if row["stage"] == position and row["epoch"]]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
         if stage.solver == "probe":
             penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
-            how = "by cross-validation" if info.get("validation") == "cross-validated" else "on validation data"
-            yield f"{opening} fitted a ridge classifier on frozen features, its L2 penalty{penalty} chosen {how}."
+            yield f"{opening} fitted a ridge classifier on frozen features, its L2 penalty{penalty} chosen by cross-validation."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
         if stage.balance:

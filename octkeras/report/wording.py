@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..data.wording import counted
 from ..evaluation.intervals import Interval
 from .content import ReportContent
 
@@ -43,10 +44,6 @@ def setting(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return "" if value is None else str(value)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:

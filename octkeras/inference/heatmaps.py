@@ -1,0 +1,74 @@
+"""Grad-CAM: which parts of a scan spoke for the predicted class, one map for each branch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import keras
+import numpy as np
+
+from ..data.dataset import Case
+from ..data.prepare import Input, onto_picture, prepare
+from ..models.devices import gradients
+from ..models.graph import bare, call
+from ..models.network import Network
+from ..models.pooling import pooled_maps
+from .predictor import picture_for
+
+
+class Explainer:
+    def __init__(self, network: Network) -> None:
+        recipe, self._head, self._multilabel = network.recipe, network.head, network.multilabel
+        self._inputs = [Input(branch.modality, branch.shape, recipe.prepare) for branch in recipe.branches]
+        self._fronts, self._rests = [], []
+        for branch in network.branches:
+            maps = pooled_maps(branch)
+            self._fronts.append(keras.Model(branch.inputs[0], maps or branch.outputs))
+            self._rests.append(keras.Model(bare(maps), branch.outputs[0]) if maps else None)
+
+    @property
+    def has_maps(self) -> bool:
+        return any(self._rests)
+
+    def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+        """For each case and branch, the picture as supplied and a map of its size from 0 to 1.
+
+        A backbone that gives only a vector has no map, and is left out.
+        """
+        pictures = [[picture_for(case, spec) for case in cases] for spec in self._inputs]
+        taps = [
+            [np.asarray(x) for x in keras.tree.flatten(front(np.stack([prepare(p, spec) for p in own])))]
+            for front, spec, own in zip(self._fronts, self._inputs, pictures, strict=True)
+        ]
+
+        def logit(flat: list[Any]) -> Any:
+            parts = zip(self._rests, keras.tree.pack_sequence_as(taps, flat), strict=True)
+            features = [call(rest, own, training=False) if rest else own[0] for rest, own in parts]
+            logits = self._head(keras.ops.concatenate(features, axis=-1), training=False)
+            if not self._multilabel:
+                logits = logits - keras.ops.mean(logits, axis=-1, keepdims=True)  # softmax ignores what all share
+            return keras.ops.sum(logits * np.eye(logits.shape[-1], dtype=np.float32)[list(classes)])
+
+        slopes = keras.tree.pack_sequence_as(taps, gradients(logit, keras.tree.flatten(taps)))
+        found: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in cases]
+        for spec, own, values, slope, rest in zip(self._inputs, pictures, taps, slopes, self._rests, strict=True):
+            for row, picture in enumerate(own if rest else []):
+                heat = _heat([(x[row] * dx[row]).sum(axis=-1) for x, dx in zip(values, slope, strict=True)])
+                found[row].append((picture, onto_picture(heat, picture, spec)))
+        return found
+
+
+def overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """RGB. Where the map is 0 the picture is untouched."""
+    base = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+    colour = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    strength = 0.6 * np.sqrt(heat)[..., None]
+    return (base * (1 - strength) + colour * strength).astype(np.uint8)
+
+
+def _heat(evidence: Sequence[np.ndarray]) -> np.ndarray:
+    """The evidence at each depth, summed on one grid, where it is above the scan's typical level."""
+    height, width = evidence[min(1, len(evidence) - 1)].shape
+    total = sum(cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) * each.size for each in evidence)
+    heat = np.maximum(total - np.median(total), 0)
+    return (heat / max(float(heat.max()), 1e-12)).astype(np.float32)

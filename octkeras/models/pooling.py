@@ -1,0 +1,50 @@
+"""From a backbone's maps to one vector of features."""
+
+from itertools import pairwise
+
+import keras
+from keras import KerasTensor, layers, ops
+
+from ..recipe import Pooling
+from .graph import nodes
+
+_PREFIX = "pooled"
+_ROOT_OFFSET = 1e-3  # keeps the root's slope finite at 0
+
+
+def pool(taps: list[KerasTensor], settings: Pooling) -> KerasTensor:
+    """`taps` are maps, deepest first; a user's backbone may give tokens or a vector instead."""
+    if len(taps[0].shape) == 2:
+        return taps[0]
+    if len(taps[0].shape) == 3:
+        return layers.GlobalAveragePooling1D(name="token_mean")(taps[0])
+    parts = [
+        layers.GlobalAveragePooling2D(name=f"{_PREFIX}_mean_{depth}_{band}")(region)
+        for depth, tap in enumerate(taps)
+        for band, region in enumerate(_regions(tap, settings, depth))
+    ]
+    parts += [
+        layers.GlobalMaxPooling2D(name=f"{_PREFIX}_max_{n}")(x) for n, x in enumerate(taps[: settings.max_depths])
+    ]
+    x = layers.Concatenate(name=_PREFIX)(parts) if len(parts) > 1 else parts[0]
+    return x / ops.sqrt(ops.absolute(x) + _ROOT_OFFSET) if settings.root else x
+
+
+def pooled_maps(branch: keras.Model) -> list[KerasTensor]:
+    """The maps that a branch pools, deepest first."""
+    own = [node for node in nodes(branch) if node.operation.name.startswith(_PREFIX)]
+    made = {id(x) for node in own for x in node.outputs}
+    maps = {id(x): x for node in own for x in node.input_tensors if id(x) not in made}
+    return sorted(maps.values(), key=lambda x: x.shape[1] * x.shape[2])
+
+
+def _regions(tap: KerasTensor, settings: Pooling, depth: int) -> list[KerasTensor]:
+    _, height, width, _ = tap.shape
+    margin, bands = min(round(width * (1 - settings.centre) / 2), (width - 1) // 2), min(settings.bands, height)
+    if bands == 1 and not margin:
+        return [tap]
+    edges = [height * band // bands for band in range(bands + 1)]
+    return [
+        layers.Cropping2D(((top, height - bottom), (margin, margin)), name=f"{_PREFIX}_band_{depth}_{band}")(tap)
+        for band, (top, bottom) in enumerate(pairwise(edges))
+    ]

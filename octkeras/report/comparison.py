@@ -1,0 +1,84 @@
+"""The table of an experiment or a comparison, as CSV and as Markdown, which also reads well in a terminal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from .. import files
+from ..spreadsheet import to_csv
+from .methods import escaped
+
+_COLUMNS = (
+    *("model", "condition", "metric", "seeds", "mean", "deviation", "low", "high", "published"),
+    *("difference", "difference_low", "difference_high", "p_patients", "p_seeds"),
+    *("parameters", "trained_parameters", "multiply_accumulates", "latency_ms", "synthetic", "leaking"),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    FILES: ClassVar = ("comparison.csv", "comparison.md")
+
+    rows: Sequence[Mapping[str, Any]]
+    published_on: str = ""
+
+    def write(self, folder: Path) -> None:
+        for name, text in zip(self.FILES, (to_csv(self.rows, _COLUMNS), self.text(escaped) + "\n"), strict=True):
+            files.write(folder / name, text)
+
+    def text(self, quote: Callable[[str], str] = str) -> str:
+        shown = [_cells(row, quote) for row in self.rows]
+        headings = [heading for heading in shown[0] if any(cells[heading] for cells in shown)]
+        widths = [max(len(heading), *(len(cells[heading]) for cells in shown)) for heading in headings]
+        lines = [headings, ["-" * width for width in widths], *([cells[h] for h in headings] for cells in shown)]
+        table = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+        return "\n".join([*self._warnings(), *table, "", *self._notes(quote)])
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def _repr_markdown_(self) -> str:
+        return self.text(escaped)
+
+    def _warnings(self) -> list[str]:
+        texts = {
+            "synthetic": "Synthetic data: these figures say nothing about real scans.\n",
+            "leaking": "Leaking split: patients or images are on both sides, so these figures are too high.\n",
+        }
+        return [text for mark, text in texts.items() if any(row[mark] for row in self.rows)]
+
+    def _notes(self, quote: Callable[[str], str]) -> list[str]:
+        notes = [
+            "Means and deviations are over seeds. Intervals are 95%, with the patient as the unit where there are ids.",
+            "Each row is tested against the first of its condition: a paired bootstrap over patients, and a paired",
+            "t-test over seeds, neither corrected for the number of rows. Latency is for one image on one CPU core.",
+        ]
+        if any(row["published"] is not None for row in self.rows):
+            source = quote(self.published_on) or "its own data"
+            notes.append(f"The paper's figures are on {source}. Ours are on the data given, and are no reproduction.")
+        return notes
+
+
+def _cells(row: Mapping[str, Any], quote: Callable[[str], str]) -> dict[str, str]:
+    def number(name: str, form: str = ".3f", unit: float = 1) -> str:
+        return "" if row.get(name) is None else format(row[name] / unit, form)
+
+    def span(low: str, high: str, form: str) -> str:
+        return f" ({number(low, form)} to {number(high, form)})" if number(low) else ""
+
+    return {
+        "model": quote(row["model"]),
+        "condition": quote(row["condition"]),
+        "metric": quote(row["metric"]),
+        "seeds": str(row["seeds"]),
+        "mean (interval)": (number("mean") or "undefined") + span("low", "high", ".3f"),
+        "deviation": number("deviation"),
+        "paper": number("published", ".4f"),
+        "difference": number("difference", "+.3f") + span("difference_low", "difference_high", "+.3f"),
+        "p, patients": number("p_patients"),
+        "p, seeds": number("p_seeds"),
+        "M parameters (trained)": f"{number('parameters', '.2f', 1e6)} ({number('trained_parameters', '.2f', 1e6)})",
+        "GMAC": number("multiply_accumulates", ".2f", 1e9),
+        "ms": number("latency_ms", ".0f"),
+    }

@@ -1,0 +1,67 @@
+"""Results as the command line prints them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..data.wording import counted, listed
+from ..run import Run
+
+_CAVEATS = ("shortcut", "no-patient-ids")
+
+
+def run_summary(run: Run) -> str:
+    if not run.finished:
+        return f"Not finished: {run.path}"
+    return "\n".join(_result_lines(run))
+
+
+def audit_summary(summary: Mapping[str, Any]) -> str:
+    patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
+    lines = [f"{counted(summary['images'], 'usable image')}{patients}"]
+    for title in ("classes", "splits"):
+        if summary[title]:
+            lines.append(f"{title.capitalize()}: " + ", ".join(f"{name} {n:,}" for name, n in summary[title].items()))
+    for finding in summary["findings"]:
+        lines += ["", f"[{finding['kind']}] {finding['message']}"]
+        if finding["images"]:
+            lines.append(f"  {listed(finding['images'], 6)}")
+    return "\n".join(lines if summary["findings"] else [*lines, "No flaws were found."])
+
+
+def _result_lines(run: Run) -> Iterator[str]:
+    info, test = run.info, run.metrics["test"]
+    if info["synthetic"]:
+        yield "Synthetic data: these figures say nothing about real scans."
+    if info["leaking"]:
+        yield "Leaking split: patients or images are on both sides, so these figures are too high."
+    if info.get("search"):
+        chosen = ", ".join(f"{path}={value}" for path, value in info["search"]["best"].items())
+        yield f"Best of {counted(info['search']['trials'], 'trial')}: {chosen}"
+    where = "External" if info["command"] == "evaluate" else "Cross-validated" if info["folds"] else "Test"
+    patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and info["level"] != "patient" else ""
+    accuracy = "exact match" if info["multilabel"] else "accuracy"
+    yield f"{where} {accuracy} {_share(test['accuracy'])} on {counted(test['n'], info['level'])}{patients}"
+    yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
+    width = max(map(len, test["classes"]))
+    for name, figures in test["classes"].items():
+        yield f"  {name:<{width}}  {_detection(figures)}, AUROC {_share(figures['auroc'], '.3f')}"
+    if screening := test.get("screening"):
+        yield f"Screening for {', '.join(screening['positive'])}: {_detection(screening)}"
+    for column, groups in test.get("by", {}).items():
+        yield from (
+            f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}" for value, block in groups.items()
+        )
+    yield f"Referred {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
+    yield from (f"Caution: {finding['message']}" for finding in info["findings"] if finding["kind"] in _CAVEATS)
+    yield f"Report: {run.path / 'report.html'}"
+
+
+def _detection(figures: Mapping[str, Any]) -> str:
+    return f"sensitivity {_share(figures['sensitivity'])}, specificity {_share(figures['specificity'])}"
+
+
+def _share(figure: Mapping[str, Any], form: str = ".1%") -> str:
+    if figure["value"] is None:
+        return "undefined"
+    span = "" if figure["low"] is None else f" ({figure['low']:{form}} to {figure['high']:{form}})"
+    return f"{figure['value']:{form}}{span}"

@@ -1,0 +1,102 @@
+"""The run folder: its format, and reading it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import files
+from .errors import UserError
+from .recipe import Recipe, load_recipe
+from .spreadsheet import read_csv, to_csv
+
+if TYPE_CHECKING:
+    import keras
+
+FORMAT = 1
+INFO = "run.json"
+
+
+class Run:
+    """What `train`, `tune` and `finetune` leave behind. Tables are lists of rows of text, as stored."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.info = read_info(self.path)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.info.get("finished"))
+
+    @property
+    def classes(self) -> list[str]:
+        return self.info["classes"]
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return load_recipe(self.file("recipe.yaml"))
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads(self.file("metrics.json").read_bytes())
+
+    @property
+    def split(self) -> list[dict[str, str]]:
+        return read_csv(self.file("split.csv"))
+
+    @property
+    def predictions(self) -> list[dict[str, str]]:
+        return read_csv(self.file("predictions.csv"))
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        return read_csv(self.file("history.csv"))
+
+    @property
+    def trials(self) -> list[dict[str, str]]:
+        return read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
+
+    def model(self) -> "keras.Model":
+        """From prepared uint8 pixels to calibrated probabilities."""
+        from .models.network import load_model
+
+        return load_model(self.file("model.keras"))
+
+    def file(self, name: str) -> Path:
+        if not self.finished:
+            raise UserError(f"The run in '{self.path}' is not finished. Run its command again to continue it.")
+        if not (self.path / name).is_file():
+            raise UserError(f"The run in '{self.path}' has lost its {name}. Copy the run folder again, whole.")
+        return self.path / name
+
+    def __repr__(self) -> str:
+        if not self.finished:
+            return f"Run('{self.path}', not finished)"
+        synthetic = ", synthetic" if self.info["synthetic"] else ""
+        return f"Run('{self.path}', test accuracy {self.metrics['test']['accuracy']['value']:.1%}{synthetic})"
+
+
+def as_run(run: Run | str | Path) -> Run:
+    return Run(run.path if isinstance(run, Run) else run)
+
+
+def read_info(folder: Path) -> dict[str, Any]:
+    try:
+        info = json.loads((folder / INFO).read_bytes())
+        version = int(info["format"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"'{folder}' is no run folder: it has no {INFO}. Give a folder that a run wrote.") from None
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"'{folder / INFO}' is damaged, or is not octkeras's. Give another folder.") from None
+    if version > FORMAT:
+        raise UserError(f"'{folder}' has format {version}, and this octkeras reads up to {FORMAT}. Upgrade octkeras.")
+    return info
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    files.write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    files.write(path, to_csv(rows, columns))

@@ -1,0 +1,121 @@
+"""The activation cache: what the frozen front of a branch makes of each view, computed once."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from .. import deadline
+from ..console import counting, say
+from ..data.dataset import Case
+from ..data.store import Pixels, View
+from ..models.devices import device
+from ..models.forward import runner
+from ..models.graph import nodes
+from ..onnx_runner import Runner
+from ..shelf import Shelf, has_room
+
+MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+class Activations:
+    """Stored where they fit and computed for each batch where not, with the same values either way."""
+
+    def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: Pixels, cache: Path) -> None:
+        self.branch, self.tensors, self.pixels, self._cache = branch, tensors, pixels, cache
+        self._front = keras.Model(branch.inputs[0], tensors)
+        # Maps are large, and half precision is ample for them; pooled features are small.
+        kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
+        self._layout = np.dtype(kinds)
+        self._shelf = Shelf(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
+        self._held: dict[str, bytes] = {}
+        self.storing = True
+
+    def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        items = list(zip(cases, views, strict=True))
+        records = [self._stored(*item) for item in items]
+        absent = [row for row, record in enumerate(records) if record is None]
+        if absent:
+            computed = self._run(lambda item: [self.pixels.view(*item)], [items[row] for row in absent])
+            for row, outputs in zip(absent, computed, strict=True):
+                records[row] = self.keep(*items[row], outputs)
+        stacked = np.frombuffer(b"".join(records), self._layout)
+        return [stacked[str(n)] for n in range(len(self.tensors))]
+
+    def lacking(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
+        """The views that are still to be stored. None, if the disk has no room for them."""
+        if not self.storing:
+            return []
+        items = {self.pixels.key(case, view): (case, view) for case, view in wanted}
+        absent = [item for key, item in items.items() if key not in self._held and not self._shelf.has(key)]
+        size = len(absent) * self._layout.itemsize
+        if has_room(self._cache, size):
+            return absent
+        self.storing = False
+        say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")
+        return []
+
+    def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
+        clipped = tuple(np.clip(x, -_HALF_MAX, _HALF_MAX) if x.ndim > 1 else x for x in outputs)
+        record = np.array(clipped, self._layout).tobytes()
+        if self.storing and not view.draw:
+            self._shelf.put(self.pixels.key(case, view), record)
+        return record
+
+    def _stored(self, case: Case, view: View) -> bytes | None:
+        if view.draw:
+            return None
+        key = self.pixels.key(case, view)
+        record = self._held.get(key) or self._shelf.get(key)
+        if record and len(self._held) * len(record) < MEMORY_BUDGET:
+            self._held[key] = record
+        return record
+
+    @cached_property
+    def _run(self) -> Runner:
+        return runner(self._front)
+
+
+def fill(fronts: Sequence[Activations], wanted: Sequence[tuple[Case, View]]) -> None:
+    """Store what these fronts of one branch lack, in one pass over the images for them all."""
+    lacking = {front: items for front in fronts if (items := front.lacking(wanted))}
+    if not lacking:
+        return
+    items = list({(case.id, view): (case, view) for some in lacking.values() for case, view in some}.values())
+    tensors = {id(x): x for front in lacking for x in front.tensors}
+    branch, pixels = fronts[0].branch, fronts[0].pixels
+    run = runner(keras.Model(branch.inputs[0], list(tensors.values())))
+    with counting("Running the backbone", len(items)) as advance:
+        for item, outputs in zip(items, run(lambda item: [pixels.view(*item)], items), strict=True):
+            by_tensor = dict(zip(tensors, outputs, strict=True))
+            for front in lacking:
+                front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
+            advance(1)
+            deadline.check()
+
+
+def _identity(front: keras.Model) -> str:
+    """A hash of the graph and its weights. Names of models and what is trainable do not change an output."""
+    found = hashlib.sha256()
+    positions = {id(front.inputs[0]): 0}
+    for node in nodes(front):
+        config = _plain(node.operation.get_config())
+        found.update(
+            repr((type(node.operation).__name__, config, [positions[id(x)] for x in node.input_tensors])).encode()
+        )
+        positions.update({id(x): len(positions) + n for n, x in enumerate(node.outputs)})
+    found.update(repr([positions[id(x)] for x in front.outputs]).encode())
+    for weight in front.weights:
+        found.update(np.ascontiguousarray(weight.numpy()).data)
+    return found.hexdigest()
+
+
+def _plain(config: object) -> object:
+    if isinstance(config, dict):
+        idle = ("name", "trainable", "dtype", "shared_object_id")
+        return [(k, _plain(v)) for k, v in config.items() if k not in idle and not k.endswith("initializer")]
+    return [_plain(value) for value in config] if isinstance(config, list | tuple) else config

@@ -1,0 +1,97 @@
+"""The decisions between epochs. They follow from the epochs' figures alone, so replaying those resumes them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..recipe import Stage
+
+Row = dict[str, Any]
+_PACE_EPOCHS = 3
+
+
+class Course:
+    """`score` in a row is the validation log-loss after calibration, which is what the finished model has."""
+
+    def __init__(
+        self, stage: Stage, continues: bool = False, to_beat: float | None = None, rates: Sequence[float] | None = None
+    ) -> None:
+        self.stage = stage
+        self.continues = continues  # the model as it comes is epoch 0, and is kept unless an epoch betters it
+        self._to_beat = to_beat  # the best trial's score
+        self._rates = rates  # of an earlier fit, to be repeated with no validation data
+        self.rows: list[Row] = []
+        self.kept: Row | None = None
+        self.status = "ok"
+        self._rate = stage.learning_rate
+        self._mark = math.inf
+        self._stale = self._plateau = 0
+
+    @property
+    def epoch(self) -> int:
+        """How many are done."""
+        return self.rows[-1]["epoch"] if self.rows else 0
+
+    @property
+    def learning_rate(self) -> float:
+        """Of the next epoch."""
+        return self._rates[self.epoch] if self._rates and not self.finished else self._rate
+
+    @property
+    def finished(self) -> bool:
+        if self._rates is not None:
+            return self.epoch >= len(self._rates) or self.status != "ok"
+        out_of_patience = self.stage.patience is not None and self._stale >= self.stage.patience
+        return self.epoch >= self.stage.epochs or out_of_patience or self.status != "ok"
+
+    def record(self, figures: Row) -> bool:
+        """Take in an epoch's figures. True if it is now the epoch to keep."""
+        epoch = 0 if self.continues and not self.rows else self.epoch + 1
+        row = {**figures, "epoch": epoch, "learning_rate": self.learning_rate if epoch else None}
+        self.rows.append(row)
+        if not all(math.isfinite(value) for value in figures.values() if value is not None):
+            self.status = "diverged"
+            return False
+        if self._rates is None:
+            self._follow_schedule(row)
+        if self._rates is not None or self._is_best(row):
+            self.kept = row
+        if self._is_hopeless():
+            self.status = "stopped"
+        return self.kept is row
+
+    def describe(self) -> str:
+        row = self.rows[-1]
+        text = f"Epoch {row['epoch']}/{self.stage.epochs}: loss {row['loss']:.3f}"
+        if "score" in row:
+            text += f", validation log-loss {row['score']:.3f}, accuracy {row['val_accuracy']:.1%}"
+        return text + (" (kept)" if self.kept is row else "")
+
+    def _watched(self, row: Row) -> float:
+        return row["score"] if self.stage.monitor == "loss" else -row["val_accuracy"]
+
+    def _is_best(self, row: Row) -> bool:
+        if self.kept is None:
+            return True
+        start = self.rows[0]
+        if self.continues and (row["score"] > start["score"] or row["val_accuracy"] < start["val_accuracy"]):
+            return False
+        return (self._watched(row), row["score"]) < (self._watched(self.kept), self.kept["score"])
+
+    def _follow_schedule(self, row: Row) -> None:
+        gained = self._watched(row) < self._mark - self.stage.min_gain
+        self._mark = self._watched(row) if gained else self._mark
+        self._stale, self._plateau = (0, 0) if gained else (self._stale + 1, self._plateau + 1)
+        schedule = self.stage.schedule
+        on_step = schedule.kind == "step" and row["epoch"] and row["epoch"] % schedule.epochs == 0
+        if on_step or (schedule.kind == "plateau" and self._plateau >= schedule.epochs):
+            self._rate = max(self._rate * schedule.factor, min(schedule.floor, self._rate))
+            self._plateau = 0
+
+    def _is_hopeless(self) -> bool:
+        """Whether the best trial is out of reach even at the pace of the last epochs, which seldom rises."""
+        if self._to_beat is None or self.kept is None or len(self.rows) <= _PACE_EPOCHS or self.finished:
+            return False
+        scores = [row["score"] for row in self.rows]
+        pace = (min(scores[:-_PACE_EPOCHS]) - min(scores)) / _PACE_EPOCHS
+        return min(scores) - pace * (self.stage.epochs - self.epoch) > self._to_beat

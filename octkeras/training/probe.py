@@ -1,0 +1,97 @@
+"""The linear probe: ridge regression on the class indicators, with its penalty chosen by cross-validation.
+
+It needs only sums over the images. So every fold and penalty costs one small decomposition, and memory does
+not grow with the data.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..evaluation.calibration import fit_temperature, log_loss
+
+PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
+MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
+
+# Given the rows of some cases and the number of a view, yields their standardized features in chunks.
+Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Probe:
+    kernel: np.ndarray
+    bias: np.ndarray
+    penalty: float
+    held_out: np.ndarray  # each case's logits from the folds that did not hold it
+
+
+def fit_probe(
+    features: Features, views: int, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, multilabel: bool
+) -> Probe:
+    basis = _basis(features, views, len(targets))
+    rank, numbers = basis.shape[1], np.unique(folds)
+
+    def projected(rows: np.ndarray, view: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        done = 0
+        for chunk in features(rows.tolist(), view):
+            yield rows[done : done + len(chunk)], (chunk @ basis).astype(np.float64)
+            done += len(chunk)
+
+    moments = np.zeros((len(numbers), 1 + rank, 1 + rank + targets.shape[1]))
+    for fold, number in enumerate(numbers):
+        for view in range(views):
+            for rows, x in projected(np.flatnonzero(folds == number), view):
+                x = np.column_stack([np.ones(len(x)), x])
+                moments[fold] += (x.T * weights[rows] / views) @ np.column_stack([x, targets[rows]])
+    total = moments.sum(axis=0)
+
+    scores = np.zeros((len(PENALTIES), *targets.shape))
+    for fold, number in enumerate(numbers):
+        kernels, biases = _solve(total - moments[fold], PENALTIES)
+        for rows, x in projected(np.flatnonzero(folds == number), 0):
+            scores[:, rows] = x @ kernels + biases[:, None]
+    lines = [_to_logits(each, targets, multilabel) for each in scores]
+    logits = [each * slope + offset for each, (slope, offset) in zip(scores, lines, strict=True)]
+    best = int(np.argmin([log_loss(each, targets, multilabel, weights) for each in logits]))
+    (kernel,), (bias,) = _solve(total, [PENALTIES[best]])
+    slope, offset = lines[best]
+    return Probe(basis @ kernel * slope, bias * slope + offset, PENALTIES[best], logits[best])
+
+
+def _basis(features: Features, views: int, cases: int) -> np.ndarray:
+    """Orthogonal columns that span the features, scaled so that a case's coordinates have a length of about 1."""
+    rows = np.random.default_rng(0).permutation(cases)[:MAX_RANK].tolist()
+    sample = np.concatenate([x for view in range(min(views, -(-MAX_RANK // cases))) for x in features(rows, view)])
+    sample = sample[:MAX_RANK]
+    width = sample.shape[1]
+    if width <= len(sample):
+        return np.eye(width, dtype=np.float32) / width**0.5
+    spreads, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
+    real = spreads > 1e-6 * spreads.max()
+    return sample.T @ (mixes[:, real] / np.sqrt(spreads[real] * width)).astype(np.float32)
+
+
+def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias for each penalty. The bias is not penalized."""
+    rank = len(moments) - 1
+    means = moments[0, 1:] / moments[0, 0]
+    centred = moments[1:, 1:] - np.outer(moments[1:, 0], means)
+    spreads, axes = np.linalg.eigh(centred[:, :rank])
+    along = axes.T @ centred[:, rank:]
+    kernels = np.array([axes @ (along / (spreads + penalty)[:, None]) for penalty in penalties])
+    return kernels, means[rank:] - means[:rank] @ kernels
+
+
+def _to_logits(scores: np.ndarray, targets: np.ndarray, multilabel: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The slope and offset for each class that turn held-out scores into calibrated logits."""
+    if multilabel:  # two Gaussians of one width, for the scans with and without each finding
+        counts = targets.sum(axis=0) + 0.5, (1 - targets).sum(axis=0) + 0.5
+        with_, without = (scores * targets).sum(axis=0) / counts[0], (scores * (1 - targets)).sum(axis=0) / counts[1]
+        variance = ((scores - np.where(targets, with_, without)) ** 2).mean(axis=0) + 1e-6
+        slope = np.maximum(with_ - without, 0) / variance
+        offset = np.log(counts[0] / counts[1]) - slope * (with_ + without) / 2
+    else:  # brought to a size at which the temperature's bounds leave it free
+        slope, offset = np.full(targets.shape[1], 1 / (scores.std() + 1e-6)), np.zeros(targets.shape[1])
+    temperature = fit_temperature(scores * slope + offset, targets, multilabel)
+    return slope / temperature, offset / temperature

@@ -1,0 +1,205 @@
+"""Fitting a recipe to a split, stage by stage. Nothing here learns from the test cases."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ..data.dataset import Case
+from ..data.splits import grouped_folds
+from ..data.store import View
+from ..evaluation.calibration import fit_temperature, log_loss
+from ..models.builders import build_head, set_standardization, set_trainable
+from ..models.devices import device, mixed_precision
+from ..models.losses import ClassBalancedFocal
+from ..models.network import Network
+from ..recipe import Recipe, Stage
+from .activations import fill
+from .branches import Reusable, fresh_branch
+from .course import Course, Row
+from .gradient import Descent, descend
+from .material import Material
+from .pipeline import Batches
+from .probe import fit_probe
+from .rear import Cut, Rear, cut, fronts_of, pixels_for
+
+FOLDS = 5
+_VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
+
+
+@dataclass
+class Fit:
+    network: Network
+    history: list[Row] = field(default_factory=list)
+    kept: list[Row] = field(default_factory=list)  # of each stage
+    status: str = "ok"
+    trained_parameters: int = 0
+    rear: Rear = field(init=False)  # of the last stage
+    validation: Sequence[Case] = ()
+    logits: np.ndarray = field(init=False)  # of those cases, from a model that was not fitted on them
+
+
+class Trainer:
+    """Holds the activations that one fit has read, for the next."""
+
+    def __init__(
+        self, material: Material, train: Sequence[Case], validation: Sequence[Case], ahead: Sequence[Case] = ()
+    ) -> None:
+        """The frozen front also runs on the cases `ahead`, to spare their scoring a second start."""
+        self._material, self._train, self._validation, self._ahead = material, train, validation, ahead
+        self._dataset = material.audit.dataset
+        self._cuts: dict[tuple[object, ...], Cut] = {}
+
+    def fit(
+        self,
+        recipe: Recipe,
+        *,
+        checkpoints: Path | None = None,
+        to_beat: float | None = None,
+        start: Network | None = None,
+        repeat: Fit | None = None,
+    ) -> Fit:
+        """`start` has been through all stages but the last. With `repeat`, that fit's epochs are run again
+        on the training and validation cases together.
+        """
+        built = [Reusable(model) for model in start.branches] if start else self._fresh_branches(recipe)
+        fit = Fit(Network(recipe, [b.model for b in built], self._head(recipe, built, start), self._dataset.multilabel))
+        trained: dict[int, keras.Variable] = {}
+        first = len(recipe.stages) - 1 if start else 0
+        with mixed_precision(*fit.network.branches):
+            for position, stage in list(enumerate(recipe.stages))[first:]:
+                last = position == len(recipe.stages) - 1
+                together = (stage.solver == "probe" and last) or repeat
+                cases = [*self._train, *self._validation] if together else self._train
+                fit.rear = self._rear(fit.network, position, cases, reuse=not start)
+                trained |= {id(weight): weight for weight in fit.rear.model.trainable_weights}
+                for part in built:
+                    part.remember()
+                if position == 0 and recipe.head.standardize:
+                    _standardize(fit, cases)
+                if stage.solver == "probe":
+                    self._probe(fit, stage, cases)
+                    continue
+                continues = position > 0 and stage.loss == recipe.stages[position - 1].loss
+                course = Course(stage, continues, to_beat if last else None, _rates(repeat, position))
+                self._descend(fit, position, course, cases, checkpoints, validating=not repeat)
+            if repeat:
+                fit.validation, fit.logits = repeat.validation, repeat.logits
+            elif recipe.stages[-1].solver != "probe":
+                fit.validation, fit.logits = self._validation, fit.rear.logits(self._validation)
+        fit.trained_parameters = sum(math.prod(weight.shape) for weight in trained.values())
+        targets = self._dataset.targets(fit.validation)
+        fit.network.temperature = fit_temperature(fit.logits, targets, self._dataset.multilabel)
+        return fit
+
+    def _fresh_branches(self, recipe: Recipe) -> list[Reusable]:
+        weights = self._material.weights_of
+        return [fresh_branch(branch, n, weights(branch), recipe.seed) for n, branch in enumerate(recipe.branches)]
+
+    def _head(self, recipe: Recipe, built: Sequence[Reusable], start: Network | None) -> keras.Model:
+        width = sum(part.model.outputs[0].shape[-1] for part in built)
+        with device().scope():
+            head = build_head(recipe.head, width, len(self._dataset.classes), recipe.seed)
+        if start:
+            head.set_weights(start.head.get_weights())
+        return head
+
+    def _rear(self, network: Network, position: int, train: Sequence[Case], reuse: bool) -> Rear:
+        """Cut the network for a stage, and store what its fronts give."""
+        recipe, stages = network.recipe, network.recipe.stages
+        # Training the head leaves the backbone as it is, so one pass can serve the next stage too.
+        served = [position, position + 1][: 2 if stages[position].trainable == "head" else 1]
+        untouched = reuse and all(stage.trainable == "head" for stage in stages[:position])
+        cuts = []
+        for branch, model in zip(recipe.branches, network.branches, strict=True):
+            own = []
+            for stage in (stages[n] for n in served if n < len(stages)):
+                key = model, stage.trainable, recipe.prepare, recipe.augment
+                made = self._cuts.get(key) if untouched else None
+                pixels = pixels_for(recipe, branch, self._material.audit.digests, self._material.cache)
+                own.append(made or cut(model, branch, stage, pixels, self._material.cache))
+                if untouched:
+                    self._cuts[key] = own[-1]
+            set_trainable(model, branch, stages[position])
+            fresh = recipe.augment.views == "fresh" and not recipe.head.standardize
+            views = [(case, View(n)) for case in train for n in range(0 if fresh else _fixed_views(recipe))]
+            fill(fronts_of(own), [*views, *((case, View()) for case in (*self._validation, *self._ahead))])
+            cuts.append(own[0])
+        self._cuts = dict(list(self._cuts.items())[-2 * len(cuts) :])  # a search over backbones must not pile them up
+        return Rear(network, cuts)
+
+    def _probe(self, fit: Fit, stage: Stage, cases: Sequence[Case]) -> None:
+        head, recipe = fit.network.head, fit.network.recipe
+        targets, groups = self._dataset.targets(cases), [self._material.audit.groups[case.id] for case in cases]
+        mean, variance = head.get_layer("standardize").get_weights()
+
+        def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
+            return ((x - mean) / np.sqrt(variance) for x in fit.rear.features([cases[n] for n in rows], View(view)))
+
+        rarest = min(len({group for group, has in zip(groups, column, strict=True) if has}) for column in targets.T)
+        # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.
+        count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
+        folds = grouped_folds(targets, groups, count, recipe.seed)
+        weights = self._weights(stage, targets)
+        probe = fit_probe(features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel)
+        head.get_layer("logits").set_weights([probe.kernel, probe.bias])
+        fit.validation, fit.logits = cases, probe.held_out
+        fit.history.append({"stage": 0, "epoch": 1, "l2": probe.penalty, **self._figures(probe.held_out, targets)})
+        fit.kept.append(fit.history[-1])
+
+    def _descend(
+        self, fit: Fit, position: int, course: Course, cases: Sequence[Case], folder: Path | None, validating: bool
+    ) -> None:
+        recipe, stage, rear = fit.network.recipe, course.stage, fit.rear
+        targets, truth = self._dataset.targets(cases), self._dataset.targets(self._validation)
+        order = recipe.augment, stage.batch_size, device().replicas, (recipe.seed, position)
+        descent = Descent(
+            rear.model,
+            ClassBalancedFocal(targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, self._dataset.multilabel),
+            Batches(rear.load, cases, targets, self._weights(stage, targets), *order),
+            (lambda: self._figures(rear.logits(self._validation), truth)) if validating else dict,
+            folder / f"stage-{position}.npz" if folder else None,
+        )
+        fit.kept.append({"stage": position, **descend(descent, course)})
+        fit.history += [{"stage": position, **row} for row in course.rows]
+        fit.status = course.status
+
+    def _weights(self, stage: Stage, targets: np.ndarray) -> np.ndarray:
+        """Of each case, with a mean of 1. Rare findings are served by their own thresholds instead."""
+        if not stage.balance or self._dataset.multilabel:
+            return np.ones(len(targets))
+        weights = targets @ (1 / np.maximum(targets.sum(axis=0), 1))
+        return weights / weights.mean()
+
+    def _figures(self, logits: np.ndarray, targets: np.ndarray) -> Row:
+        multilabel = self._dataset.multilabel
+        if not np.isfinite(logits).all():
+            return {"score": float("nan"), "val_accuracy": float("nan")}
+        right = ((logits > 0) == targets).all(axis=1) if multilabel else logits.argmax(1) == targets.argmax(1)
+        return {
+            "val_loss": log_loss(logits, targets, multilabel),
+            "val_accuracy": float(right.mean()),
+            "score": log_loss(logits / fit_temperature(logits, targets, multilabel), targets, multilabel),
+        }
+
+
+def _fixed_views(recipe: Recipe) -> int:
+    return 1 if recipe.augment.views == "fresh" else recipe.augment.views
+
+
+def _rates(fit: Fit | None, position: int) -> list[float] | None:
+    """The learning rate of each epoch of a stage, up to the one that was kept."""
+    if fit is None:
+        return None
+    rows = [row for row in fit.history if row["stage"] == position]
+    return [row["learning_rate"] for row in rows if 0 < row["epoch"] <= fit.kept[position]["epoch"]]
+
+
+def _standardize(fit: Fit, cases: Sequence[Case]) -> None:
+    sums = sum(np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)]) for x in fit.rear.features(cases))
+    mean, square = np.asarray(sums) / len(cases)
+    variance = np.maximum(square - mean**2, 0)
+    set_standardization(fit.network.head, mean, variance + _VARIANCE_FLOOR * variance.mean())

@@ -1,0 +1,181 @@
+"""--ray: trials, folds and seeds on a Ray cluster. Images and weights travel through Ray, not a shared disk."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from unittest import mock
+
+from .. import deadline, files
+from ..claim import claimed
+from ..console import say
+from ..errors import UserError
+from ..recipe import Recipe
+from ..run import INFO
+from ..search.space import Point
+from ..shelf import cache_folder, key_of
+from .job import Job
+
+if TYPE_CHECKING:
+    from ..search.trials import Outcome
+
+LOCAL = "local"
+_RETRIES = 5  # of a task whose worker died
+_CHUNK = 2**26
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second means loopback
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """The files of some jobs, in Ray's object store."""
+
+    key: str
+    chunks: list[Any]
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def __enter__(self) -> Self:
+        local = self._address == LOCAL
+        with mock.patch.dict(os.environ, _PRIVATE if local else {}):  # Ray reads them on import, and passes them on
+            try:
+                import ray
+            except ImportError:
+                raise UserError("--ray needs Ray. Install octkeras with its `ray` extra.") from None
+            if ray.is_initialized():
+                raise UserError("This process is connected to Ray already. Call ray.shutdown() first.")
+            quiet = {"logging_level": "ERROR", "log_to_driver": False}
+            try:
+                if local:
+                    # Even with statistics off, this process asks the cloud providers' metadata addresses.
+                    with mock.patch("ray._private.node.Node.start_api_server"):
+                        ray.init(LOCAL, include_dashboard=False, _node_ip_address="127.0.0.1", **quiet)
+                else:
+                    ray.init(self._address, **quiet)
+            except (ConnectionError, ValueError) as error:
+                raise UserError(f"Cannot reach a Ray cluster at '{self._address}': {error}") from None
+        self._ray, resources = ray, ray.cluster_resources()
+        cores, cards = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
+        # Each worker holds a backbone, so one for every core would exhaust a laptop's memory.
+        smallest = min(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Resources"].get("CPU"))
+        share = max(1, min(4, cores // 2, smallest))
+        self._needs = {"num_gpus": 1, "max_calls": 0} if cards else {"num_cpus": share}
+        self.width = cards or cores // share
+        say(f"Ray: {self.width} workers")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ray.shutdown()
+
+    def executor(self, job: Job) -> "_Trials | None":
+        return _Trials(self, job) if job.space else None
+
+    def execute_all(self, jobs: Mapping[Path, Job]) -> None:
+        parcel = self.ship(jobs.values())
+        pending = {self.start(_child, parcel, job): folder for folder, job in jobs.items()}
+        while pending:
+            task, contents = self.next_result(pending)
+            folder = pending.pop(task)
+            with claimed(folder, jobs[folder].request):
+                for name in sorted(contents, key=lambda name: name == INFO):
+                    files.write(folder / name, contents[name])
+            say(f"Run {len(jobs) - len(pending)} of {len(jobs)} is done: {folder}")
+
+    def ship(self, jobs: Iterable[Job]) -> _Parcel | None:
+        if self._address == LOCAL:
+            return None
+        paths = sorted({path for job in jobs for path in _files(job)})
+        chunks, chunk, size = [], {}, 0
+        for path in paths:
+            chunk[_shipped_name(path)] = content = path.read_bytes()
+            size += len(content)
+            if size > _CHUNK or path == paths[-1]:
+                chunks.append(self._ray.put(chunk))
+                chunk, size = {}, 0
+        return _Parcel(key_of([chunk.hex() for chunk in chunks]), chunks)
+
+    def put(self, value: Any) -> Any:
+        return self._ray.put(value)
+
+    def start(self, work: Any, *arguments: Any) -> Any:
+        return self._ray.remote(max_retries=_RETRIES, **self._needs)(work).remote(*arguments)
+
+    def next_result(self, tasks: Iterable[Any]) -> tuple[Any, Any]:
+        while not (ready := self._ray.wait(list(tasks), timeout=1)[0]):
+            deadline.check()
+        try:
+            return ready[0], self._ray.get(ready[0])
+        except self._ray.exceptions.RayTaskError as error:
+            raise error.cause from None if isinstance(error.cause, UserError) else error
+        except self._ray.exceptions.RayError as error:
+            cause = type(error).__name__
+            raise UserError(f"Ray lost a task {_RETRIES} times ({cause}). Check the workers, then run again.") from None
+
+
+class _Trials:
+    def __init__(self, cluster: Cluster, job: Job) -> None:
+        self._cluster, self._parcel, self._job = cluster, cluster.ship([job]), cluster.put(job)
+        self._key = key_of(job.request)
+        self._running: dict[Any, Point] = {}
+        self.width = 1  # the first trial fills the cache, which the other workers of its machine then share
+
+    def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None:
+        self._running[self._cluster.start(_trial, self._parcel, self._job, self._key, recipe, to_beat)] = point
+
+    def collect(self) -> "tuple[Point, Outcome]":
+        task, outcome = self._cluster.next_result(self._running)
+        self.width = self._cluster.width
+        return self._running.pop(task), outcome
+
+
+# What follows runs on the workers, which keep their files and their trainer from one task to the next.
+_unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
+_trainers: dict[str, Any] = {}
+
+
+def _trial(parcel: _Parcel | None, job: Job, key: str, recipe: Recipe, to_beat: float | None) -> "Outcome":
+    from ..search.trials import run_trial
+    from ..training.trainer import Trainer
+
+    if key not in _trainers:
+        job = _arrived(job, parcel)
+        _trainers.clear()
+        _trainers[key] = Trainer(job.material, job.split.train, job.split.validation)
+    return run_trial(_trainers[key], recipe, to_beat)
+
+
+def _child(parcel: _Parcel | None, job: Job) -> dict[str, bytes]:
+    from .running import execute
+
+    with tempfile.TemporaryDirectory() as folder:
+        execute(_arrived(job, parcel), Path(folder))
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir() if not path.name.startswith(".")}
+
+
+def _arrived(job: Job, parcel: _Parcel | None) -> Job:
+    """The job with its files where this worker has put them, and this machine's cache."""
+    import ray
+
+    if parcel is None:
+        return job
+    if parcel.key not in _unpacked:
+        folder = tempfile.TemporaryDirectory(prefix="octkeras-")
+        for chunk in parcel.chunks:
+            for name, content in ray.get(chunk).items():
+                Path(folder.name, name).write_bytes(content)
+        _unpacked.clear()
+        _unpacked[parcel.key] = folder
+    return job.moved(lambda path: Path(_unpacked[parcel.key].name, _shipped_name(path)), cache_folder())
+
+
+def _files(job: Job) -> Iterator[Path]:
+    yield from (ref.path for ref in job.material.audit.digests)
+    yield from (weights.path for weights in job.material.weights.values() if weights)
+
+
+def _shipped_name(path: Path) -> str:
+    return key_of(str(path)) + "".join(path.suffixes[-2:])

@@ -1,0 +1,62 @@
+"""`octkeras finetune`: a head on the frozen backbone first, then the backbone's top with it."""
+
+from dataclasses import replace
+from typing import Unpack
+
+from ..errors import UserError
+from ..recipe import Recipe, load_recipe
+from ..run import Run, as_run
+from .options import Options, Place, check
+from .planning import plan
+from .presets import with_backbone, with_fine_tuning, with_options
+from .running import launch
+
+_INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds")
+
+
+def finetune(
+    data: Place | None = None,
+    *,
+    backbone: Place | None = None,
+    from_run: Run | Place | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Train the top of a backbone, with BatchNorm frozen. The result is never worse on validation than the start.
+
+    With `from_run`, start from that run's model, data and split.
+    """
+    check(options)
+    if from_run is None:
+        recipe = with_options(with_backbone(load_recipe("fine-tuner"), backbone), options)
+        return launch(plan("finetune", data, recipe, options), options)
+    for name in _INHERITED:
+        if {"backbone": backbone, **options}.get(name) is not None:
+            raise UserError(f"--from inherits that run's model and split. Leave out --{name.replace('_', '-')}.")
+    parent = as_run(from_run)
+    recipe = with_options(with_fine_tuning(parent.recipe), options, only_last_stage=True)
+    _check_continuable(parent, recipe)
+    source, request = parent.info["data"], parent.info["request"]
+    if data is None and source["path"] is None:
+        raise UserError(f"'{parent.path}' is pseudonymized, and does not say where its data is. Give DATA too.")
+    inherited = {name: request[name] for name in ("positive", "level", "by", "pseudonymize") if not options.get(name)}
+    if request["positive"] and options.get("sensitivity") is None:
+        inherited["sensitivity"] = request["sensitivity"]
+    options.update(inherited, label=options.get("label") or source["label"], split_from=parent)  # type: ignore[call-arg]
+    unshot = recipe.with_settings({"split.shots": None, "split.train_shots": None})  # its split has them already
+    job = replace(plan("finetune", data or source["path"], unshot, options), recipe=recipe)
+    if job.material.audit.fingerprint != source["fingerprint"]:
+        raise UserError(f"The data has changed since '{parent.path}' was trained. Give that data, or tune again.")
+    if parent.info["validation"] == "cross-validated":
+        note = "That run's probe had used the validation images, so it is fitted again without them."
+        return launch(replace(job, notes=(*job.notes, note)), options)
+    return launch(replace(job, start=parent.file("model.keras"), start_digest=parent.info["model_sha256"]), options)
+
+
+def _check_continuable(parent: Run, recipe: Recipe) -> None:
+    if parent.info["folds"]:
+        raise UserError(
+            f"'{parent.path}' was fitted on all its data, which leaves no test split. Use finetune --folds."
+        )
+    for part in ("prepare", "branches", "head", "split"):
+        if getattr(recipe, part) != getattr(parent.recipe, part):
+            raise UserError(f"--from keeps that run's `{part}`. Change only `stages.last` and `augment` with --set.")

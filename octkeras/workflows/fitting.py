@@ -1,0 +1,104 @@
+"""A job's search and final fit. The test split is scored once, after both."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ..console import say
+from ..data.splits import grouped_folds
+from ..errors import UserError
+from ..evaluation.calibration import probabilities
+from ..evaluation.operating import fit_policy
+from ..evaluation.predictions import Predictions, at_level
+from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ..models.devices import device, is_out_of_memory
+from ..models.network import load_network
+from ..recipe import Recipe
+from ..run import INFO, Run, write_json
+from ..search.search import search
+from ..search.trials import Executor, Here
+from ..shelf import key_of
+from ..training.gradient import Diverged
+from ..training.trainer import FOLDS, Fit, Trainer
+from .job import Job
+from .records import Outcome, describe, store_outcome, store_plan
+from .scoring import predict_cases
+from .stored import pooled_folds
+
+
+def announce_device() -> None:
+    say(f"Device: {device().name}")
+
+
+def fit_and_store(
+    job: Job, folder: Path, before: Mapping[str, Any], folds: Sequence[Run], executor: Executor | None
+) -> None:
+    if before.get("finished") or before.get("extended"):
+        job = replace(job, notes=(*job.notes, "The search was extended after the test split had been scored once."))
+    info = {**describe(job), "extended": bool(before.get("finished") or before.get("extended"))}
+    write_json(folder / INFO, info)
+    store_plan(job, folder)
+    timings: dict[str, float] = {}
+    recipe, trials = job.recipe, []
+    trainer = Trainer(job.material, job.split.train, job.split.validation, ahead=job.split.test)
+    if job.space:
+        with _timed(timings, "search"):
+            recipe, trials = search(recipe, job.space, job.trials, folder / "trials.csv", executor or Here(trainer))
+    with _timed(timings, "fit"):
+        fit = _final_fit(job, trainer, recipe, folder / "checkpoints")
+    with _timed(timings, "scoring"):
+        dataset, reporting = job.material.audit.dataset, job.reporting
+        calibrated = probabilities(fit.logits, dataset.multilabel, fit.network.temperature)
+        validation = Predictions(fit.validation, dataset.classes, dataset.multilabel, calibrated)
+        at_its_level, _ = at_level(validation, reporting.level, reporting.positive)
+        policy = fit_policy(at_its_level, reporting.positive, reporting.sensitivity)
+        familiarity = _familiarity(job, fit)
+        if folds:
+            test = pooled_folds(folds, job)
+        else:
+            test = predict_cases(fit.network, fit.rear, job.split.test, dataset.classes, familiarity)
+    store_outcome(
+        job, folder, {**info, "timings": timings}, Outcome(fit, trials, policy, familiarity, validation, test)
+    )
+    for path in (folder / "checkpoints").glob("*/stage-*.npz"):
+        path.unlink()
+    for path in (*(folder / "checkpoints").glob("*"), folder / "checkpoints"):
+        with suppress(OSError):
+            path.rmdir()
+
+
+def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
+    """A trial leaves only its score, so the best one is fitted again; the same seed gives the same model."""
+    multilabel, key = job.material.audit.dataset.multilabel, key_of(recipe.model_dump(mode="json"))[:12]
+    start = load_network(job.start, recipe, multilabel) if job.start else None
+    try:
+        fit = trainer.fit(recipe, checkpoints=checkpoints / key, start=start)
+        if job.folds and recipe.stages[-1].solver != "probe":
+            say("Fitting the final model on all the data, for the same epochs.")
+            fit = trainer.fit(recipe, checkpoints=checkpoints / f"{key}-all", repeat=fit)
+    except Diverged:
+        raise UserError("Training diverged. Lower the rate, as in --set stages.all.learning_rate=1e-4.") from None
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise UserError("Out of memory. Use a smaller batch, as in --set stages.all.batch_size=8.") from None
+        raise
+    return fit
+
+
+def _familiarity(job: Job, fit: Fit) -> Familiarity:
+    cases, audit = [*job.split.train, *job.split.validation], job.material.audit
+    cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
+    folds = grouped_folds(audit.dataset.targets(cases), [audit.groups[case.id] for case in cases], FOLDS, 0)
+    return fit_familiarity(np.concatenate(list(fit.rear.features(cases))), folds)
+
+
+@contextmanager
+def _timed(timings: dict[str, float], name: str) -> Iterator[None]:
+    started = monotonic()
+    yield
+    timings[name] = round(monotonic() - started, 1)

@@ -1,0 +1,97 @@
+"""A training job: all that a run needs, checked, before Keras starts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..backbones import backbone_named
+from ..data.dataset import Case
+from ..data.splits import Split
+from ..recipe import Recipe
+from ..search.space import Space
+from ..shelf import key_of
+from ..training.material import Material
+
+
+@dataclass(frozen=True)
+class Reporting:
+    positive: tuple[str, ...] = ()
+    sensitivity: float = 0.95
+    level: str = "scan"
+    by: tuple[str, ...] = ()
+    pseudonymize: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    recipe: Recipe
+    material: Material
+    split: Split
+    reporting: Reporting = Reporting()
+    label: str | None = None
+    notes: tuple[str, ...] = ()
+    space: Space | None = None
+    trials: int = 0
+    folds: tuple[Split, ...] = ()
+    start: Path | None = None  # a model that has been through all stages but the last
+    start_digest: str | None = None
+    child: bool = False  # a fold, or a cell of an experiment, which has no report of its own
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """All that decides the results. It names no path, so that data and weights may move."""
+        parts = (self.split.train, self.split.validation, self.split.test)
+        recipe = without_paths(self.recipe).model_dump(mode="json", exclude={"description", "space", "phantoms"})
+        return {
+            "command": self.command,
+            "data": self.material.audit.fingerprint,
+            **dict(_flattened(recipe)),
+            "weights": [weights and weights.sha256[:12] for weights in self.material.weights.values()],
+            "space": self.space and key_of(list(self.space.choices.items()))[:12],
+            "folds": len(self.folds),
+            "from": self.start_digest,
+            **asdict(self.reporting),
+            "the split": key_of([[case.id for case in part] for part in parts])[:12],
+        }
+
+    def moved(self, place: Callable[[Path], Path], cache: Path) -> "Job":
+        """The same job on a machine that has each of its files in another place."""
+        audit = self.material.audit
+        refs = {ref: replace(ref, path=place(ref.path)) for ref in audit.digests}
+
+        def cases(given: Sequence[Case]) -> list[Case]:
+            return [replace(case, images={kind: refs[ref] for kind, ref in case.images.items()}) for case in given]
+
+        audit = replace(
+            audit,
+            dataset=replace(audit.dataset, cases=cases(audit.dataset.cases)),
+            digests={refs[ref]: digest for ref, digest in audit.digests.items()},
+            signatures={refs[ref]: signature for ref, signature in audit.signatures.items()},
+        )
+        weights = {key: own and replace(own, path=place(own.path)) for key, own in self.material.weights.items()}
+        train, validation, test = map(cases, (self.split.train, self.split.validation, self.split.test))
+        split = replace(self.split, train=train, validation=validation, test=test)
+        return replace(self, material=Material(audit, weights, cache), split=split)
+
+
+def without_paths(recipe: Recipe) -> Recipe:
+    """Only the endings of the user's weight and backbone files remain."""
+    settings = {}
+    for position, branch in enumerate(recipe.branches):
+        if backbone_named(branch.backbone).is_own:
+            settings[f"branches.{position}.backbone"] = "own.keras"
+        if suffix := Path(branch.weights).suffix:
+            settings[f"branches.{position}.weights"] = f"own{suffix}"
+    return recipe.with_settings(settings)
+
+
+def _flattened(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(node, list) and node and isinstance(node[0], Mapping):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping):
+        yield path, node
+        return
+    for name, value in node.items():
+        yield from _flattened(value, f"{path}.{name}" if path else name)

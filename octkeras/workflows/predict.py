@@ -1,0 +1,130 @@
+"""`octkeras predict`: a row for each image."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import files
+from ..claim import require_free
+from ..console import counting, say
+from ..data.dataset import Case, Omission
+from ..data.discovery import find_images
+from ..data.readers import read_dataset
+from ..data.wording import counted
+from ..errors import UserError
+from ..evaluation.decisions import prediction_columns
+from ..inference.familiarity import read_familiarity
+from ..inference.predictor import Predictor
+from ..onnx_runner import Runner, onnx_runner
+from ..run import INFO, Run, as_run, write_table
+from ..spreadsheet import to_csv
+from .options import Place
+from .stored import inputs_of, network_of, policy_of
+
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".yaml", ".yml", ".npz")
+_MAPS_MARKER = ".octkeras-heatmaps"
+_WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
+
+
+def predict(
+    run: Run | Place, *paths: Place, out: Place | None = None, heatmaps: Place | None = None
+) -> list[dict[str, Any]]:
+    """Predict for images, folders (searched recursively), volumes, or one table, which paired models need.
+
+    A file that cannot be read has no row, and is named on standard error.
+    """
+    run = as_run(run)
+    policy, inputs = policy_of(run), inputs_of(run)
+    columns = prediction_columns(policy)
+    if out is not None:
+        _require_ours(Path(out).expanduser(), columns)
+    if heatmaps is not None:
+        require_free(Path(heatmaps).expanduser(), _MAPS_MARKER)
+    cases, omitted = cases_in([Path(path).expanduser() for path in paths], len({spec.modality for spec in inputs}))
+    if run.info["synthetic"]:
+        say("This model was trained on synthetic phantoms. It says nothing about real scans.")
+    predictor = Predictor(_runner(run, len(cases)), inputs, policy, read_familiarity(run.file("familiarity.npz")))
+    rows = []
+    with counting("Predicting", len(cases)) as advance:
+        for result in predictor.rows(cases):
+            if isinstance(result, Omission):
+                omitted.append(result)
+            else:
+                rows.append(result)
+            advance(1)
+    for omission in omitted:
+        say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
+    if not rows:
+        raise UserError("No image could be read. Check the paths, and the messages above.")
+    doubts = (sum(row[flag] for row in rows) for flag in ("refer", "unfamiliar"))
+    say("{}: {} to refer, of which {} unlike the training data.".format(counted(len(rows), "image"), *doubts))
+    if out is not None:
+        write_table(Path(out).expanduser(), rows, columns)
+    if heatmaps is not None:
+        _draw_maps(run, {case.id: case for case in cases}, rows, Path(heatmaps).expanduser())
+    return rows
+
+
+def cases_in(paths: Sequence[Path], modalities: int) -> tuple[list[Case], list[Omission]]:
+    if not paths:
+        raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
+    if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
+        dataset = read_dataset(paths[0], labelled=False)
+        cases, omitted = list(dataset.cases), list(dataset.omitted)
+    else:
+        cases, omitted = find_images(paths)
+    if cases and len(cases[0].images) < modalities:
+        raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
+    return cases, omitted
+
+
+def _runner(run: Run, images: int) -> Runner:
+    graph = run.path / "model.onnx"
+    if images < _WORTH_A_GPU and graph.exists() and files.sha256(graph) == run.info["onnx_sha256"]:
+        return onnx_runner(graph.read_bytes())
+    from ..models.forward import runner
+
+    return runner(network_of(run).model_with_features())
+
+
+def _require_ours(out: Path, columns: Sequence[str]) -> None:
+    """Only an earlier table of predictions is replaced."""
+    if out.is_dir():
+        raise UserError(f"'{out}' is a folder. Give --out a file name, such as predictions.csv.")
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as file:
+            header = file.readline(100_000)
+        part_of_a_run = out.name == "predictions.csv" and (out.parent / INFO).exists()
+        if part_of_a_run or header.strip() != to_csv([], columns).strip().encode():
+            raise UserError(f"'{out}' exists, and is no earlier output of this command. Give another --out.")
+
+
+def _draw_maps(run: Run, cases: Mapping[str, Case], rows: Sequence[dict[str, Any]], folder: Path) -> None:
+    from PIL import Image
+
+    from ..inference.heatmaps import Explainer, overlay
+
+    explainer = Explainer(network_of(run))
+    if not explainer.has_maps:
+        raise UserError(
+            "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
+        )
+    files.write(folder / _MAPS_MARKER, "")
+    with counting("Drawing heat maps", len(rows)) as advance:
+        for start in range(0, len(rows), 8):
+            some = rows[start : start + 8]
+            classes = [int(np.argmax([row[f"p_{name}"] for name in run.classes])) for row in some]
+            for row, maps in zip(some, explainer.maps([cases[row["image"]] for row in some], classes), strict=True):
+                for position, (picture, heat) in enumerate(maps):
+                    ending = f".branch-{position}.png" if len(maps) > 1 else ".png"
+                    with files.publishing(folder / f"{_inside(row['image'])}{ending}") as partial:
+                        Image.fromarray(overlay(picture, heat)).save(partial)
+            advance(len(some))
+
+
+def _inside(image: str) -> str:
+    """The image's path, with its folders, made unable to leave the folder that it is joined to."""
+    return "/".join("_up_" if part == ".." else part for part in re.split(r"[/\\:]+", image) if part)
