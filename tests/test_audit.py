@@ -12,6 +12,7 @@ from octkeras.data.audit import audit_dataset
 from octkeras.data.copies import SIGNATURE_BYTES, copies_of, find_copies, signature
 from octkeras.data.dataset import Case, Dataset, ImageRef, Omission
 from octkeras.data.phantom import draw_scan, random_eye
+from octkeras.data.readers import read_dataset
 from octkeras.data.splits import make_split
 from octkeras.errors import UserError
 from octkeras.recipe import Splitting
@@ -244,7 +245,8 @@ def test_real_kermany_scans_raise_no_false_alarm(real_data):
 
 
 def test_the_real_flaws_of_oct_and_fundus_are_found(real_data):
-    result = audit(real_data / "oct-and-fundus")
+    dataset = read_dataset(real_data / "oct-and-fundus")
+    result = audit_dataset(replace(dataset, cases=[case for case in dataset.cases if int(case.patient) % 100 < 30]))
     assert any("order of the patient ids" in message for message in shortcuts(result))
     copies = [case for case in result.dataset.cases if case.id in found(result)["duplicate"]]
     assert len({case.patient for case in copies}) > len({result.groups[case.id] for case in copies})

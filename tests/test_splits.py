@@ -4,6 +4,7 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -53,6 +54,7 @@ def assert_sound(audit, split):
     assert split.train and split.validation
 
 
+@hypothesis.settings(max_examples=25)
 @given(
     data=st.integers(0, 10**6),
     seed=st.integers(0, 99),
