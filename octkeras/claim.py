@@ -43,14 +43,14 @@ def claimed(folder: Path, request: Mapping[str, Any], resume_from: Path | None =
         lock.release()
 
 
-def require_free(folder: Path, marker: str) -> None:
+def require_free(folder: Path, marker: str | None = None) -> None:
     """The folder must be new, empty, or ours, which the file `marker` shows."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"'{folder}' is a file. Give a new or empty folder.")
-    if folder.is_dir() and not (folder / marker).exists():
+    if folder.is_dir() and not (marker and (folder / marker).exists()):
         ignored = (files.PARTIAL, _LOCK, *_LITTER)
         if other := next((path.name for path in folder.iterdir() if not path.name.startswith(ignored)), None):
-            raise UserError(f"'{folder}' holds files of yours, such as '{other}'. Give a new or empty folder.")
+            raise UserError(f"'{folder}' holds other files, such as '{other}'. Give a new or empty folder.")
 
 
 def require_same(folder: Path, request: Mapping[str, Any]) -> None:

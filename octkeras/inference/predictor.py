@@ -1,6 +1,6 @@
 """From image files to rows of predictions. Exported models carry a copy of this and of what it imports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +21,12 @@ class Predictor:
     policy: Policy
     familiarity: Familiarity
 
-    def rows(self, cases: Sequence[Case]) -> Iterator[dict[str, Any] | Omission]:
-        """One for each case, in order."""
+    def predict(
+        self, cases: Sequence[Case], omitted: Sequence[Omission] = (), advance: Callable[[int], object] = int
+    ) -> tuple[list[dict[str, Any]], list[Omission]]:
+        """A row for each case that can be read, and the omissions with those that cannot."""
         faults: dict[str, str] = {}
+        rows = []
 
         def load(case: Case) -> list[np.ndarray]:
             try:
@@ -33,12 +36,13 @@ class Predictor:
                 return [np.zeros(spec.shape, np.uint8) for spec in self.inputs]
 
         for case, (probabilities, features) in zip(cases, self.run(load, cases), strict=True):
+            advance(1)
             if case.id in faults:
-                yield Omission(case.id, "unreadable", faults[case.id])
                 continue
             unfamiliar = self.familiarity.unfamiliar(features[None])
             labels = [case.labels]
-            yield from prediction_rows(self.policy, [case.id], [case.patient], labels, probabilities[None], unfamiliar)
+            rows += prediction_rows(self.policy, [case.id], [case.patient], labels, probabilities[None], unfamiliar)
+        return rows, [*omitted, *(Omission(image, "unreadable", faults[image]) for image in sorted(faults))]
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

@@ -15,7 +15,7 @@ from ..recipe import Branch, Head, Recipe, Stage
 from . import losses, normalization, own  # noqa: F401 (losses registers itself)
 from .cbam import CBAM
 from .graphs import backbone_graph
-from .loading import pretrained, weighted_layers
+from .loading import keras_normalization, pretrained, read_keras, weighted_layers
 from .pooling import pool
 from .srn import BN_MOMENTUM
 from .weights import Weights
@@ -123,11 +123,11 @@ def _check(branch: Branch, backbone: Backbone, setting: str) -> None:
 
 
 def _taps(branch: Branch, backbone: Backbone, pixels: KerasTensor, weights: Weights | None) -> list[KerasTensor]:
-    keras_layout = weights is not None and not weights.from_timm
-    expected = (backbone.keras_normalization if keras_layout else None) or backbone.normalization
+    stock = read_keras(backbone, weights.path) if weights and not weights.from_timm else None
+    expected = backbone.normalization if stock is None else keras_normalization(backbone, stock)
     x = normalization.normalize(pixels, branch.normalization or expected, 1 if branch.single_channel else 3)
-    build = partial(backbone_graph, backbone.name, pixels, x, keras_layout)
-    graph = pretrained(backbone, weights, build) if weights else build()
+    build = partial(backbone_graph, backbone.name, pixels, x, keras_layout=stock is not None)
+    graph = pretrained(backbone, weights, stock, build) if weights else build()
     return [graph.get_layer(tap).output for tap in backbone.taps[: branch.pooling.depths]]
 
 

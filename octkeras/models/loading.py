@@ -10,7 +10,7 @@ from keras import layers
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from ..backbones import Backbone
+from ..backbones import Backbone, Normalization
 from ..errors import UserError
 from . import normalization
 from .graphs import stock_graph
@@ -28,9 +28,13 @@ _TIMM_VARIABLES = {
 _TIMM_CLASSIFIERS = ("classifier.", "fc.", "AuxLogits.")
 
 
-def pretrained(backbone: Backbone, weights: Weights, build: Callable[[], keras.Model]) -> keras.Model:
-    """The graph that `build` makes, holding the file's weights. A stem on one channel gets the sum of the three."""
-    stock = None if weights.from_timm else _read_keras(backbone, weights.path)
+def pretrained(
+    backbone: Backbone, weights: Weights, stock: keras.Model | None, build: Callable[[], keras.Model]
+) -> keras.Model:
+    """The graph that `build` makes, holding the file's weights. A stem on one channel gets the sum of the three.
+
+    `stock` is what `read_keras` made of the file, where it is not timm's.
+    """
     with keras.StatelessScope():  # variables come to be when it ends, so none is first filled at random
         graph = build()
         weighted = weighted_layers(graph)
@@ -77,7 +81,7 @@ def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path)
     return values
 
 
-def _read_keras(backbone: Backbone, path: Path) -> keras.Model:
+def read_keras(backbone: Backbone, path: Path) -> keras.Model:
     """Keras's files go by the position of a layer, so they load only into the very network that they came from."""
     stock = stock_graph(backbone.name, (*backbone.size, 3))
     try:
@@ -86,6 +90,13 @@ def _read_keras(backbone: Backbone, path: Path) -> keras.Model:
     except (OSError, ValueError, KeyError):
         raise _misfit(backbone, path, "Keras cannot load it into that network without its classifier") from None
     return stock
+
+
+def keras_normalization(backbone: Backbone, stock: keras.Model) -> Normalization:
+    """What the weights in a Keras file expect. EfficientNet's say whether they began as ImageNet's, or on 0..1."""
+    if any(isinstance(layer, layers.Normalization) and not layer.get_weights()[0].any() for layer in stock.layers):
+        return "unit"
+    return backbone.keras_normalization or backbone.normalization
 
 
 def _misfit(backbone: Backbone, path: Path, reason: str) -> UserError:

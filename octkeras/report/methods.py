@@ -140,7 +140,7 @@ def _training(content: ReportContent) -> Iterator[str]:
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
         if stage.solver == "probe":
             penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
-            yield f"{opening} fitted a ridge classifier on frozen features, its L2 penalty{penalty} chosen by cross-validation."
+            yield f"{opening} fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
         if stage.balance:

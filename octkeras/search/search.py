@@ -47,5 +47,6 @@ def _progress(space: Space, trials: list[Trial], budget: int, width: int) -> str
     chosen = " ".join(f"{path.rpartition('.')[2]}={cell}" for path, cell in cells(space, trial).items())
     result = trial["status"] if trial["accuracy"] is None else f"log-loss {trial['score']:.3f}"
     lead = f"; best {best['score']:.3f} (trial {best['trial']})" if best else ""
-    left = median(each["seconds"] for each in trials) * (budget - len(trials)) / width
-    return f"Trial {len(trials)}/{budget} {chosen}: {result}{lead}; {duration(left)} left"
+    times = [each["seconds"] for each in trials[1:]]  # the first includes the backbone's pass
+    left = f"; {duration(median(times) * (budget - len(trials)) / width)} left" if times else ""
+    return f"Trial {len(trials)}/{budget} {chosen}: {result}{lead}{left}"

@@ -18,11 +18,10 @@ from ..errors import UserError
 from ..evaluation.decisions import prediction_columns
 from ..inference.familiarity import read_familiarity
 from ..inference.predictor import Predictor
-from ..onnx_runner import Runner, onnx_runner
 from ..run import INFO, Run, as_run, write_table
 from ..spreadsheet import to_csv
 from .options import Place
-from .stored import inputs_of, network_of, policy_of
+from .stored import inputs_of, network_of, policy_of, runner_of
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".yaml", ".yml", ".npz")
 _MAPS_MARKER = ".octkeras-heatmaps"
@@ -46,15 +45,10 @@ def predict(
     cases, omitted = cases_in([Path(path).expanduser() for path in paths], len({spec.modality for spec in inputs}))
     if run.info["synthetic"]:
         say("This model was trained on synthetic phantoms. It says nothing about real scans.")
-    predictor = Predictor(_runner(run, len(cases)), inputs, policy, read_familiarity(run.file("familiarity.npz")))
-    rows = []
+    forward = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
+    predictor = Predictor(forward, inputs, policy, read_familiarity(run.file("familiarity.npz")))
     with counting("Predicting", len(cases)) as advance:
-        for result in predictor.rows(cases):
-            if isinstance(result, Omission):
-                omitted.append(result)
-            else:
-                rows.append(result)
-            advance(1)
+        rows, omitted = predictor.predict(cases, omitted, advance)
     for omission in omitted:
         say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
     if not rows:
@@ -79,15 +73,6 @@ def cases_in(paths: Sequence[Path], modalities: int) -> tuple[list[Case], list[O
     if cases and len(cases[0].images) < modalities:
         raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
     return cases, omitted
-
-
-def _runner(run: Run, images: int) -> Runner:
-    graph = run.path / "model.onnx"
-    if images < _WORTH_A_GPU and graph.exists() and files.sha256(graph) == run.info["onnx_sha256"]:
-        return onnx_runner(graph.read_bytes())
-    from ..models.forward import runner
-
-    return runner(network_of(run).model_with_features())
 
 
 def _require_ours(out: Path, columns: Sequence[str]) -> None:

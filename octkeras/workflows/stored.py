@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import files
 from ..data.dataset import Case
 from ..data.prepare import Input
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
 from ..evaluation.predictions import Predictions
+from ..onnx_runner import Runner, onnx_runner
 from ..run import Run
 from ..spreadsheet import read_csv
 from .job import Job
@@ -29,6 +31,16 @@ def network_of(run: Run) -> "Network":
     from ..models.network import load_network
 
     return load_network(run.file("model.keras"), run.recipe, run.info["multilabel"])
+
+
+def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
+    """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
+    graph = run.path / "model.onnx"
+    if not consider_gpu and graph.exists() and files.sha256(graph) == run.info["onnx_sha256"]:
+        return onnx_runner(graph.read_bytes())
+    from ..models.forward import runner
+
+    return runner(network_of(run).model_with_features())
 
 
 def inputs_of(run: Run) -> list[Input]:

@@ -1,0 +1,87 @@
+"""Running an exported folder. The folder carries a copy of this file and of what it imports."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import Case, ImageRef
+from ..data.discovery import find_images
+from ..data.prepare import Input
+from ..errors import UserError
+from ..evaluation.decisions import Policy
+from ..parallel import in_threads
+from ..spreadsheet import print_csv
+from .familiarity import read_familiarity
+from .predictor import Predictor
+
+DESCRIPTION = "model.json"
+MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
+
+
+def open_predictor(folder: Path) -> Predictor:
+    described = json.loads((folder / DESCRIPTION).read_bytes())
+    inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]
+    path = folder / MODEL_FILES[described["format"]]
+    if described["format"] == "onnx":
+        from ..onnx_runner import onnx_runner
+
+        run = onnx_runner(path.read_bytes())
+    else:
+        run = _one_by_one(_litert(path) if described["format"] == "litert" else _saved_model(path))
+    return Predictor(run, inputs, Policy(**described["policy"]), read_familiarity(folder / "familiarity.npz"))
+
+
+def main(folder: Path, arguments: Sequence[str]) -> int:
+    try:
+        predictor = open_predictor(folder)
+        paired = len({spec.modality for spec in predictor.inputs}) > 1
+        if not arguments or arguments[0] in ("-h", "--help") or (paired and len(arguments) % 2):
+            raise UserError(
+                f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
+            )
+        paths = list(map(Path, arguments))
+        rows, omitted = predictor.predict(*((_pairs(paths), []) if paired else find_images(paths)))
+        for omission in omitted:
+            print(f"Left out {omission.image} ({omission.reason}). {omission.detail}", file=sys.stderr)
+        if not rows:
+            raise UserError("No image could be read. Check the paths, and the messages above.")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    if json.loads((folder / DESCRIPTION).read_bytes())["synthetic"]:
+        print("This model was trained on synthetic phantoms. It says nothing about real scans.", file=sys.stderr)
+    print_csv(rows)
+    return 0
+
+
+def _pairs(paths: Sequence[Path]) -> list[Case]:
+    return [
+        Case(scan.as_posix(), {"oct": ImageRef(scan), "fundus": ImageRef(fundus)})
+        for scan, fundus in zip(paths[::2], paths[1::2], strict=True)
+    ]
+
+
+def _litert(path: Path) -> Callable[..., Any]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    return Interpreter(model_content=path.read_bytes()).get_signature_runner("serving_default")
+
+
+def _saved_model(path: Path) -> Callable[..., Any]:
+    import tensorflow as tf
+
+    model = tf.saved_model.load(str(path))
+    return lambda **inputs: model.signatures["serving_default"](**inputs)
+
+
+def _one_by_one(serve: Callable[..., Any]) -> Any:
+    def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
+        for arrays in in_threads(load, items):
+            outputs = serve(**{f"input_{n}": array[None] for n, array in enumerate(arrays)})
+            yield [np.asarray(outputs[f"output_{n}"])[0] for n in range(2)]
+
+    return run

@@ -1,0 +1,147 @@
+"""`octkeras export`: a folder that predicts without octkeras, checked before it is handed over."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import files
+from ..claim import require_free
+from ..data.dataset import Case
+from ..data.phantom_sets import write_phantoms
+from ..data.readers import read_dataset
+from ..data.wording import counted
+from ..errors import UserError, unknown
+from ..evaluation.decisions import decide
+from ..inference.exported import DESCRIPTION, MODEL_FILES, open_predictor
+from ..inference.predictor import prepared
+from ..onnx_runner import Runner
+from ..report.card import model_card
+from ..run import Run, as_run, write_json
+from .job import without_paths
+from .options import Place
+from .pseudonyms import naming_of
+from .stored import inputs_of, network_of, policy_of, runner_of
+
+if TYPE_CHECKING:
+    import keras
+
+TOLERANCES = {"float32": 1e-3, "float16": 0.05, "int8": 0.5}  # the most that a probability may move
+_CHECKED, _SCORED = 16, 2000  # scans at most: against Keras, and for the change in accuracy
+_RUNTIME = (
+    *("errors", "parallel", "spreadsheet", "onnx_runner", "evaluation/decisions"),
+    *(f"data/{name}" for name in ("dataset", "discovery", "images", "volumes", "prepare", "retina")),
+    *(f"inference/{name}" for name in ("exported", "familiarity", "predictor")),
+)
+_ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    check: str  # what the check found, in words
+
+    def __str__(self) -> str:
+        return f"{self.check}\nExported: {self.path}"
+
+
+def export(
+    run: Run | Place, *, out: Place, format: str = "onnx", precision: str = "float32", data: Place | None = None
+) -> Export:
+    """Write the model, its thresholds, a model card and `predict.py`. `data` is the run's data, if it has moved."""
+    run, out, format, precision = as_run(run), Path(out).expanduser(), format.lower(), precision.lower()
+    _check_options(format, precision)
+    require_free(out)
+    cases = _test_cases(run, data)
+    if not cases and precision != "float32":
+        raise UserError(f"What {precision} costs is measured on the run's scans, which cannot be found. Give --data.")
+    from ..inference.formats import write_model
+
+    model = network_of(run).model_with_features()
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=out) as draft:
+        folder = Path(draft)
+        write_model(model, folder / MODEL_FILES[format], format, precision)
+        _write_companions(run, folder, format, precision)
+        check = _verify(run, model, folder, cases, precision)
+        files.write(
+            folder / "MODEL_CARD.md", model_card(run.info, without_paths(run.recipe), run.metrics["test"], check)
+        )
+        for path in folder.iterdir():
+            path.rename(out / path.name)
+    return Export(out, check)
+
+
+def _check_options(format: str, precision: str) -> None:
+    if format not in MODEL_FILES:
+        raise unknown("format", format, MODEL_FILES)
+    if precision not in TOLERANCES:
+        raise unknown("precision", precision, TOLERANCES)
+    if format == "savedmodel" and precision != "float32":
+        raise UserError("A SavedModel is float32 only. For a smaller file, use --format onnx or litert.")
+    if format == "litert" and not find_spec("ai_edge_litert"):
+        raise UserError("A LiteRT export is checked with ai-edge-litert. Install octkeras with its `export` extra.")
+
+
+def _test_cases(run: Run, data: Place | None) -> list[Case]:
+    """Empty if the data is no longer where it was. A model fitted on everything has only its validation cases."""
+    stored = run.info["data"]["path"]
+    if data is None and not (stored and Path(stored).exists()):
+        return []
+    name, part = naming_of(run), "validation" if run.info["folds"] else "test"
+    wanted = {row["image"] for row in run.split if row["split"] == part}
+    cases = read_dataset(Path(data or stored).expanduser(), run.info["data"]["label"]).cases
+    found = [case for case in cases if name(case.id) in wanted]
+    return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_SCORED]]
+
+
+def _write_companions(run: Run, folder: Path, format: str, precision: str) -> None:
+    described = {"format": format, "precision": precision, "synthetic": run.info["synthetic"], "classes": run.classes}
+    inputs = [asdict(spec) for spec in inputs_of(run)]
+    write_json(folder / DESCRIPTION, {**described, "inputs": inputs, "policy": asdict(policy_of(run))})
+    shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")
+    package = Path(__file__).parents[1]
+    shutil.copyfile(package / "inference/templates/predict.py.txt", folder / "predict.py")
+    for module in _RUNTIME:
+        target = folder / "oct_runtime" / f"{module}.py"
+        files.write(target, (package / f"{module}.py").read_bytes())
+        files.write(target.with_name("__init__.py"), "")
+    needs = [f"{_ENGINES[format]}>={'.'.join(version(_ENGINES[format]).split('.')[:2])}"]
+    files.write(
+        folder / "requirements.txt", "\n".join([*needs, "numpy>=2", "opencv-python-headless>=4.8", "pillow>=10.1", ""])
+    )
+
+
+def _verify(run: Run, model: "keras.Model", folder: Path, cases: Sequence[Case], precision: str) -> str:
+    from ..models.forward import keras_runner
+
+    exported, inputs, policy = open_predictor(folder).run, inputs_of(run), policy_of(run)
+
+    def probabilities(forward: Runner, some: Sequence[Case]) -> np.ndarray:
+        return np.array([outputs[0] for outputs in forward(lambda case: prepared(case, inputs), some)])
+
+    with tempfile.TemporaryDirectory() as phantoms:
+        some = cases[:_CHECKED] or read_dataset(write_phantoms(Path(phantoms), "paired", patients=8, scans=1)).cases
+        gap = float(np.abs(probabilities(exported, some) - probabilities(keras_runner(model), some)).max())
+    if not gap <= TOLERANCES[precision]:
+        raise UserError(
+            f"The exported model differs from the Keras model by {gap:.2g} in a probability, so nothing was written. "
+            "Try a higher --precision or another --format."
+        )
+    kind = "scans of the run" if cases else "phantoms"
+    text = f"On {len(some)} {kind}, probabilities are within {gap:.1g} of the Keras model's."
+    if precision == "float32":
+        return text
+    truth = np.array([[name in case.labels for name in run.classes] for case in cases])
+    before, after = (decide(policy, probabilities(each, cases))[0] for each in (runner_of(run), exported))
+    accuracy = [f"{(chosen == truth).all(axis=1).mean():.1%}" for chosen in (before, after)]
+    part = "training" if run.info["folds"] else "test"
+    changed = int((before != after).any(axis=1).sum())
+    effect = f"takes accuracy from {' to '.join(accuracy)} and changes {counted(changed, 'answer')}"
+    return f"{text} On {len(cases):,} {part} scans, {precision} {effect}."
