@@ -44,8 +44,8 @@ def transformer(class_token):
 
 def test_a_nested_model_becomes_a_flat_quiet_branch(as_branch, tmp_path):
     own = convolutions((None, None, 3))
-    branch, model = as_branch(own, pooling={"statistics": ["mean", "max"]})
-    maps = np.asarray(own(GREY.repeat(3, axis=-1)))
+    branch, model = as_branch(own, pooling={"max_depths": 1})
+    maps = np.asarray(own(GREY.repeat(3, axis=-1), training=False))
     expected = np.concatenate([maps.mean((1, 2)), maps.max((1, 2))], axis=1)
     assert not any(isinstance(layer, keras.Model) for layer in model.layers)
     model.save(tmp_path / "branch.keras")
@@ -70,7 +70,8 @@ def test_tokens_are_pooled_and_a_vector_is_taken_as_it_is(class_token, as_branch
 def test_a_model_of_one_channel_sees_a_colour_image_in_grey(as_branch):
     own = convolutions((32, 32, 1))
     _, model = as_branch(own, modality="fundus")
-    np.testing.assert_allclose(model(COLOUR), np.mean(own(COLOUR @ [[0.299], [0.587], [0.114]]), (1, 2)), atol=1e-5)
+    maps = np.asarray(own(COLOUR @ [[0.299], [0.587], [0.114]], training=False))
+    np.testing.assert_allclose(model(COLOUR), maps.mean((1, 2)), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save_file
 from octkeras.backbones import BACKBONES, Source
 from octkeras.errors import UserError
 from octkeras.models.builders import build_branch
+from octkeras.models.loading import keras_normalization
 from octkeras.models.weights import fetch_weights, weights_filename
 from octkeras.recipe import Branch
 
@@ -74,6 +75,9 @@ def test_a_keras_efficientnet_file_is_normalized_once(tmp_path):
     normalize.set_weights([mean, deviation**2, np.array(0)])
     normalize.finalize_state()
     assert_close(features(COLOUR, backbone="efficientnetb0", weights=str(tmp_path / "b0.h5")), stock(COLOUR))
+    assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "imagenet"
+    normalize.set_weights([np.zeros(3), np.ones(3), np.array(0)])  # as in one that began from scratch
+    assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "unit"
 
 
 def test_default_keras_weights_come_from_the_folder_and_sum_to_one_channel(tmp_path, monkeypatch, offline):

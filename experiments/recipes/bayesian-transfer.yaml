@@ -14,3 +14,4 @@ stages:
     epochs: 75
     monitor: accuracy
     patience: 5
+space: bayesian-transfer

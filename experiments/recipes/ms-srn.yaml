@@ -16,3 +16,4 @@ stages:
     l2: 5.0e-5 # PyTorch's weight decay of 1e-4 is the gradient of half that times the sum of squares
     batch_size: 64
     epochs: 200
+phantoms: findings
