@@ -21,7 +21,7 @@ Step = Literal["remove-fill", "flatten", "crop", "normalize"]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
 class Pooling(Settings):
