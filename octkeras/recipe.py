@@ -110,7 +110,7 @@ class Stage(Settings):
     balance: bool = False  # weigh each class alike
     optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
-    momentum: Fraction = 0
+    momentum: Fraction = 0  # of SGD only
     l2: NonNegative = 0  # times the sum of squares of the trained kernels, added to the loss
     batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
     epochs: Count = 30

@@ -48,7 +48,12 @@ def test_a_disk_that_fills_again_and_again_loses_nothing(scans, tiny, tuned, tmp
 
 
 def test_a_fit_that_is_stopped_after_every_epoch_ends_the_same(scans, tiny, tmp_path, monkeypatch):
-    stage = {"epochs": 4, "patience": 2, "learning_rate": 0.01, "schedule": {"kind": "step", "epochs": 1, "factor": 0.5}}
+    stage = {
+        "epochs": 4,
+        "patience": 2,
+        "learning_rate": 0.01,
+        "schedule": {"kind": "step", "epochs": 1, "factor": 0.5},
+    }
     stages = [{**stage, "epochs": 2}, {**stage, "trainable": "all", "batch_norm": "train"}]
     options = {"recipe": "extractor", "backbone": tiny, "settings": {"stages": stages, "augment.views": "fresh"}}
     whole, attempts = octkeras.train(scans, out=tmp_path / "whole", **options), 0

@@ -9,6 +9,8 @@ from PIL import Image
 
 import octkeras
 from octkeras.data.phantom_sets import write_phantoms
+from octkeras.data.prepare import Input
+from octkeras.inference.predictor import prepared
 from octkeras.recipe import load_recipe
 from octkeras.training import activations
 from octkeras.training.trainer import Trainer
@@ -44,14 +46,14 @@ def test_cached_and_streamed_training_agree(scans, tiny, tmp_path, monkeypatch):
 
 def test_cached_training_agrees_with_plain_keras_on_the_whole_model(scans, tiny):
     stage = {"trainable": "top", "optimizer": "sgd", "learning_rate": 0.05, "batch_size": 4096, "epochs": 1, "l2": 0.1}
-    recipe = two_stages(tiny, stages=[stage], head={"dropout": 0, "standardize": False})
+    recipe = two_stages(tiny, stages=[stage], head={"dropout": 0, "standardize": False, "activation": "tanh"})
+    recipe = recipe.with_settings(
+        {"branches.0.pooling": {"max_depths": 0, "root": False}}
+    )  # no kinks for rounding to tip
     trainer, job = trainer_for(scans, recipe)
     trained = trainer.fit(recipe).network.model().get_weights()
     start = trainer.fit(recipe.with_settings({"stages.0.learning_rate": 1e-30})).network
     whole, before = replace(start, temperature=1).model(), start.model().get_weights()
-    from octkeras.inference.predictor import prepared
-    from octkeras.workflows.stored import Input
-
     spec = [Input("oct", recipe.branches[0].shape, recipe.prepare)]
     pixels = np.stack([prepared(case, spec)[0] for case in job.split.train])
     whole.compile(keras.optimizers.SGD(0.05), "categorical_crossentropy")

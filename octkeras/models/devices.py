@@ -41,6 +41,7 @@ def device() -> Device:
         raise UserError(f"The Keras backend '{backend}' is not supported. Set KERAS_BACKEND to tensorflow or jax.")
     import tensorflow as tf
 
+    tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())  # each trial is a new model
     cards = tf.config.get_visible_devices("GPU")
     if not cards:
         return cpu

@@ -167,7 +167,7 @@ def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
     if stage.loss.beta:
         loss = f"class-balanced (beta {stage.loss.beta:g}) {loss}"
     details = [f"learning rate {stage.learning_rate:.3g}", f"batch size {stage.batch_size}"]
-    if stage.momentum and stage.optimizer in ("sgd", "rmsprop"):
+    if stage.momentum and stage.optimizer == "sgd":
         details.append(f"momentum {stage.momentum:g}")
     if stage.l2:
         details.append(f"L2 penalty {stage.l2:.3g}")

@@ -67,7 +67,7 @@ def cases_in(paths: Sequence[Path], modalities: int) -> tuple[list[Case], list[O
         raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
     if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
         dataset = read_dataset(paths[0], labelled=False)
-        cases, omitted = list(dataset.cases), list(dataset.omitted)
+        cases, omitted = list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"]
     else:
         cases, omitted = find_images(paths)
     if cases and len(cases[0].images) < modalities:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+DATA ?= ../shared/data/kermany
+BIN := .venv/bin
+
+.PHONY: demo test lint wheel-check bench kaggle
+
+demo: .venv/.installed
+	$(BIN)/octkeras tune --backbone densenet201
+
+test: .venv/.installed-test
+	$(BIN)/pytest
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: .venv/.installed-test
+	.ci/check-wheel
+
+# TORCH_PYTHON names a Python that has timm, to time that too.
+bench: .venv/.installed
+	$(BIN)/python experiments/benchmarks/speed.py $(DATA) $(if $(TORCH_PYTHON),--torch-python $(TORCH_PYTHON)) $(BENCH)
+
+# All that experiments/kaggle.ipynb needs with the internet off. Kaggle has TensorFlow, Keras and NumPy.
+kaggle: .venv/.installed
+	$(BIN)/pip wheel --no-deps --wheel-dir dist/kaggle/wheels .
+	$(BIN)/pip download --dest dist/kaggle/wheels --only-binary :all: --python-version 3.12 \
+		--platform manylinux_2_28_x86_64 --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 \
+		--no-deps keras-tuner kt-legacy onnx onnxruntime opencv-python-headless openpyxl et-xmlfile safetensors
+	$(BIN)/octkeras weights --out dist/kaggle/weights
+
+.venv/.installed: setup.cfg
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-test: setup.cfg
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[test,dicom,export,ray]'
+	touch $@ .venv/.installed

@@ -1,0 +1,130 @@
+"""`make bench`: octkeras beside the alternatives, as whole processes from a cold cache. Prints ratios."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from time import monotonic
+
+import numpy as np
+
+import octkeras
+from octkeras.evaluation.comparison import paired_difference
+from octkeras.workflows.stored import policy_of, scored_predictions
+
+BASELINE = Path(__file__).with_name("baseline.py")
+OURS = (sys.executable, "-m", "octkeras")
+REDUCED = (1, 2)  # trials and epochs: a budget that the baseline finishes in minutes
+PARTS = ("start", "tune", "finetune", "predict", "train")
+
+
+def timed(*words):
+    """Seconds, and the peak of resident memory in GB."""
+    started = monotonic()
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(list(map(str, words)), stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(log.read().decode()[-3000:])
+    return monotonic() - started, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def show(work, ratio, target, detail):
+    print(f"{work:<44}{ratio:>9}   target {target:<15}{detail}", flush=True)
+
+
+def save_keras_weights(path):
+    """timm's weights in a file for `keras.applications`, so that both sides start from the same."""
+    import keras
+
+    from octkeras.models.builders import build_branch
+    from octkeras.models.weights import fetch_weights
+    from octkeras.recipe import Branch
+
+    branch = Branch(backbone="densenet201")
+    stock = keras.applications.DenseNet201(include_top=False, weights=None, input_shape=(224, 224, 3), pooling="avg")
+    stock.set_weights(build_branch(branch, "branch_0", fetch_weights(branch), 0).get_weights())
+    stock.save_weights(path)
+
+
+def search_pair(data, work, mode, target):
+    """Returns our seconds for the whole search."""
+    command = *OURS, "tune", data, "--mode", mode, "--cache-dir", work / f"cache-{mode}"
+    ours, memory = timed(*command, "--out", work / mode)
+    trials = octkeras.Run(work / mode).trials
+    timed(*command, "--trials", REDUCED[0], "--epochs", REDUCED[1], "--out", work / f"reduced-{mode}")
+    arguments = work / "stock.weights.h5", data, work / mode, mode, *REDUCED, work / f"{mode}.json"
+    timed(sys.executable, BASELINE, "search", *arguments)
+    theirs = json.loads((work / f"{mode}.json").read_text())
+    # In its favour: its fastest epoch, no start-up, and only the epochs that our trials ran before they were stopped.
+    epochs = sum(int(trial["epochs"]) for trial in trials)
+    whole = epochs * min(theirs["epochs"])
+    detail = f"{ours:.0f} s, {memory:.1f} GB; baseline {whole:.0f} s, extrapolated: {epochs} epochs x {min(theirs['epochs']):.0f} s"
+    show(f"tune --mode {mode}, faster than the baseline", f"{whole / ours:.0f}x", f"at least {target}x", detail)
+
+    run = octkeras.Run(work / f"reduced-{mode}")
+    mine = scored_predictions(run)
+    other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
+    gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
+    detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
+    show("  accuracy over it, {} trial of {} epochs".format(*REDUCED), f"{gain['value']:+.1%}", "no lower", detail)
+    return ours
+
+
+def predict_pair(data, work, torch_python):
+    run = work / "extract"
+    if not run.exists():
+        timed(*OURS, "tune", data, "--trials", 1, "--out", run, "--cache-dir", work)
+    count = len(list(data.glob("*/*.jpeg")))
+    rates = {"octkeras": count / timed(*OURS, "predict", run, data, "--out", work / "out.csv")[0]}
+    rates["onnxruntime"] = count / timed(sys.executable, BASELINE, "onnxruntime", run / "model.onnx", data)[0]
+    if torch_python:
+        size = json.dumps(octkeras.Run(run).recipe.branches[0].shape)
+        rates["timm"] = count / timed(torch_python, BASELINE, "timm", size, data)[0]
+    detail = ", ".join(f"{name} {rate:.1f}/s" for name, rate in rates.items()) + "; timm not run" * (not torch_python)
+    ours = rates.pop("octkeras")
+    show("predict, over the faster alternative", f"{ours / max(rates.values()):.2f}x", "at least 1x", detail)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="Kermany scans in class folders")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--torch-python", help="a Python that has timm")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        data, work = options.data, options.keep or Path(temporary)
+        octkeras.weights("densenet121", "densenet201", "resnet18", "inceptionv3", out=work / "downloaded")
+        if "start" in options.only:
+            for word in ("--help", "list"):
+                show(word, f"{median(timed(*OURS, word)[0] for _ in range(5)):.2f} s", "under 0.5 s", "median of 5")
+        if {"tune", "finetune"} & set(options.only):
+            save_keras_weights(work / "stock.weights.h5")
+        if "tune" in options.only:
+            ours = search_pair(data, work, "extract", 100)
+            one_pass, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data)
+            show("tune, over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
+        if "finetune" in options.only:
+            search_pair(data, work, "finetune", 15)
+        if "predict" in options.only:
+            predict_pair(data, work, options.torch_python)
+        if "train" in options.only:
+            default, ensemble = (
+                timed(
+                    *OURS, "train", data, "--recipe", name, "--out", work / name, "--cache-dir", work / f"cache-{name}"
+                )[0]
+                for name in ("default", "frozen-ensemble")
+            )
+            detail = f"{default:.0f} s and {ensemble:.0f} s"
+            show("train, default over frozen-ensemble", f"{default / ensemble:.2f}x", "at most 1x", detail)
+
+
+if __name__ == "__main__":
+    main()

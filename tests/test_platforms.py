@@ -1,0 +1,117 @@
+"""Several GPUs, JAX, Ray and Kaggle, as far as one machine with no GPU can stand in for them."""
+
+import ipaddress
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from helpers import probabilities, python
+from nbclient import NotebookClient
+
+import octkeras
+from octkeras.recipe import load_recipe
+from octkeras.workflows.cluster import Cluster
+from octkeras.workflows.planning import plan
+from octkeras.workflows.presets import with_backbone
+from octkeras.workflows.running import execute
+
+QUIET = "import octkeras.report.page as page; page.write_report = lambda *_: None\n"
+MIRRORED = """
+import sys, octkeras, tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from octkeras.models import devices
+fake = devices.Device("two virtual GPUs", True, tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+devices.device = lambda: fake
+data, backbone, out, size = sys.argv[1:]
+settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3}}
+octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
+"""
+ON_JAX = """
+import sys
+sys.modules["tensorflow"] = None
+import octkeras
+data, backbone, out = sys.argv[1:]
+octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out)
+octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
+"""
+
+
+def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_batch(
+    scans, tiny, tuned, tmp_path, no_report
+):
+    size = sum(row["split"] == "train" for row in tuned.split) - 1  # leaves one case for two replicas
+    python(QUIET + MIRRORED, scans, tiny, tmp_path / "two", size)
+    settings = {"stages.last": {"batch_size": size + size % 2, "optimizer": "sgd", "learning_rate": 1e-3}}
+    one = octkeras.finetune(scans, backbone=tiny, epochs=2, settings=settings, out=tmp_path / "one")
+    two = octkeras.Run(tmp_path / "two")
+    assert two.info["device"] == "two virtual GPUs"
+    for column in ("loss", "score"):
+        figures = [[float(row[column]) for row in run.history[2:]] for run in (one, two)]
+        assert len(figures[0]) == 2 and figures[1] == pytest.approx(figures[0], rel=0.05)
+    assert {layer.dtype_policy.name for layer in two.model()._flatten_layers()} == {"float32"}
+
+
+def test_jax_without_tensorflow(scans, tiny, tmp_path):
+    python(QUIET + ON_JAX, scans, tiny, tmp_path / "run", env={"KERAS_BACKEND": "jax"})
+    run = octkeras.Run(tmp_path / "run")
+    losses = [float(row["loss"]) for row in run.history if row["stage"] == "0"]
+    assert "jax" in run.info["device"] and losses[-1] < losses[0] and len(list(tmp_path.glob("run-maps/*.png"))) == 16
+    assert "scans of the run" in octkeras.export(run, out=tmp_path / "export").check  # TensorFlow agrees
+
+
+def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, tiny, tuned, tmp_path, no_report):
+    from octkeras.search.space import load_space
+
+    recipe = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.0.epochs": 4})
+    data = shutil.copytree(scans, tmp_path / "data")
+    job = replace(plan("tune", data, recipe, {}, load_space(None, recipe)), trials=3)
+    before = set(psutil.Process().children(recursive=True))
+    with Cluster("local") as cluster, ThreadPoolExecutor(1) as thread:
+
+        def started():
+            return set(psutil.Process().children(recursive=True)) - before
+
+        running, killed = thread.submit(execute, job, tmp_path / "run", cluster), None
+        while not killed and not running.done():
+            killed = next((each for each in started() if each.name().startswith("ray::_trial")), None)
+        killed.kill()
+        running.result()
+        trials = octkeras.Run(tmp_path / "run").trials
+        assert len(trials) == 3 and float(trials[0]["score"]) == pytest.approx(float(tuned.trials[0]["score"]), 1e-3)
+        sockets = [socket for each in (psutil.Process(), *started()) for socket in each.net_connections("inet")]
+        listening = [ipaddress.ip_address(socket.laddr.ip) for socket in sockets if socket.status == "LISTEN"]
+        assert listening and all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
+        assert not any("dashboard.py" in " ".join(each.cmdline()) for each in started())
+
+        cluster._address = "as if on other machines"
+        child, ship = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.ship
+        cluster.ship = lambda jobs: [ship(jobs), shutil.rmtree(data)][0]
+        cluster.execute_all({tmp_path / "child": child})
+    found = octkeras.Run(tmp_path / "child").predictions
+    assert probabilities(found) == pytest.approx(probabilities(tuned.predictions), abs=1e-3)
+
+
+def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download(scans, tmp_path, monkeypatch):
+    inputs = tmp_path / "input/datasets/owner"
+    for number, path in enumerate(sorted(scans.glob("*/*.png"))):
+        for copy in ("OCT2017 ", "oct2017/OCT2017 "):
+            folder = inputs / "kermany2018" / copy / {0: "val", 1: "test", 2: "test"}.get(number // 2 % 8, "train")
+            (folder / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / path.parent.name)
+    octkeras.weights("resnet18", out=inputs / "bundle/weights")
+    (inputs / "bundle/wheels").mkdir()
+    (inputs / "bundle/wheels/octkeras-0-py3-none-any.whl").touch()  # the one that is installed satisfies pip
+    notebook = nbformat.read(Path(__file__).parents[1] / "experiments/kaggle.ipynb", 4)
+    notebook.cells[1].source += '\nOPTIONS += "--backbone resnet18 --trials 2 --set branches.0.size=64".split()'
+    for name, value in {"KAGGLE_ROOT": tmp_path, "HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "empty"}.items():
+        monkeypatch.setenv(name, str(value))
+    NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
+    run = octkeras.Run(tmp_path / "working/run")
+    assert len(run.trials) == 2 and all("/test/" in f"/{row['image']}" for row in run.predictions)
+    assert "iframe" in json.dumps(notebook.cells[-1].outputs)
