@@ -152,12 +152,10 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _probe_is_linear(self) -> Self:
         for position, stage in enumerate(self.stages):
-            linear = self.head.standardize and not self.head.layers
-            if stage.solver == "probe" and (position or stage.trainable != "head" or not linear):
-                raise ValueError(
-                    "a probe is a first stage with `trainable: head`, `head.layers: 0` and `head.standardize: true`; "
-                    "for hidden layers, start from the recipe `extractor`"
-                )
+            if stage.solver == "probe" and (position or stage.trainable != "head" or not self.head.standardize):
+                raise ValueError("a probe is a first stage, with `trainable: head` and `head.standardize: true`")
+        if self.stages[-1].solver == "probe" and self.head.layers:
+            raise ValueError("a probe trains no hidden layers; for those, start from the recipe `extractor`")
         return self
 
     @property

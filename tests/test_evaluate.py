@@ -86,7 +86,7 @@ def test_an_experiment_is_one_table_of_its_runs(scans, tiny, elsewhere, tmp_path
         "settings": {"branches.0": {"backbone": str(tiny), "size": [32, 64], "pooling.depths": 1}},
         "rows": [
             {"name": "probe", "recipe": "default"},
-            {"name": "=head", "recipe": "extractor", "settings": {"stages.0.epochs": 1}, "published": 0.9},
+            {"name": "=head", "recipe": "extractor", "settings": {"stages.1.epochs": 1}, "published": 0.9},
         ],
         "external": {"map": {"CNV": "AMD", "DRUSEN": "AMD", "DME": "HOLE"}, "metric": "classes.HOLE.auroc"},
     }

@@ -37,7 +37,8 @@ import sys
 sys.modules["tensorflow"] = None
 import octkeras
 data, backbone, out = sys.argv[1:]
-octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out)
+settings = {"stages.last": {"learning_rate": 1e-3, "patience": None}, "head.dropout": 0}
+octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out, settings=settings)
 octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
 """
 
@@ -60,7 +61,7 @@ def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_ba
 def test_jax_without_tensorflow(scans, tiny, tmp_path):
     python(QUIET + ON_JAX, scans, tiny, tmp_path / "run", env={"KERAS_BACKEND": "jax"})
     run = octkeras.Run(tmp_path / "run")
-    losses = [float(row["loss"]) for row in run.history if row["stage"] == "0"]
+    losses = [float(row["loss"]) for row in run.history if row["loss"]]
     assert "jax" in run.info["device"] and losses[-1] < losses[0] and len(list(tmp_path.glob("run-maps/*.png"))) == 16
     assert "scans of the run" in octkeras.export(run, out=tmp_path / "export").check  # TensorFlow agrees
 
@@ -68,7 +69,7 @@ def test_jax_without_tensorflow(scans, tiny, tmp_path):
 def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, tiny, tuned, tmp_path, no_report):
     from octkeras.search.space import load_space
 
-    recipe = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.0.epochs": 4})
+    recipe = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.all.epochs": 4})
     data = shutil.copytree(scans, tmp_path / "data")
     job = replace(plan("tune", data, recipe, {}, load_space(None, recipe)), trials=3)
     before = set(psutil.Process().children(recursive=True))

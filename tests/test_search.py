@@ -14,7 +14,7 @@ SPACE = load_space(None, load_recipe("bayesian-transfer"))
 
 
 def loss(point):
-    optimizer, rate, activation, units, _ = SPACE.settings(point).values()
+    optimizer, rate, _, units, _ = SPACE.settings(point).values()
     return 0.1 + 0.2 * (np.log10(rate) + 4) ** 2 + 0.3 * (optimizer != "rmsprop") + abs(np.log2(units) - 9) / 20
 
 
@@ -51,7 +51,7 @@ def test_more_trials_extend_a_search_to_what_it_would_have_been(scans, tiny, tun
 
 def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch):
     def fit(trainer, recipe, real=Trainer.fit, **options):
-        if recipe.stages[0].learning_rate == 0.5:
+        if recipe.stages[-1].learning_rate == 0.5:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating a tensor")
         return real(trainer, recipe, **options)
 
@@ -62,9 +62,9 @@ def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, settings=settings, out=tmp_path / "run")
     statuses = {float(trial["stages.last.learning_rate"]): trial["status"] for trial in run.trials}
     assert statuses == {1e30: "diverged", 0.5: "out-of-memory", 1e-3: "ok"}
-    assert run.recipe.stages[0].learning_rate == 1e-3
+    assert run.recipe.stages[-1].learning_rate == 1e-3
 
 
 def test_a_setting_that_is_set_is_not_searched():
-    space = load_space(None, load_recipe("extractor"), pinned=["stages.0.optimizer", "head"])
+    space = load_space(None, load_recipe("extractor"), pinned=["stages.1.optimizer", "head"])
     assert list(space.choices) == ["stages.last.learning_rate", "stages.last.batch_size"]

@@ -135,7 +135,7 @@ def test_a_folder_of_the_users_own_is_left_as_it_is(scans, tiny, tmp_path, name)
 
 def test_other_settings_or_data_are_refused_by_name(scans, paired, tiny, tuned):
     before = contents(tuned.path)
-    with pytest.raises(UserError, match=r"stages.0.epochs \(4 then, 5 now\)"):
+    with pytest.raises(UserError, match=r"stages.1.epochs \(4 then, 5 now\)"):
         octkeras.tune(scans, backbone=tiny, trials=3, epochs=5, out=tuned.path)
     with pytest.raises(UserError, match="differs in data"):
         octkeras.tune(paired, backbone=tiny, trials=3, epochs=4, out=tuned.path)

@@ -72,7 +72,6 @@ def timm_pass(size, data):
 
 
 def onnxruntime_pass(graph, data):
-    """The graph is the run's own network, so that only the way of running it differs."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

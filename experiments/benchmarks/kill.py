@@ -22,7 +22,7 @@ PHASES = ("caching", "search", "final fit", "report")
 
 
 def command(work, name):
-    options = "--backbone", work / "small.keras", "--trials", 3, "--epochs", 12, "--set", "stages.0.patience=8"
+    options = "--backbone", work / "small.keras", "--trials", 3, "--epochs", 12, "--set", "stages.last.patience=8"
     return list(
         map(str, (*OURS, "tune", work / "data", *options, "--out", work / name, "--cache-dir", work / f"{name}-cache"))
     )

@@ -54,9 +54,8 @@ def main():
                 seconds[name, count], memory = timed(*OURS, name, work / "data", *options)
                 print(f"{name:<6}{count:>8,} images: {seconds[name, count]:4.0f} s, {memory:.2f} GB", flush=True)
     for name in ("audit", "tune"):
-        print(
-            f"{name}: {sizes[1] / sizes[0]:.0f}x the images take {seconds[name, sizes[1]] / seconds[name, sizes[0]]:.1f}x the time"
-        )
+        growth = seconds[name, sizes[1]] / seconds[name, sizes[0]]
+        print(f"{name}: {sizes[1] / sizes[0]:.0f}x the images take {growth:.1f}x the time")
 
 
 if __name__ == "__main__":

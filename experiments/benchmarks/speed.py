@@ -53,6 +53,13 @@ def save_keras_weights(path):
     stock.save_weights(path)
 
 
+def save_plain_graph(run, path):
+    """The run's network, layer for layer."""
+    from octkeras.models.onnx_graph import literal_onnx
+
+    path.write_bytes(literal_onnx(octkeras.Run(run).model()).SerializeToString())
+
+
 def search_pair(data, work, mode, target):
     """Returns our seconds for the whole search."""
     command = *OURS, "tune", data, "--mode", mode, "--cache-dir", work / f"cache-{mode}"
@@ -64,8 +71,9 @@ def search_pair(data, work, mode, target):
     theirs = json.loads((work / f"{mode}.json").read_text())
     # In its favour: its fastest epoch, no start-up, and only the epochs that our trials ran before they were stopped.
     epochs = sum(int(trial["epochs"]) for trial in trials)
-    whole = epochs * min(theirs["epochs"])
-    detail = f"{ours:.0f} s, {memory:.1f} GB; baseline {whole:.0f} s, extrapolated: {epochs} epochs x {min(theirs['epochs']):.0f} s"
+    epoch = min(theirs["epochs"])
+    whole = epochs * epoch
+    detail = f"{ours:.0f} s, {memory:.1f} GB; baseline {whole:.0f} s, extrapolated: {epochs} epochs x {epoch:.0f} s"
     show(f"tune --mode {mode}, faster than the baseline", f"{whole / ours:.0f}x", f"at least {target}x", detail)
 
     run = octkeras.Run(work / f"reduced-{mode}")
@@ -83,7 +91,8 @@ def predict_pair(data, work, torch_python):
         timed(*OURS, "tune", data, "--trials", 1, "--out", run, "--cache-dir", work)
     count = len(list(data.glob("*/*.jpeg")))
     rates = {"octkeras": count / timed(*OURS, "predict", run, data, "--out", work / "out.csv")[0]}
-    rates["onnxruntime"] = count / timed(sys.executable, BASELINE, "onnxruntime", run / "model.onnx", data)[0]
+    save_plain_graph(run, work / "plain.onnx")
+    rates["onnxruntime"] = count / timed(sys.executable, BASELINE, "onnxruntime", work / "plain.onnx", data)[0]
     if torch_python:
         size = json.dumps(octkeras.Run(run).recipe.branches[0].shape)
         rates["timm"] = count / timed(torch_python, BASELINE, "timm", size, data)[0]

@@ -13,7 +13,7 @@ rows:
   - {name: whole width, recipe: default, settings: {branches.0.pooling.centre: 1}}
   - {name: no maximum, recipe: default, settings: {branches.0.pooling.max_depths: 0}}
   - {name: no root, recipe: default, settings: {branches.0.pooling.root: false}}
-  - {name: trained head, recipe: extractor, settings: {branches.0.backbone: densenet121}}
+  - {name: gradient descent for the probe, recipe: default, settings: {stages.0: {solver: gradient, patience: 5}}}
 external:
   map: {CNV: no DME, DRUSEN: no DME, NORMAL: no DME}
   metric: classes.DME.auroc

@@ -63,7 +63,8 @@ def _framed(picture: np.ndarray, steps: Sequence[str]) -> tuple[np.ndarray, _Win
     scan = _grey(picture)
     fill = fill_mask(scan)
     background = _background(scan, fill)
-    cleaned = np.where(fill, np.uint8(background), scan)
+    cleaned = scan.copy()
+    cleaned[fill] = background
     columns = scanned_columns(cleaned, fill) if "remove-fill" in steps else slice(0, scan.shape[1])
     retina = find_retina(cleaned[:, columns]) if {"flatten", "crop"} & set(steps) else None
     top, height = _rows(retina, steps, len(scan)) if retina else (np.zeros(1), len(scan))
@@ -86,7 +87,9 @@ def _rows(retina: Retina, steps: Sequence[str], rows: int) -> tuple[np.ndarray, 
 
 def _background(scan: np.ndarray, fill: np.ndarray) -> float:
     """The level of the vitreous, taken as that of the scan's darker parts once speckle is averaged out."""
-    coarse = _resized(scan, (64, 64))[_resized(fill.view(np.uint8) * np.uint8(255), (64, 64)) == 0]
+    step = max(min(scan.shape) // 64, 1)
+    filled = cv2.dilate(fill.view(np.uint8), np.ones((step, step), np.uint8))
+    coarse = cv2.blur(scan, (step, step))[::step, ::step][filled[::step, ::step] == 0]
     return float(np.percentile(coarse, 30)) if coarse.size else 0.0
 
 

@@ -28,14 +28,17 @@ def fill_mask(scan: np.ndarray) -> np.ndarray:
     layer that touches the side of the picture is no such run, and stays.
     """
     white = cv2.dilate(scan, np.ones((5, 1), np.uint8)) >= _WHITE  # bridges ringing and a thin frame
-    fill = np.logical_and.accumulate(white) | np.logical_and.accumulate(white[::-1])[::-1]
-    fill &= scan >= _WHITE
+    rows = np.arange(len(scan), dtype=np.int32)[:, None]
+    above, below = (
+        np.where(run.all(axis=0), len(scan), run.argmin(axis=0)).astype(np.int32) for run in (white, white[::-1])
+    )
+    fill = ((rows < above) | (rows >= len(scan) - below)) & (scan >= _WHITE)
     return cv2.dilate(fill.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
 
 
 def scanned_columns(scan: np.ndarray, fill: np.ndarray) -> slice:
     """The columns between the blank borders at the sides."""
-    live = np.flatnonzero((fill.mean(axis=0) < 0.9) & (np.ptp(scan, axis=0) > _MIN_CONTRAST))
+    live = np.flatnonzero((fill[::8].mean(axis=0) < 0.9) & (np.ptp(scan, axis=0) > _MIN_CONTRAST))
     return slice(live[0], live[-1] + 1) if len(live) > scan.shape[1] / 4 else slice(0, scan.shape[1])
 
 

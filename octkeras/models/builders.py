@@ -56,14 +56,15 @@ def set_trainable(model: keras.Model, branch: Branch, stage: Stage) -> None:
             part.trainable = trains and (stage.batch_norm == "train" or not isinstance(part, layers.BatchNormalization))
 
 
-def build_head(head: Head, features: int, classes: int, seed: int) -> keras.Model:
-    """Features to logits."""
+def build_head(head: Head, features: int, classes: int, seed: int, probed: bool = False) -> keras.Model:
+    """Features to logits. After a probe, hidden layers learn a correction to its logits, starting from none."""
     x = inputs = keras.Input((features,), name="features")
     with _seeded(seed, "head"):
         if head.standardize:  # unlike Normalization, a frozen BatchNorm reads its statistics at every call
             x = layers.BatchNormalization(
                 center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name="standardize"
             )(x)
+        standardized = x
         for index in range(head.layers):
             x = layers.Dense(head.units, name=f"hidden_{index}")(x)
             if head.batch_norm:
@@ -72,7 +73,12 @@ def build_head(head: Head, features: int, classes: int, seed: int) -> keras.Mode
             x = _dropout(x, head.dropout, f"hidden_{index}_dropout")
         if not head.layers:
             x = _dropout(x, head.dropout, "dropout")
-        logits = layers.Dense(classes, dtype="float32", name="logits")(x)
+        if probed and head.layers:
+            linear = layers.Dense(classes, trainable=False, name="logits")(standardized)
+            correction = layers.Dense(classes, kernel_initializer="zeros", name="correction")(x)
+            logits = layers.Add(name="corrected")([linear, correction])
+        else:
+            logits = layers.Dense(classes, dtype="float32", name="logits")(x)
     return keras.Model(inputs, logits, name="head")
 
 

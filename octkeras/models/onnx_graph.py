@@ -4,7 +4,9 @@ A general converter traces TensorFlow and needs half a minute for DenseNet201. T
 works on either backend, and keeps maps channels-first throughout, which ONNX Runtime's fast kernels need.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -57,6 +59,12 @@ class _Graph:
 
 def to_onnx(model: keras.Model) -> onnx.ModelProto:
     """The model in inference mode, with Keras's layout at its inputs and outputs."""
+    graph = literal_onnx(model)
+    _pool_first(graph.graph)
+    return graph
+
+
+def literal_onnx(model: keras.Model) -> onnx.ModelProto:
     graph, inputs, values, outputs = _Graph(), [], [], []
     for position, x in enumerate(model.inputs):
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype))
@@ -68,6 +76,23 @@ def to_onnx(model: keras.Model) -> onnx.ModelProto:
         outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *y.shape[1:]]))
     body = helper.make_graph(graph.nodes, "octkeras", inputs, outputs, graph.constants)
     return helper.make_model(body, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+
+
+def _pool_first(graph: onnx.GraphProto) -> None:
+    """An average commutes with a 1x1 convolution, which then has a quarter of the pixels: 9% of DenseNet201."""
+    kernels = {tensor.name: list(tensor.dims[2:]) for tensor in graph.initializer}
+    uses, producers = Counter(name for node in graph.node for name in node.input), {n.output[0]: n for n in graph.node}
+    for pool in graph.node:
+        conv = producers.get(pool.input[0])
+        if pool.op_type != "AveragePool" or not conv or conv.op_type != "Conv" or uses[conv.output[0]] > 1:
+            continue
+        geometry = {attribute.name: list(attribute.ints) for attribute in conv.attribute}
+        if kernels[conv.input[1]] == geometry["strides"] == [1, 1]:
+            first, second = copy(pool), copy(conv)
+            first.input[0], first.output[0] = conv.input[0], conv.output[0]
+            second.input[0], second.output[0] = conv.output[0], pool.output[0]
+            conv.CopyFrom(first)
+            pool.CopyFrom(second)
 
 
 def _translate(graph: _Graph, model: keras.Model, inputs: Sequence[_Value]) -> list[_Value]:

@@ -1,5 +1,6 @@
 """One trial, and the running of trials in this process."""
 
+import math
 from dataclasses import dataclass
 from time import monotonic
 from typing import Protocol
@@ -32,16 +33,28 @@ class Executor(Protocol):
 
 
 def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcome:
-    started = monotonic()
+    """A trial that keeps the model that it started from is scored by its best epoch, which tells the oracle more."""
+    started, rows = monotonic(), []
     try:
         fit = trainer.fit(recipe, to_beat=to_beat)
+        status, rows = (
+            fit.status,
+            [row for row in fit.history if row["stage"] == fit.kept[-1]["stage"] and row["epoch"]],
+        )
+    except Diverged:
+        status = "diverged"
     except Exception as error:
-        if not isinstance(error, Diverged) and not is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
-        status = "diverged" if isinstance(error, Diverged) else "out-of-memory"
-        return Outcome(FAILED_SCORE, None, 0, round(monotonic() - started, 2), status)
-    kept, epochs = fit.kept[-1], fit.history[-1]["epoch"]
-    return Outcome(kept["score"], kept["val_accuracy"], epochs, round(monotonic() - started, 2), fit.status)
+        status = "out-of-memory"
+    seconds, usable = (
+        round(monotonic() - started, 2),
+        [row for row in rows if row.get("score", math.nan) < FAILED_SCORE],
+    )
+    if not usable:
+        return Outcome(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
+    best = fit.kept[-1] if fit.kept[-1]["epoch"] else min(usable, key=lambda row: row["score"])
+    return Outcome(best["score"], best["val_accuracy"], len(rows), seconds, status)
 
 
 class Here:

@@ -90,8 +90,8 @@ class Course:
 
     def _is_hopeless(self) -> bool:
         """Whether the best trial is out of reach even at the pace of the last epochs, which seldom rises."""
-        if self._to_beat is None or self.kept is None or len(self.rows) <= _PACE_EPOCHS or self.finished:
+        if self._to_beat is None or self.epoch <= _PACE_EPOCHS or self.finished:
             return False
-        scores = [row["score"] for row in self.rows]
+        scores = [row["score"] for row in self.rows if row["epoch"]]
         pace = (min(scores[:-_PACE_EPOCHS]) - min(scores)) / _PACE_EPOCHS
         return min(scores) - pace * (self.stage.epochs - self.epoch) > self._to_beat

@@ -23,7 +23,7 @@ from .course import Course, Row
 from .gradient import Descent, descend
 from .material import Material
 from .pipeline import Batches
-from .probe import fit_probe
+from .probe import Probe, fit_probe
 from .rear import Cut, Rear, cut, fronts_of, pixels_for
 
 FOLDS = 5
@@ -52,6 +52,7 @@ class Trainer:
         self._material, self._train, self._validation, self._ahead = material, train, validation, ahead
         self._dataset = material.audit.dataset
         self._cuts: dict[tuple[object, ...], Cut] = {}
+        self._probes: dict[tuple[object, ...], Probe] = {}
 
     def fit(
         self,
@@ -102,7 +103,9 @@ class Trainer:
     def _head(self, recipe: Recipe, built: Sequence[Reusable], start: Network | None) -> keras.Model:
         width = sum(part.model.outputs[0].shape[-1] for part in built)
         with device().scope():
-            head = build_head(recipe.head, width, len(self._dataset.classes), recipe.seed)
+            head = build_head(
+                recipe.head, width, len(self._dataset.classes), recipe.seed, recipe.stages[0].solver == "probe"
+            )
         if start:
             head.set_weights(start.head.get_weights())
         return head
@@ -110,13 +113,14 @@ class Trainer:
     def _rear(self, network: Network, position: int, train: Sequence[Case], reuse: bool) -> Rear:
         """Cut the network for a stage, and store what its fronts give."""
         recipe, stages = network.recipe, network.recipe.stages
-        # Training the head leaves the backbone as it is, so one pass can serve the next stage too.
-        served = [position, position + 1][: 2 if stages[position].trainable == "head" else 1]
+        # Training the head leaves the backbone as it is, so one pass can serve the next stage that does more.
+        deeper = [stage for stage in stages[position:] if stage.trainable != "head"][:1]
+        served = [stages[position], *deeper] if stages[position].trainable == "head" else deeper
         untouched = reuse and all(stage.trainable == "head" for stage in stages[:position])
         cuts = []
         for branch, model in zip(recipe.branches, network.branches, strict=True):
             own = []
-            for stage in (stages[n] for n in served if n < len(stages)):
+            for stage in served:
                 key = model, stage.trainable, recipe.prepare, recipe.augment
                 made = self._cuts.get(key) if untouched else None
                 pixels = pixels_for(recipe, branch, self._material.audit.digests, self._material.cache)
@@ -144,7 +148,12 @@ class Trainer:
         count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
         folds = grouped_folds(targets, groups, count, recipe.seed)
         weights = self._weights(stage, targets)
-        probe = fit_probe(features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel)
+        key = recipe.prepare, recipe.augment, recipe.branches, recipe.seed, stage.balance, len(cases)
+        if key not in self._probes:  # most searches leave it the same in every trial
+            self._probes = {
+                key: fit_probe(features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel)
+            }
+        probe = self._probes[key]
         head.get_layer("logits").set_weights([probe.kernel, probe.bias])
         fit.validation, fit.logits = cases, probe.held_out
         fit.history.append({"stage": 0, "epoch": 1, "l2": probe.penalty, **self._figures(probe.held_out, targets)})

@@ -46,7 +46,8 @@ def with_options(recipe: Recipe, options: Options, only_last_stage: bool = False
     branches = {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
     recipe = _trainable(recipe.with_settings(branches))
     if options.get("epochs") is not None:
-        recipe = recipe.with_settings({f"stages.{'last' if only_last_stage else 'all'}.epochs": options["epochs"]})
+        positions = [n for n, stage in enumerate(recipe.stages) if stage.solver == "gradient"]
+        recipe = recipe.with_settings({f"stages.{n}.epochs": options["epochs"] for n in positions[-only_last_stage:]})
     return _with_absolute_paths(recipe.with_settings(settings))
 
 

@@ -39,7 +39,8 @@ def tune(
         extractor = load_recipe("extractor")
         base = base.model_copy(update={"head": extractor.head, "stages": extractor.stages})
     if mode.lower() == "finetune" and base.stages[-1].trainable == "head":
-        base = with_fine_tuning(base)
+        probe_only = base.model_copy(update={"stages": base.stages[:1]})  # hidden layers then train with the top
+        base = with_fine_tuning(probe_only if base.stages[0].solver == "probe" else base)
     base = with_options(base, options)
     searched = load_space(space, base, pinned=options.get("settings") or {})
     job = plan("tune", data, base, options, searched)
