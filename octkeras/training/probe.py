@@ -11,7 +11,7 @@ import numpy as np
 
 from ..evaluation.calibration import fit_temperature, log_loss
 
-PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
+PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
 MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
 
 # Given the rows of some cases and the number of a view, yields their standardized features in chunks.
