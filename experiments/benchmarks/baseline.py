@@ -1,7 +1,10 @@
 """What a competent user writes without octkeras. speed.py runs each part as a process of its own.
 
-baseline.py keras|onnxruntime|timm MODEL DATA             one pass over the images
-baseline.py search WEIGHTS DATA RUN MODE TRIALS EPOCHS OUT   a search on RUN's split and space
+baseline.py keras WEIGHTS DATA FEATURES, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
+baseline.py search WEIGHTS DATA RUN TRIALS OUT [FEATURES]       a search with RUN's split, space and epochs
+
+With FEATURES, the output of the frozen backbone is read, not computed. That is the same search with the same
+result, and shows how many epochs it takes and how accurate it is without the hours.
 """
 
 import csv
@@ -40,8 +43,8 @@ def densenet(weights):
     )
 
 
-def keras_pass(weights, data):
-    densenet(weights).predict(keras_images(images_in(data)).batch(32).prefetch(2), verbose=0)
+def keras_pass(weights, data, out):
+    np.save(out, densenet(weights).predict(keras_images(images_in(data)).batch(32).prefetch(2), verbose=0))
 
 
 def decoded_batches(data, size):
@@ -81,20 +84,28 @@ def onnxruntime_pass(graph, data):
         session.run(None, {feed.name: (batch[:, 0, :, :, None] * 58 + 115).astype(np.uint8)})
 
 
-def search(weights, data, run, mode, trials, epochs, out):
+def search(weights, data, run, trials, out, features=None):
     import keras
     import keras_tuner
     import tensorflow as tf
+    import yaml
 
     info = json.loads(Path(run, "run.json").read_text())
+    stage = yaml.safe_load(Path(run, "recipe.yaml").read_text())["stages"][-1]
+    stored = dict(zip(images_in(data), np.load(features), strict=True)) if features else None
     with Path(run, "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     parts = {}
     for name in ("train", "validation", "test"):
         own = [row for row in rows if row["split"] == name]
         labels = tf.data.Dataset.from_tensor_slices([info["classes"].index(row["label"]) for row in own])
-        parts[name] = tf.data.Dataset.zip(keras_images([str(Path(data, row["image"])) for row in own]), labels).cache()
+        paths = [str(Path(data, row["image"])) for row in own]
+        inputs = (
+            tf.data.Dataset.from_tensor_slices(np.array([stored[p] for p in paths])) if stored else keras_images(paths)
+        )
+        parts[name] = tf.data.Dataset.zip(inputs, labels).cache()
     seconds, results = [], []
+    stopping = {"patience": stage["patience"], "min_delta": stage["min_gain"], "restore_best_weights": True}
 
     class Clock(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):
@@ -108,20 +119,23 @@ def search(weights, data, run, mode, trials, epochs, out):
             chosen = {path.split(".")[-1]: value for path, value in trial.hyperparameters.values.items()}
             if not results:  # like ours, it starts from the recipe's values
                 chosen = {path.split(".")[-1]: values[0] for path, values in info["search"]["settings"].items()}
-            base, top = densenet(weights), False
+            base = keras.Sequential([keras.Input((1920,)), keras.layers.Identity()]) if stored else densenet(weights)
+            top = False
             for layer in base.layers:
                 layer.trainable = top and not isinstance(layer, keras.layers.BatchNormalization)
-                top = top or (mode == "finetune" and layer.name == "conv5_block26_concat")
-            hidden = keras.layers.Dropout(0.3)(keras.layers.Dense(chosen["units"], chosen["activation"])(base.output))
-            model = keras.Model(base.input, keras.layers.Dense(len(info["classes"]), "softmax")(hidden))
+                top = top or (stage["trainable"] == "top" and layer.name == "conv5_block26_concat")
+            hidden = keras.layers.Dropout(0.3)(
+                keras.layers.Dense(chosen["units"], chosen["activation"])(base.outputs[0])
+            )
+            model = keras.Model(base.inputs[0], keras.layers.Dense(len(info["classes"]), "softmax")(hidden))
             optimizer = keras.optimizers.get(chosen["optimizer"])
             optimizer.learning_rate = chosen["learning_rate"]
             model.compile(optimizer, "sparse_categorical_crossentropy")
             history = model.fit(
                 parts["train"].shuffle(len(rows)).batch(chosen["batch_size"]).prefetch(2),
                 validation_data=parts["validation"].batch(32).prefetch(2),
-                epochs=int(epochs),
-                callbacks=[keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True), Clock()],
+                epochs=stage["epochs"],
+                callbacks=[keras.callbacks.EarlyStopping(**stopping), Clock()],
                 verbose=0,
             )
             results.append((min(history.history["val_loss"]), model))

@@ -19,7 +19,7 @@ from octkeras.workflows.stored import policy_of, scored_predictions
 
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
-REDUCED = (1, 2)  # trials and epochs: a budget that the baseline finishes in minutes
+REDUCED = ("--trials", 1, "--epochs", 3, "--shots", 40)  # a budget that the baseline finishes in two minutes
 PARTS = ("start", "tune", "finetune", "predict", "train")
 
 
@@ -36,7 +36,7 @@ def timed(*words):
 
 
 def show(work, ratio, target, detail):
-    print(f"{work:<44}{ratio:>9}   target {target:<15}{detail}", flush=True)
+    print(f"{work:<48}{ratio:>9}   target {target:<15}{detail}", flush=True)
 
 
 def save_keras_weights(path):
@@ -60,29 +60,36 @@ def save_plain_graph(run, path):
     path.write_bytes(literal_onnx(octkeras.Run(run).model()).SerializeToString())
 
 
-def search_pair(data, work, mode, target):
-    """Returns our seconds for the whole search."""
-    command = *OURS, "tune", data, "--mode", mode, "--cache-dir", work / f"cache-{mode}"
-    ours, memory = timed(*command, "--out", work / mode)
-    trials = octkeras.Run(work / mode).trials
-    timed(*command, "--trials", REDUCED[0], "--epochs", REDUCED[1], "--out", work / f"reduced-{mode}")
-    arguments = work / "stock.weights.h5", data, work / mode, mode, *REDUCED, work / f"{mode}.json"
-    timed(sys.executable, BASELINE, "search", *arguments)
-    theirs = json.loads((work / f"{mode}.json").read_text())
-    # In its favour: its fastest epoch, no start-up, and only the epochs that our trials ran before they were stopped.
-    epochs = sum(int(trial["epochs"]) for trial in trials)
-    epoch = min(theirs["epochs"])
-    whole = epochs * epoch
-    detail = f"{ours:.0f} s, {memory:.1f} GB; baseline {whole:.0f} s, extrapolated: {epochs} epochs x {epoch:.0f} s"
-    show(f"tune --mode {mode}, faster than the baseline", f"{whole / ours:.0f}x", f"at least {target}x", detail)
-
-    run = octkeras.Run(work / f"reduced-{mode}")
-    mine = scored_predictions(run)
+def baseline_search(data, work, run, trials, *features):
+    """The seconds of each of its epochs. Shows our accuracy beside its own."""
+    out = work / f"{run.path.name}.json"
+    timed(sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *features)
+    theirs, mine = json.loads(out.read_text()), scored_predictions(run)
     other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
     gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
     detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
-    show("  accuracy over it, {} trial of {} epochs".format(*REDUCED), f"{gain['value']:+.1%}", "no lower", detail)
-    return ours
+    budget = "the full budget" if features else "a reduced budget"
+    show(f"  accuracy over the baseline, {budget}", f"{gain['value']:+.1%}", "no lower", detail)
+    return theirs["epochs"]
+
+
+def search_pair(data, work, mode, target):
+    command = *OURS, "tune", data, "--mode", mode, "--cache-dir", work / f"cache-{mode}"
+    ours, memory = timed(*command, "--out", work / mode)
+    timed(*command, *REDUCED, "--out", work / f"reduced-{mode}")
+    run, reduced = octkeras.Run(work / mode), octkeras.Run(work / f"reduced-{mode}")
+    print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB", flush=True)
+    full, few = (sum(row["split"] != "test" for row in each.split) for each in (run, reduced))
+    epoch = min(baseline_search(data, work, reduced, 1)) * full / few  # its fastest, and no start-up
+    if mode == "extract":
+        features = work / "features.npy"
+        one_pass, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, features)
+        epochs = len(baseline_search(data, work, run, len(run.trials), features))
+        show("  time over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
+    else:  # the fewest that its early stopping allows
+        epochs = len(run.trials) * (run.recipe.stages[-1].patience + 1)
+    detail = f"its time is extrapolated: {epochs} epochs of {epoch:.0f} s"
+    show("  faster than the baseline", f"{epochs * epoch / ours:.0f}x", f"at least {target}x", detail)
 
 
 def predict_pair(data, work, torch_python):
@@ -117,9 +124,7 @@ def main():
         if {"tune", "finetune"} & set(options.only):
             save_keras_weights(work / "stock.weights.h5")
         if "tune" in options.only:
-            ours = search_pair(data, work, "extract", 100)
-            one_pass, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data)
-            show("tune, over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
+            search_pair(data, work, "extract", 100)
         if "finetune" in options.only:
             search_pair(data, work, "finetune", 15)
         if "predict" in options.only:
