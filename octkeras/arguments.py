@@ -20,7 +20,7 @@ Set = Annotated[list[str] | None, Option(metavar="PATH=VALUE", help="Change a se
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The table's column to predict.")]
 Level = Annotated[str | None, Option(metavar="scan|volume|eye|patient", help="What one decision is about.")]
 ByColumn = Annotated[list[str] | None, Option(metavar="COLUMN...", help="Also give figures by these columns.")]
-Pseudonymize = Annotated[bool, Option("--pseudonymize", help="Store no scan, name, patient id or path.")]
+Pseudonymize = Annotated[bool, Option("--pseudonymize", help="Store no scan, file name, patient id or path.")]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help="By default OCTKERAS_CACHE, or the user's cache.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Spread the work over Ray; alone, on this machine.")]
 TimeLimit = Annotated[float | None, Option(metavar="MINUTES", help="Stop then, so that the command can continue.")]

@@ -181,11 +181,12 @@ def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, volumes, folders, or one table.")],
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Draw where the model looked.")] = None,
+    level: Level = None,
 ) -> None:
     """Predict for each image."""
     from .spreadsheet import print_csv
 
-    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps)
+    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, level=level)
     if out is None:
         print_csv(rows)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import files
 from .errors import UserError
-from .recipe import Recipe, load_recipe
+from .recipe import Recipe, validated
 from .spreadsheet import read_csv, to_csv
 
 if TYPE_CHECKING:
@@ -35,7 +35,9 @@ class Run:
 
     @cached_property
     def recipe(self) -> Recipe:
-        return load_recipe(self.file("recipe.yaml"))
+        """As it ran, whatever has since been done to recipe.yaml."""
+        self.file("model.keras")
+        return validated(Recipe, self.info.get("recipe"), f"'{self.path / INFO}'")
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -43,7 +45,7 @@ class Run:
 
     @property
     def split(self) -> list[dict[str, str]]:
-        return read_csv(self.file("split.csv"))
+        return read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
 
     @property
     def predictions(self) -> list[dict[str, str]]:
@@ -67,6 +69,8 @@ class Run:
         if not self.finished:
             raise UserError(f"The run in '{self.path}' is not finished. Run its command again to continue it.")
         if not (self.path / name).is_file():
+            if (command := self.info.get("command")) in ("evaluate", "experiment"):
+                raise UserError(f"'{self.path}' was written by `{command}`, and holds no model. Give a run's folder.")
             raise UserError(f"The run in '{self.path}' has lost its {name}. Copy the run folder again, whole.")
         return self.path / name
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .errors import UserError
+
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is escaped too, so that reading is exact.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -28,11 +30,16 @@ def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     return text.getvalue()
 
 
-def read_csv(path: Path) -> list[dict[str, str]]:
+def read_csv(path: Path, needed: Sequence[str] = ()) -> list[dict[str, str]]:
     """The rows of a file that holds `to_csv`'s text."""
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file))
-    return [dict(zip(header, row, strict=True)) for row in rows]
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            header, *rows = ([cell.removeprefix("'") for cell in row] for row in csv.reader(file) if row)
+        if set(needed) <= set(header):
+            return [dict(zip(header, row, strict=True)) for row in rows]
+    except (ValueError, csv.Error):
+        pass
+    raise UserError(f"'{path}' is no longer as octkeras wrote it. Restore it, and make your changes in a copy.")
 
 
 def print_csv(rows: Sequence[Mapping[str, Any]]) -> None:

@@ -74,7 +74,12 @@ def test_a_pseudonymized_run_names_nothing_and_still_works(scans, tiny, tuned, t
         content = path.read_bytes().replace(b"forward", b"")
         assert not [secret for secret in secrets if secret.encode() in content + path.name.encode()], path
     assert not {row["patient"] for row in run.split} & {row["patient"] for row in tuned.split}
-    assert not np.load(run.path / "seen.npz")["signatures"].size
+    hidden, plain = (np.load(each.path / "seen.npz")["signatures"] for each in (run, tuned))
+    assert hidden.shape == plain.shape and np.mean(hidden == plain) < 0.01
+    for number, path in enumerate(sorted(data.glob("*/*-*.png"))):
+        Image.open(path).save(path.with_name(f"{number}.jpg"), quality=90)
+        path.unlink()
+    assert octkeras.evaluate(run, data).metrics["n"] == len(run.predictions)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     with pytest.raises(UserError, match="another key"):
         octkeras.evaluate(run, scans)
@@ -111,3 +116,19 @@ def test_shipped_experiments_are_valid(name):
     recipes = {load_recipe(row.recipe).with_settings({**grid.settings, **row.settings}) for row in grid.rows}
     assert len(recipes) == len(grid.rows) > 1 and grid.description
     assert bool(grid.published_on) == any(row.published for row in grid.rows)
+
+
+def test_levels_need_to_know_the_healthy_class_and_subgroups_follow_the_table(scans, tiny, tmp_path):
+    def table(healthy, site):
+        images = sorted([*scans.glob("CNV/*"), *scans.glob("NORMAL/*")], key=lambda path: path.stem.split("-")[1])
+        names = {"CNV": "krank", "NORMAL": healthy}
+        rows = [f"{path},{names[path.parent.name]},{n // 4},{site}" for n, path in enumerate(images)]
+        (tmp_path / "labels.csv").write_text("\n".join(["image,label,patient,site", *rows]))
+        return tmp_path / "labels.csv"
+
+    with pytest.raises(UserError, match="which is the healthy one"):
+        octkeras.train(table("gesund", "A"), backbone=tiny, level="patient", out=tmp_path / "run")
+    run = octkeras.train(table("WNL", "A"), backbone=tiny, level="patient", out=tmp_path / "run")
+    assert octkeras.compare(run, run).rows[0]["mean"] == run.metrics["test"]["accuracy"]["value"]
+    for site in "AB":
+        assert list(octkeras.evaluate(run, table("WNL", site), by="site").metrics["by"]["site"]) == [site]

@@ -30,7 +30,12 @@ fake = devices.Device("two virtual GPUs", True, tf.distribute.MirroredStrategy([
 devices.device = lambda: fake
 data, backbone, out, size = sys.argv[1:]
 settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3}}
+import keras
+replicas, fit = set(), keras.Model.fit
+keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
 octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
+octkeras.tune(data, backbone=backbone, trials=1, epochs=1, out=out + "-head")
+assert replicas == {2}
 """
 ON_JAX = """
 import sys

@@ -151,3 +151,17 @@ def test_predict_replaces_only_its_own_output(learned, many_scans, tmp_path):
     for _ in range(2):
         octkeras.predict(learned, image, out=tmp_path / "out.csv")
     assert table.read_text() == "image,label\n" and len(read_csv(tmp_path / "out.csv")) == 1
+    graded = (tmp_path / "out.csv").read_text().replace(".png,,,", ".png,,DME,")
+    (tmp_path / "out.csv").write_text(graded)
+    with pytest.raises(UserError, match="would not write again"):
+        octkeras.predict(learned, image, out=tmp_path / "out.csv")
+
+
+def test_a_volume_is_decided_by_its_worst_slice_and_our_maps_are_no_scans(learned, many_scans, tmp_path):
+    rows = octkeras.predict(learned, many_scans)
+    healthy, diseased = (max(rows, key=lambda row: row[column])["image"] for column in ("p_NORMAL", "p_DME"))
+    first, *rest = (Image.open(many_scans / name) for name in (healthy, healthy, diseased, healthy))
+    first.save(tmp_path / "eye.tif", save_all=True, append_images=rest)
+    for _ in range(2):
+        (row,) = octkeras.predict(learned, tmp_path, level="volume", heatmaps=tmp_path / "maps")
+        assert (row["image"], row["predicted"], row["decided_by"]) == ("eye.tif", "DME", "eye.tif#2")

@@ -15,6 +15,8 @@ from PIL import Image
 import octkeras
 from octkeras import UserError, cli
 from octkeras.data.store import Pixels
+from octkeras.shelf import Shelf
+from octkeras.spreadsheet import read_csv
 from octkeras.training.course import Course
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -147,3 +149,48 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(UserError, match="format 99"):
         octkeras.load(tmp_path)
+
+
+def test_a_time_limit_keeps_the_epoch_that_ran_past_it(scans, tiny, tmp_path):
+    options = {"recipe": "extractor", "backbone": tiny, "settings": {"stages": [{"epochs": 3}]}}
+    octkeras.train(scans, out=tmp_path / "warm", **options)
+    assert not octkeras.train(scans, out=tmp_path / "run", time_limit=0, **options).finished
+    (checkpoint,) = tmp_path.glob("run/checkpoints/*/*.npz")
+    assert len(json.loads(np.load(checkpoint)["rows"].item())) == 1
+
+
+def test_a_full_disk_inside_the_input_pipeline_is_still_a_full_disk(scans, tiny, tmp_path, monkeypatch):
+    room, put = iter(range(20)), Shelf.put
+
+    def limited(*arguments):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        put(*arguments)
+
+    monkeypatch.setattr(Shelf, "put", limited)
+    settings = {"stages": [{"trainable": "all", "batch_size": 8}], "head.standardize": False}
+    with pytest.raises(OSError, match="No space"):
+        octkeras.train(scans, backbone=tiny, settings=settings, out=tmp_path / "run", cache_dir=tmp_path)
+
+
+def test_an_edited_or_damaged_run_gives_the_same_answers_or_a_message(tuned, scans, tmp_path):
+    run = shutil.copytree(tuned.path, tmp_path / "run")
+    (run / "recipe.yaml").write_text("prepare: []")
+    assert octkeras.predict(run, scans / "CNV") == octkeras.predict(tuned, scans / "CNV")
+    (run / "split.csv").write_text((run / "split.csv").read_text().replace(",", ";"))
+    with pytest.raises(UserError, match="no longer as octkeras wrote it"):
+        octkeras.evaluate(run, scans)
+    np.savez_compressed(run / "familiarity.npz", mean=np.zeros(10**6))
+    with pytest.raises(UserError, match="damaged"):
+        octkeras.predict(run, scans / "CNV")
+
+
+def test_a_run_of_format_1_still_opens_and_predicts_the_same(tmp_path):
+    stored = shutil.copytree(Path(__file__).parent / "fixtures/run-format-1", tmp_path / "stored")
+    run = octkeras.load(stored / "run")
+    assert run.info["format"] == 1 and len(run.trials) == 2 and run.history and run.metrics["test"]["n"] == 4
+    expected = probabilities(run.predictions)
+    assert probabilities(octkeras.predict(run, stored / "scans")) == pytest.approx(expected, abs=0.01)
+    result = octkeras.evaluate(run, stored / "scans")
+    assert probabilities(read_csv(result.path / "predictions.csv")) == pytest.approx(expected, abs=0.01)
+    assert octkeras.export(run, out=tmp_path / "export").path.joinpath("model.onnx").exists()

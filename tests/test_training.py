@@ -88,7 +88,7 @@ def test_the_recipe_of_a_run_repeats_it(scans, tuned, tmp_path):
     again = octkeras.train(scans, recipe=tuned.path / "recipe.yaml", out=tmp_path)
     assert again.predictions == tuned.predictions
     best = min(float(trial["score"]) for trial in tuned.trials)
-    assert min(float(row["score"]) for row in tuned.history[2:]) == best
+    assert tuned.metrics["validation"]["log_loss"]["value"] <= best + 1e-6
 
 
 @pytest.mark.parametrize("start", [octkeras.train, lambda *data, **rest: octkeras.tune(*data, trials=2, **rest)])
@@ -163,3 +163,25 @@ def test_folds_test_every_case_once_and_the_final_model_has_seen_them_all(paired
         assert len(fold.trials) == 2 and not trained & {row["patient"] for row in fold.predictions}
     assert sum(block["n"] for block in run.metrics["test"]["by"]["sex"].values()) == 24
     assert (tmp_path / "predictions_by_patient.csv").exists()
+
+
+def test_backbones_that_differ_only_in_a_constant_share_no_activations(scans, tmp_path):
+    found = []
+    for name, scale in (("a", 255.0), ("b", 20.0)):
+        pixels, kernel = keras.Input((32, 32, 1)), keras.initializers.HeNormal(0)
+        maps = keras.layers.Conv2D(8, 8, 8, activation="tanh", kernel_initializer=kernel)(pixels / scale)
+        keras.Model(pixels, keras.ops.reshape(maps, (-1, 128))).save(tmp_path / f"{name}.keras")
+        run = octkeras.train(scans, backbone=tmp_path / f"{name}.keras", out=tmp_path / name)
+        found.append(probabilities(run.predictions))
+    assert np.abs(found[0] - found[1]).max() > 0.01
+
+
+def test_findings_with_very_few_labels_still_tell_scans_apart(findings, tiny, tmp_path):
+    run = octkeras.train(findings, backbone=tiny, shots=3, out=tmp_path)
+    assert np.ptp(probabilities(run.predictions), axis=0).min() > 0
+
+
+def test_what_cannot_be_inherited_is_refused(tuned, tmp_path):
+    for settings in ({"stages.all.learning_rate": 0.1}, {"head.units": 7}):
+        with pytest.raises(octkeras.UserError, match="--from keeps"):
+            octkeras.finetune(from_run=tuned, settings=settings, out=tmp_path)

@@ -153,6 +153,8 @@ def _fingerprint(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> st
     for case in cases:
         digests = sorted((modality, traits[ref].digest) for modality, ref in case.images.items())
         content.update(
-            json.dumps([case.id, digests, sorted(case.labels), case.patient, case.volume, case.split]).encode()
+            json.dumps(
+                [case.id, digests, sorted(case.labels), case.patient, case.eye, case.volume, case.split]
+            ).encode()
         )
     return content.hexdigest()

@@ -14,6 +14,7 @@ from .volumes import DEVICE_SUFFIXES, is_dicom
 # Scans that cannot be read are listed all the same, so that they are reported and do not vanish.
 _UNSUPPORTED = frozenset({".gif", ".heic", ".avif", ".jp2", ".j2k", ".img", ".oct", ".nii", ".mha", ".avi", ".mp4"})
 SCAN_SUFFIXES = PICTURE_SUFFIXES | TIFF_SUFFIXES | DEVICE_SUFFIXES | _UNSUPPORTED | {".dcm", ".dicom"}
+HEATMAPS_MARKER = ".octkeras-heatmaps"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "dicomdir"})
 
 
@@ -51,6 +52,8 @@ def list_folder(root: Path) -> Listing:
         except OSError as error:
             listing.omitted.append(Omission(folder or ".", "unreadable", str(error.strerror)))
             continue
+        if folder and any(entry.name == HEATMAPS_MARKER for entry in entries):
+            continue  # our own pictures of the scans around it
         for entry in entries:
             if not entry.name.startswith((".", "~$")) and entry.name.lower() not in _LITTER:
                 _sort_entry(entry, folder + entry.name, listing, pending)
@@ -103,7 +106,7 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
     return cases
 
 
-def find_images(paths: Sequence[Path]) -> tuple[list[Case], list[Omission]]:
+def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case], list[Omission]]:
     """The scans in files and folders. Ids are relative to the folder if only one is given, else paths as given."""
     for path in paths:
         if not path.exists():
@@ -120,4 +123,4 @@ def find_images(paths: Sequence[Path]) -> tuple[list[Case], list[Omission]]:
         omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
-    return [case for path, name in files.items() for case in cases_in(path, name, omitted)], omitted
+    return [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)], omitted

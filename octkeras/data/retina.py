@@ -50,7 +50,7 @@ def find_retina(scan: np.ndarray) -> Retina | None:
     if bright - dark < _MIN_CONTRAST:
         return None
     tissue = _large_parts(smooth > dark + 0.18 * (bright - dark))
-    seen = tissue.any(axis=0)
+    seen = np.asarray(tissue.any(axis=0))
     if seen.mean() < 0.5:
         return None
     surface = tissue.argmax(axis=0)

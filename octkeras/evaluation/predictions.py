@@ -1,6 +1,7 @@
 """A model's probabilities beside the truth, and their regrouping by class or by volume, eye and patient."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,10 @@ from ..errors import UserError, unknown
 from .decisions import Policy, Verdicts, prediction_rows, verdicts
 
 LEVELS = ("scan", "volume", "eye", "patient")
-HEALTHY_NAMES = frozenset({"normal", "healthy", "control", "negative", "none", "no", "nor", "0"})
+_HEALTHY = re.compile(
+    r"(normal|healthy|control|negative)(e|s|es)?([ _-](eye|retina|macula|control)s?)?|non?[ _-].+|none|no|nor|wnl|0",
+    re.IGNORECASE,
+)
 MIXED = "mixed"
 
 
@@ -143,7 +147,7 @@ def at_level(predictions: Predictions, level: str, positive: Sequence[str] = ())
     groups = group_at_level(predictions.cases, level)
     if level == "scan":
         return predictions, list(groups)
-    ranks = np.array([2 if name in positive else int(not _is_healthy(name)) for name in predictions.classes])
+    ranks = _ranks(predictions.classes, positive)
     cases, pooled, deciding, unfamiliar = [], [], [], []
     for name, rows in groups.items():
         slices, counts = predictions.probabilities[rows], predictions.targets[rows].sum(axis=0)
@@ -166,8 +170,20 @@ def at_level(predictions: Predictions, level: str, positive: Sequence[str] = ())
     ), deciding
 
 
-def _is_healthy(name: str) -> bool:
-    return name.lower() in HEALTHY_NAMES or name.lower().startswith(("no ", "no_", "no-", "normal", "healthy"))
+def check_ranks(cases: Sequence[Case], classes: Sequence[str], level: str, positive: Sequence[str]) -> None:
+    """With no class known to be worse than another, one diseased slice would be outvoted by the healthy ones."""
+    if np.ptp(_ranks(classes, positive)):
+        return
+    for name, rows in group_at_level(cases, level).items():
+        if len({cases[row].labels for row in rows}) > 1:
+            raise UserError(
+                f"The {level} '{name}' has scans of several classes, and it is not clear which is the healthy one. "
+                "Call that class `normal`, or name the others with --positive when training."
+            )
+
+
+def _ranks(classes: Sequence[str], positive: Sequence[str]) -> np.ndarray:
+    return np.array([2 if name in positive else int(not _HEALTHY.fullmatch(name)) for name in classes])
 
 
 def _mean_of_highest(slices: np.ndarray) -> np.ndarray:

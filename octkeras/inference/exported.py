@@ -44,7 +44,9 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
                 f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
             )
         paths = list(map(Path, arguments))
-        rows, omitted = predictor.predict(*((_pairs(paths), []) if paired else find_images(paths)))
+        rows, omitted = predictor.predict(
+            *((_pairs(paths), []) if paired else find_images(paths, predictor.inputs[0].modality))
+        )
         for omission in omitted:
             print(f"Left out {omission.image} ({omission.reason}). {omission.detail}", file=sys.stderr)
         if not rows:

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+
+from ..errors import UserError
 
 SAMPLE = 1000  # training images that the fit needs at most
 _AXES = 32
@@ -37,8 +41,19 @@ def fit_familiarity(features: np.ndarray, folds: np.ndarray) -> Familiarity:
 
 
 def read_familiarity(path: Path) -> Familiarity:
-    with np.load(path, allow_pickle=False) as stored:
-        return Familiarity(**stored)
+    arrays: dict[str, Any] = read_arrays(path)
+    return Familiarity(**arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """One of a run's .npz files. We never compress them, so one that is larger inside is not ours."""
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            if sum(member.file_size for member in stored.zip.infolist()) > path.stat().st_size:
+                raise ValueError
+            return dict(stored)
+    except (ValueError, EOFError, MemoryError, BadZipFile):
+        raise UserError(f"'{path}' is damaged. Copy its folder again, whole.") from None
 
 
 def _gaussian(features: np.ndarray) -> Familiarity:

@@ -220,13 +220,15 @@ def _cropping(graph: _Graph, layer: Any, x: _Value) -> str:
     return graph.add("Slice", x, [top, left], [x.shape[1] - bottom, x.shape[2] - right], [2, 3])
 
 
-def _reshape(graph: _Graph, layer: Any, x: _Value) -> str:
+def _reshape(graph: _Graph, layer: Any, x: _Value, *_: Any) -> str:
+    _require(isinstance(layer, keras.Layer), layer)
     shape = layer.compute_output_shape(x.shape)[1:]
     y = graph.add("Reshape", _channels_last(graph, x), [-1, *shape])
     return graph.add("Transpose", y, perm=_TO_FIRST) if len(shape) == 3 else y
 
 
 def _concatenate(graph: _Graph, layer: Any, *parts: _Value) -> str:
+    _require(all(isinstance(part, _Value) for part in parts), layer)
     return graph.add("Concat", *parts, axis=_stored_axis(parts[0], layer.axis))
 
 

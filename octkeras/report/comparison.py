@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from .. import files
 from ..spreadsheet import to_csv
@@ -18,14 +18,12 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class Table:
-    FILES: ClassVar = ("comparison.csv", "comparison.md")
-
     rows: Sequence[Mapping[str, Any]]
     published_on: str = ""
 
     def write(self, folder: Path) -> None:
-        for name, text in zip(self.FILES, (to_csv(self.rows, _COLUMNS), self.text(escaped) + "\n"), strict=True):
-            files.write(folder / name, text)
+        files.write(folder / "comparison.csv", to_csv(self.rows, _COLUMNS))
+        files.write(folder / "comparison.md", self.text(escaped) + "\n")
 
     def text(self, quote: Callable[[str], str] = str) -> str:
         shown = [_cells(row, quote) for row in self.rows]

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
+from typing import Any
 
 from ..data.wording import counted
 from ..recipe import Augmentation, Branch, Pooling, Stage
@@ -104,7 +105,7 @@ def _model(content: ReportContent) -> Iterator[str]:
         yield f"The model had {parameters['total']:,} parameters, {parameters['trainable']:,} of them trainable."
 
 
-def _branch(branch: Branch, weights: dict[str, str | None] | None) -> str:
+def _branch(branch: Branch, weights: dict[str, Any] | None) -> str:
     details = ["{} x {} px".format(*branch.shape), "OCT" if branch.modality == "oct" else "fundus photograph"]
     if weights:
         source = weights["source"]
@@ -113,7 +114,8 @@ def _branch(branch: Branch, weights: dict[str, str | None] | None) -> str:
         details.append(f"initial weights {source}" if source else "random initial weights")
     details += ["single-channel stem"] * branch.single_channel + ["CBAM attention"] * (branch.attention == "cbam")
     projection = f", projected to {branch.projection} values" if branch.projection else ""
-    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {_pooling(branch.pooling)}{projection}"
+    pooling = _pooling(branch.pooling) if not weights or weights.get("map", True) else "its output vector or mean token"
+    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {pooling}{projection}"
 
 
 def _pooling(pooling: Pooling) -> str:
@@ -127,7 +129,10 @@ def _pooling(pooling: Pooling) -> str:
 
 def _training(content: ReportContent) -> Iterator[str]:
     recipe, info = content.recipe, content.info
-    yield from _augmentation(recipe.augment)
+    if recipe.augment.views != "fresh" or recipe.stages[-1].solver == "gradient":
+        yield from _augmentation(recipe.augment)
+    if info.get("request", {}).get("from"):
+        yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := info.get("search"):
         yield (
             f"A Bayesian search of {counted(search['trials'], 'trial')} over {listed(search['settings'])} "
@@ -143,7 +148,8 @@ def _training(content: ReportContent) -> Iterator[str]:
             yield f"{opening} fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
-        if stage.balance:
+            yield _kept(stage, [row for row in content.history if row["stage"] == position], info)
+        if stage.balance and not info["multilabel"]:
             yield "The classes were weighted equally."
     if info.get("validation") == "cross-validated":
         yield "Out-of-fold predictions for the images outside the test data served as validation data."
@@ -157,6 +163,8 @@ def _augmentation(augment: Augmentation) -> Iterator[str]:
         if value and augment.probability:
             amount = f"{value:g} degrees" if name in ("rotation", "shear") else f"{value:.0%}"
             changes.append(f"{name.replace('_', ' ')} (up to {amount})")
+    if augment.flip and augment.views == 2:
+        changes = changes[:1]  # the second view is the mirror image
     if changes and augment.views != 1:
         views = "anew in each epoch" if augment.views == "fresh" else f"to {augment.views} fixed views each"
         yield f"Training images were augmented {views}, with {listed(changes)}."
@@ -180,8 +188,18 @@ def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
         when = "after every" if stage.schedule.kind == "step" else "after each plateau of"
         period = counted(stage.schedule.epochs, "epoch")
         yield f"The schedule multiplied the learning rate by {stage.schedule.factor:g} {when} {period}."
+
+
+def _kept(stage: Stage, rows: Sequence[Mapping[str, Any]], info: Mapping[str, Any]) -> str:
     patience = f", with a patience of {counted(stage.patience, 'epoch')}" if stage.patience else ""
-    yield f"The weights of best validation {stage.monitor} were kept{patience}."
+    if info.get("folds"):
+        return (
+            f"Validation {stage.monitor} chose the epoch{patience}; the final model repeated as many on all the data."
+        )
+    epoch = next((row["epoch"] for row in rows if row.get("kept")), None)
+    if epoch == 0:
+        return f"No epoch was better on validation data{patience}, so the model stayed as it was before this stage."
+    return f"The weights of best validation {stage.monitor} were kept{f' (epoch {epoch})' if epoch else ''}{patience}."
 
 
 def _operating_points(content: ReportContent) -> Iterator[str]:

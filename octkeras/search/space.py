@@ -66,6 +66,8 @@ def load_space(name_or_path: str | Path | None, recipe: Recipe, pinned: Collecti
             raise UserError(f"'{path}' searches '{setting}', which would change the split. Remove that line.")
         places = recipe.places(setting)
         idle = setting in _NEED_HIDDEN_LAYERS and not recipe.head.layers and "head.layers" not in listed
+        probing = tuple(f"stages.{n}." for n, stage in enumerate(recipe.stages) if stage.solver == "probe")
+        idle = idle or all(place.startswith(probing) and not place.endswith(("balance", "solver")) for place in places)
         if idle or any(f"{place}.".startswith(f"{other}.") for place in places for other in fixed):
             continue
         own = next(iter(places.values()))
@@ -73,7 +75,9 @@ def load_space(name_or_path: str | Path | None, recipe: Recipe, pinned: Collecti
         values = [own, *values] if own in values or name_or_path is None else values
         choices[setting] = [value for n, value in enumerate(values) if value not in values[:n]]
     if not choices:
-        raise UserError("Every setting of the space is fixed, so there is nothing to search. Use `octkeras train`.")
+        raise UserError(
+            "Every setting of the space is fixed or idle: there is nothing to search. Use `octkeras train`."
+        )
     numeric = [setting for setting, values in choices.items() if all(type(v) in (int, float) for v in values)]
     return Space(choices, numeric)
 

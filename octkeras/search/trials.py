@@ -33,7 +33,7 @@ class Executor(Protocol):
 
 
 def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcome:
-    """A trial that keeps the model that it started from is scored by its best epoch, which tells the oracle more."""
+    """A trial that keeps the model that it started from is scored by how near it came, which tells the oracle more."""
     started, rows = monotonic(), []
     try:
         fit = trainer.fit(recipe, to_beat=to_beat)
@@ -54,7 +54,7 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcom
     if not usable:
         return Outcome(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
     best = fit.kept[-1] if fit.kept[-1]["epoch"] else min(usable, key=lambda row: row["score"])
-    return Outcome(best["score"], best["val_accuracy"], len(rows), seconds, status)
+    return Outcome(max(best["score"], fit.kept[-1]["score"]), best["val_accuracy"], len(rows), seconds, status)
 
 
 class Here:

@@ -1,9 +1,11 @@
 """The activation cache: what the frozen front of a branch makes of each view, computed once."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -19,6 +21,7 @@ from ..onnx_runner import Runner
 from ..shelf import Shelf, has_room
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
+_IDLE = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -26,8 +29,8 @@ class Activations:
     """Stored where they fit and computed for each batch where not, with the same values either way."""
 
     def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: Pixels, cache: Path) -> None:
-        self.branch, self.tensors, self.pixels, self._cache = branch, tensors, pixels, cache
-        self._front = keras.Model(branch.inputs[0], tensors)
+        self.branch, self.tensors, self.pixels, self.cache = branch, tensors, pixels, cache
+        self._front = _front(branch, tensors)
         # Maps are large, and half precision is ample for them; pooled features are small.
         kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
@@ -37,8 +40,8 @@ class Activations:
 
     def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
         items = list(zip(cases, views, strict=True))
-        records = [self._stored(*item) for item in items]
-        absent = [row for row, record in enumerate(records) if record is None]
+        records = [self._stored(*item) or b"" for item in items]
+        absent = [row for row, record in enumerate(records) if not record]
         if absent:
             computed = self._run(lambda item: [self.pixels.view(*item)], [items[row] for row in absent])
             for row, outputs in zip(absent, computed, strict=True):
@@ -47,17 +50,12 @@ class Activations:
         return [stacked[str(n)] for n in range(len(self.tensors))]
 
     def lacking(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
-        """The views that are still to be stored. None, if the disk has no room for them."""
-        if not self.storing:
-            return []
-        items = {self.pixels.key(case, view): (case, view) for case, view in wanted}
-        absent = [item for key, item in items.items() if key not in self._held and not self._shelf.has(key)]
-        size = len(absent) * self._layout.itemsize
-        if has_room(self._cache, size):
-            return absent
-        self.storing = False
-        say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")
-        return []
+        items = {self.pixels.key(case, view): (case, view) for case, view in wanted if self.storing}
+        return [item for key, item in items.items() if key not in self._held and not self._shelf.has(key)]
+
+    @property
+    def bytes_a_view(self) -> int:
+        return self._layout.itemsize
 
     def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
         clipped = tuple(np.clip(x, -_HALF_MAX, _HALF_MAX) if x.ndim > 1 else x for x in outputs)
@@ -83,12 +81,21 @@ class Activations:
 def fill(fronts: Sequence[Activations], wanted: Sequence[tuple[Case, View]]) -> None:
     """Store what these fronts of one branch lack, in one pass over the images for them all."""
     lacking = {front: items for front in fronts if (items := front.lacking(wanted))}
+    prepared = max(map(len, lacking.values())) * math.prod(fronts[0].pixels.spec.shape) if lacking else 0
+    while lacking:
+        size = sum(len(items) * front.bytes_a_view for front, items in lacking.items())
+        if has_room(fronts[0].cache, size + prepared):
+            break
+        largest = max(lacking, key=lambda front: front.bytes_a_view)
+        largest.storing = False
+        del lacking[largest]
+        say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")
     if not lacking:
         return
     items = list({(case.id, view): (case, view) for some in lacking.values() for case, view in some}.values())
     tensors = {id(x): x for front in lacking for x in front.tensors}
     branch, pixels = fronts[0].branch, fronts[0].pixels
-    run = runner(keras.Model(branch.inputs[0], list(tensors.values())))
+    run = runner(_front(branch, list(tensors.values())))
     with counting("Running the backbone", len(items)) as advance:
         for item, outputs in zip(items, run(lambda item: [pixels.view(*item)], items), strict=True):
             by_tensor = dict(zip(tensors, outputs, strict=True))
@@ -98,15 +105,20 @@ def fill(fronts: Sequence[Activations], wanted: Sequence[tuple[Case, View]]) -> 
             deadline.check()
 
 
+def _front(branch: keras.Model, tensors: list[keras.KerasTensor]) -> keras.Model:
+    with device().scope():  # a model runs on the devices of the scope that it was made in
+        return keras.Model(branch.inputs[0], tensors)
+
+
 def _identity(front: keras.Model) -> str:
     """A hash of the graph and its weights. Names of models and what is trainable do not change an output."""
     found = hashlib.sha256()
     positions = {id(front.inputs[0]): 0}
     for node in nodes(front):
-        config = _plain(node.operation.get_config())
-        found.update(
-            repr((type(node.operation).__name__, config, [positions[id(x)] for x in node.input_tensors])).encode()
-        )
+        operation, idle = node.operation, _IDLE if isinstance(node.operation, keras.Layer) else ("name",)
+        given = keras.tree.flatten([node.arguments.args, node.arguments.kwargs])
+        arguments = [[positions[id(x)]] if id(x) in positions else x for x in given]
+        found.update(repr((type(operation).__name__, _plain([operation.get_config(), arguments], idle))).encode())
         positions.update({id(x): len(positions) + n for n, x in enumerate(node.outputs)})
     found.update(repr([positions[id(x)] for x in front.outputs]).encode())
     for weight in front.weights:
@@ -114,8 +126,9 @@ def _identity(front: keras.Model) -> str:
     return found.hexdigest()
 
 
-def _plain(config: object) -> object:
+def _plain(config: Any, idle: Sequence[str]) -> object:
     if isinstance(config, dict):
-        idle = ("name", "trainable", "dtype", "shared_object_id")
-        return [(k, _plain(v)) for k, v in config.items() if k not in idle and not k.endswith("initializer")]
-    return [_plain(value) for value in config] if isinstance(config, list | tuple) else config
+        return [(k, _plain(v, idle)) for k, v in config.items() if k not in idle and not k.endswith("initializer")]
+    if isinstance(config, list | tuple):
+        return [_plain(value, idle) for value in config]
+    return np.asarray(config).tolist() if hasattr(config, "shape") else config  # an array's repr leaves values out

@@ -38,8 +38,10 @@ def descend(descent: Descent, course: Course) -> Row:
     for layer in model._flatten_layers():
         _penalize(layer, stage.l2)
     steps = descent.batches.steps
-    # A head's steps are so short that Python between them would be most of the time.
-    together = max(n for n in range(1, 65) if steps % n == 0) if stage.trainable == "head" else 1
+    # A head's steps are so short that Python between them would be most of the time. Keras's loop over
+    # several steps fails under MirroredStrategy.
+    is_light = stage.trainable == "head" and device().replicas == 1
+    together = max(n for n in range(1, 65) if steps % n == 0) if is_light else 1
     with device().scope():
         model.compile(_optimizer(stage), descent.loss, steps_per_execution=together)
         model.optimizer.build(model.trainable_variables)
@@ -50,6 +52,8 @@ def descend(descent: Descent, course: Course) -> Row:
             data = stream(descent.batches, course.epoch, stage.epochs)
             options = {"initial_epoch": course.epoch, "epochs": stage.epochs, "steps_per_epoch": steps}
             model.fit(data, shuffle=False, verbose=0, callbacks=[epochs], **options)
+    except Exception as error:
+        raise descent.batches.failure or error from None
     finally:
         for layer in model._flatten_layers():
             _penalize(layer, 0)
@@ -70,7 +74,8 @@ class _Epochs(keras.callbacks.Callback):
         super().__init__()
         self._descent, self._course = descent, course
         self.moving = moving_variables(descent.model)
-        self._state = [*self.moving, *descent.model.optimizer.variables]
+        optimizer = descent.model.optimizer  # without a GPU's loss scaling, so that a CPU can take over
+        self._state = [*self.moving, *getattr(optimizer, "inner_optimizer", optimizer).variables]
         self.kept: list[np.ndarray] = []
         if descent.checkpoint and descent.checkpoint.exists():
             self._restore(descent.checkpoint)

@@ -34,13 +34,18 @@ class Batches:
         self._views, self._seed = augment.views, seed
         self._size = -(-min(size, len(cases)) // replicas) * replicas
         self.steps = -(-len(cases) // self._size)
+        self.failure: Exception | None = None  # tf.data would hide its kind
         self._order = lru_cache(maxsize=2)(self._shuffled)
 
     def __call__(self, number: int) -> tuple[np.ndarray, ...]:
         """The inputs, then the targets and the weights."""
         epoch, step = divmod(int(number), self.steps)
         rows = self._order(epoch)[step * self._size : (step + 1) * self._size]
-        inputs = self._load([self._cases[row] for row in rows], [self._view(epoch, row) for row in rows])
+        try:
+            inputs = self._load([self._cases[row] for row in rows], [self._view(epoch, row) for row in rows])
+        except Exception as error:
+            self.failure = error
+            raise
         return (*inputs, self._targets[rows], self._weights[rows])
 
     def _shuffled(self, epoch: int) -> np.ndarray:

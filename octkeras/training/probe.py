@@ -89,7 +89,7 @@ def _to_logits(scores: np.ndarray, targets: np.ndarray, multilabel: bool) -> tup
         counts = targets.sum(axis=0) + 0.5, (1 - targets).sum(axis=0) + 0.5
         with_, without = (scores * targets).sum(axis=0) / counts[0], (scores * (1 - targets)).sum(axis=0) / counts[1]
         variance = ((scores - np.where(targets, with_, without)) ** 2).mean(axis=0) + 1e-6
-        slope = np.maximum(with_ - without, 0) / variance
+        slope = np.maximum((with_ - without) / variance, 0.25 / variance**0.5)  # a few folds may miss a real signal
         offset = np.log(counts[0] / counts[1]) - slope * (with_ + without) / 2
     else:  # brought to a size at which the temperature's bounds leave it free
         slope, offset = np.full(targets.shape[1], 1 / (scores.std() + 1e-6)), np.zeros(targets.shape[1])

@@ -7,11 +7,11 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from .. import deadline
 from ..data.dataset import Case, ImageRef
 from ..data.prepare import Input
 from ..data.store import PLAIN, Pixels, View
 from ..models.builders import set_trainable
+from ..models.devices import device
 from ..models.graph import bare, call, frontier
 from ..models.network import Network
 from ..recipe import Branch, Recipe, Stage
@@ -49,7 +49,8 @@ class Rear:
             inputs += own
             parts.append(call(part.rest, own) if part.rest else own[0])
         features = keras.layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
-        self.model = keras.Model(bare(inputs), network.head(features))
+        with device().scope():  # a model trains on the devices of the scope that it was made in
+            self.model = keras.Model(bare(inputs), network.head(features))
         self._features = keras.Model(bare(inputs), features) if any(part.rest for part in cuts) else None
         self._chunk = 32 if any(len(x.shape) > 2 for x in inputs) else 256
 
@@ -63,7 +64,6 @@ class Rear:
             arrays = self.load(some, [view] * len(some))
             features = call(self._features, arrays, training=False) if self._features else np.hstack(arrays)
             yield np.asarray(features, np.float32)
-            deadline.check()
 
     def logits_of(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(self._head(features, training=False))

@@ -1,9 +1,11 @@
 """Fitting a recipe to a split, stage by stage. Nothing here learns from the test cases."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -23,7 +25,7 @@ from .course import Course, Row
 from .gradient import Descent, descend
 from .material import Material
 from .pipeline import Batches
-from .probe import Probe, fit_probe
+from .probe import fit_probe
 from .rear import Cut, Rear, cut, fronts_of, pixels_for
 
 FOLDS = 5
@@ -52,7 +54,7 @@ class Trainer:
         self._material, self._train, self._validation, self._ahead = material, train, validation, ahead
         self._dataset = material.audit.dataset
         self._cuts: dict[tuple[object, ...], Cut] = {}
-        self._probes: dict[tuple[object, ...], Probe] = {}
+        self._solved: dict[object, tuple[object, Any]] = {}
 
     def fit(
         self,
@@ -80,7 +82,9 @@ class Trainer:
                 for part in built:
                     part.remember()
                 if position == 0 and recipe.head.standardize:
-                    _standardize(fit, cases)
+                    set_standardization(
+                        fit.network.head, *self._once("moments", recipe, cases, partial(_moments, fit.rear, cases))
+                    )
                 if stage.solver == "probe":
                     self._probe(fit, stage, cases)
                     continue
@@ -95,6 +99,13 @@ class Trainer:
         targets = self._dataset.targets(fit.validation)
         fit.network.temperature = fit_temperature(fit.logits, targets, self._dataset.multilabel)
         return fit
+
+    def _once(self, name: object, recipe: Recipe, cases: Sequence[Case], solve: Callable[[], Any]) -> Any:
+        """For what follows from the untrained features alone, which most searches leave the same in every trial."""
+        features = recipe.prepare, recipe.augment, recipe.branches, recipe.seed, len(cases)
+        if name not in self._solved or self._solved[name][0] != features:
+            self._solved[name] = features, solve()
+        return self._solved[name][1]
 
     def _fresh_branches(self, recipe: Recipe) -> list[Reusable]:
         weights = self._material.weights_of
@@ -148,12 +159,8 @@ class Trainer:
         count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
         folds = grouped_folds(targets, groups, count, recipe.seed)
         weights = self._weights(stage, targets)
-        key = recipe.prepare, recipe.augment, recipe.branches, recipe.seed, stage.balance, len(cases)
-        if key not in self._probes:  # most searches leave it the same in every trial
-            self._probes = {
-                key: fit_probe(features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel)
-            }
-        probe = self._probes[key]
+        arguments = features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel
+        probe = self._once(("probe", stage.balance), recipe, cases, lambda: fit_probe(*arguments))
         head.get_layer("logits").set_weights([probe.kernel, probe.bias])
         fit.validation, fit.logits = cases, probe.held_out
         fit.history.append({"stage": 0, "epoch": 1, "l2": probe.penalty, **self._figures(probe.held_out, targets)})
@@ -207,8 +214,8 @@ def _rates(fit: Fit | None, position: int) -> list[float] | None:
     return [row["learning_rate"] for row in rows if 0 < row["epoch"] <= fit.kept[position]["epoch"]]
 
 
-def _standardize(fit: Fit, cases: Sequence[Case]) -> None:
-    sums = sum(np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)]) for x in fit.rear.features(cases))
+def _moments(rear: Rear, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
+    sums = sum(np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)]) for x in rear.features(cases))
     mean, square = np.asarray(sums) / len(cases)
     variance = np.maximum(square - mean**2, 0)
-    set_standardization(fit.network.head, mean, variance + _VARIANCE_FLOOR * variance.mean())
+    return mean, variance + _VARIANCE_FLOOR * variance.mean()

@@ -48,7 +48,7 @@ class Cluster:
                 raise UserError("--ray needs Ray. Install octkeras with its `ray` extra.") from None
             if ray.is_initialized():
                 raise UserError("This process is connected to Ray already. Call ray.shutdown() first.")
-            quiet = {"logging_level": "ERROR", "log_to_driver": False}
+            quiet: dict[str, Any] = {"logging_level": "ERROR", "log_to_driver": False}
             try:
                 if local:
                     # Even with statistics off, this process asks the cloud providers' metadata addresses.
@@ -63,7 +63,7 @@ class Cluster:
         # Each worker holds a backbone, so one for every core would exhaust a laptop's memory.
         smallest = min(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Resources"].get("CPU"))
         share = max(1, min(4, cores // 2, smallest))
-        self._needs = {"num_gpus": 1, "max_calls": 0} if cards else {"num_cpus": share}
+        self._needs: dict[str, Any] = {"num_gpus": 1, "max_calls": 0} if cards else {"num_cpus": share}
         self.width = cards or cores // share
         say(f"Ray: {self.width} workers")
         return self
@@ -75,8 +75,10 @@ class Cluster:
         return _Trials(self, job) if job.space else None
 
     def execute_all(self, jobs: Mapping[Path, Job]) -> None:
+        if self._address != LOCAL and any(job.reporting.pseudonymize for job in jobs.values()):
+            raise UserError("Folds on other machines would not have your pseudonyms' key. Use --ray with no address.")
         parcel = self.ship(jobs.values())
-        pending = {self.start(_child, parcel, job): folder for folder, job in jobs.items()}
+        pending = {self.start(_child, parcel, job, folder.absolute()): folder for folder, job in jobs.items()}
         while pending:
             task, contents = self.next_result(pending)
             folder = pending.pop(task)
@@ -148,9 +150,13 @@ def _trial(parcel: _Parcel | None, job: Job, key: str, recipe: Recipe, to_beat: 
     return run_trial(_trainers[key], recipe, to_beat)
 
 
-def _child(parcel: _Parcel | None, job: Job) -> dict[str, bytes]:
+def _child(parcel: _Parcel | None, job: Job, home: Path) -> dict[str, bytes]:
+    """The files to bring home. On this machine it works there directly, and so resumes like any run."""
     from .running import execute
 
+    if parcel is None:
+        execute(job, home)
+        return {}
     with tempfile.TemporaryDirectory() as folder:
         execute(_arrived(job, parcel), Path(folder))
         return {path.name: path.read_bytes() for path in Path(folder).iterdir() if not path.name.startswith(".")}

@@ -38,10 +38,10 @@ def compare(*runs: Run | Place, metric: str = "accuracy", out: Place | None = No
     if len(runs) < 2:
         raise UserError("A comparison needs at least two runs. Give the run folders one after the other.")
     if out is not None:
-        require_free(Path(out).expanduser(), Table.FILES[0])
+        require_free(Path(out).expanduser())
     rows: dict[str, list[Run]] = defaultdict(list)
     for run in map(as_run, runs):
-        run.file("recipe.yaml")
+        run.file("model.keras")
         request = {name: value for name, value in run.info["request"].items() if name not in ("seed", "the split")}
         rows[key_of(request)].append(run)
     groups = [sorted(group, key=lambda run: run.recipe.seed) for group in rows.values()]
@@ -59,7 +59,7 @@ def tabulate(entries: Sequence[Entry], published_on: str = "") -> Table:
     latencies: dict[str, float | None] = {}
     rows = []
     for entry in entries:
-        scored = [(scored_predictions(run), policy_of(run)) for run in entry.scored or entry.runs]
+        scored = [(scored_predictions(run, run.info["level"]), policy_of(run)) for run in entry.scored or entry.runs]
         values: list[Any] = [mean_interval([each], entry.metric)["value"] for each in scored]
         defined, model = None not in values, entry.runs[0]
         summary = mean_interval(scored, entry.metric)

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..claim import claimed
 from ..console import say
 from ..data.audit import Audit
@@ -16,13 +14,13 @@ from ..data.splits import set_aside
 from ..data.wording import counted, listed
 from ..errors import UserError, unknown
 from ..evaluation.predictions import merge_classes, merge_policy, only_findings
-from ..inference.familiarity import read_familiarity
+from ..inference.familiarity import read_arrays, read_familiarity
 from ..run import INFO, Run, as_run, write_json
 from ..shelf import cache_folder, key_of
 from .job import Reporting, without_paths
 from .options import Options, Place, names
 from .planning import audited, reporting_for, slug
-from .pseudonyms import naming_of
+from .pseudonyms import has_key_of, masked, naming_of
 from .stored import network_of, policy_of
 
 
@@ -54,7 +52,14 @@ def evaluate(
     run = as_run(run)
     run.file("model.keras")
     audit = audited(data, label)
-    options = Options(level=level, by=by, pseudonymize=pseudonymize or run.info["pseudonymized"])
+    screened = {**{name: name for name in run.classes}, **(mapping or {})}
+    positive = [screened[name] for name in policy_of(run).positive if screened[name] in audit.dataset.classes]
+    options = Options(
+        level=level,
+        by=by,
+        positive=positive[: len(audit.dataset.classes) - 1],
+        pseudonymize=pseudonymize or run.info["pseudonymized"],
+    )
     asked = Asked(mapping or {}, names(exclude), reporting_for(audit, options), label, other_patients)
     return evaluate_audited(run, audit, asked, Path(out).expanduser() if out else None, cache_folder(cache_dir))
 
@@ -82,7 +87,14 @@ def evaluate_audited(run: Run, audit: Audit, asked: Asked, out: Path | None, cac
             for finding in audit.findings:
                 say(f"Audit: {finding.message}")
             evaluation = {"run": None if asked.reporting.pseudonymize else str(run.path), "map": mapping}
-            info |= {"command": "evaluate", "evaluation": {**evaluation, "excluded": excluded}}
+            notes = (
+                []
+                if has_key_of(run)
+                else ["Without its pseudonyms' key, only exact copies of the run's images are known."]
+            )
+            for note in notes:
+                say(note)
+            info |= {"command": "evaluate", "notes": notes, "evaluation": {**evaluation, "excluded": excluded}}
             _score(run, audit, asked, cases, omitted, folder, info, cache)
     return Evaluation(folder, Run(folder).metrics["test"])
 
@@ -91,6 +103,8 @@ def _for_model(run: Run, audit: Audit) -> Audit:
     wanted, given = {modality for modality, _ in run.recipe.inputs}, audit.dataset.modalities
     if len(wanted) > len(given):
         raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
+    if wanted == {"oct"} and "oct" not in given:
+        raise UserError("This model takes OCT scans, and this data has only photographs. Give data with scans.")
     if run.info["multilabel"] != audit.dataset.multilabel:
         needed = "a 0/1 column for each finding" if run.info["multilabel"] else "one label an image (--label COLUMN)"
         raise UserError(f"This model and this data are labelled in different ways. The model needs {needed}.")
@@ -121,13 +135,18 @@ def _match_classes(run: Run, audit: Audit, asked: Asked) -> tuple[dict[str, str]
 
 def _unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) -> tuple[list[Case], list[Omission]]:
     cases, multilabel = audit.dataset.cases, audit.dataset.multilabel
-    with np.load(run.file("seen.npz"), allow_pickle=False) as seen:
-        digests = {digest.decode() for digest in seen["digests"]}
-        copied = copies_of(seen["signatures"], audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1)
+    seen = read_arrays(run.file("seen.npz"))
+    ordered, signatures = [digest.decode() for digest in seen["digests"]], seen["signatures"]
+    if run.info["pseudonymized"]:
+        signatures = masked(signatures, ordered) if has_key_of(run) else signatures[:0]
+    digests, copied = (
+        set(ordered),
+        copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1),
+    )
     name = str if asked.other_patients else naming_of(run)
     patients = set() if asked.other_patients else {row["patient"] for row in run.split if row["split"] != "test"}
     why = {}
-    for case, is_copy in zip(cases, copied, strict=True):
+    for case, is_copy in zip(cases, np.asarray(copied), strict=True):
         if is_copy or any(audit.digests[ref] in digests for ref in case.images.values()):
             why[case.id] = "the run trained on this image, or on a copy"
         elif case.patient and name(case.patient) in patients:

@@ -93,6 +93,8 @@ def experiment(
     audit = audited(data or phantoms_for(next(iter(cells.values()))[1], cache), label)
     check_metric(plan.metric, audit.dataset.classes, audit.dataset.multilabel)
     other = audited(external, None) if external else None
+    if other:
+        check_metric(plan.external.metric, other.dataset.classes, other.dataset.multilabel)
     request = {"command": "experiment", "data": audit.fingerprint}
     suffix = key_of(request, epochs, settings)[:6]
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")

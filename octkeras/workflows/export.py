@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 
 from .. import files
 from ..claim import require_free
+from ..data.audit import audit_dataset
 from ..data.dataset import Case
 from ..data.phantom_sets import write_phantoms
 from ..data.readers import read_dataset
@@ -91,13 +93,15 @@ def _check_options(format: str, precision: str) -> None:
 
 def _test_cases(run: Run, data: Place | None) -> list[Case]:
     """Empty if the data is no longer where it was. A model fitted on everything has only its validation cases."""
-    stored = run.info["data"]["path"]
-    if data is None and not (stored and Path(stored).exists()):
-        return []
-    name, part = naming_of(run), "validation" if run.info["folds"] else "test"
-    wanted = {row["image"] for row in run.split if row["split"] == part}
-    cases = read_dataset(Path(data or stored).expanduser(), run.info["data"]["label"]).cases
-    found = [case for case in cases if name(case.id) in wanted]
+    found, stored = [], run.info["data"]["path"]
+    wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.info["folds"] else "test")}
+    with suppress(*() if data else (UserError,)):
+        if data or stored:
+            name, dataset = naming_of(run), read_dataset(Path(data or stored), run.info["data"]["label"])
+            tested = replace(dataset, cases=[case for case in dataset.cases if name(case.id) in wanted])
+            found = list(audit_dataset(tested).dataset.cases) if tested.cases else []
+    if data and not found:
+        raise UserError(f"'{data}' holds none of the run's test scans. Give --data the DATA that it was trained on.")
     return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_SCORED]]
 
 

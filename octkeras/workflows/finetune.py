@@ -1,11 +1,12 @@
 """`octkeras finetune`: a head on the frozen backbone first, then the backbone's top with it."""
 
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 from ..errors import UserError
 from ..recipe import Recipe, load_recipe
 from ..run import Run, as_run
+from .job import without_paths
 from .options import Options, Place, check
 from .planning import plan
 from .presets import with_backbone, with_fine_tuning, with_options
@@ -41,7 +42,8 @@ def finetune(
     inherited = {name: request[name] for name in ("positive", "level", "by", "pseudonymize") if not options.get(name)}
     if request["positive"] and options.get("sensitivity") is None:
         inherited["sensitivity"] = request["sensitivity"]
-    options.update(inherited, label=options.get("label") or source["label"], split_from=parent)  # type: ignore[call-arg]
+    inherited |= {"label": options.get("label") or source["label"], "split_from": parent}
+    options = cast(Options, {**options, **inherited})
     unshot = recipe.with_settings({"split.shots": None, "split.train_shots": None})  # its split has them already
     job = replace(plan("finetune", data or source["path"], unshot, options), recipe=recipe)
     if job.material.audit.fingerprint != source["fingerprint"]:
@@ -56,6 +58,14 @@ def _check_continuable(parent: Run, recipe: Recipe) -> None:
     if parent.info["folds"]:
         raise UserError(
             f"'{parent.path}' was fitted on all its data, which leaves no test split. Use finetune --folds."
+        )
+    if parent.info["pseudonymized"] and without_paths(recipe) != recipe:
+        raise UserError(
+            f"'{parent.path}' is pseudonymized, and does not say where your weights are. Use finetune DATA."
+        )
+    if recipe.stages[:-1] != parent.recipe.stages:
+        raise UserError(
+            "--from keeps that run's stages as they ran. Change the new one, as in --set stages.last.epochs=5."
         )
     for part in ("prepare", "branches", "head", "split"):
         if getattr(recipe, part) != getattr(parent.recipe, part):

@@ -20,6 +20,7 @@ from ..models.devices import device, is_out_of_memory
 from ..models.network import load_network
 from ..recipe import Recipe
 from ..run import INFO, Run, write_json
+from ..search.log import Trial
 from ..search.search import search
 from ..search.trials import Executor, Here
 from ..shelf import key_of
@@ -44,7 +45,8 @@ def fit_and_store(
     write_json(folder / INFO, info)
     store_plan(job, folder)
     timings: dict[str, float] = {}
-    recipe, trials = job.recipe, []
+    recipe = job.recipe
+    trials: list[Trial] = []
     trainer = Trainer(job.material, job.split.train, job.split.validation, ahead=job.split.test)
     if job.space:
         with _timed(timings, "search"):

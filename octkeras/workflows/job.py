@@ -21,6 +21,7 @@ class Reporting:
     level: str = "scan"
     by: tuple[str, ...] = ()
     pseudonymize: bool = False
+    subgroups: str | None = None  # a hash of who is in each group of `by`, so that a corrected table is noticed
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,8 @@ def check(options: Options) -> None:
             raise unknown("option", name, Options.__annotations__)
     if options.get("sensitivity") is not None and not options.get("positive"):
         raise UserError("--sensitivity needs the classes to screen for. Add --positive CLASS.")
-    if options.get("folds") is not None:
-        for name in ("shots", "split", "split_from"):
-            if options.get(name):
-                raise UserError(f"--folds draws its own splits of all the data. Leave out --{name.replace('_', '-')}.")
+    if options.get("folds") is not None and options.get("split_from"):
+        raise UserError("--folds draws its own splits of all the data. Leave out --split-from.")
 
 
 def names(given: Sequence[str] | None) -> tuple[str, ...]:

@@ -10,9 +10,10 @@ from ..data.phantom_sets import demo_phantoms
 from ..data.readers import read_dataset
 from ..data.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..data.wording import counted
+from ..errors import UserError
 from ..evaluation.metrics import subgroups
 from ..evaluation.operating import check_screening
-from ..evaluation.predictions import group_at_level
+from ..evaluation.predictions import check_ranks, group_at_level
 from ..recipe import Recipe
 from ..run import as_run
 from ..search.space import Space
@@ -36,8 +37,12 @@ def plan(command: str, data: Place | None, recipe: Recipe, options: Options, spa
     split = _split(audit, recipe, options) if folds is None else refit_split(audit, recipe.split, recipe.seed)
     if options.get("epochs") is not None and all(stage.solver == "probe" for stage in recipe.stages):
         notes.append("This recipe is solved exactly, so --epochs has no effect.")
+    if any(weights[branch.backbone, branch.weights] is None for branch in recipe.branches):
+        notes.append("A backbone starts from random weights, so every layer trains. That needs many labels.")
     job = Job(command, recipe, Material(audit, weights, cache), split, reporting, options.get("label"), tuple(notes))
     if folds is not None:
+        if recipe.split.shots or recipe.split.train_shots or recipe.split.method != "patient":
+            raise UserError("--folds draws its own splits of all the data. Leave out --shots and --split.")
         job = replace(job, folds=tuple(fold_splits(audit, recipe.split, recipe.seed, folds)))
     return replace(job, space=space)
 
@@ -67,8 +72,17 @@ def reporting_for(audit: Audit, options: Options) -> Reporting:
     positive = check_screening(dataset.classes, dataset.multilabel, names(options.get("positive")), sensitivity)
     level = (options.get("level") or "scan").lower()
     group_at_level(dataset.cases, level)
-    by = tuple(subgroups(dataset.cases, names(options.get("by"))))
-    return Reporting(tuple(positive), sensitivity, level, by, bool(options.get("pseudonymize")))
+    if level != "scan" and not dataset.multilabel:
+        check_ranks(dataset.cases, dataset.classes, level, positive)
+    by = subgroups(dataset.cases, names(options.get("by")))
+    return Reporting(
+        tuple(positive),
+        sensitivity,
+        level,
+        tuple(by),
+        bool(options.get("pseudonymize")),
+        key_of(by)[:12] if by else None,
+    )
 
 
 def folder_for(job: Job, out: Place | None) -> Path:
@@ -90,6 +104,8 @@ def _split(audit: Audit, recipe: Recipe, options: Options) -> Split:
     if source is None:
         return make_split(audit, recipe.split, recipe.seed)
     run = as_run(source)
+    if run.info["folds"]:
+        raise UserError(f"'{run.path}' was cross-validated, and has no one test split. Use --folds with its seed.")
     name = naming_of(run)
     real = {name(case.id): case.id for case in audit.dataset.cases}
     rows = [{**row, "image": real.get(row["image"], row["image"])} for row in run.split]

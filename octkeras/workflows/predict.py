@@ -11,38 +11,42 @@ from .. import files
 from ..claim import require_free
 from ..console import counting, say
 from ..data.dataset import Case, Omission
-from ..data.discovery import find_images
+from ..data.discovery import HEATMAPS_MARKER, find_images
 from ..data.readers import read_dataset
 from ..data.wording import counted
 from ..errors import UserError
-from ..evaluation.decisions import prediction_columns
+from ..evaluation.decisions import FINDING_SEPARATOR, Policy, prediction_columns
+from ..evaluation.predictions import Predictions, at_level, group_at_level
 from ..inference.familiarity import read_familiarity
 from ..inference.predictor import Predictor
 from ..run import INFO, Run, as_run, write_table
-from ..spreadsheet import to_csv
+from ..spreadsheet import read_csv, to_csv
 from .options import Place
 from .stored import inputs_of, network_of, policy_of, runner_of
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".yaml", ".yml", ".npz")
-_MAPS_MARKER = ".octkeras-heatmaps"
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
 def predict(
-    run: Run | Place, *paths: Place, out: Place | None = None, heatmaps: Place | None = None
+    run: Run | Place, *paths: Place, out: Place | None = None, heatmaps: Place | None = None, level: str | None = None
 ) -> list[dict[str, Any]]:
     """Predict for images, folders (searched recursively), volumes, or one table, which paired models need.
 
-    A file that cannot be read has no row, and is named on standard error.
+    A file that cannot be read has no row, and is named on standard error. With a `level`, there is one row for
+    each volume, eye or patient.
     """
     run = as_run(run)
     policy, inputs = policy_of(run), inputs_of(run)
-    columns = prediction_columns(policy)
-    if out is not None:
-        _require_ours(Path(out).expanduser(), columns)
+    level = (level or "scan").lower()
+    columns = prediction_columns(policy) + ["decided_by"] * (level != "scan")
     if heatmaps is not None:
-        require_free(Path(heatmaps).expanduser(), _MAPS_MARKER)
-    cases, omitted = cases_in([Path(path).expanduser() for path in paths], len({spec.modality for spec in inputs}))
+        require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
+    cases, omitted = _cases([Path(path).expanduser() for path in paths], {spec.modality for spec in inputs})
+    if cases:
+        group_at_level(cases, level)
+    if out is not None:
+        _require_ours(Path(out).expanduser(), columns, cases)
     if run.info["synthetic"]:
         say("This model was trained on synthetic phantoms. It says nothing about real scans.")
     forward = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
@@ -55,36 +59,54 @@ def predict(
         raise UserError("No image could be read. Check the paths, and the messages above.")
     doubts = (sum(row[flag] for row in rows) for flag in ("refer", "unfamiliar"))
     say("{}: {} to refer, of which {} unlike the training data.".format(counted(len(rows), "image"), *doubts))
+    by_id = {case.id: case for case in cases}
+    result = rows if level == "scan" else _at_level(rows, by_id, policy, level)
     if out is not None:
-        write_table(Path(out).expanduser(), rows, columns)
+        write_table(Path(out).expanduser(), result, columns)
     if heatmaps is not None:
-        _draw_maps(run, {case.id: case for case in cases}, rows, Path(heatmaps).expanduser())
-    return rows
+        _draw_maps(run, by_id, rows, Path(heatmaps).expanduser())
+    return result
 
 
-def cases_in(paths: Sequence[Path], modalities: int) -> tuple[list[Case], list[Omission]]:
+def _cases(paths: Sequence[Path], modalities: set[str]) -> tuple[list[Case], list[Omission]]:
     if not paths:
         raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
     if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
         dataset = read_dataset(paths[0], labelled=False)
         cases, omitted = list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"]
     else:
-        cases, omitted = find_images(paths)
-    if cases and len(cases[0].images) < modalities:
+        cases, omitted = find_images(paths, min(modalities))
+    if cases and len(cases[0].images) < len(modalities):
         raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
     return cases, omitted
 
 
-def _require_ours(out: Path, columns: Sequence[str]) -> None:
-    """Only an earlier table of predictions is replaced."""
+def _require_ours(out: Path, columns: Sequence[str], cases: Sequence[Case]) -> None:
+    """Only an earlier table of predictions is replaced, and only if nobody has filled in labels or ids."""
     if out.is_dir():
         raise UserError(f"'{out}' is a folder. Give --out a file name, such as predictions.csv.")
-    if out.exists() and out.stat().st_size:
-        with out.open("rb") as file:
-            header = file.readline(100_000)
-        part_of_a_run = out.name == "predictions.csv" and (out.parent / INFO).exists()
-        if part_of_a_run or header.strip() != to_csv([], columns).strip().encode():
-            raise UserError(f"'{out}' exists, and is no earlier output of this command. Give another --out.")
+    if not out.exists() or not out.stat().st_size:
+        return
+    with out.open("rb") as file:
+        ours = file.readline(100_000).strip() == to_csv([], columns).strip().encode()
+    if ours and not (out.name == "predictions.csv" and (out.parent / INFO).exists()):
+        known = {(case.id, case.patient or "", FINDING_SEPARATOR.join(case.labels)) for case in cases}
+        filled = {
+            (row["image"], row["patient"], row["label"]) for row in read_csv(out) if row["patient"] or row["label"]
+        }
+        if filled <= known:
+            return
+    raise UserError(f"'{out}' exists, and holds something that this command would not write again. Give another --out.")
+
+
+def _at_level(
+    rows: Sequence[dict[str, Any]], cases: Mapping[str, Case], policy: Policy, level: str
+) -> list[dict[str, Any]]:
+    probabilities = np.array([[row[f"p_{name}"] for name in policy.classes] for row in rows])
+    own, unfamiliar = [cases[row["image"]] for row in rows], np.array([row["unfamiliar"] for row in rows])
+    scans = Predictions(own, tuple(policy.classes), policy.multilabel, probabilities, unfamiliar)
+    decided, slices = at_level(scans, level, policy.positive)
+    return [{**row, "decided_by": image} for row, image in zip(decided.rows(policy), slices, strict=True)]
 
 
 def _draw_maps(run: Run, cases: Mapping[str, Case], rows: Sequence[dict[str, Any]], folder: Path) -> None:
@@ -97,7 +119,7 @@ def _draw_maps(run: Run, cases: Mapping[str, Case], rows: Sequence[dict[str, Any
         raise UserError(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
         )
-    files.write(folder / _MAPS_MARKER, "")
+    files.write(folder / HEATMAPS_MARKER, "")
     with counting("Drawing heat maps", len(rows)) as advance:
         for start in range(0, len(rows), 8):
             some = rows[start : start + 8]

@@ -1,11 +1,13 @@
 """--pseudonymize. Names are keyed hashes: a plain hash of a patient number is undone by trying all the numbers."""
 
+import hashlib
 import hmac
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 from filelock import FileLock
 
@@ -19,33 +21,47 @@ KEY_CHECK = "the key"  # its pseudonym, in run.json, shows whether a run was mad
 
 
 def naming(pseudonymize: bool) -> Naming:
+    """How a name is stored. Even a plain one changes if it is not valid Unicode."""
     if not pseudonymize:
-        return str
-    path = _key_file()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            files.write(path, secrets.token_hex(32))
-            path.chmod(0o600)
-    key = path.read_bytes()
+        return lambda text: text.encode(errors="backslashreplace").decode()
+    key = _key()
     return lambda text: "x" + hmac.digest(key, text.encode(errors="backslashreplace"), "sha256").hex()[:15]
+
+
+def masked(signatures: np.ndarray, digests: Sequence[str]) -> np.ndarray:
+    """Noise without the key; a second call undoes it. Each set of images has its own mask."""
+    mask = hashlib.shake_256(_key() + "".join(digests).encode()).digest(signatures.size)
+    return signatures ^ np.frombuffer(mask, np.uint8).reshape(signatures.shape)
+
+
+def has_key_of(run: Run) -> bool:
+    return not run.info["pseudonymized"] or naming(True)(KEY_CHECK) == run.info["pseudonym_check"]
 
 
 def naming_of(run: Run) -> Naming:
     """How this run names images and patients."""
-    name = naming(run.info["pseudonymized"])
-    if run.info["pseudonymized"] and name(KEY_CHECK) != run.info["pseudonym_check"]:
+    if not has_key_of(run):
         raise UserError(
             f"'{run.path}' was pseudonymized with another key than '{_key_file()}', so its patients cannot be "
             "matched with yours. Copy that key here or, to evaluate on other patients, add --other-patients."
         )
-    return name
+    return naming(run.info["pseudonymized"])
 
 
 def renamed(case: Case, name: Naming) -> Case:
     return replace(
         case, id=name(case.id), patient=case.patient and name(case.patient), volume=case.volume and name(case.volume)
     )
+
+
+def _key() -> bytes:
+    path = _key_file()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            files.write(path, secrets.token_hex(32))
+            path.chmod(0o600)
+    return path.read_bytes()
 
 
 def _key_file() -> Path:

@@ -20,13 +20,14 @@ from ..inference.familiarity import Familiarity
 from ..models.cost import multiply_accumulates
 from ..models.devices import device
 from ..models.onnx_graph import Unsupported, to_onnx
+from ..models.pooling import pooled_maps
 from ..recipe import Recipe
 from ..report.content import ReportContent
 from ..run import FORMAT, INFO, write_json, write_table
 from ..search.log import Trial, best_trial
 from ..training.trainer import Fit
 from .job import Job, without_paths
-from .pseudonyms import KEY_CHECK, naming, renamed
+from .pseudonyms import KEY_CHECK, masked, naming, renamed
 from .scoring import data_facts, score_and_store, store_omissions, worst_mistakes
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
@@ -75,6 +76,7 @@ def store_outcome(job: Job, folder: Path, info: Mapping[str, Any], outcome: Outc
     fit, policy, reporting = outcome.fit, outcome.policy, job.reporting
     recipe = _store_recipe(job, fit.network.recipe, folder)
     info = {**info, **_store_model(fit, folder), **_facts(job, outcome), "policy": asdict(policy), "finished": True}
+    info["recipe"] = recipe.model_dump(mode="json")
     _store_arrays(folder / "familiarity.npz", asdict(outcome.familiarity))
     _store_arrays(folder / "seen.npz", _seen(job))
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
@@ -126,10 +128,17 @@ def _facts(job: Job, outcome: Outcome) -> dict[str, Any]:
     recipe = outcome.fit.network.recipe
     shown = without_paths(recipe) if job.reporting.pseudonymize else recipe
     weights = []
-    for branch, public in zip(recipe.branches, shown.branches, strict=True):
+    for branch, public, model in zip(recipe.branches, shown.branches, outcome.fit.network.branches, strict=True):
         found = job.material.weights_of(branch)
         source = found and (found.source if branch == public else "a file of the user's")
-        weights.append({"backbone": public.backbone, "source": source, "sha256": found and found.sha256})
+        weights.append(
+            {
+                "backbone": public.backbone,
+                "source": source,
+                "sha256": found and found.sha256,
+                "map": bool(pooled_maps(model)),
+            }
+        )
     search = None
     if job.space and (best := best_trial(outcome.trials)):
         chosen = {path: best[path] for path in job.space.choices}
@@ -139,11 +148,12 @@ def _facts(job: Job, outcome: Outcome) -> dict[str, Any]:
 
 
 def _seen(job: Job) -> dict[str, Any]:
-    """What `evaluate` knows the training images by. A signature is a thumbnail, so a shared run has none."""
+    """What `evaluate` knows the training images by. A signature is a thumbnail, so a pseudonymized run hides it."""
     audit, private = job.material.audit, job.reporting.pseudonymize
     cases = [*job.split.train, *job.split.validation]
+    signatures = audit.signatures_of(cases)
     digests = sorted({audit.digests[ref] for case in cases for ref in case.images.values()})
-    return {"digests": np.array(digests, "S"), "signatures": audit.signatures_of([] if private else cases)}
+    return {"digests": np.array(digests, "S"), "signatures": masked(signatures, digests) if private else signatures}
 
 
 def _store_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

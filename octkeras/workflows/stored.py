@@ -48,7 +48,7 @@ def inputs_of(run: Run) -> list[Input]:
 
 
 def read_predictions(path: Path, multilabel: bool) -> Predictions:
-    rows = read_csv(path)
+    rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar"))
     classes = tuple(column.removeprefix("p_") for column in rows[0] if column.startswith("p_"))
 
     def labels(text: str) -> tuple[str, ...]:
@@ -61,22 +61,23 @@ def read_predictions(path: Path, multilabel: bool) -> Predictions:
     return Predictions(cases, classes, multilabel, probabilities, np.array([r["unfamiliar"] == "true" for r in rows]))
 
 
-def scored_predictions(run: Run) -> Predictions:
-    """After cross-validation, each scan comes with the operating points of the fold that predicted it."""
+def scored_predictions(run: Run, level: str = "scan") -> Predictions:
+    """After cross-validation, each case comes with the operating points of the fold that predicted it."""
     if run.info["folds"]:
-        return _pooled([Run(run.path / "folds" / str(number + 1)) for number in range(run.info["folds"])])
-    return read_predictions(run.file("predictions.csv"), run.info["multilabel"])
+        return _pooled([Run(run.path / "folds" / str(number + 1)) for number in range(run.info["folds"])], level)
+    name = "predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"
+    return read_predictions(run.file(name), run.info["multilabel"])
 
 
 def pooled_folds(folds: Sequence[Run], job: Job) -> Predictions:
     """The folds' test predictions, for the cases of the job's data."""
-    name, pooled = naming(job.reporting.pseudonymize), _pooled(folds)
+    name, pooled = naming(job.reporting.pseudonymize), _pooled(folds, "scan")
     cases = {name(case.id): case for case in job.material.audit.dataset.cases}
     return replace(pooled, cases=[cases[case.id] for case in pooled.cases])
 
 
-def _pooled(folds: Sequence[Run]) -> Predictions:
-    parts = [scored_predictions(fold) for fold in folds]
+def _pooled(folds: Sequence[Run], level: str) -> Predictions:
+    parts = [scored_predictions(fold, level) for fold in folds]
     return replace(
         parts[0],
         cases=[case for part in parts for case in part.cases],

@@ -43,6 +43,8 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
         raise UserError(f"'{source}' holds no image. {_KINDS}")
     synthetic = found.synthetic or is_marked_synthetic(base)
     dataset = assemble(source, cases, omitted, synthetic=synthetic, findings=renamed(found.findings, manifest.classes))
+    if piped := dataset.multilabel and next((name for name in dataset.classes if "|" in name), None):
+        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
     return replace(dataset, known_flaws=manifest.known_flaws)
 
 
