@@ -79,7 +79,7 @@ def full_content(**options):
             for case in test.cases
         ],
         history=[
-            {"stage": 1, "epoch": n, "loss": 1 / n, "val_loss": 0.2 + 1 / n, "val_accuracy": 0.92 - 0.3 / n}
+            {"stage": 0, "epoch": n, "loss": 1 / n, "val_loss": 0.2 + 1 / n, "val_accuracy": 0.92 - 0.3 / n}
             for n in range(1, 13)
         ],
         trials=generated_trials(),

@@ -37,6 +37,11 @@ def test_any_path_gives_a_recipe_or_a_message(parts):
         assert "setting" in str(error) or "Cannot use" in str(error)
 
 
+def test_a_probe_has_no_optimizer_to_search():
+    with pytest.raises(UserError, match="nothing to search"):
+        load_space("extract", load_recipe("default"))
+
+
 def test_typed_settings():
     typed = dict(map(parse_setting, ["Stages.all.learning_rate = 1e-4", "branches.last.size=[64, 96]"]))
     recipe = load_recipe("m2lc-net").with_settings(typed)
@@ -46,7 +51,7 @@ def test_typed_settings():
         recipe.with_settings({"head.unit": 3})
 
 
-@pytest.mark.parametrize("name", files.shipped("recipe"))
+@pytest.mark.parametrize("name", [name for name in files.shipped("recipe") if name != "default"])
 def test_shipped_recipes_and_their_spaces_are_valid(name):
     recipe = load_recipe(name)
     space = load_space(None, recipe)

@@ -106,7 +106,7 @@ def test_methods_tell_only_what_ran():
     probe = replace(
         bare_content(at_level(generated(), "eye")[0], validation="cross-validated", folds=5, level="eye"),
         recipe=Recipe().with_settings({"stages.0.solver": "probe", "head.standardize": True, "augment.flip": True}),
-        history=[{"stage": 1, "epoch": 1, "l2": 0.01, "val_loss": 0.2, "val_accuracy": 0.9}],
+        history=[{"stage": 0, "epoch": 1, "l2": 0.01, "val_loss": 0.2, "val_accuracy": 0.9}],
     )
     assert all(words in text(probe) for words in ("penalty (0.01)", "5-fold", "80 out-of-fold eyes"))
     assert not any(word in text(probe) for word in ("search", "epoch", "augmented", "temperature", "screening"))

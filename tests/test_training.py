@@ -106,11 +106,15 @@ def test_true_labels_are_learned_and_shuffled_ones_are_not(many_scans, tmp_path,
     assert accuracy["shuffled"]["low"] < 0.25 and accuracy["shuffled"]["value"] < 0.42
 
 
-def test_fine_tuning_trains_the_top_with_batch_norm_frozen(tuned, tmp_path):
-    run = octkeras.finetune(from_run=tuned, epochs=3, settings={"stages.last.learning_rate": 1e-3}, out=tmp_path)
+def test_fine_tuning_trains_the_top_with_batch_norm_frozen(many_scans, tmp_path):
+    barely = {**SMALL_RESNET, "stages": [{"epochs": 1}], "stages.0.learning_rate": 1e-5}  # leaves room to gain
+    tuned = octkeras.tune(many_scans, trials=1, settings=barely, out=tmp_path / "tuned")
+    run = octkeras.finetune(
+        from_run=tuned, epochs=1, settings={"stages.last.learning_rate": 1e-4}, out=tmp_path / "run"
+    )
     before, after = (each.model().get_layer("branch_0") for each in (tuned, run))
     changed = [layer for layer in after.layers if not same_weights(layer, before.get_layer(layer.name))]
-    assert [type(layer) for layer in changed] == [keras.layers.Conv2D]
+    assert [type(layer) for layer in changed] == [keras.layers.Conv2D] * 5
     assert run.split == tuned.split
     old, new = tuned.metrics["validation"], run.metrics["validation"]
     assert new["log_loss"]["value"] < old["log_loss"]["value"] and new["accuracy"]["value"] >= old["accuracy"]["value"]

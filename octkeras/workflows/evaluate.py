@@ -141,13 +141,13 @@ def _unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str])
         signatures = masked(signatures, ordered) if has_key_of(run) else signatures[:0]
     digests, copied = (
         set(ordered),
-        copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1),
+        copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1),
     )
     name = str if asked.other_patients else naming_of(run)
     patients = set() if asked.other_patients else {row["patient"] for row in run.split if row["split"] != "test"}
     why = {}
-    for case, is_copy in zip(cases, np.asarray(copied), strict=True):
-        if is_copy or any(audit.digests[ref] in digests for ref in case.images.values()):
+    for case, copies in zip(cases, copied, strict=True):
+        if copies.any() or any(audit.digests[ref] in digests for ref in case.images.values()):
             why[case.id] = "the run trained on this image, or on a copy"
         elif case.patient and name(case.patient) in patients:
             why[case.id] = "the run trained on a patient with this id"
