@@ -202,6 +202,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 Model = TypeVar("Model", bound=BaseModel)
+_PARTS: dict[str, type[Settings]] = {"branches": Branch, "stages": Stage}
 
 
 def validated(model: type[Model], content: Any, where: str) -> Model:
@@ -223,6 +224,8 @@ def _assign(content: dict[str, Any], path: str, value: Any) -> None:
         if isinstance(value, Mapping) and isinstance(node[key], dict):
             for name, inner in value.items():
                 _assign(content, f"{place}.{name}", inner)
+        elif place in _PARTS and isinstance(value, list):  # with their defaults, so that later paths find them
+            node[key] = [validated(_PARTS[place], part, f"'{place}'").model_dump(mode="json") for part in value]
         else:
             node[key] = deepcopy(value)
 

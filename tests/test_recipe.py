@@ -47,6 +47,9 @@ def test_typed_settings():
     recipe = load_recipe("m2lc-net").with_settings(typed)
     assert [stage.learning_rate for stage in recipe.stages] == [1e-4, 1e-4]
     assert [branch.shape for branch in recipe.branches] == [(224, 224), (64, 96)]
+    assert recipe.with_settings({"branches": [{"backbone": "srn8"}], "branches.all.size": 64}).inputs == [
+        ("oct", (64, 64))
+    ]
     with pytest.raises(UserError, match="Did you mean 'units'"):
         recipe.with_settings({"head.unit": 3})
 

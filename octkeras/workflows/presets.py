@@ -39,16 +39,18 @@ def with_options(recipe: Recipe, options: Options, only_last_stage: bool = False
         "seed": options.get("seed"),
         "split.shots": options.get("shots"),
         "split.method": options.get("split"),
-        "branches.all.weights": None if weights is None else str(weights),
     }
     recipe = recipe.with_settings({path: value for path, value in named.items() if value is not None})
     settings = options.get("settings") or {}
     branches = {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
-    recipe = _trainable(recipe.with_settings(branches))
+    if weights is not None:
+        branches["branches.all.weights"] = str(weights)
+    rest = {path: value for path, value in settings.items() if path not in branches}
+    recipe = _trainable(recipe.with_settings(branches)).with_settings(rest)
     if options.get("epochs") is not None:
         positions = [n for n, stage in enumerate(recipe.stages) if stage.solver == "gradient"]
         recipe = recipe.with_settings({f"stages.{n}.epochs": options["epochs"] for n in positions[-only_last_stage:]})
-    return _with_absolute_paths(recipe.with_settings(settings))
+    return _with_absolute_paths(recipe)
 
 
 def for_data(recipe: Recipe, audit: Audit) -> tuple[Recipe, Audit, list[str]]:
