@@ -12,8 +12,9 @@ from octkeras.data.dataset import Case
 from octkeras.errors import UserError
 from octkeras.evaluation import calibration, decisions
 from octkeras.evaluation.decisions import Policy, prediction_columns, prediction_rows, screening_score
+from octkeras.evaluation.levels import at_level
 from octkeras.evaluation.operating import LOWEST_CONFIDENCE, fit_policy, is_positive, risk_coverage
-from octkeras.evaluation.predictions import Predictions, at_level, merge_classes, merge_policy
+from octkeras.evaluation.predictions import Predictions, merge_classes, merge_policy
 
 
 def logits_of(predictions):

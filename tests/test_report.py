@@ -9,7 +9,7 @@ from generated_predictions import generated
 from generated_report import bare_content, full_content, generated_trials
 from markdown_it import MarkdownIt
 
-from octkeras.evaluation.predictions import at_level
+from octkeras.evaluation.levels import at_level
 from octkeras.recipe import Recipe
 from octkeras.report import wording
 from octkeras.report.methods import methods

@@ -1,18 +1,14 @@
 """Decode each image once, and keep the little that the audit needs of it."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..parallel import in_threads
 from . import images
 from .copies import signature
 from .dataset import Case, ImageRef
-
-MAX_THREADS = 8
-BATCH = 256  # cases in flight; it bounds the queue, and the wait after Ctrl-C
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +26,10 @@ class Traits:
 def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
     """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image."""
     found: dict[ImageRef, Traits | str] = {}
-    with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(cases), BATCH):
-            batch = cases[start : start + BATCH]
-            refs = list(dict.fromkeys(ref for case in batch for ref in case.images.values() if ref not in found))
-            found.update(zip(refs, pool.map(_inspect, refs), strict=True))
-            if progress:
-                progress(len(batch))
+    for results in in_threads(lambda case: {ref: _inspect(ref) for ref in case.images.values()}, cases):
+        found.update(results)
+        if progress:
+            progress(1)
     return found
 
 

@@ -13,8 +13,8 @@ from ..backbones import Backbone, backbone_named
 from ..errors import UserError
 from ..recipe import Branch, Head, Recipe, Stage
 from . import losses, normalization, own  # noqa: F401 (losses registers itself)
+from .architectures import backbone_graph
 from .cbam import CBAM
-from .graphs import backbone_graph
 from .loading import keras_normalization, pretrained, read_keras, weighted_layers
 from .pooling import pool
 from .srn import BN_MOMENTUM

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from ..backbones import Backbone, Normalization
 from ..errors import UserError
 from . import normalization
-from .graphs import stock_graph
+from .architectures import stock_graph
 from .timm_names import TIMM_NAMES
 from .weights import Weights
 

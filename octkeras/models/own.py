@@ -9,7 +9,7 @@ import keras
 from keras import KerasTensor, layers
 
 from ..errors import UserError
-from .graphs import copy_of, replay
+from .architectures import copy_of, replay
 
 PREFIX = "own_"  # keeps the file's layer names apart from the branch's
 _NOISE = (layers.Dropout, layers.AlphaDropout, layers.GaussianDropout, layers.GaussianNoise)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..data.wording import MARKS
 from ..recipe import Recipe
 from .methods import escaped
 from .wording import estimate
@@ -18,8 +19,7 @@ def model_card(info: Mapping[str, Any], recipe: Recipe, test: Mapping[str, Any],
     )
     blocks = [
         "# Model card",
-        "**Trained on synthetic phantoms. It says nothing about real scans.**" * info["synthetic"],
-        "**Its split leaked, so the figures below are too high.**" * info["leaking"],
+        *(f"**{text}**" for mark, text in MARKS.items() if info[mark]),
         f"A classifier of retinal images into {escaped(', '.join(info['classes']))}, made with octkeras "
         f"{info['versions']['octkeras']}. It is a research tool, not a medical device.",
         "## Use",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import files
+from ..data.wording import MARKS
 from ..spreadsheet import to_csv
 from .methods import escaped
 
@@ -40,11 +41,7 @@ class Table:
         return self.text(escaped)
 
     def _warnings(self) -> list[str]:
-        texts = {
-            "synthetic": "Synthetic data: these figures say nothing about real scans.\n",
-            "leaking": "Leaking split: patients or images are on both sides, so these figures are too high.\n",
-        }
-        return [text for mark, text in texts.items() if any(row[mark] for row in self.rows)]
+        return [f"{text}\n" for mark, text in MARKS.items() if any(row[mark] for row in self.rows)]
 
     def _notes(self, quote: Callable[[str], str]) -> list[str]:
         notes = [

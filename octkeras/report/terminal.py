@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..data.wording import counted, listed
+from ..data.wording import MARKS, counted, listed
 from ..run import Run
 
 _CAVEATS = ("shortcut", "no-patient-ids")
@@ -30,10 +30,7 @@ def audit_summary(summary: Mapping[str, Any]) -> str:
 
 def _result_lines(run: Run) -> Iterator[str]:
     info, test = run.info, run.metrics["test"]
-    if info["synthetic"]:
-        yield "Synthetic data: these figures say nothing about real scans."
-    if info["leaking"]:
-        yield "Leaking split: patients or images are on both sides, so these figures are too high."
+    yield from (text for mark, text in MARKS.items() if info[mark])
     if info.get("search"):
         chosen = ", ".join(f"{path}={value}" for path, value in info["search"]["best"].items())
         yield f"Best of {counted(info['search']['trials'], 'trial')}: {chosen}"

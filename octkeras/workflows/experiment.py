@@ -18,8 +18,9 @@ from ..run import INFO, Run, write_json
 from ..shelf import cache_folder, key_of
 from ..training.material import Material, weights_for
 from .compare import Entry, Table, tabulate
-from .evaluate import Asked, evaluate_audited
+from .evaluate import evaluate_audited
 from .job import Job
+from .matching import Asked
 from .options import Options, Place, names
 from .planning import audited, phantoms_for, slug
 from .presets import for_data, with_options

@@ -13,8 +13,9 @@ from ..console import say
 from ..data.splits import grouped_folds
 from ..errors import UserError
 from ..evaluation.calibration import probabilities
+from ..evaluation.levels import at_level
 from ..evaluation.operating import fit_policy
-from ..evaluation.predictions import Predictions, at_level
+from ..evaluation.predictions import Predictions
 from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
 from ..models.devices import device, is_out_of_memory
 from ..models.network import load_network

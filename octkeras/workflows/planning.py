@@ -11,9 +11,9 @@ from ..data.readers import read_dataset
 from ..data.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..data.wording import counted
 from ..errors import UserError
+from ..evaluation.levels import check_ranks, group_at_level
 from ..evaluation.metrics import subgroups
 from ..evaluation.operating import check_screening
-from ..evaluation.predictions import check_ranks, group_at_level
 from ..recipe import Recipe
 from ..run import as_run
 from ..search.space import Space

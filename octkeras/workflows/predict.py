@@ -16,7 +16,8 @@ from ..data.readers import read_dataset
 from ..data.wording import counted
 from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy, prediction_columns
-from ..evaluation.predictions import Predictions, at_level, group_at_level
+from ..evaluation.levels import at_level, group_at_level
+from ..evaluation.predictions import Predictions
 from ..inference.familiarity import read_familiarity
 from ..inference.predictor import Predictor
 from ..run import INFO, Run, as_run, write_table

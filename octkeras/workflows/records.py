@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from .. import __version__, files
-from ..data.dataset import Omission
+from ..data.dataset import SYNTHETIC_MARKER, Omission
+from ..data.wording import MARKS
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
+from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
-from ..evaluation.predictions import Predictions, at_level
+from ..evaluation.predictions import Predictions
 from ..inference.familiarity import Familiarity
 from ..models.cost import multiply_accumulates
 from ..models.devices import device
@@ -69,6 +71,8 @@ def store_plan(job: Job, folder: Path) -> None:
     """What is known before training, for a look at a run in progress."""
     write_table(folder / "split.csv", _split_rows(job), ["image", "patient", "label", "split"])
     _store_recipe(job, job.recipe, folder)
+    if job.material.audit.dataset.synthetic:  # the tables have no place to say so
+        files.write(folder / SYNTHETIC_MARKER, MARKS["synthetic"] + "\n")
     store_omissions(folder, _omitted(job), job.reporting.pseudonymize)
 
 

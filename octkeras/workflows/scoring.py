@@ -13,8 +13,9 @@ from ..data.dataset import Case, Omission
 from ..data.images import read_image
 from ..evaluation.calibration import probabilities
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
+from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
-from ..evaluation.predictions import Predictions, at_level
+from ..evaluation.predictions import Predictions
 from ..inference.familiarity import Familiarity
 from ..inference.heatmaps import Explainer, overlay
 from ..models.network import Network

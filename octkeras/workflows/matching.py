@@ -1,0 +1,100 @@
+"""Matching other data with a finished run: its modalities, its classes, and what it has already seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..console import say
+from ..data.audit import Audit
+from ..data.copies import copies_of
+from ..data.dataset import Case, Omission
+from ..data.splits import set_aside
+from ..data.wording import counted, listed
+from ..errors import UserError, unknown
+from ..inference.familiarity import read_arrays
+from ..run import Run
+from .job import Reporting
+from .pseudonyms import has_key_of, masked, naming_of
+
+
+@dataclass(frozen=True)
+class Asked:
+    mapping: Mapping[str, str]
+    exclude: Sequence[str] = ()
+    reporting: Reporting = field(default_factory=Reporting)
+    label: str | None = None
+    other_patients: bool = False
+    third: bool = False  # score only the patients that the split method "third" sets aside
+    report: bool = True
+
+
+def for_model(run: Run, audit: Audit) -> Audit:
+    wanted, given = {modality for modality, _ in run.recipe.inputs}, audit.dataset.modalities
+    if len(wanted) > len(given):
+        raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
+    if wanted == {"oct"} and "oct" not in given:
+        raise UserError("This model takes OCT scans, and this data has only photographs. Give data with scans.")
+    if run.info["multilabel"] != audit.dataset.multilabel:
+        needed = "a 0/1 column for each finding" if run.info["multilabel"] else "one label an image (--label COLUMN)"
+        raise UserError(f"This model and this data are labelled in different ways. The model needs {needed}.")
+    return audit if len(given) > 1 else audit.as_modality(wanted.pop())
+
+
+def match_classes(run: Run, audit: Audit, asked: Asked) -> tuple[dict[str, str], list[str]]:
+    """The model's classes in the data's spelling, and the data's classes that are excluded."""
+
+    def spelled(name: str, known: Sequence[str], kind: str) -> str:
+        match = next((each for each in known if each.casefold() == name.strip().casefold()), None)
+        if match is None:
+            raise unknown(kind, name, known)
+        return match
+
+    theirs = audit.dataset.classes
+    excluded = [spelled(name, theirs, "class of the data") for name in asked.exclude]
+    mapping = {ours: name for ours in run.classes for name in theirs if name.casefold() == ours.casefold()}
+    for ours, name in asked.mapping.items():
+        mapping[spelled(ours, run.classes, "class of the model")] = spelled(name, theirs, "class of the data")
+    if unmapped := [name for name in theirs if name not in mapping.values() and name not in excluded]:
+        raise UserError(
+            f"The model has no class for the data's {listed(unmapped, 10)}; it knows {', '.join(run.classes)}. "
+            f"Add --map MODEL_CLASS={unmapped[0]}, or --exclude {unmapped[0]}."
+        )
+    return {ours: name for ours, name in mapping.items() if ours != name}, excluded
+
+
+def unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) -> tuple[list[Case], list[Omission]]:
+    cases, multilabel = audit.dataset.cases, audit.dataset.multilabel
+    seen = read_arrays(run.file("seen.npz"))
+    ordered, signatures = [digest.decode() for digest in seen["digests"]], seen["signatures"]
+    if run.info["pseudonymized"]:
+        signatures = masked(signatures, ordered) if has_key_of(run) else signatures[:0]
+    digests, copied = (
+        set(ordered),
+        copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1),
+    )
+    name = str if asked.other_patients else naming_of(run)
+    patients = set() if asked.other_patients else {row["patient"] for row in run.split if row["split"] != "test"}
+    why = {}
+    for case, copies in zip(cases, copied, strict=True):
+        if copies.any() or any(audit.digests[ref] in digests for ref in case.images.values()):
+            why[case.id] = "the run trained on this image, or on a copy"
+        elif case.patient and name(case.patient) in patients:
+            why[case.id] = "the run trained on a patient with this id"
+    groups = {audit.groups[image] for image in why}
+    kept, omitted = [], []
+    for case in cases:
+        if not multilabel and case.labels[0] in excluded:
+            omitted.append(Omission(case.id, "excluded", "its class is excluded"))
+        elif asked.third and not set_aside(case):
+            omitted.append(Omission(case.id, "excluded", "it is not in the third that is set aside"))
+        elif audit.groups[case.id] in groups:
+            omitted.append(Omission(case.id, "trained-on", why.get(case.id, "the run trained on a related image")))
+        else:
+            kept.append(replace(case, labels=tuple(label for label in case.labels if label not in excluded)))
+    if seen_before := [each.image for each in omitted if each.reason == "trained-on"]:
+        say(f"Left out {counted(len(seen_before), 'image')} or patients trained on: {listed(seen_before)}")
+    if not kept:
+        raise UserError(
+            "No image is left to score: the run trained on them, or they are excluded. Give other data or, "
+            "if its patient ids only happen to equal those of the training data, add --other-patients."
+        )
+    return kept, [*audit.dataset.omitted, *omitted]
