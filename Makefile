@@ -23,12 +23,13 @@ wheel-check: .venv/.installed-test
 bench: .venv/.installed
 	$(BIN)/python experiments/benchmarks/speed.py $(DATA) $(if $(TORCH_PYTHON),--torch-python $(TORCH_PYTHON)) $(BENCH)
 
-# All that experiments/kaggle.ipynb needs with the internet off. Kaggle has TensorFlow, Keras and NumPy.
+# All that experiments/kaggle.ipynb needs with the internet off. Kaggle has TensorFlow, Keras and NumPy;
+# a newer onnx would want a newer protobuf than TensorFlow came with.
 kaggle: .venv/.installed
 	$(BIN)/pip wheel --no-deps --wheel-dir dist/kaggle/wheels .
 	$(BIN)/pip download --dest dist/kaggle/wheels --only-binary :all: --python-version 3.12 \
 		--platform manylinux_2_28_x86_64 --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 \
-		--no-deps keras-tuner kt-legacy onnx onnxruntime opencv-python-headless openpyxl et-xmlfile safetensors
+		--no-deps keras-tuner kt-legacy 'onnx==1.18.*' onnxruntime opencv-python-headless openpyxl et-xmlfile safetensors
 	$(BIN)/octkeras weights --out dist/kaggle/weights
 
 .venv/.installed: setup.cfg

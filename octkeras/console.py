@@ -25,7 +25,7 @@ def duration(seconds: float) -> str:
 def counting(task: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each number of items done."""
     columns = TextColumn(task, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    drawn = _console.is_terminal or _console.is_jupyter
+    drawn = _console.file.isatty() or _console.is_jupyter  # a notebook tells its subprocesses to act as terminals
     started = logged = monotonic()
     done = 0
     with Progress(*columns, console=_console, transient=True, disable=not drawn, redirect_stdout=False) as bar:

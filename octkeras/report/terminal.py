@@ -34,6 +34,8 @@ def _result_lines(run: Run) -> Iterator[str]:
     if info.get("search"):
         chosen = ", ".join(f"{path}={value}" for path, value in info["search"]["best"].items())
         yield f"Best of {counted(info['search']['trials'], 'trial')}: {chosen}"
+    if info["command"] != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
+        yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "External" if info["command"] == "evaluate" else "Cross-validated" if info["folds"] else "Test"
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and info["level"] != "patient" else ""
     accuracy = "exact match" if info["multilabel"] else "accuracy"
