@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/octkeras tune --backbone densenet201
 
 test: .venv/.installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -34,10 +34,10 @@ kaggle: .venv/.installed
 
 .venv/.installed: setup.cfg
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/.installed-test: setup.cfg
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[test,dicom,export,ray]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,dicom,export,ray]'
 	touch $@ .venv/.installed

@@ -84,7 +84,7 @@ def main():
                 if any(after < before for before, after in zip(reached, now, strict=True)):
                     sys.exit(f"Run {runs} lost work: from {reached} to {now}.")
                 reached = now
-                hits[PHASES[(now[0] == entries) + (now[1] == 3) + (now[2] == len(expected[1]))]] += 1
+                hits[PHASES[(now[0] == entries) + (now[1] == 3) + (now[2] == len(expected[1]) - 1)]] += 1
             if result(work / name) != expected:
                 sys.exit(f"Run {runs} differs from the unbroken run.")
     print(f"{hits.total()} kills ({dict(hits)}) in {runs} runs: nothing lost, and every result the same.")
