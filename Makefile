@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/octkeras tune --backbone densenet201
 
 test: .venv/.installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -112,6 +112,7 @@ class Stage(Settings):
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     momentum: Fraction = 0  # of SGD only
     l2: NonNegative = 0  # times the sum of squares of the trained kernels, added to the loss
+    l2_on: Literal["all", "head"] = "all"
     batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
     epochs: Count = 30
     schedule: Schedule = Schedule()

@@ -1,4 +1,5 @@
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,12 @@ from octkeras.data.phantom_sets import write_phantoms
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Keras draws an initializer's seed from Python's generator."""
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -64,6 +64,17 @@ def test_cached_training_agrees_with_plain_keras_on_the_whole_model(scans, tiny)
     assert sum(not np.array_equal(*pair) for pair in zip(trained, before, strict=True)) == 6
 
 
+def test_a_penalty_on_the_head_leaves_the_backbone_out(scans, tiny):
+    def first_loss(**penalty):
+        recipe = two_stages(tiny, stages=[{"trainable": "top", "learning_rate": 1e-30, "epochs": 1, **penalty}])
+        fit = trainer_for(scans, recipe)[0].fit(recipe)
+        kernels = [weight.numpy() for weight in fit.network.head.weights if weight.name == "kernel"]
+        return fit.history[0]["loss"], sum((kernel**2).sum() for kernel in kernels)
+
+    (plain, _), (penalized, squares) = first_loss(), first_loss(l2=0.01, l2_on="head")
+    assert penalized - plain == pytest.approx(0.01 * squares, rel=1e-3)
+
+
 def test_the_front_runs_once_an_image_for_a_whole_search(scans, tiny, tmp_path, monkeypatch):
     kept, keep = [], activations.Activations.keep
     monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))

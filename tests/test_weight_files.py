@@ -68,13 +68,14 @@ def test_a_keras_efficientnet_file_is_normalized_once(tmp_path):
     mean, deviation = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
     normalize = next(layer for layer in stock.layers if isinstance(layer, keras.layers.Normalization))
     normalize.set_weights([mean, deviation, np.array(0)])
-    for layer in stock.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):  # or the random network's features fade to nothing
-            layer.gamma.assign(layer.gamma * 1.7)
     save_as_published(stock, tmp_path / "b0.h5")
     normalize.set_weights([mean, deviation**2, np.array(0)])
     normalize.finalize_state()
-    assert_close(features(COLOUR, backbone="efficientnetb0", weights=str(tmp_path / "b0.h5")), stock(COLOUR))
+    # At an early depth: deeper, a random network's features have faded to nothing.
+    early = keras.Model(stock.input, stock.get_layer(BACKBONES["efficientnetb0"].taps[3]).output)
+    theirs = np.mean(np.asarray(early(COLOUR)), axis=(1, 2))
+    ours = features(COLOUR, backbone="efficientnetb0", weights=str(tmp_path / "b0.h5"), pooling={"depths": 4})
+    assert_close(ours[:, -theirs.shape[1] :], theirs)
     assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "imagenet"
     normalize.set_weights([np.zeros(3), np.ones(3), np.array(0)])  # as in one that began from scratch
     assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "unit"

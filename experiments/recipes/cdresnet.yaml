@@ -11,7 +11,9 @@ stages:
     batch_norm: train
     optimizer: adam
     learning_rate: 1.0e-4 # its text gives both 1e-3 and 1e-5; this is the best of its ablation
-    l2: 0.01 # it does not say on which kernels; here on all
+    # It does not say on which kernels. On all of ResNet50's, the loss would start at 10,000; the paper's starts at 25.
+    l2: 0.01
+    l2_on: head
     batch_size: 32
     epochs: 20
     schedule: {kind: plateau, epochs: 5, factor: 0.1, floor: 1.0e-7}

@@ -178,7 +178,7 @@ def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
     if stage.momentum and stage.optimizer == "sgd":
         details.append(f"momentum {stage.momentum:g}")
     if stage.l2:
-        details.append(f"L2 penalty {stage.l2:.3g}")
+        details.append(f"L2 penalty {stage.l2:.3g}" + " on the head" * (stage.l2_on == "head"))
     length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
     optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
     yield f"{opening} trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."

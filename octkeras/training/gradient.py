@@ -35,7 +35,7 @@ class Descent:
 def descend(descent: Descent, course: Course) -> Row:
     """Train until the course ends. The model is left at the epoch that the course keeps, whose row is returned."""
     model, stage = descent.model, course.stage
-    for layer in model._flatten_layers():
+    for layer in (model if stage.l2_on == "all" else model.get_layer("head"))._flatten_layers():
         _penalize(layer, stage.l2)
     steps = descent.batches.steps
     # A head's steps are so short that Python between them would be most of the time. Keras's loop over
