@@ -3,7 +3,7 @@
 baseline.py keras WEIGHTS DATA FEATURES, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
 baseline.py search WEIGHTS DATA RUN TRIALS OUT [FEATURES]       a search with RUN's split, space and epochs
 
-With FEATURES, the output of the frozen layers is stored there, not computed in every epoch. That is the same search with the same
+With FEATURES, the output of the frozen backbone is read, not computed. That is the same search with the same
 result, and shows how many epochs it takes and how accurate it is without the hours.
 """
 
@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 
 SIDE = 224
-CUT = "conv5_block26_concat"
 PASS_BATCH = 4  # on a CPU, faster than 32
 
 
@@ -85,18 +84,6 @@ def onnxruntime_pass(graph, data):
         session.run(None, {feed.name: (batch[:, 0, :, :, None] * 58 + 115).astype(np.uint8)})
 
 
-def backbone(weights, fine_tuned, front_is_stored):
-    import keras
-
-    if front_is_stored and not fine_tuned:
-        return keras.Sequential([keras.Input((1920,)), keras.layers.Identity()])
-    base, top = densenet(weights), False
-    for layer in base.layers:
-        layer.trainable = top and not isinstance(layer, keras.layers.BatchNormalization)
-        top = top or (fine_tuned and layer.name == CUT)
-    return keras.Model(base.get_layer(CUT).output, base.output) if front_is_stored else base
-
-
 def search(weights, data, run, trials, out, features=None):
     import keras
     import keras_tuner
@@ -105,10 +92,6 @@ def search(weights, data, run, trials, out, features=None):
 
     info = json.loads(Path(run, "run.json").read_text())
     stage = yaml.safe_load(Path(run, "recipe.yaml").read_text())["stages"][-1]
-    if features and stage["trainable"] == "top":
-        whole = densenet(weights)
-        front = keras.Model(whole.input, whole.get_layer(CUT).output)
-        np.save(features, front.predict(keras_images(images_in(data)).batch(PASS_BATCH), verbose=0))
     stored = dict(zip(images_in(data), np.load(features), strict=True)) if features else None
     with Path(run, "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
@@ -136,7 +119,11 @@ def search(weights, data, run, trials, out, features=None):
             chosen = {path.split(".")[-1]: value for path, value in trial.hyperparameters.values.items()}
             if not results:  # like ours, it starts from the recipe's values
                 chosen = {path.split(".")[-1]: values[0] for path, values in info["search"]["settings"].items()}
-            base = backbone(weights, stage["trainable"] == "top", bool(stored))
+            base = keras.Sequential([keras.Input((1920,)), keras.layers.Identity()]) if stored else densenet(weights)
+            top = False
+            for layer in base.layers:
+                layer.trainable = top and not isinstance(layer, keras.layers.BatchNormalization)
+                top = top or (stage["trainable"] == "top" and layer.name == "conv5_block26_concat")
             hidden = keras.layers.Dropout(0.3)(
                 keras.layers.Dense(chosen["units"], chosen["activation"])(base.outputs[0])
             )

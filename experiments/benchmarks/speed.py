@@ -20,7 +20,6 @@ from octkeras.workflows.stored import policy_of, scored_predictions
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
 REDUCED = ("--trials", 1, "--epochs", 3, "--shots", 40)  # a budget that the baseline finishes in two minutes
-COUNTED_TRIALS = 3
 PARTS = ("start", "tune", "finetune", "predict", "train")
 
 
@@ -69,15 +68,9 @@ def baseline_search(data, work, run, trials, *features):
     other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
     gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
     detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
-    budget = f"{trials} of its trials" if features else "a reduced budget"
+    budget = "the full budget" if features else "a reduced budget"
     show(f"  accuracy over the baseline, {budget}", f"{gain['value']:+.1%}", "no lower", detail)
     return theirs["epochs"]
-
-
-def fewest_fine_tuning_epochs(data, work, run):
-    """Those of the baseline's first trials are counted; the rest get the fewest that its early stopping allows."""
-    counted = len(baseline_search(data, work, run, COUNTED_TRIALS, work / "front.npy"))
-    return counted + (len(run.trials) - COUNTED_TRIALS) * (run.recipe.stages[-1].patience + 1)
 
 
 def search_pair(data, work, mode, target):
@@ -93,8 +86,8 @@ def search_pair(data, work, mode, target):
         one_pass, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, features)
         epochs = len(baseline_search(data, work, run, len(run.trials), features))
         show("  time over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
-    else:
-        epochs = fewest_fine_tuning_epochs(data, work, run)
+    else:  # the fewest that its early stopping allows
+        epochs = len(run.trials) * (run.recipe.stages[-1].patience + 1)
     detail = f"its time is extrapolated: {epochs} epochs of {epoch:.0f} s"
     show("  faster than the baseline", f"{epochs * epoch / ours:.0f}x", f"at least {target}x", detail)
 
