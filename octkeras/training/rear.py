@@ -11,6 +11,7 @@ from ..data.dataset import Case, ImageRef
 from ..data.prepare import Input
 from ..data.store import PLAIN, Pixels, View
 from ..models.builders import set_trainable
+from ..models.dense_top import DENSENETS, DenseTop
 from ..models.devices import device
 from ..models.graph import bare, call, frontier
 from ..models.network import Network
@@ -37,6 +38,8 @@ def cut(model: keras.Model, branch: Branch, stage: Stage, pixels: Pixels, cache:
     set_trainable(model, branch, stage.model_copy(update={"batch_norm": "train"}))
     tensors = frontier(model)
     rest = None if tensors[0] is model.outputs[0] else keras.Model(bare(tensors), model.outputs[0])
+    if rest and stage.trainable == "top" and branch.backbone.lower() in DENSENETS and not device().gpu:
+        rest = keras.Model(bare(tensors), DenseTop(rest)(bare(tensors)))
     return Cut(Activations(model, tensors, pixels, cache), rest)
 
 

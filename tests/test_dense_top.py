@@ -1,0 +1,57 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from octkeras.models.builders import build_branch, set_trainable
+from octkeras.models.dense_top import DenseTop
+from octkeras.models.graph import call
+from octkeras.recipe import Stage, load_recipe
+from octkeras.training.gradient import moving_variables
+from octkeras.training.rear import cut, pixels_for
+
+
+@pytest.fixture(scope="module", params=["none", "cbam"])
+def densenet(request, tmp_path_factory):
+    """A branch, its model, the top that training uses, and the plain top that it stands for."""
+    recipe = load_recipe("default").with_settings({"branches.0.size": [64, 96], "branches.0.attention": request.param})
+    (branch,), cache, random = recipe.branches, tmp_path_factory.mktemp("cache"), np.random.default_rng(0)
+    model = build_branch(branch, "branch_0", None, 0)
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):  # as built, each is the identity
+            layer.set_weights([random.uniform(0.5, 1.5, w.shape) - (n in (1, 2)) for n, w in enumerate(layer.weights)])
+    made = cut(model, branch, Stage(trainable="top"), pixels_for(recipe, branch, {}, cache), cache)
+    return branch, model, made.rest, keras.Model(made.source.tensors, model.outputs[0])
+
+
+def step(top, inputs):
+    with tf.GradientTape() as tape:
+        features = call(top, inputs, training=True)
+        loss = tf.reduce_sum(features * np.random.default_rng(2).normal(size=features.shape))
+    return [features, *tape.gradient(loss, top.trainable_variables)]
+
+
+@pytest.mark.parametrize("batch_norm", ["frozen", "train"])
+def test_features_and_gradients_are_those_of_the_plain_top(densenet, batch_norm):
+    branch, model, quick, plain = densenet
+    set_trainable(model, branch, Stage(trainable="top", batch_norm=batch_norm))
+    inputs = [np.random.default_rng(1).random((3, *x.shape[1:]), np.float32) for x in plain.inputs]
+    assert any(isinstance(layer, DenseTop) for layer in quick.layers)
+    for ours, theirs in zip(step(quick, inputs), step(plain, inputs), strict=True):
+        assert np.abs(ours - theirs).max() < 1e-3 * np.abs(theirs).max()
+    in_checkpoint = [moving_variables(keras.Model(plain.inputs, top(plain.inputs))) for top in (quick, plain)]
+    assert all(ours is theirs for ours, theirs in zip(*in_checkpoint, strict=True))
+
+
+def test_no_gradient_is_computed_for_the_frozen_channels(densenet):
+    branch, model, quick, plain = densenet
+    set_trainable(model, branch, Stage(trainable="top"))
+    inputs = [np.ones((3, *x.shape[1:]), np.float32) for x in plain.inputs]
+
+    def wide_gradients(top):
+        operations = (
+            tf.function(lambda: step(top, inputs), autograph=False).get_concrete_function().graph.get_operations()
+        )
+        return sum(op.type == "ReluGrad" and op.outputs[0].shape[-1] > 512 and "conv5" in op.name for op in operations)
+
+    assert (wide_gradients(plain), wide_gradients(quick)) == (6, 1)  # the first unit's goes when the graph is pruned
