@@ -1,9 +1,10 @@
 """What a competent user writes without octkeras. speed.py runs each part as a process of its own.
 
-baseline.py keras WEIGHTS DATA FEATURES, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
-baseline.py search WEIGHTS DATA RUN TRIALS OUT [FEATURES]       a search with RUN's split, space and epochs
+baseline.py keras WEIGHTS DATA FROZEN, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
+baseline.py front WEIGHTS DATA FROZEN                         a pass as far as the top that is fine-tuned
+baseline.py search WEIGHTS DATA RUN TRIALS OUT [FROZEN]       a search with RUN's split, space and epochs
 
-With FEATURES, the output of the frozen backbone is read, not computed. That is the same search with the same
+With FROZEN, the output of the frozen layers is read, not computed. That is the same search with the same
 result, and shows how many epochs it takes and how accurate it is without the hours.
 """
 
@@ -17,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 SIDE = 224
+LAST_FROZEN = "conv5_block26_concat"  # in fine-tuning
 PASS_BATCH = 4  # on a CPU, faster than 32
 
 
@@ -45,6 +47,14 @@ def densenet(weights):
 
 def keras_pass(weights, data, out):
     np.save(out, densenet(weights).predict(keras_images(images_in(data)).batch(32).prefetch(2), verbose=0))
+
+
+def front_pass(weights, data, out):
+    import keras
+
+    whole = densenet(weights)
+    front = keras.Model(whole.input, whole.get_layer(LAST_FROZEN).output)
+    np.save(out, front.predict(keras_images(images_in(data)).batch(PASS_BATCH), verbose=0))
 
 
 def decoded_batches(data, size):
@@ -84,7 +94,19 @@ def onnxruntime_pass(graph, data):
         session.run(None, {feed.name: (batch[:, 0, :, :, None] * 58 + 115).astype(np.uint8)})
 
 
-def search(weights, data, run, trials, out, features=None):
+def backbone(weights, fine_tuned, frozen_is_stored):
+    import keras
+
+    if frozen_is_stored and not fine_tuned:
+        return keras.Sequential([keras.Input((1920,)), keras.layers.Identity()])
+    base, top = densenet(weights), False
+    for layer in base.layers:
+        layer.trainable = top and not isinstance(layer, keras.layers.BatchNormalization)
+        top = top or (fine_tuned and layer.name == LAST_FROZEN)
+    return keras.Model(base.get_layer(LAST_FROZEN).output, base.output) if frozen_is_stored else base
+
+
+def search(weights, data, run, trials, out, frozen=None):
     import keras
     import keras_tuner
     import tensorflow as tf
@@ -92,7 +114,7 @@ def search(weights, data, run, trials, out, features=None):
 
     info = json.loads(Path(run, "run.json").read_text())
     stage = yaml.safe_load(Path(run, "recipe.yaml").read_text())["stages"][-1]
-    stored = dict(zip(images_in(data), np.load(features), strict=True)) if features else None
+    stored = dict(zip(images_in(data), np.load(frozen), strict=True)) if frozen else None
     with Path(run, "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     parts = {}
@@ -119,11 +141,7 @@ def search(weights, data, run, trials, out, features=None):
             chosen = {path.split(".")[-1]: value for path, value in trial.hyperparameters.values.items()}
             if not results:  # like ours, it starts from the recipe's values
                 chosen = {path.split(".")[-1]: values[0] for path, values in info["search"]["settings"].items()}
-            base = keras.Sequential([keras.Input((1920,)), keras.layers.Identity()]) if stored else densenet(weights)
-            top = False
-            for layer in base.layers:
-                layer.trainable = top and not isinstance(layer, keras.layers.BatchNormalization)
-                top = top or (stage["trainable"] == "top" and layer.name == "conv5_block26_concat")
+            base = backbone(weights, stage["trainable"] == "top", bool(stored))
             hidden = keras.layers.Dropout(0.3)(
                 keras.layers.Dense(chosen["units"], chosen["activation"])(base.outputs[0])
             )
@@ -155,6 +173,5 @@ def search(weights, data, run, trials, out, features=None):
 
 
 if __name__ == "__main__":
-    {"keras": keras_pass, "timm": timm_pass, "onnxruntime": onnxruntime_pass, "search": search}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    passes = {"keras": keras_pass, "front": front_pass, "timm": timm_pass, "onnxruntime": onnxruntime_pass}
+    {**passes, "search": search}[sys.argv[1]](*sys.argv[2:])

@@ -60,15 +60,15 @@ def save_plain_graph(run, path):
     path.write_bytes(literal_onnx(octkeras.Run(run).model()).SerializeToString())
 
 
-def baseline_search(data, work, run, trials, *features):
+def baseline_search(data, work, run, trials, *frozen):
     """The seconds of each of its epochs. Shows our accuracy beside its own."""
     out = work / f"{run.path.name}.json"
-    timed(sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *features)
+    timed(sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *frozen)
     theirs, mine = json.loads(out.read_text()), scored_predictions(run)
     other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
     gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
     detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
-    budget = "the full budget" if features else "a reduced budget"
+    budget = "the full budget" if frozen else "a reduced budget"
     show(f"  accuracy over the baseline, {budget}", f"{gain['value']:+.1%}", "no lower", detail)
     return theirs["epochs"]
 
@@ -81,15 +81,15 @@ def search_pair(data, work, mode, target):
     print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB", flush=True)
     full, few = (sum(row["split"] != "test" for row in each.split) for each in (run, reduced))
     epoch = min(baseline_search(data, work, reduced, 1)) * full / few  # its fastest, and no start-up
+    frozen, kind = work / f"frozen-{mode}.npy", "keras" if mode == "extract" else "front"
+    one_pass, _ = timed(sys.executable, BASELINE, kind, work / "stock.weights.h5", data, frozen)
+    epochs = len(baseline_search(data, work, run, len(run.trials), frozen))
     if mode == "extract":
-        features = work / "features.npy"
-        one_pass, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, features)
-        epochs = len(baseline_search(data, work, run, len(run.trials), features))
         show("  time over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
-    else:  # the fewest that its early stopping allows
-        epochs = len(run.trials) * (run.recipe.stages[-1].patience + 1)
     detail = f"its time is extrapolated: {epochs} epochs of {epoch:.0f} s"
     show("  faster than the baseline", f"{epochs * epoch / ours:.0f}x", f"at least {target}x", detail)
+    own = sum(int(trial["epochs"]) for trial in run.trials)
+    show("  the same, had it needed only our epochs", f"{own * epoch / ours:.0f}x", "none", f"{own} epochs")
 
 
 def predict_pair(data, work, torch_python):
