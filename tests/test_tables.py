@@ -10,6 +10,7 @@ from reader_files import by_id, left_out, text, tree
 from octkeras.data.dataset import SYNTHETIC_MARKER
 from octkeras.data.readers import read_dataset, sheets
 from octkeras.errors import UserError
+from octkeras.evaluation.metrics import subgroups
 
 IMAGES = [f"scans/{name}.png" for name in "abcdef"]
 
@@ -114,10 +115,62 @@ def test_a_workbook(tmp_path):
     book.save(tree(tmp_path, "a.png", "b.png", "c.png") / "t.xlsx")
     cases = read_dataset(tmp_path / "t.xlsx").cases
     assert [(*case.labels, case.patient) for case in cases] == [("1", "007"), ("1", "007"), ("0", "7")]
-    book.copy_worksheet(sheet)
+    other = book.create_sheet("other")
+    other.append(["image", "why it is blurred"])
     book.save(tmp_path / "t.xlsx")
-    with pytest.raises(UserError, match="several sheets"):
-        read_dataset(tmp_path / "t.xlsx")
+    assert len(read_dataset(tmp_path / "t.xlsx").cases) == 3
+    for header in (["image", "label", "patient"], ["file", "class", None], ["image", "label", "patient", "eye"]):
+        for column, name in enumerate(header, start=1):
+            other.cell(1, column).value = name
+        book.save(tmp_path / "t.xlsx")
+        with pytest.raises(UserError, match=r"several sheets of images \(grades, other\)"):
+            read_dataset(tmp_path / "t.xlsx")
+
+
+def test_several_tables_name_patients_and_volumes_as_one_does(tmp_path):
+    tree(tmp_path, *IMAGES[:5])
+    text(tmp_path / "train.csv", "image,label,patient,volume", "a,x,P07,", "b,y,A,1", "c,y,,v2")
+    text(tmp_path / "test.csv", "image,label,patient,volume", "d,x,p07,V2", "e,y,B,1")
+    a, b, c, d, e = read_dataset(tmp_path).cases
+    assert a.patient == d.patient and c.volume == d.volume and (b.volume, e.volume) == ("A/1", "B/1")
+
+
+def test_a_patient_in_a_table_and_in_a_pattern_is_one(tmp_path):
+    tree(tmp_path, "scans/id_ab7.png", "scans/b.png")
+    text(tmp_path / "t.csv", "image,label,patient", "id_ab7,x,", "b,y,AB7")
+    text(tmp_path / "m.yaml", "pattern: 'id_(?P<patient>\\w+)'")
+    assert set(by_id(read_dataset(tmp_path / "m.yaml"), "patient").values()) == {"AB7"}
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "message"),
+    [
+        ("fluid,drusen", ["0,1", "1,0", "0,0", "x,1"], "Line 5"),
+        ("fluid,drusen", ["1,", ",1", "1,", ",1"], "no 0"),
+        ("class,diagnosis", ["a,b"] * 4, "--label from: class, diagnosis"),
+    ],
+)
+def test_folders_do_not_become_classes_when_a_table_has_unclear_labels(tmp_path, header, cells, message):
+    names = ["OD/a.png", "OD/b.png", "OS/c.png", "OS/d.png"]
+    text(tree(tmp_path, *names) / "labels.csv", f"image,{header}", *map("{},{}".format, names, cells))
+    with pytest.raises(UserError, match=message):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("cell", ["1.23457E+11", '"1,23457E+11"'])
+def test_ids_that_a_spreadsheet_shortened_are_refused(read, cell):
+    with pytest.raises(UserError, match=r"Line 3 .* cut off its digits"):
+        read("image,label,patient", "a.png,x,1", f"b.png,y,{cell}")
+
+
+def test_a_text_file_separated_by_spaces(tmp_path):
+    table = text(tree(tmp_path, "a.png", "b.png") / "labels.txt", "image label", "a.png x", "b.png y")
+    assert read_dataset(table).classes == read_dataset(tmp_path).classes == ("x", "y")
+
+
+def test_an_eye_column_in_the_users_own_code_makes_subgroups(read):
+    cases = read("image,label,eye", "a.png,x,1", "b.png,y,2").cases
+    assert subgroups(cases, ["eye"]) == {"eye": {"1": [0], "2": [1]}}
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,8 @@ def subgroups(cases: Sequence[Case], by: Sequence[str]) -> dict[str, dict[str, l
         if asked.strip().casefold() not in columns:
             raise unknown("column to group by", asked, columns.values())
         column = columns[asked.strip().casefold()]
-        found[column] = _rows_by_value([case.eye if column == "eye" else case.columns.get(column) for case in cases])
+        values = [case.columns.get(column, case.eye if column == "eye" else None) for case in cases]
+        found[column] = _rows_by_value(values)
         if len(found[column]) > MAX_SUBGROUPS:
             raise UserError(
                 f"The column '{column}' has {len(found[column]):,} values, over the limit of {MAX_SUBGROUPS} "

@@ -56,13 +56,18 @@ def is_marked_synthetic(*folders: Path) -> bool:
 def assemble(
     source: Path, cases: Sequence[Case], omitted: Sequence[Omission], *, synthetic: bool, findings: Sequence[str] = ()
 ) -> Dataset:
-    """Sort the cases and merge the spellings of their classes. `findings` are the classes of multi-label data."""
+    """Sort the cases, and merge spellings of classes and patients. `findings` are the classes of multi-label data."""
     if not cases:
         raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
     spelled = commonest_spellings(label for case in cases for label in case.labels)
     changed = {label for label, spelling in spelled.items() if label != spelling}
     cases = [
         case if changed.isdisjoint(case.labels) else replace(case, labels=tuple(spelled[name] for name in case.labels))
+        for case in cases
+    ]
+    patients = commonest_spellings(case.patient or "" for case in cases)
+    cases = [
+        case if (own := patients[case.patient or ""] or None) == case.patient else replace(case, patient=own)
         for case in cases
     ]
     return Dataset(

@@ -29,10 +29,15 @@ _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "wahr", "vrai", "verdadero"), T
     ("0", "false", "no", "n", "falsch", "faux", "falso"), False
 )
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")  # as a column of numbers with a gap in it is often saved
+_SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)  # a long number that a spreadsheet saved as it showed it
 
 
 class NoLabels(UserError):
     """The table does not say which column is the target."""
+
+
+class UnclearLabels(NoLabels):
+    """The table seems to hold labels, so its images' folders cannot be taken for the classes."""
 
 
 def _key(name: str) -> str:
@@ -103,6 +108,16 @@ class Table:
             plain[cell] = "" if folded(cell) in self._missing else whole[1] if whole else cell
         return [plain[cell] for cell in cells]
 
+    def ids(self, role: str) -> list[str]:
+        cells = self.values(self.roles.get(role))
+        for (line, _), cell in zip(self.sheet.rows, cells, strict=True):
+            if _SHORTENED.fullmatch(cell):
+                raise UserError(
+                    f"Line {line} of '{self.sheet.path}' has the {role} '{cell}': a spreadsheet cut off its digits. "
+                    "Save the original as XLSX, or with that column formatted as text."
+                )
+        return cells
+
     def has_target(self) -> bool:
         try:
             self.target()
@@ -128,7 +143,7 @@ class Table:
         if len(flags) == len(spare) == 1:
             return self._single(flags[0])
         choices = ", ".join(self.sheet.header[position] for position in spare)
-        raise NoLabels(
+        raise (UnclearLabels if named else NoLabels)(
             f"'{self.sheet.path}' has no column named `label`. Add one, or a 0/1 column for each finding"
             + (f", or pick the target with --label from: {choices}." if spare else ".")
         )
@@ -155,13 +170,13 @@ class Table:
         cells, name, path = self.values(position), self.sheet.header[position], self.sheet.path
         for (line, _), cell in zip(self.sheet.rows, cells, strict=True):
             if cell and cell.lower() not in _FLAGS:
-                raise NoLabels(
+                raise UnclearLabels(
                     f"Line {line} of '{path}' has '{cell}' for the finding '{name}'. Write 0 or 1, "
                     "or pick one label column with --label, or list the `findings` in a manifest."
                 )
         flags = [_FLAGS.get(cell.lower()) for cell in cells]
         if None in flags and False not in flags:
-            raise NoLabels(
+            raise UnclearLabels(
                 f"The label column '{name}' of '{path}' has empty cells and no 0. "
                 "An empty cell means not graded: write 0 where the finding is absent."
             )

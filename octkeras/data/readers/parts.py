@@ -10,12 +10,12 @@ from ..dataset import Case, Omission
 from ..discovery import Listing, list_folder, suffix_of
 from ..manifest import Manifest, Part
 from .assembly import is_marked_synthetic, split_named
-from .columns import NoLabels, Table
+from .columns import NoLabels, Table, UnclearLabels
 from .folders import read_class_folders, top_folder
 from .locating import Locator
 from .rules import with_pattern
 from .sheets import TABLE_SUFFIXES, NoHeader
-from .tables import TableReader, listed_once, with_split_folders
+from .tables import Ids, TableReader, listed_once, with_split_folders
 
 
 @dataclass
@@ -52,7 +52,7 @@ class PartReader:
         return self.locator.id_of_folder(table.sheet.path.parent.as_posix())
 
     def _from_tables(self, tables: list[Table], folder: str | None, modality: str, labelled: bool) -> Found:
-        reader = TableReader(self.locator, self.omitted)
+        reader = TableReader(self.locator, self.omitted, Ids(tables))
         cases = []
         for table in tables:
             split = _split_in_name(table.sheet.path) if len(tables) > 1 else None
@@ -70,6 +70,8 @@ class PartReader:
         try:
             if tables:
                 return self._from_tables(tables, None, modality, labelled)
+        except UnclearLabels as error:
+            raise UserError(f"{error} If the folders are the classes, add a column `label` that says so.") from None
         except NoLabels as error:
             if self.manifest.label or self.manifest.findings:
                 raise

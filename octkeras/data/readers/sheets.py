@@ -23,6 +23,7 @@ WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm"})
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".prn"}
 _ROWS_ABOVE_HEADER = 100
 _MAX_COLUMNS = 2000
+_IMAGE_AND_MORE = 3  # the rating of a header with an image column and another that has a meaning
 # A table has too few words to choose among all code pages: half of the Western ones would be read as Chinese or Korean.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how ids are shielded from a spreadsheet that would drop their zeros
@@ -115,7 +116,7 @@ def _text_rows(path: Path, rate: Rating) -> Iterator[Row]:
         return max((rate([_clean(cell) for cell in row]) for row in rows), default=0)
 
     separator = max(",;\t|", key=rating)
-    if not rating(separator) and path.suffix.lower() in (".prn", ".csv") and rating(" ") > 1:
+    if not rating(separator) and path.suffix.lower() in (".prn", ".csv", ".txt") and rating(" ") > 1:
         separator = " "
     return _parsed(path, text, separator)
 
@@ -144,13 +145,23 @@ def _workbook_rows(path: Path, rate: Rating) -> Iterator[Row]:
     except Exception as error:
         raise UserError(f"Cannot open the workbook '{path}' ({error}). Save it again, with no password.") from None
     sheets = {sheet.title: _cells(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
-    ratings = {
-        name: max((rate(cells) for _, cells in rows[:_ROWS_ABOVE_HEADER]), default=0) for name, rows in sheets.items()
+    headers = {
+        name: max((cells for _, cells in rows[:_ROWS_ABOVE_HEADER]), key=rate, default=[])
+        for name, rows in sheets.items()
     }
-    best = [name for name, rating in ratings.items() if rating == max(ratings.values())]
-    if len(best) > 1 and ratings[best[0]]:
-        raise UserError(f"'{path}' has several sheets of images ({', '.join(best)}). Join them, or hide all but one.")
-    return iter(sheets[best[0]] if best else [])
+    best = max(headers, key=lambda name: rate(headers[name]), default=None)
+    if best is None:
+        return iter([])
+    rivals = [name for name, header in headers.items() if _is_alike(header, headers[best], rate)]
+    if len(rivals) > 1:
+        raise UserError(f"'{path}' has several sheets of images ({', '.join(rivals)}). Join them, or hide all but one.")
+    return iter(sheets[best])
+
+
+def _is_alike(header: list[str], best: list[str], rate: Rating) -> bool:
+    """Whether a sheet may hold more of the data, rather than notes on some images."""
+    shared = {cell.casefold() for cell in header if cell} & {cell.casefold() for cell in best}
+    return bool(rate(header)) and (rate(header) >= min(rate(best), _IMAGE_AND_MORE) or len(shared) > 1)
 
 
 def _cells(sheet: Any) -> list[Row]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...errors import UserError
@@ -16,12 +16,30 @@ from .locating import Locator
 _FRAME = re.compile(r"(.+)#(\d+)")
 
 
+class Ids:
+    """Patients and volumes as all the tables of a data set name them."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        patients, volumes = ([cell for table in tables for cell in table.ids(role)] for role in ("patient", "volume"))
+        self._spelled = commonest_spellings(patients + volumes)
+        self._owners = defaultdict(set)
+        for patient, volume in zip(patients, volumes, strict=True):
+            self._owners[self._spelled[volume]].add(self._spelled[patient])
+
+    def of(self, patient: str, volume: str) -> tuple[str | None, str | None]:
+        patient, volume = self._spelled[patient], self._spelled[volume]
+        if volume and len(self._owners[volume] - {""}) > 1:  # numbered anew for each patient
+            volume = f"{patient}/{volume}"
+        return patient or None, volume or None
+
+
 @dataclass
 class TableReader:
     """Reads one or more tables, and keeps account of the files that they name and of what is left out."""
 
     locator: Locator
     omitted: list[Omission]
+    ids: Ids
     named: set[str] = field(default_factory=set)
     findings: tuple[str, ...] = ()
     _volumes: dict[str, list[Case]] = field(default_factory=dict)
@@ -33,7 +51,8 @@ class TableReader:
         target = _target(table, labelled)
         self.findings = target.findings or self.findings
         cases = []
-        for (line, cells), row, labels in zip(table.sheet.rows, _facts(table, target), target.labels, strict=True):
+        facts = _facts(table, target, self.ids)
+        for (line, cells), row, labels in zip(table.sheet.rows, facts, target.labels, strict=True):
             typed = {
                 "fundus" if role == "fundus" else modality: cells[table.roles[role]]
                 for role in ("image", "fundus")
@@ -110,29 +129,21 @@ def _target(table: Table, labelled: bool) -> Target:
         return Target([None] * len(table.sheet.rows), [])
 
 
-def _facts(table: Table, target: Target) -> Iterator[Case]:
+def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     """What each row says besides its images and labels."""
     sheet = table.sheet
-    patients, eyes, volumes, splits = (
-        table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
-    )
-    spelled = commonest_spellings(patients + volumes)
-    patients, volumes = [spelled[name] for name in patients], [spelled[name] for name in volumes]
-    owners = defaultdict(set)
-    for patient, volume in zip(patients, volumes, strict=True):
-        owners[volume].add(patient)
+    eyes, splits = (table.values(table.roles.get(role)) for role in ("eye", "split"))
+    named = map(ids.of, table.ids("patient"), table.ids("volume"))
     used = {*table.roles.values(), *target.columns}
     if not all(eye_named(eye) for eye in set(eyes) - {""}):
         used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
     others = [(position, name) for position, name in enumerate(sheet.header) if name and position not in used]
     split_of = {text: split_named(text) for text in set(splits)}
-    for (line, cells), patient, eye, volume, split in zip(sheet.rows, patients, eyes, volumes, splits, strict=True):
+    for (line, cells), (patient, volume), eye, split in zip(sheet.rows, named, eyes, splits, strict=True):
         if split and not split_of[split]:
             raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
-        if volume and len(owners[volume] - {""}) > 1:  # numbered anew for each patient
-            volume = f"{patient}/{volume}"
         columns = {name: cells[position] for position, name in others}
-        yield Case("", {}, (), patient or None, eye_named(eye), volume or None, split_of[split], columns)
+        yield Case("", {}, (), patient, eye_named(eye), volume, split_of[split], columns)
 
 
 def listed_once(cases: list[Case], omitted: list[Omission], *, multilabel: bool, labelled: bool) -> list[Case]:
