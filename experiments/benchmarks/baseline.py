@@ -1,6 +1,6 @@
 """What a competent user writes without octkeras. speed.py runs each part as a process of its own.
 
-baseline.py keras WEIGHTS DATA FROZEN, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
+baseline.py keras WEIGHTS DATA FROZEN BATCH, onnxruntime GRAPH DATA, timm SIZE DATA     one pass over the images
 baseline.py front WEIGHTS DATA FROZEN                         a pass as far as the top that is fine-tuned
 baseline.py search WEIGHTS DATA RUN TRIALS OUT [FROZEN]       a search with RUN's split, space and epochs
 
@@ -13,12 +13,14 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 SIDE = 224
 LAST_FROZEN = "conv5_block26_concat"  # in fine-tuning
+LOSS = "sparse_categorical_crossentropy"
 PASS_BATCH = 4  # on a CPU, faster than 32
 
 
@@ -27,14 +29,40 @@ def images_in(data):
 
 
 def keras_images(paths):
+    """A tf.data pipeline; or an array under JAX, where there may be no TensorFlow."""
     import keras
+
+    normalize = keras.applications.densenet.preprocess_input
+    if keras.backend.backend() == "jax":
+        load = partial(keras.utils.load_img, target_size=(SIDE, SIDE), interpolation="bilinear")
+        return normalize(np.array(list(ThreadPoolExecutor().map(load, paths)), np.float32))
     import tensorflow as tf
 
-    def load(path):
-        pixels = tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), channels=3), (SIDE, SIDE), antialias=True)
-        return keras.applications.densenet.preprocess_input(pixels)
+    def decode(path):
+        pixels = tf.io.decode_jpeg(tf.io.read_file(path), channels=3)
+        return normalize(tf.image.resize(pixels, (SIDE, SIDE), antialias=True))
 
-    return tf.data.Dataset.from_tensor_slices(paths).map(load, tf.data.AUTOTUNE)
+    return tf.data.Dataset.from_tensor_slices(paths).map(decode, tf.data.AUTOTUNE).cache()
+
+
+def predict(model, inputs, batch=32):
+    if isinstance(inputs, np.ndarray):
+        return model.predict(inputs, batch, verbose=0)
+    return model.predict(inputs.batch(batch).prefetch(2), verbose=0)
+
+
+def fit(model, inputs, labels, batch, **options):
+    """`inputs` and `labels` are by split. Returns the least validation loss."""
+    train, validation = ((inputs[name], labels[name]) for name in ("train", "validation"))
+    if isinstance(train[0], np.ndarray):
+        history = model.fit(*train, batch, validation_data=validation, verbose=0, **options)
+    else:
+        from tensorflow.data import Dataset
+
+        train, validation = (Dataset.zip(x, Dataset.from_tensor_slices(y)) for x, y in (train, validation))
+        batches = train.shuffle(len(train)).batch(batch).prefetch(2)
+        history = model.fit(batches, validation_data=validation.batch(32).prefetch(2), verbose=0, **options)
+    return min(history.history["val_loss"])
 
 
 def densenet(weights):
@@ -45,8 +73,8 @@ def densenet(weights):
     )
 
 
-def keras_pass(weights, data, out):
-    np.save(out, densenet(weights).predict(keras_images(images_in(data)).batch(32).prefetch(2), verbose=0))
+def keras_pass(weights, data, out, batch):
+    np.save(out, predict(densenet(weights), keras_images(images_in(data)), int(batch)))
 
 
 def front_pass(weights, data, out):
@@ -54,7 +82,7 @@ def front_pass(weights, data, out):
 
     whole = densenet(weights)
     front = keras.Model(whole.input, whole.get_layer(LAST_FROZEN).output)
-    np.save(out, front.predict(keras_images(images_in(data)).batch(PASS_BATCH), verbose=0))
+    np.save(out, predict(front, keras_images(images_in(data)), PASS_BATCH))
 
 
 def decoded_batches(data, size):
@@ -109,7 +137,6 @@ def backbone(weights, fine_tuned, frozen_is_stored):
 def search(weights, data, run, trials, out, frozen=None):
     import keras
     import keras_tuner
-    import tensorflow as tf
     import yaml
 
     info = json.loads(Path(run, "run.json").read_text())
@@ -117,17 +144,18 @@ def search(weights, data, run, trials, out, frozen=None):
     stored = dict(zip(images_in(data), np.load(frozen), strict=True)) if frozen else None
     with Path(run, "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    parts = {}
+    inputs, labels = {}, {}
     for name in ("train", "validation", "test"):
         own = [row for row in rows if row["split"] == name]
-        labels = tf.data.Dataset.from_tensor_slices([info["classes"].index(row["label"]) for row in own])
+        labels[name] = np.array([info["classes"].index(row["label"]) for row in own])
         paths = [str(Path(data, row["image"])) for row in own]
-        inputs = (
-            tf.data.Dataset.from_tensor_slices(np.array([stored[p] for p in paths])) if stored else keras_images(paths)
-        )
-        parts[name] = tf.data.Dataset.zip(inputs, labels).cache()
-    seconds, results = [], []
-    stopping = {"patience": stage["patience"], "min_delta": stage["min_gain"], "restore_best_weights": True}
+        inputs[name] = np.array([stored[path] for path in paths]) if stored else keras_images(paths)
+    fine_tuned, seconds, results = stage["trainable"] == "top", [], []
+    new_backbone = partial(backbone, weights, fine_tuned, bool(stored))
+    stopping = partial(keras.callbacks.EarlyStopping, min_delta=stage["min_gain"], restore_best_weights=True)
+    if fine_tuned:
+        untrained = new_backbone()
+        pooled = {name: predict(untrained, inputs[name]) for name in ("train", "validation")}
 
     class Clock(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):
@@ -138,34 +166,33 @@ def search(weights, data, run, trials, out, frozen=None):
 
     class Tuner(keras_tuner.BayesianOptimization):
         def run_trial(self, trial):  # the stock one needs TensorBoard
-            chosen = {path.split(".")[-1]: value for path, value in trial.hyperparameters.values.items()}
+            values = trial.hyperparameters.values
             if not results:  # like ours, it starts from the recipe's values
-                chosen = {path.split(".")[-1]: values[0] for path, values in info["search"]["settings"].items()}
-            base = backbone(weights, stage["trainable"] == "top", bool(stored))
-            hidden = keras.layers.Dropout(0.3)(
-                keras.layers.Dense(chosen["units"], chosen["activation"])(base.outputs[0])
+                values.update({path: choices[0] for path, choices in info["search"]["settings"].items()})
+            chosen = {path.split(".")[-1]: value for path, value in values.items()}
+            hidden = keras.layers.Dense(chosen["units"], chosen["activation"])
+            head = keras.Sequential(
+                [hidden, keras.layers.Dropout(0.3), keras.layers.Dense(len(info["classes"]), "softmax")]
             )
-            model = keras.Model(base.inputs[0], keras.layers.Dense(len(info["classes"]), "softmax")(hidden))
-            optimizer = keras.optimizers.get(chosen["optimizer"])
-            optimizer.learning_rate = chosen["learning_rate"]
-            model.compile(optimizer, "sparse_categorical_crossentropy")
-            history = model.fit(
-                parts["train"].shuffle(len(rows)).batch(chosen["batch_size"]).prefetch(2),
-                validation_data=parts["validation"].batch(32).prefetch(2),
-                epochs=stage["epochs"],
-                callbacks=[keras.callbacks.EarlyStopping(**stopping), Clock()],
-                verbose=0,
-            )
-            results.append((min(history.history["val_loss"]), model))
-            return results[-1][0]
+            if fine_tuned:  # the rates that suit the top would hardly move a new head. These epochs are not counted.
+                head.compile("adam", LOSS)
+                fit(head, pooled, labels, 32, epochs=50, callbacks=[stopping(patience=5)])
+            base = new_backbone()
+            model = keras.Model(base.inputs[0], head(base.outputs[0]))
+            config = {"learning_rate": chosen["learning_rate"]}
+            config |= {"momentum": stage["momentum"]} if chosen["optimizer"] == "sgd" else {}
+            model.compile(keras.optimizers.get({"class_name": chosen["optimizer"], "config": config}), LOSS)
+            callbacks = [stopping(patience=stage["patience"]), Clock()]
+            loss = fit(model, inputs, labels, chosen["batch_size"], epochs=stage["epochs"], callbacks=callbacks)
+            results.append((loss, model))
+            return loss
 
     space = keras_tuner.HyperParameters()
-    for path, values in info["search"]["settings"].items():
-        space.Choice(path, values)
+    for path, choices in info["search"]["settings"].items():
+        space.Choice(path, choices)
     keras.utils.set_random_seed(1)
     Tuner(hyperparameters=space, max_trials=int(trials), seed=1, directory=f"{out}.trials").search()
-    best = min(results, key=lambda result: result[0])[1]
-    probabilities = best.predict(parts["test"].batch(32), verbose=0).tolist()
+    probabilities = predict(min(results, key=lambda result: result[0])[1], inputs["test"]).tolist()
     tested = [row["image"] for row in rows if row["split"] == "test"]
     Path(out).write_text(
         json.dumps({"epochs": seconds, "probabilities": dict(zip(tested, probabilities, strict=True))})

@@ -1,11 +1,11 @@
-"""Time and peak memory of the audit and of a whole run, at two sizes of generated data."""
+"""Time and peak memory of a whole run, at two sizes of generated data."""
 
 import argparse
 import tempfile
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
-import keras
 import numpy as np
 from speed import OURS, timed
 
@@ -24,6 +24,8 @@ def write_images(folder, count):
 
 
 def save_backbone(path):
+    import keras
+
     x = pixels = keras.Input((SIDE, SIDE, 1))
     x = keras.layers.Rescaling(1 / 128, -1)(x)
     for filters in (16, 32, 64, 256):
@@ -39,23 +41,12 @@ def main():
         with tempfile.TemporaryDirectory() as temporary:
             work = Path(temporary)
             write_images(work / "data", count)
-            save_backbone(work / "small.keras")
-            training = (
-                "--backbone",
-                work / "small.keras",
-                "--out",
-                work / "run",
-                "--cache-dir",
-                work,
-                "--set",
-                "prepare=[]",
-            )
-            for name, options in (("audit", ()), ("tune", (*training, "--trials", 2, "--epochs", 2))):
-                seconds[name, count], memory = timed(*OURS, name, work / "data", *options)
-                print(f"{name:<6}{count:>8,} images: {seconds[name, count]:4.0f} s, {memory:.2f} GB", flush=True)
-    for name in ("audit", "tune"):
-        growth = seconds[name, sizes[1]] / seconds[name, sizes[0]]
-        print(f"{name}: {sizes[1] / sizes[0]:.0f}x the images take {growth:.1f}x the time")
+            with get_context("spawn").Pool(1) as other:  # a run's peak would include the Keras that it inherits
+                other.apply(save_backbone, [work / "small.keras"])
+            places = "--backbone", work / "small.keras", "--out", work / "run", "--cache-dir", work
+            seconds[count], memory = timed(*OURS, "tune", work / "data", *places, "--trials", 2, "--epochs", 2)
+            print(f"{count:>8,} images: {seconds[count]:4.0f} s, {memory:.2f} GB", flush=True)
+    print(f"{sizes[1] / sizes[0]:.0f}x the images take {seconds[sizes[1]] / seconds[sizes[0]]:.1f}x the time")
 
 
 if __name__ == "__main__":

@@ -78,14 +78,18 @@ def search_pair(data, work, mode, target):
     ours, memory = timed(*command, "--out", work / mode)
     timed(*command, *REDUCED, "--out", work / f"reduced-{mode}")
     run, reduced = octkeras.Run(work / mode), octkeras.Run(work / f"reduced-{mode}")
-    print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB", flush=True)
+    print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB, on {run.info['device']}", flush=True)
     full, few = (sum(row["split"] != "test" for row in each.split) for each in (run, reduced))
     epoch = min(baseline_search(data, work, reduced, 1)) * full / few  # its fastest, and no start-up
-    frozen, kind = work / f"frozen-{mode}.npy", "keras" if mode == "extract" else "front"
-    one_pass, _ = timed(sys.executable, BASELINE, kind, work / "stock.weights.h5", data, frozen)
-    epochs = len(baseline_search(data, work, run, len(run.trials), frozen))
+    frozen = work / f"frozen-{mode}.npy"
     if mode == "extract":
-        show("  time over one Keras pass", f"{ours / one_pass:.2f}x", "at most 1.5x", f"the pass: {one_pass:.0f} s")
+        for batch in (32, 4):  # Keras's default, and what is faster on a CPU
+            seconds, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, frozen, batch)
+            ratio = f"{ours / seconds:.2f}x"
+            show(f"  time over one Keras pass at batch {batch}", ratio, "at most 1.5x", f"the pass: {seconds:.0f} s")
+    else:
+        timed(sys.executable, BASELINE, "front", work / "stock.weights.h5", data, frozen)
+    epochs = len(baseline_search(data, work, run, len(run.trials), frozen))
     detail = f"its time is extrapolated: {epochs} epochs of {epoch:.0f} s"
     show("  faster than the baseline", f"{epochs * epoch / ours:.0f}x", f"at least {target}x", detail)
     own = sum(int(trial["epochs"]) for trial in run.trials)
