@@ -22,6 +22,10 @@ def within(minutes: float | None) -> Iterator[None]:
         _end.reset(token)
 
 
+def is_set() -> bool:
+    return _end.get() < math.inf
+
+
 def check() -> None:
     if monotonic() > _end.get():
         raise TimeIsUp

@@ -77,6 +77,8 @@ class Run:
     def __repr__(self) -> str:
         if not self.finished:
             return f"Run('{self.path}', not finished)"
+        if self.info["command"] == "experiment":
+            return f"Run('{self.path}', an experiment)"
         synthetic = ", synthetic" if self.info["synthetic"] else ""
         return f"Run('{self.path}', test accuracy {self.metrics['test']['accuracy']['value']:.1%}{synthetic})"
 

@@ -56,9 +56,53 @@ def test_what_the_run_trained_on_is_left_out_by_name(scans, tuned, tmp_path):
 
 
 def test_findings_that_the_data_does_not_grade_are_not_scored(findings, tiny, tmp_path):
-    run = octkeras.train(findings, backbone=tiny, out=tmp_path)
+    run = octkeras.train(findings, backbone=tiny, out=tmp_path / "run")
     result = octkeras.evaluate(run, findings, exclude=[run.classes[0]])
     assert list(result.metrics["classes"]) == run.classes[1:] and result.metrics["n"] == len(run.predictions)
+
+
+def test_false_calls_count_for_findings_that_nobody_has(findings, tiny, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    run = octkeras.train(findings, backbone=tiny, out=tmp_path / "run")
+    folder = findings if findings.is_dir() else findings.parent
+    rows = [f"{folder / row['image']}{',0' * len(run.classes)},0" for row in run.predictions]
+    (tmp_path / "healthy.csv").write_text("\n".join([f"image,{','.join(run.classes)},hole", *rows]))
+    metrics = octkeras.evaluate(run, tmp_path / "healthy.csv").metrics
+    quiet = [np.mean([name not in row["predicted"].split("|") for row in run.predictions]) for name in run.classes]
+    assert min(quiet) < 1 and [metrics["classes"][name]["specificity"]["value"] for name in run.classes] == quiet
+
+
+def test_a_trained_patient_is_known_in_another_letter_case(scans, tiny, tmp_path):
+    paths = sorted(scans.glob("*/*.png"))
+    for name, spell, some in (("first", str.upper, paths[::2]), ("second", str.lower, paths[1::2])):
+        rows = [f"{path},{path.parent.name},{spell('p')}{path.stem.split('-')[1]}" for path in some]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["image,label,patient", *rows]))
+    for private in (False, True):
+        run = octkeras.train(tmp_path / "first.csv", backbone=tiny, pseudonymize=private, out=tmp_path / str(private))
+        assert octkeras.evaluate(run, tmp_path / "second.csv").metrics["n"] == len(run.predictions)
+
+
+def test_a_pseudonymized_evaluation_of_a_plain_run_holds_no_path_and_no_order(scans, tiny, tuned, tmp_path):
+    octkeras.evaluate(tuned, scans, pseudonymize=True, out=tmp_path)
+    assert str(tiny.parent) not in (tmp_path / "run.json").read_text()
+    for table in ("predictions.csv", "left_out.csv"):
+        names = [row["image"] for row in read_csv(tmp_path / table)]
+        assert len(names) > 5 and names == sorted(names)
+
+
+def test_fine_tuned_seeds_make_one_row_and_searches_of_two_lengths_do_not(tuned, tmp_path):
+    def variant(name, trials=3, **request):
+        folder = shutil.copytree(tuned.path, tmp_path / name)
+        info = {**tuned.info, "request": {**tuned.info["request"], **request}}
+        info["recipe"] = {**info["recipe"], "seed": info["request"]["seed"]}
+        (folder / "run.json").write_text(json.dumps(info))
+        (folder / "trials.csv").write_text("".join((folder / "trials.csv").read_text().splitlines(True)[: trials + 1]))
+        return folder
+
+    plain = [variant(f"plain{seed}", seed=seed) for seed in (0, 1)]
+    finer = [variant(f"finer{seed}", seed=seed, **{"from": f"model {seed}"}) for seed in (0, 1)]
+    shorter = [variant(f"shorter{seed}", trials=2, seed=seed) for seed in (0, 1)]
+    assert [row["seeds"] for row in octkeras.compare(*plain, *finer, *shorter).rows] == [2, 2, 2]
 
 
 def test_a_pseudonymized_run_names_nothing_and_still_works(scans, tiny, tuned, tmp_path, monkeypatch):
@@ -95,6 +139,10 @@ def test_an_experiment_is_one_table_of_its_runs(scans, tiny, elsewhere, tmp_path
         ],
         "external": {"map": {"CNV": "AMD", "DRUSEN": "AMD", "DME": "HOLE"}, "metric": "classes.HOLE.auroc"},
     }
+    (tmp_path / "grid.yaml").write_text(json.dumps({**grid, "external": {}}))
+    with pytest.raises(UserError, match=r"no class for .* in the grid"):
+        octkeras.experiment(tmp_path / "grid.yaml", scans, external=elsewhere, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
     (tmp_path / "grid.yaml").write_text(json.dumps(grid))
     table = octkeras.experiment(tmp_path / "grid.yaml", scans, external=elsewhere, out=tmp_path / "out")
     runs = [[tmp_path / "out" / row / f"seed-{seed}" for seed in (0, 1)] for row in ("probe", "head")]
@@ -108,6 +156,11 @@ def test_an_experiment_is_one_table_of_its_runs(scans, tiny, elsewhere, tmp_path
     assert octkeras.compare(*runs[0], *runs[1]).rows[1]["p_patients"] == table.rows[1]["p_patients"]
     with pytest.raises(UserError, match="test sets differ"):
         octkeras.compare(runs[0][0], runs[1][1])
+    assert "an experiment" in repr(octkeras.Run(tmp_path / "out"))
+    with pytest.raises(UserError, match="holds no model"):
+        octkeras.export(tmp_path / "out", out=tmp_path / "export")
+    with pytest.raises(UserError, match="holds no model"):
+        octkeras.train(scans, backbone=tiny, split_from=tmp_path / "out", out=tmp_path / "again")
 
 
 @pytest.mark.parametrize("name", files.shipped("experiment"))
@@ -118,7 +171,7 @@ def test_shipped_experiments_are_valid(name):
     assert bool(grid.published_on) == any(row.published for row in grid.rows)
 
 
-def test_levels_need_to_know_the_healthy_class_and_subgroups_follow_the_table(scans, tiny, tmp_path):
+def test_levels_need_to_know_the_healthy_class_and_subgroups_follow_the_table(scans, tiny, tmp_path, capsys):
     def table(healthy, site):
         images = sorted([*scans.glob("CNV/*"), *scans.glob("NORMAL/*")], key=lambda path: path.stem.split("-")[1])
         names = {"CNV": "krank", "NORMAL": healthy}
@@ -132,3 +185,4 @@ def test_levels_need_to_know_the_healthy_class_and_subgroups_follow_the_table(sc
     assert octkeras.compare(run, run).rows[0]["mean"] == run.metrics["test"]["accuracy"]["value"]
     for site in "AB":
         assert list(octkeras.evaluate(run, table("WNL", site), by="site").metrics["by"]["site"]) == [site]
+    assert "targets hold with --level patient" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -34,8 +35,24 @@ import keras
 replicas, fit = set(), keras.Model.fit
 keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
 octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
-octkeras.tune(data, backbone=backbone, trials=1, epochs=1, out=out + "-head")
+streamed = {"augment.views": "fresh"}
+octkeras.tune(data, backbone=backbone, trials=1, epochs=1, settings=streamed, out=out + "-head")
 assert replicas == {2}
+
+import numpy as np
+from octkeras.models.forward import keras_runner
+from octkeras.recipe import Stage
+from octkeras.training.gradient import _optimizer
+with fake.scope():
+    x = keras.Input((1,))
+    sized = keras.Model(x, [x * 2, keras.layers.Lambda(lambda x: x * 0 + tf.cast(tf.shape(x)[0], tf.float32))(x)])
+    line = keras.Model(x, keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)(x))
+    line.compile(_optimizer(Stage(optimizer="sgd", learning_rate=0.25)), "mse")
+outputs = np.array(list(keras_runner(sized)(lambda n: [np.float32([n])], range(70))))
+assert outputs[..., 0].tolist() == [[2 * n, 32] for n in range(70)], "each device takes half of a batch"
+for second, expected in ((1e30, 1), (1, 0.5)):
+    line.fit(np.float32([[1], [second]]), np.zeros((2, 1)), batch_size=2, shuffle=False, verbose=0)
+    assert line.get_weights()[0].item() == expected, "only a step that overflows, on either device, is skipped"
 """
 ON_JAX = """
 import sys
@@ -43,7 +60,17 @@ sys.modules["tensorflow"] = None
 import octkeras
 data, backbone, out = sys.argv[1:]
 settings = {"stages.last": {"learning_rate": 1e-3, "patience": None}, "head.dropout": 0}
-octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out, settings=settings)
+import keras
+fit, errors = keras.Model.fit, [RuntimeError("RESOURCE_EXHAUSTED: out of memory")]
+def fit_but_first(model, *arguments, **options):
+    def step(*_):
+        raise errors.pop()
+    if errors:
+        model.train_function = step
+    return fit(model, *arguments, **options)
+keras.Model.fit = fit_but_first
+run = octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out, settings=settings)
+assert [trial["status"] for trial in run.trials] == ["out-of-memory", "ok"]
 octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
 """
 
@@ -99,11 +126,16 @@ def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, ti
         child, ship = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.ship
         cluster.ship = lambda jobs: [ship(jobs), shutil.rmtree(data)][0]
         cluster.execute_all({tmp_path / "child": child})
+        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{key}") for key in cluster._shipped)
+        assert len(list(unpacked.glob("*.png"))) == 64
+    assert not unpacked.exists()
     found = octkeras.Run(tmp_path / "child").predictions
     assert probabilities(found) == pytest.approx(probabilities(tuned.predictions), abs=1e-3)
 
 
-def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download(scans, tmp_path, monkeypatch):
+def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download_continues_an_earlier_output(
+    scans, tmp_path, monkeypatch
+):
     inputs = tmp_path / "input/datasets/owner"
     for number, path in enumerate(sorted(scans.glob("*/*.png"))):
         for copy in ("OCT2017 ", "oct2017/OCT2017 "):
@@ -113,6 +145,11 @@ def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download(scans, tmp_p
     octkeras.weights("resnet18", out=inputs / "bundle/weights")
     (inputs / "bundle/wheels").mkdir()
     (inputs / "bundle/wheels/octkeras-0-py3-none-any.whl").touch()  # the one that is installed satisfies pip
+    earlier = tmp_path / "input/notebooks/owner/first-try/run"
+    with monkeypatch.context() as patch:
+        patch.setattr("octkeras.deadline.monotonic", lambda: 1e9 * (earlier / "trials.csv").exists())
+        options = {"backbone": "resnet18", "trials": 2, "settings": {"branches.0.size": 64}}
+        stopped = octkeras.tune(inputs / "kermany2018", out=earlier, time_limit=1, **options)
     notebook = nbformat.read(Path(__file__).parents[1] / "experiments/kaggle.ipynb", 4)
     notebook.cells[1].source += '\nOPTIONS += "--backbone resnet18 --trials 2 --set branches.0.size=64".split()'
     for name, value in {"KAGGLE_ROOT": tmp_path, "HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "empty"}.items():
@@ -120,4 +157,5 @@ def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download(scans, tmp_p
     NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
     run = octkeras.Run(tmp_path / "working/run")
     assert len(run.trials) == 2 and all("/test/" in f"/{row['image']}" for row in run.predictions)
+    assert not stopped.finished and stopped.trials == run.trials[:1]  # with its seconds, so it was not run again
     assert "iframe" in json.dumps(notebook.cells[-1].outputs)

@@ -151,10 +151,18 @@ def test_predict_replaces_only_its_own_output(learned, many_scans, tmp_path):
     for _ in range(2):
         octkeras.predict(learned, image, out=tmp_path / "out.csv")
     assert table.read_text() == "image,label\n" and len(read_csv(tmp_path / "out.csv")) == 1
-    graded = (tmp_path / "out.csv").read_text().replace(".png,,,", ".png,,DME,")
+    graded = (tmp_path / "out.csv").read_text().replace(",,", ",DME,", 1)
     (tmp_path / "out.csv").write_text(graded)
     with pytest.raises(UserError, match="would not write again"):
         octkeras.predict(learned, image, out=tmp_path / "out.csv")
+
+
+def test_file_names_give_the_patients_and_their_table_can_be_written_again(tuned, scans, tmp_path):
+    for _ in range(2):
+        rows = octkeras.predict(tuned, scans / "CNV", level="patient", out=tmp_path / "out.csv")
+    assert {row["image"] for row in rows} == {row["patient"] for row in tuned.split if row["label"] == "CNV"}
+    (tmp_path / "scans.tab").write_text(f"image\tnote\n{next(scans.glob('CNV/*'))}\t")
+    assert len(octkeras.predict(tuned, tmp_path / "scans.tab")) == 1
 
 
 def test_a_volume_is_decided_by_its_worst_slice_and_our_maps_are_no_scans(learned, many_scans, tmp_path):

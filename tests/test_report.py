@@ -69,7 +69,7 @@ def test_markdown_keeps_names_as_text(folder):
     tokens = MarkdownIt().parse((folder / "methods.md").read_text(encoding="utf-8"))
     texts = [child.content for token in tokens for child in token.children or () if child.type == "text"]
     assert "Synthetic data." in texts
-    assert any(wording.listed(NAMES) in text for text in texts)
+    assert any(wording.in_prose(NAMES) in text for text in texts)
 
 
 def test_the_least_content_gives_the_same_page_twice(tmp_path):

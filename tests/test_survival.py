@@ -159,6 +159,23 @@ def test_a_time_limit_keeps_the_epoch_that_ran_past_it(scans, tiny, tmp_path):
     assert len(json.loads(np.load(checkpoint)["rows"].item())) == 1
 
 
+def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tuned, tmp_path, monkeypatch):
+    epochs, describe = [], Course.describe
+    monkeypatch.setattr(Course, "describe", lambda course: epochs.append(course.epoch) or describe(course))
+    monkeypatch.setattr("octkeras.deadline.monotonic", lambda: 40 * len(epochs))  # a minute passes in the second epoch
+    starts = (octkeras.tune(scans, backbone=tiny, trials=1, epochs=4, time_limit=1, out=tmp_path) for _ in range(6))
+    run = next(run for run in starts if run.finished)
+    assert epochs[:3] == [1, 2, 3] and without_times(run.trials) == without_times(tuned.trials[:1])
+    assert not (tmp_path / "checkpoints").exists()
+
+
+def test_a_tight_disk_keeps_activations_rather_than_pixels(scans, tiny, tmp_path, monkeypatch):
+    free = shutil.disk_usage(tmp_path)._replace(free=2**30 + 64 * 32 * 64 + 1000)  # the pixels alone would fit
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: free)
+    octkeras.train(scans, backbone=tiny, out=tmp_path / "run", cache_dir=tmp_path / "cache")
+    assert [path.name for path in tmp_path.glob("cache/*/*")] == ["activations"]
+
+
 def test_a_full_disk_inside_the_input_pipeline_is_still_a_full_disk(scans, tiny, tmp_path, monkeypatch):
     room, put = iter(range(20)), Shelf.put
 

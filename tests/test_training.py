@@ -85,6 +85,21 @@ def test_the_front_runs_once_an_image_for_a_whole_search(scans, tiny, tmp_path, 
     assert len(kept) == 64
 
 
+def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_path, monkeypatch):
+    recipe, done = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.1.epochs": 1}), []
+    trainer_for(scans, recipe, cache_dir=tmp_path / "other")[0].fit(recipe)
+
+    def keep(*arguments, real=activations.Activations.keep):
+        shutil.copytree(tmp_path / "other", tmp_path / "own", dirs_exist_ok=True)
+        done.append(1)
+        return real(*arguments)
+
+    monkeypatch.setattr(activations.Activations, "keep", keep)
+    monkeypatch.setattr("octkeras.parallel.CORES", 1)
+    trainer_for(scans, recipe, cache_dir=tmp_path / "own")[0].fit(recipe)
+    assert 1 <= len(done) <= 5  # of 56; these were under way
+
+
 def test_other_test_images_change_no_trial_and_no_weight(scans, tiny, tuned, tmp_path):
     data, random = shutil.copytree(scans, tmp_path / "data"), np.random.default_rng(0)
     for row in tuned.predictions:

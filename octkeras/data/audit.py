@@ -28,6 +28,7 @@ class Audit:
     signatures: dict[ImageRef, np.ndarray]
     colour: bool  # most images of the first modality are colour photographs
     fingerprint: str
+    absent: tuple[str, ...] = ()  # findings that are graded, and that no usable case has
 
     def signatures_of(self, cases: Sequence[Case]) -> np.ndarray:
         """An array of cases x modalities x bytes. `copies_of` takes it, and answers for each image in turn."""
@@ -99,6 +100,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         signatures={ref: found.signature for ref, found in kept.items()},
         colour=2 * sum(kept[case.images[dataset.modalities[0]]].colour for case in usable) > len(usable),
         fingerprint=_fingerprint(usable, kept),
+        absent=tuple(name for name in dataset.classes if dataset.multilabel and name not in present),
     )
 
 

@@ -55,6 +55,10 @@ class Dataset:
         return tuple(self.cases[0].images)
 
     def targets(self, cases: Sequence[Case]) -> np.ndarray:
-        """One row of 0 and 1 for each case, one column for each class."""
-        rows = [[name in case.labels for name in self.classes] for case in cases]
-        return np.array(rows, np.float32).reshape(len(cases), len(self.classes))
+        return label_mask(cases, self.classes).astype(np.float32)
+
+
+def label_mask(cases: Sequence[Case], classes: Sequence[str]) -> np.ndarray:
+    """One row for each case, one column for each class."""
+    rows = [[name in case.labels for name in classes] for case in cases]
+    return np.array(rows, bool).reshape(len(cases), len(classes))

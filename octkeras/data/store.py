@@ -39,7 +39,7 @@ class Pixels:
         self._changes = augment.model_dump(exclude={"views"})
         self._digests = digests
         self._shelf = Shelf(cache, "pixels", *self.made_by)
-        self._storing = has_room(cache, len(digests) * int(np.prod(spec.shape)))
+        self.storing = has_room(cache, len(digests) * int(np.prod(spec.shape)))
 
     def key(self, case: Case, view: View) -> str:
         """Names a fixed view by content. No run's seed is in it, so that runs share their views."""
@@ -66,6 +66,6 @@ class Pixels:
         pixels = preparation.prepare(read_image(ref), self.spec)
         if digest(ref) != content:
             raise UserError(f"'{ref.path}' changed during the run. Let the copy or edit finish, then run again.")
-        if self._storing:
+        if self.storing:
             self._shelf.put(content, pixels.tobytes())
         return pixels

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case
+from ..data.dataset import Case, label_mask
 from ..errors import unknown
 from .decisions import Policy, Verdicts, prediction_rows, verdicts
 
@@ -39,8 +39,7 @@ class Predictions:
     @cached_property
     def targets(self) -> np.ndarray:
         """The truth, as a mask of the probabilities' shape."""
-        rows = [[name in case.labels for name in self.classes] for case in self.cases]
-        return np.array(rows, bool).reshape(len(self.cases), len(self.classes))
+        return label_mask(self.cases, self.classes)
 
     @cached_property
     def units(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..evaluation.decisions import Policy
 from ..parallel import in_threads
 from ..spreadsheet import print_csv
 from .familiarity import read_familiarity
-from .predictor import Predictor
+from .predictor import SYNTHETIC_WARNING, Predictor
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -36,6 +37,7 @@ def open_predictor(folder: Path) -> Predictor:
 
 
 def main(folder: Path, arguments: Sequence[str]) -> int:
+    say = partial(print, file=sys.stderr)
     try:
         predictor = open_predictor(folder)
         paired = len({spec.modality for spec in predictor.inputs}) > 1
@@ -44,18 +46,13 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
                 f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
             )
         paths = list(map(Path, arguments))
-        rows, omitted = predictor.predict(
-            *((_pairs(paths), []) if paired else find_images(paths, predictor.inputs[0].modality))
-        )
-        for omission in omitted:
-            print(f"Left out {omission.image} ({omission.reason}). {omission.detail}", file=sys.stderr)
-        if not rows:
-            raise UserError("No image could be read. Check the paths, and the messages above.")
+        cases, omitted = (_pairs(paths), []) if paired else find_images(paths, predictor.inputs[0].modality)
+        rows = predictor.predict(cases, omitted, say)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}")
         return 2
     if json.loads((folder / DESCRIPTION).read_bytes())["synthetic"]:
-        print("This model was trained on synthetic phantoms. It says nothing about real scans.", file=sys.stderr)
+        say(SYNTHETIC_WARNING)
     print_csv(rows)
     return 0
 

@@ -9,9 +9,12 @@ import numpy as np
 from ..data.dataset import Case, Omission
 from ..data.images import Unreadable, read_image
 from ..data.prepare import Input, prepare
+from ..errors import UserError
 from ..evaluation.decisions import Policy, prediction_rows
 from ..onnx_runner import Runner
 from .familiarity import Familiarity
+
+SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,13 @@ class Predictor:
     familiarity: Familiarity
 
     def predict(
-        self, cases: Sequence[Case], omitted: Sequence[Omission] = (), advance: Callable[[int], object] = int
-    ) -> tuple[list[dict[str, Any]], list[Omission]]:
-        """A row for each case that can be read, and the omissions with those that cannot."""
+        self,
+        cases: Sequence[Case],
+        omitted: Sequence[Omission],
+        say: Callable[[str], object],
+        advance: Callable[[int], object] = int,
+    ) -> list[dict[str, Any]]:
+        """A row for each case that can be read. The others are named, with those that were `omitted` before."""
         faults: dict[str, str] = {}
         rows = []
 
@@ -42,7 +49,11 @@ class Predictor:
             unfamiliar = self.familiarity.unfamiliar(features[None])
             labels = [case.labels]
             rows += prediction_rows(self.policy, [case.id], [case.patient], labels, probabilities[None], unfamiliar)
-        return rows, [*omitted, *(Omission(image, "unreadable", faults[image]) for image in sorted(faults))]
+        for omission in (*omitted, *(Omission(image, "unreadable", faults[image]) for image in sorted(faults))):
+            say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
+        if not rows:
+            raise UserError("No image could be read. Check the paths, and the messages above.")
+        return rows
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

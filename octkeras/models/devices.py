@@ -68,6 +68,25 @@ def mixed_precision(*models: keras.Model) -> Iterator[None]:
             layer.dtype_policy = policy
 
 
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Newer cards otherwise multiply float32 with a mantissa of ten bits."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        with jax.default_matmul_precision("highest"):
+            yield
+        return
+    import tensorflow as tf
+
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """TensorFlow has a class for it, and JAX only a status in the message."""
     named = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)

@@ -31,12 +31,18 @@ def cpu_graph(model: keras.Model) -> bytes | None:
 
 def keras_runner(model: keras.Model) -> Runner:
     size = 32 * device().replicas if device().gpu else 4
+    forward = model.predict_on_batch
+    if device().strategy:
+        from .replicas import shared_prediction
+
+        forward = shared_prediction(model, device().strategy)
 
     def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
         loaded = in_threads(load, items)
         while rows := list(islice(loaded, size)):
             padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
-            outputs = keras.tree.flatten(model.predict_on_batch(bare([np.stack(x) for x in zip(*padded, strict=True)])))
-            yield from ([output[row].astype(np.float32) for output in outputs] for row in range(len(rows)))
+            outputs = keras.tree.flatten(forward(bare([np.stack(x) for x in zip(*padded, strict=True)])))
+            arrays = [np.asarray(output, np.float32) for output in outputs]
+            yield from ([array[row] for array in arrays] for row in range(len(rows)))
 
     return run

@@ -26,6 +26,8 @@ def model_card(info: Mapping[str, Any], recipe: Recipe, test: Mapping[str, Any],
         f"```\npip install -r requirements.txt\npython predict.py {images} > out.csv\n```",
         "Where `refer` is true the model does not stand by its answer; `unfamiliar` means that the image is unlike the "
         "training data. `model.json` has the classes, the thresholds and the inputs. DICOM files also need pydicom.",
+        f"The thresholds were fitted for {info['level']}s, and `predict.py` decides each scan."
+        * (info["level"] != "scan"),
         "## Model",
         escaped("; ".join(f"{b.backbone} on {b.modality}, {b.shape[0]} x {b.shape[1]} px" for b in recipe.branches))
         + f". Preparation: {', '.join([*recipe.prepare, 'resize'])}. {info['parameters']['total']:,} parameters.",

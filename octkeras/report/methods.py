@@ -10,7 +10,7 @@ from ..data.wording import counted
 from ..recipe import Augmentation, Branch, Pooling, Stage
 from .content import ReportContent
 from .tables import split_parts
-from .wording import caveats, estimate, item, listed, percent, setting, tested_on
+from .wording import caveats, estimate, in_prose, item, percent, setting, tested_on
 
 _STEPS = {
     "remove-fill": "white fill at the edges was removed",
@@ -54,7 +54,7 @@ def _data(content: ReportContent) -> Iterator[str]:
     source = f" from {counted(data['patients'], 'patient')}" if data.get("patients") else ""
     images = counted(data["images"], "synthetic image" if info["synthetic"] else "image")
     task = "findings" if info["multilabel"] else "classes"
-    yield f"The data set held {images}{source}, and the {task} were {listed(content.predictions.classes)}."
+    yield f"The data set held {images}{source}, and the {task} were {in_prose(content.predictions.classes)}."
     if content.omitted:
         reasons = Counter(omission.reason for omission in content.omitted)
         counts = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
@@ -64,10 +64,10 @@ def _data(content: ReportContent) -> Iterator[str]:
         yield "A model that had been trained before was evaluated on it, unchanged."
         if mapping := evaluation.get("map"):
             merged = "the largest probability of merged findings was taken" if info["multilabel"] else ""
-            pairs = listed(f"{own} to {theirs}" for own, theirs in mapping.items())
+            pairs = in_prose(f"{own} to {theirs}" for own, theirs in mapping.items())
             yield f"Its {task} were mapped ({pairs}); {merged or 'probabilities of merged classes were summed'}."
         if evaluation.get("excluded"):
-            yield f"Images of {listed(evaluation['excluded'])} were excluded."
+            yield f"Images of {in_prose(evaluation['excluded'])} were excluded."
     elif info.get("folds"):
         grouped = ", grouped by patient" if data.get("patients") else ""
         nested = " The search was repeated inside each fold." if info.get("search") else ""
@@ -79,7 +79,7 @@ def _data(content: ReportContent) -> Iterator[str]:
             + (f", {counted(len(part.patients), 'patient')})" if part.patients else ")")
             for part in parts
         )
-        yield f"The images were split into {listed(sizes)}."
+        yield f"The images were split into {in_prose(sizes)}."
         apart = len(set().union(*(part.patients for part in parts))) == sum(len(part.patients) for part in parts)
         if apart and not info["leaking"] and all(row["patient"] for row in content.split):
             yield "No patient was in more than one split."
@@ -88,7 +88,7 @@ def _data(content: ReportContent) -> Iterator[str]:
 def _model(content: ReportContent) -> Iterator[str]:
     recipe, info = content.recipe, content.info
     if recipe.prepare and any(branch.modality == "oct" for branch in recipe.branches):
-        yield f"In each OCT image, {listed(_STEPS[step] for step in recipe.prepare)}."
+        yield f"In each OCT image, {in_prose(_STEPS[step] for step in recipe.prepare)}."
     weights = info.get("weights") or [None] * len(recipe.branches)
     branches = [_branch(*pair) for pair in zip(recipe.branches, weights, strict=True)]
     joined = "The features were concatenated from" if len(branches) > 1 else "Features came from"
@@ -100,7 +100,7 @@ def _model(content: ReportContent) -> Iterator[str]:
         layers.append(f"{counted(head.layers, 'hidden layer')} of {head.units} {head.activation} units{normalized}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
-    yield f"The head had {listed([*layers, 'a sigmoid output' if info['multilabel'] else 'a softmax output'])}."
+    yield f"The head had {in_prose([*layers, 'a sigmoid output' if info['multilabel'] else 'a softmax output'])}."
     if parameters := info.get("parameters"):
         yield f"The model had {parameters['total']:,} parameters, {parameters['trainable']:,} of them trainable."
 
@@ -135,11 +135,11 @@ def _training(content: ReportContent) -> Iterator[str]:
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := info.get("search"):
         yield (
-            f"A Bayesian search of {counted(search['trials'], 'trial')} over {listed(search['settings'])} "
+            f"A Bayesian search of {counted(search['trials'], 'trial')} over {in_prose(search['settings'])} "
             "minimized the validation log-loss."
         )
         if search.get("best"):
-            yield f"It chose {listed(f'{path} = {setting(value)}' for path, value in search['best'].items())}."
+            yield f"It chose {in_prose(f'{path} = {setting(value)}' for path, value in search['best'].items())}."
     for position, stage in enumerate(recipe.stages):
         rows = [row for row in content.history if row["stage"] == position and row["epoch"]]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
@@ -167,7 +167,7 @@ def _augmentation(augment: Augmentation) -> Iterator[str]:
         changes = changes[:1]  # the second view is the mirror image
     if changes and augment.views != 1:
         views = "anew in each epoch" if augment.views == "fresh" else f"to {augment.views} fixed views each"
-        yield f"Training images were augmented {views}, with {listed(changes)}."
+        yield f"Training images were augmented {views}, with {in_prose(changes)}."
 
 
 def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
@@ -216,7 +216,7 @@ def _operating_points(content: ReportContent) -> Iterator[str]:
         yield "Referred cases were included in every figure but the accuracy after referral."
     if policy.screening_threshold is not None:
         target = f" for a sensitivity of {percent(policy.target_sensitivity)}" if policy.target_sensitivity else ""
-        positive = listed(policy.positive, "or")
+        positive = in_prose(policy.positive, "or")
         yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed{target} on {where}."
 
 
@@ -233,9 +233,9 @@ def _analysis(content: ReportContent) -> Iterator[str]:
         "cluster bootstrap otherwise. Calibration error was measured in 10 bins of equal mass."
     )
     if block.get("by"):
-        yield f"Results were also broken down by {listed(block['by'])}, with no correction for multiple comparisons."
+        yield f"Results were also broken down by {in_prose(block['by'])}, with no correction for multiple comparisons."
     if versions := content.info.get("versions"):
-        yield f"The software was {listed(f'{name} {version}' for name, version in versions.items())}."
+        yield f"The software was {in_prose(f'{name} {version}' for name, version in versions.items())}."
 
 
 def _results(content: ReportContent) -> Iterator[str]:

@@ -46,7 +46,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(str(__package__)), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.listed)
+    formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.in_prose)
     environment.filters |= {function.__name__: function for function in formats}
     environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
     environment.globals["MAX_LISTED"] = MAX_LISTED

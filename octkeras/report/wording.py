@@ -46,7 +46,7 @@ def setting(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def listed(items: Iterable[str], conjunction: str = "and") -> str:
+def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
     *first, last = items
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
@@ -96,7 +96,7 @@ def verdict(content: ReportContent) -> list[str]:
         )
     if screening := block.get("screening"):
         sentences.append(
-            f"As a screen for {listed(screening['positive'], 'or')}, its sensitivity is "
+            f"As a screen for {in_prose(screening['positive'], 'or')}, its sensitivity is "
             f"{estimate(screening['sensitivity'])} and its specificity {estimate(screening['specificity'])}."
         )
     return sentences

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 from typing import Protocol
 
 from ..models.devices import is_out_of_memory
 from ..recipe import Recipe
+from ..training.checkpoints import discard, folder_of
 from ..training.gradient import Diverged
 from ..training.trainer import Trainer
 from .space import Point
@@ -32,11 +34,11 @@ class Executor(Protocol):
         """Wait for any one trial."""
 
 
-def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcome:
+def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoints: Path | None = None) -> Outcome:
     """A trial that keeps the model that it started from is scored by how near it came, which tells the oracle more."""
     started, rows = monotonic(), []
     try:
-        fit = trainer.fit(recipe, to_beat=to_beat)
+        fit = trainer.fit(recipe, to_beat=to_beat, checkpoints=checkpoints and folder_of(checkpoints, recipe))
         status, rows = (
             fit.status,
             [row for row in fit.history if row["stage"] == fit.kept[-1]["stage"] and row["epoch"]],
@@ -47,6 +49,8 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcom
         if not is_out_of_memory(error):
             raise
         status = "out-of-memory"
+    if checkpoints:
+        discard(checkpoints)
     seconds, usable = (
         round(monotonic() - started, 2),
         [row for row in rows if row.get("score", math.nan) < FAILED_SCORE],
@@ -60,12 +64,12 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None) -> Outcom
 class Here:
     width = 1
 
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer = trainer
+    def __init__(self, trainer: Trainer, checkpoints: Path | None) -> None:
+        self._trainer, self._checkpoints = trainer, checkpoints
 
     def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None:
         self._waiting = point, recipe, to_beat
 
     def collect(self) -> tuple[Point, Outcome]:
         point, recipe, to_beat = self._waiting
-        return point, run_trial(self._trainer, recipe, to_beat)
+        return point, run_trial(self._trainer, recipe, to_beat, self._checkpoints)

@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -78,31 +79,50 @@ class Activations:
         return runner(self._front)
 
 
+Lacking = dict[Activations, list[tuple[Case, View]]]
+
+
 def fill(fronts: Sequence[Activations], wanted: Sequence[tuple[Case, View]]) -> None:
     """Store what these fronts of one branch lack, in one pass over the images for them all."""
-    lacking = {front: items for front in fronts if (items := front.lacking(wanted))}
-    prepared = max(map(len, lacking.values())) * math.prod(fronts[0].pixels.spec.shape) if lacking else 0
-    while lacking:
-        size = sum(len(items) * front.bytes_a_view for front, items in lacking.items())
-        if has_room(fronts[0].cache, size + prepared):
-            break
+    lacking = _that_fit({front: items for front in fronts if (items := front.lacking(wanted))})
+    if not lacking:
+        return
+    items = list({(case.id, view): (case, view) for some in lacking.values() for case, view in some}.values())
+    branch, pixels = fronts[0].branch, fronts[0].pixels
+    if not has_room(fronts[0].cache, _size(lacking) + len(items) * math.prod(pixels.spec.shape)):
+        pixels.storing = False  # activations save far more time
+    tensors = {id(x): x for front in lacking for x in front.tensors}
+    run = runner(_front(branch, list(tensors.values())))
+    with counting("Running the backbone", len(items)) as advance:
+        started, finished = tee(_still_lacking(items, list(lacking), advance))
+        for outputs, item in zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True):
+            by_tensor = dict(zip(tensors, outputs, strict=True))
+            for front in lacking:
+                front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
+            deadline.check()
+
+
+def _size(lacking: Lacking) -> int:
+    return sum(len(items) * front.bytes_a_view for front, items in lacking.items())
+
+
+def _that_fit(lacking: Lacking) -> Lacking:
+    while lacking and not has_room(next(iter(lacking)).cache, size := _size(lacking)):
         largest = max(lacking, key=lambda front: front.bytes_a_view)
         largest.storing = False
         del lacking[largest]
         say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")
-    if not lacking:
-        return
-    items = list({(case.id, view): (case, view) for some in lacking.values() for case, view in some}.values())
-    tensors = {id(x): x for front in lacking for x in front.tensors}
-    branch, pixels = fronts[0].branch, fronts[0].pixels
-    run = runner(_front(branch, list(tensors.values())))
-    with counting("Running the backbone", len(items)) as advance:
-        for item, outputs in zip(items, run(lambda item: [pixels.view(*item)], items), strict=True):
-            by_tensor = dict(zip(tensors, outputs, strict=True))
-            for front in lacking:
-                front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
-            advance(1)
-            deadline.check()
+    return lacking
+
+
+def _still_lacking(
+    items: Sequence[tuple[Case, View]], fronts: Sequence[Activations], advance: Callable[[int], object]
+) -> Iterator[tuple[Case, View]]:
+    """Each process takes its own order and skips what is there by then, so several share one pass."""
+    for row in np.random.default_rng().permutation(len(items)):
+        if any(front.lacking([items[row]]) for front in fronts):
+            yield items[row]
+        advance(1)
 
 
 def _front(branch: keras.Model, tensors: list[keras.KerasTensor]) -> keras.Model:

@@ -1,5 +1,7 @@
 """Branches are built once a process, and put back to their first weights for each fit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import keras
@@ -9,7 +11,7 @@ from ..models.builders import build_branch
 from ..models.devices import device
 from ..models.weights import Weights
 from ..recipe import Branch
-from .gradient import moving_variables
+from .gradient import Diverged, moving_variables
 
 
 class Reusable:
@@ -34,6 +36,17 @@ def fresh_branch(branch: Branch, position: int, weights: Weights | None, seed: i
     built = _built(branch, position, weights, seed if drawn else 0)
     built.restore()
     return built
+
+
+@contextmanager
+def forgotten_on_failure() -> Iterator[None]:
+    """Under JAX, `fit` takes all the values out of a model, and a step that fails does not put them back."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Diverged):
+            _built.cache_clear()
+        raise
 
 
 @lru_cache(maxsize=4)

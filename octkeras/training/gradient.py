@@ -127,4 +127,8 @@ def _optimizer(stage: Stage) -> keras.Optimizer:
     kinds = keras.optimizers
     kind = {"adam": kinds.Adam, "rmsprop": kinds.RMSprop, "sgd": kinds.SGD, "adadelta": kinds.Adadelta}[stage.optimizer]
     optimizer = kind(stage.learning_rate, **({"momentum": stage.momentum} if stage.optimizer == "sgd" else {}))
+    if device().strategy:
+        from ..models.replicas import SharedLossScale
+
+        return SharedLossScale(optimizer)
     return kinds.LossScaleOptimizer(optimizer) if device().gpu else optimizer

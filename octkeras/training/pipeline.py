@@ -70,7 +70,11 @@ def stream(batches: Batches, first_epoch: int, epochs: int) -> Any:
         return _parts([tf.ensure_shape(x, array.shape) for x, array in zip(arrays, example, strict=True)])
 
     load = tf.autograph.experimental.do_not_convert(load)
-    return tf.data.Dataset.range(numbers.start, numbers.stop).map(load, min(CORES, 8), deterministic=True).prefetch(2)
+    options, threads = tf.data.Options(), min(CORES, 8)
+    # A streamed front runs Keras inside `load`, and must not wait for a thread that `load` itself holds.
+    options.threading.private_threadpool_size = threads
+    loaded = tf.data.Dataset.range(numbers.start, numbers.stop).map(load, threads, deterministic=True)
+    return loaded.prefetch(2).with_options(options)
 
 
 class _Stream(keras.utils.PyDataset):

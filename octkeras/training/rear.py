@@ -17,6 +17,7 @@ from ..models.graph import bare, call, frontier
 from ..models.network import Network
 from ..recipe import Branch, Recipe, Stage
 from .activations import Activations, fill
+from .material import Material
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,25 @@ def cut(model: keras.Model, branch: Branch, stage: Stage, pixels: Pixels, cache:
     if rest and stage.trainable == "top" and branch.backbone.lower() in DENSENETS and not device().gpu:
         rest = keras.Model(bare(tensors), DenseTop(rest)(bare(tensors)))
     return Cut(Activations(model, tensors, pixels, cache), rest)
+
+
+class Cuts:
+    """Remembers the cuts of untrained branches, and so the activations that those hold in memory."""
+
+    def __init__(self, material: Material) -> None:
+        self._material = material
+        self._made: dict[tuple[object, ...], Cut] = {}
+
+    def of(self, network: Network, position: int, stage: Stage, untrained: bool) -> Cut:
+        recipe, model = network.recipe, network.branches[position]
+        key = model, stage.trainable, recipe.prepare, recipe.augment
+        if untrained and key in self._made:
+            return self._made[key]
+        branch, cache = recipe.branches[position], self._material.cache
+        made = cut(model, branch, stage, pixels_for(recipe, branch, self._material.audit.digests, cache), cache)
+        if untrained:  # two for each branch: a search over backbones must not pile them up
+            self._made = dict([*self._made.items(), (key, made)][-2 * len(network.branches) :])
+        return made
 
 
 class Rear:

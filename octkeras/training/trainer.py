@@ -20,13 +20,14 @@ from ..models.losses import ClassBalancedFocal
 from ..models.network import Network
 from ..recipe import Recipe, Stage
 from .activations import fill
-from .branches import Reusable, fresh_branch
+from .branches import Reusable, forgotten_on_failure, fresh_branch
+from .checkpoints import file_of
 from .course import Course, Row
 from .gradient import Descent, descend
 from .material import Material
 from .pipeline import Batches
 from .probe import fit_probe
-from .rear import Cut, Rear, cut, fronts_of, pixels_for
+from .rear import Cuts, Rear, fronts_of
 
 FOLDS = 5
 _VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
@@ -53,7 +54,7 @@ class Trainer:
         """The frozen front also runs on the cases `ahead`, to spare their scoring a second start."""
         self._material, self._train, self._validation, self._ahead = material, train, validation, ahead
         self._dataset = material.audit.dataset
-        self._cuts: dict[tuple[object, ...], Cut] = {}
+        self._cuts = Cuts(material)
         self._solved: dict[object, tuple[object, Any]] = {}
 
     def fit(
@@ -72,7 +73,7 @@ class Trainer:
         fit = Fit(Network(recipe, [b.model for b in built], self._head(recipe, built, start), self._dataset.multilabel))
         trained: dict[int, keras.Variable] = {}
         first = len(recipe.stages) - 1 if start else 0
-        with mixed_precision(*fit.network.branches):
+        with forgotten_on_failure(), mixed_precision(*fit.network.branches):
             for position, stage in list(enumerate(recipe.stages))[first:]:
                 last = position == len(recipe.stages) - 1
                 together = (stage.solver == "probe" and last) or repeat
@@ -128,22 +129,15 @@ class Trainer:
         deeper = [stage for stage in stages[position:] if stage.trainable != "head"][:1]
         served = [stages[position], *deeper] if stages[position].trainable == "head" else deeper
         untouched = reuse and all(stage.trainable == "head" for stage in stages[:position])
+        fresh = recipe.augment.views == "fresh" and not recipe.head.standardize
+        views = [(case, View(n)) for case in train for n in range(0 if fresh else _fixed_views(recipe))]
+        views += [(case, View()) for case in (*self._validation, *self._ahead)]
         cuts = []
-        for branch, model in zip(recipe.branches, network.branches, strict=True):
-            own = []
-            for stage in served:
-                key = model, stage.trainable, recipe.prepare, recipe.augment
-                made = self._cuts.get(key) if untouched else None
-                pixels = pixels_for(recipe, branch, self._material.audit.digests, self._material.cache)
-                own.append(made or cut(model, branch, stage, pixels, self._material.cache))
-                if untouched:
-                    self._cuts[key] = own[-1]
+        for number, (branch, model) in enumerate(zip(recipe.branches, network.branches, strict=True)):
+            own = [self._cuts.of(network, number, stage, untouched) for stage in served]
             set_trainable(model, branch, stages[position])
-            fresh = recipe.augment.views == "fresh" and not recipe.head.standardize
-            views = [(case, View(n)) for case in train for n in range(0 if fresh else _fixed_views(recipe))]
-            fill(fronts_of(own), [*views, *((case, View()) for case in (*self._validation, *self._ahead))])
+            fill(fronts_of(own), views)
             cuts.append(own[0])
-        self._cuts = dict(list(self._cuts.items())[-2 * len(cuts) :])  # a search over backbones must not pile them up
         return Rear(network, cuts)
 
     def _probe(self, fit: Fit, stage: Stage, cases: Sequence[Case]) -> None:
@@ -177,7 +171,7 @@ class Trainer:
             ClassBalancedFocal(targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, self._dataset.multilabel),
             Batches(rear.load, cases, targets, self._weights(stage, targets), *order),
             (lambda: self._figures(rear.logits(self._validation), truth)) if validating else dict,
-            folder / f"stage-{position}.npz" if folder else None,
+            folder and file_of(folder, position),
         )
         fit.kept.append({"stage": position, **descend(descent, course)})
         fit.history += [{"stage": position, **row} for row in course.rows]

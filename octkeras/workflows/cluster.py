@@ -1,12 +1,16 @@
 """--ray: trials, folds and seeds on a Ray cluster. Images and weights travel through Ray, not a shared disk."""
 
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from unittest import mock
+
+from filelock import FileLock
 
 from .. import deadline, files
 from ..claim import claimed
@@ -15,7 +19,7 @@ from ..errors import UserError
 from ..recipe import Recipe
 from ..run import INFO
 from ..search.space import Point
-from ..shelf import cache_folder, key_of
+from ..shelf import cache_folder, has_room, key_of
 from .job import Job
 
 if TYPE_CHECKING:
@@ -33,11 +37,14 @@ class _Parcel:
 
     key: str
     chunks: list[Any]
+    size: int
 
 
 class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
+        self._tasks: list[Any] = []
+        self._shipped: list[str] = []
 
     def __enter__(self) -> Self:
         local = self._address == LOCAL
@@ -69,10 +76,29 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ray.shutdown()
+        try:
+            if self._shipped:
+                self._take_back()
+        finally:
+            self._ray.shutdown()
 
-    def executor(self, job: Job) -> "_Trials | None":
-        return _Trials(self, job) if job.space else None
+    def _take_back(self) -> None:
+        """Delete the images from every machine, even where the worker that unpacked them was killed."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        for task in self._tasks:
+            self._ray.cancel(task, force=True)
+        places = [NodeAffinitySchedulingStrategy(node["NodeID"], False) for node in self._ray.nodes() if node["Alive"]]
+        tasks = [self._ray.remote(num_cpus=0, scheduling_strategy=at)(_discard).remote(self._shipped) for at in places]
+        self._ray.wait(tasks, num_returns=len(tasks), timeout=60)
+
+    def free_local_gpus(self) -> None:
+        """Call when no task is to follow: an idle worker keeps the memory that it once needed."""
+        if self._address == LOCAL and "num_gpus" in self._needs:
+            self._ray.shutdown()
+
+    def executor(self, job: Job) -> "_Trials":
+        return _Trials(self, job)
 
     def execute_all(self, jobs: Mapping[Path, Job]) -> None:
         if self._address != LOCAL and any(job.reporting.pseudonymize for job in jobs.values()):
@@ -98,17 +124,20 @@ class Cluster:
             if size > _CHUNK or path == paths[-1]:
                 chunks.append(self._ray.put(chunk))
                 chunk, size = {}, 0
-        return _Parcel(key_of([chunk.hex() for chunk in chunks]), chunks)
+        self._shipped.append(uuid.uuid4().hex)
+        return _Parcel(self._shipped[-1], chunks, sum(path.stat().st_size for path in paths))
 
     def put(self, value: Any) -> Any:
         return self._ray.put(value)
 
     def start(self, work: Any, *arguments: Any) -> Any:
-        return self._ray.remote(max_retries=_RETRIES, **self._needs)(work).remote(*arguments)
+        self._tasks.append(self._ray.remote(max_retries=_RETRIES, **self._needs)(work).remote(*arguments))
+        return self._tasks[-1]
 
     def next_result(self, tasks: Iterable[Any]) -> tuple[Any, Any]:
         while not (ready := self._ray.wait(list(tasks), timeout=1)[0]):
             deadline.check()
+        self._tasks.remove(ready[0])
         try:
             return ready[0], self._ray.get(ready[0])
         except self._ray.exceptions.RayTaskError as error:
@@ -134,8 +163,7 @@ class _Trials:
         return self._running.pop(task), outcome
 
 
-# What follows runs on the workers, which keep their files and their trainer from one task to the next.
-_unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
+# What follows runs on the workers, which keep their trainer from one task to the next.
 _trainers: dict[str, Any] = {}
 
 
@@ -163,19 +191,31 @@ def _child(parcel: _Parcel | None, job: Job, home: Path) -> dict[str, bytes]:
 
 
 def _arrived(job: Job, parcel: _Parcel | None) -> Job:
-    """The job with its files where this worker has put them, and this machine's cache."""
+    """The job with its files where the first worker of this machine put them, and this machine's cache."""
     import ray
 
     if parcel is None:
         return job
-    if parcel.key not in _unpacked:
-        folder = tempfile.TemporaryDirectory(prefix="octkeras-")
-        for chunk in parcel.chunks:
-            for name, content in ray.get(chunk).items():
-                Path(folder.name, name).write_bytes(content)
-        _unpacked.clear()
-        _unpacked[parcel.key] = folder
-    return job.moved(lambda path: Path(_unpacked[parcel.key].name, _shipped_name(path)), cache_folder())
+    folder = _folder_of(parcel.key)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "whole").exists():
+            if not has_room(folder, parcel.size):
+                raise UserError(f"A worker has no room for {parcel.size / 1e9:.1f} GB in '{folder.parent}'. Free some.")
+            for chunk in parcel.chunks:
+                for name, content in ray.get(chunk).items():
+                    (folder / name).write_bytes(content)
+            (folder / "whole").touch()
+    return job.moved(lambda path: folder / _shipped_name(path), cache_folder())
+
+
+def _discard(keys: Iterable[str]) -> None:
+    for key in keys:
+        shutil.rmtree(_folder_of(key), ignore_errors=True)
+
+
+def _folder_of(key: str) -> Path:
+    return Path(tempfile.gettempdir()) / f"octkeras-{key}"
 
 
 def _files(job: Job) -> Iterator[Path]:

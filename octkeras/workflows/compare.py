@@ -43,9 +43,11 @@ def compare(*runs: Run | Place, metric: str = "accuracy", out: Place | None = No
     for run in map(as_run, runs):
         run.file("model.keras")
         request = {name: value for name, value in run.info["request"].items() if name not in ("seed", "the split")}
-        rows[key_of(request)].append(run)
+        request["from"] = bool(request["from"])  # each seed starts from a run of its own
+        rows[key_of(request, len(run.trials))].append(run)
     groups = [sorted(group, key=lambda run: run.recipe.seed) for group in rows.values()]
-    if len(groups) == 1 or len({len(group) for group in groups}) > 1:
+    repeats_a_seed = any(len({run.recipe.seed for run in group}) < len(group) for group in groups)
+    if len(groups) == 1 or repeats_a_seed or len({len(group) for group in groups}) > 1:
         groups = [[run] for run in map(as_run, runs)]
     table = tabulate([Entry(str(group[0].path), "", group, metric) for group in groups])
     if out is not None:

@@ -17,8 +17,8 @@ from .job import without_paths
 from .matching import Asked, for_model, match_classes, unseen_cases
 from .options import Options, Place, names
 from .planning import audited, reporting_for, slug
-from .pseudonyms import has_key_of
-from .stored import network_of, policy_of
+from .pseudonyms import has_key_of, shown_omissions, weights_without_paths
+from .stored import network_of, other_level, policy_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def evaluate(
 
 def evaluate_audited(run: Run, audit: Audit, asked: Asked, out: Path | None, cache: Path) -> Evaluation:
     audit = for_model(run, audit)
-    mapping, excluded = match_classes(run, audit, asked)
+    mapping, excluded = match_classes(run.classes, audit, asked)
     cases, omitted = unseen_cases(run, audit, asked, excluded)
     request = {"command": "evaluate", "data": audit.fingerprint, "model": run.info["model_sha256"], **asdict(asked)}
     data = "data" if asked.reporting.pseudonymize else audit.dataset.source.stem
@@ -73,11 +73,9 @@ def evaluate_audited(run: Run, audit: Audit, asked: Asked, out: Path | None, cac
             for finding in audit.findings:
                 say(f"Audit: {finding.message}")
             evaluation = {"run": None if asked.reporting.pseudonymize else str(run.path), "map": mapping}
-            notes = (
-                []
-                if has_key_of(run)
-                else ["Without its pseudonyms' key, only exact copies of the run's images are known."]
-            )
+            notes = other_level(run, asked.reporting.level)
+            if not has_key_of(run):
+                notes.append("Without its pseudonyms' key, only exact copies of the run's images are known.")
             for note in notes:
                 say(note)
             info |= {"command": "evaluate", "notes": notes, "evaluation": {**evaluation, "excluded": excluded}}
@@ -108,17 +106,20 @@ def _score(
         own = predict_cases(network, rear, cases, run.classes, read_familiarity(run.file("familiarity.npz")))
     scans, policy = merge_classes(own, mapping), merge_policy(policy_of(run), mapping)
     if scans.multilabel:  # a finding that the data does not grade can be neither right nor wrong
-        graded = [name for name in audit.dataset.classes if name not in info["evaluation"]["excluded"]]
-        scans, policy = only_findings(scans, policy, graded)
+        graded = {*audit.dataset.classes, *audit.absent} & set(scans.classes) - set(info["evaluation"]["excluded"])
+        scans, policy = only_findings(scans, policy, sorted(graded))
     facts = data_facts(audit, asked.label, private)
     marks = {"synthetic": facts["synthetic"] or run.info["synthetic"], "leaking": False}
     model = {name: run.info[name] for name in ("weights", "parameters", "multiply_accumulates", "temperature")}
+    if private:
+        model["weights"] = weights_without_paths(model["weights"], run.recipe)
     info = {**info, **facts, **marks, **model, "classes": list(scans.classes), "multilabel": scans.multilabel}
     info |= {"level": asked.reporting.level, "folds": None, "policy": asdict(policy), "finished": True}
     tested, block = score_and_store(folder, scans, policy, asked.reporting)
     metrics = {"test": {**block, **marks}, **marks}
     write_json(folder / "metrics.json", metrics)
-    left_out = store_omissions(folder, omitted, private)
+    left_out = shown_omissions(omitted, private)
+    store_omissions(folder, left_out)
     if asked.report:
         mistakes = worst_mistakes(scans, policy, private, network, own.probabilities)
         recipe = without_paths(run.recipe) if private else run.recipe

@@ -1,6 +1,7 @@
 """`octkeras experiment`: a grid of recipes and seeds, and one table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,8 +20,8 @@ from ..shelf import cache_folder, key_of
 from ..training.material import Material, weights_for
 from .compare import Entry, Table, tabulate
 from .evaluate import evaluate_audited
-from .job import Job
-from .matching import Asked
+from .job import Job, Reporting
+from .matching import Asked, match_classes
 from .options import Options, Place, names
 from .planning import audited, phantoms_for, slug
 from .presets import for_data, with_options
@@ -43,8 +44,17 @@ class External(Settings):
     """A second data set, on which the runs at the last value of `vary` are scored."""
 
     map: dict[str, str] = Field(default_factory=dict)
+    exclude: list[str] = Field(default_factory=list)
+    label: str | None = None
+    other_patients: bool = False
     metric: str = "accuracy"
     third: bool = False
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(
+            self.map, tuple(self.exclude), Reporting(), self.label, self.other_patients, self.third, report=False
+        )
 
 
 class Grid(Settings):
@@ -93,9 +103,7 @@ def experiment(
     weights = weights_for(recipe for _, recipe in cells.values())
     audit = audited(data or phantoms_for(next(iter(cells.values()))[1], cache), label)
     check_metric(plan.metric, audit.dataset.classes, audit.dataset.multilabel)
-    other = audited(external, None) if external else None
-    if other:
-        check_metric(plan.external.metric, other.dataset.classes, other.dataset.multilabel)
+    other = _other_data(external, plan.external, audit.dataset.classes) if external else None
     request = {"command": "experiment", "data": audit.fingerprint}
     suffix = key_of(request, epochs, settings)[:6]
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
@@ -158,7 +166,27 @@ def _job(recipe: Recipe, material: Material, label: str | None) -> Job:
     )
 
 
+@contextmanager
+def _about_other_data() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        keys = "map, exclude, label and other_patients"
+        raise UserError(
+            f"With --external: {error} Here such options go in the grid, as its `external` {keys}."
+        ) from None
+
+
+def _other_data(data: Place, external: External, classes: Sequence[str]) -> Audit:
+    """Checked before any training."""
+    with _about_other_data():
+        audit = audited(data, external.label)
+        match_classes(classes, audit, external.asked)
+    check_metric(external.metric, audit.dataset.classes, audit.dataset.multilabel)
+    return audit
+
+
 def _on_other_data(entry: Entry, audit: Audit, external: External, cache: Path) -> Entry:
-    asked = Asked(external.map, third=external.third, report=False)
-    scored = [Run(evaluate_audited(run, audit, asked, None, cache).path) for run in entry.runs]
+    with _about_other_data():
+        scored = [Run(evaluate_audited(run, audit, external.asked, None, cache).path) for run in entry.runs]
     return replace(entry, condition="external data", scored=scored, metric=external.metric, published=None)

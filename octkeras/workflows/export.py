@@ -15,7 +15,7 @@ import numpy as np
 from .. import files
 from ..claim import require_free
 from ..data.audit import audit_dataset
-from ..data.dataset import Case
+from ..data.dataset import Case, label_mask
 from ..data.phantom_sets import write_phantoms
 from ..data.readers import read_dataset
 from ..data.wording import counted
@@ -60,10 +60,12 @@ def export(
     run, out, format, precision = as_run(run), Path(out).expanduser(), format.lower(), precision.lower()
     _check_options(format, precision)
     require_free(out)
+    run.file("model.keras")
     cases = _test_cases(run, data)
     if not cases and precision != "float32":
         raise UserError(f"What {precision} costs is measured on the run's scans, which cannot be found. Give --data.")
     from ..inference.formats import write_model
+    from ..models.devices import exact_float32
 
     model = network_of(run).model_with_features()
     out.mkdir(parents=True, exist_ok=True)
@@ -71,7 +73,8 @@ def export(
         folder = Path(draft)
         write_model(model, folder / MODEL_FILES[format], format, precision)
         _write_companions(run, folder, format, precision)
-        check = _verify(run, model, folder, cases, precision)
+        with exact_float32():
+            check = _verify(run, model, folder, cases, precision)
         files.write(
             folder / "MODEL_CARD.md", model_card(run.info, without_paths(run.recipe), run.metrics["test"], check)
         )
@@ -142,7 +145,7 @@ def _verify(run: Run, model: "keras.Model", folder: Path, cases: Sequence[Case],
     text = f"On {len(some)} {kind}, probabilities are within {gap:.1g} of the Keras model's."
     if precision == "float32":
         return text
-    truth = np.array([[name in case.labels for name in run.classes] for case in cases])
+    truth = label_mask(cases, run.classes)
     before, after = (decide(policy, probabilities(each, cases))[0] for each in (runner_of(run), exported))
     accuracy = [f"{(chosen == truth).all(axis=1).mean():.1%}" for chosen in (before, after)]
     part = "training" if run.info["folds"] else "test"

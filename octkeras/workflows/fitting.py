@@ -1,14 +1,15 @@
 """A job's search and final fit. The test split is scored once, after both."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import deadline
 from ..console import say
 from ..data.splits import grouped_folds
 from ..errors import UserError
@@ -23,14 +24,17 @@ from ..recipe import Recipe
 from ..run import INFO, Run, write_json
 from ..search.log import Trial
 from ..search.search import search
-from ..search.trials import Executor, Here
-from ..shelf import key_of
+from ..search.trials import Here
+from ..training.checkpoints import discard, folder_of
 from ..training.gradient import Diverged
 from ..training.trainer import FOLDS, Fit, Trainer
 from .job import Job
-from .records import Outcome, describe, store_outcome, store_plan
+from .records import Result, describe, store_plan, store_result
 from .scoring import predict_cases
 from .stored import pooled_folds
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
 
 
 def announce_device() -> None:
@@ -38,7 +42,7 @@ def announce_device() -> None:
 
 
 def fit_and_store(
-    job: Job, folder: Path, before: Mapping[str, Any], folds: Sequence[Run], executor: Executor | None
+    job: Job, folder: Path, before: Mapping[str, Any], folds: Sequence[Run], cluster: "Cluster | None"
 ) -> None:
     if before.get("finished") or before.get("extended"):
         job = replace(job, notes=(*job.notes, "The search was extended after the test split had been scored once."))
@@ -49,41 +53,39 @@ def fit_and_store(
     recipe = job.recipe
     trials: list[Trial] = []
     trainer = Trainer(job.material, job.split.train, job.split.validation, ahead=job.split.test)
+    checkpoints = folder / "checkpoints"
     if job.space:
+        # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
+        executor = cluster.executor(job) if cluster else Here(trainer, checkpoints if deadline.is_set() else None)
         with _timed(timings, "search"):
-            recipe, trials = search(recipe, job.space, job.trials, folder / "trials.csv", executor or Here(trainer))
+            recipe, trials = search(recipe, job.space, job.trials, folder / "trials.csv", executor)
+    if cluster:
+        cluster.free_local_gpus()
     with _timed(timings, "fit"):
-        fit = _final_fit(job, trainer, recipe, folder / "checkpoints")
+        fit = _final_fit(job, trainer, recipe, checkpoints)
     with _timed(timings, "scoring"):
         dataset, reporting = job.material.audit.dataset, job.reporting
         calibrated = probabilities(fit.logits, dataset.multilabel, fit.network.temperature)
         validation = Predictions(fit.validation, dataset.classes, dataset.multilabel, calibrated)
-        at_its_level, _ = at_level(validation, reporting.level, reporting.positive)
-        policy = fit_policy(at_its_level, reporting.positive, reporting.sensitivity)
+        validation, _ = at_level(validation, reporting.level, reporting.positive)
+        policy = fit_policy(validation, reporting.positive, reporting.sensitivity)
         familiarity = _familiarity(job, fit)
         if folds:
             test = pooled_folds(folds, job)
         else:
             test = predict_cases(fit.network, fit.rear, job.split.test, dataset.classes, familiarity)
-    store_outcome(
-        job, folder, {**info, "timings": timings}, Outcome(fit, trials, policy, familiarity, validation, test)
-    )
-    for path in (folder / "checkpoints").glob("*/stage-*.npz"):
-        path.unlink()
-    for path in (*(folder / "checkpoints").glob("*"), folder / "checkpoints"):
-        with suppress(OSError):
-            path.rmdir()
+    store_result(job, folder, {**info, "timings": timings}, Result(fit, trials, policy, familiarity, validation, test))
+    discard(checkpoints)
 
 
 def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
     """A trial leaves only its score, so the best one is fitted again; the same seed gives the same model."""
-    multilabel, key = job.material.audit.dataset.multilabel, key_of(recipe.model_dump(mode="json"))[:12]
-    start = load_network(job.start, recipe, multilabel) if job.start else None
+    start = load_network(job.start, recipe, job.material.audit.dataset.multilabel) if job.start else None
     try:
-        fit = trainer.fit(recipe, checkpoints=checkpoints / key, start=start)
+        fit = trainer.fit(recipe, checkpoints=folder_of(checkpoints, recipe), start=start)
         if job.folds and recipe.stages[-1].solver != "probe":
             say("Fitting the final model on all the data, for the same epochs.")
-            fit = trainer.fit(recipe, checkpoints=checkpoints / f"{key}-all", repeat=fit)
+            fit = trainer.fit(recipe, checkpoints=folder_of(checkpoints, recipe, on_all_data=True), repeat=fit)
     except Diverged:
         raise UserError("Training diverged. Lower the rate, as in --set stages.all.learning_rate=1e-4.") from None
     except Exception as error:

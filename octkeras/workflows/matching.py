@@ -7,6 +7,7 @@ from ..console import say
 from ..data.audit import Audit
 from ..data.copies import copies_of
 from ..data.dataset import Case, Omission
+from ..data.readers.assembly import folded
 from ..data.splits import set_aside
 from ..data.wording import counted, listed
 from ..errors import UserError, unknown
@@ -14,6 +15,7 @@ from ..inference.familiarity import read_arrays
 from ..run import Run
 from .job import Reporting
 from .pseudonyms import has_key_of, masked, naming_of
+from .stored import require_modalities
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,7 @@ class Asked:
 
 def for_model(run: Run, audit: Audit) -> Audit:
     wanted, given = {modality for modality, _ in run.recipe.inputs}, audit.dataset.modalities
-    if len(wanted) > len(given):
-        raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
+    require_modalities(run, given)
     if wanted == {"oct"} and "oct" not in given:
         raise UserError("This model takes OCT scans, and this data has only photographs. Give data with scans.")
     if run.info["multilabel"] != audit.dataset.multilabel:
@@ -39,7 +40,7 @@ def for_model(run: Run, audit: Audit) -> Audit:
     return audit if len(given) > 1 else audit.as_modality(wanted.pop())
 
 
-def match_classes(run: Run, audit: Audit, asked: Asked) -> tuple[dict[str, str], list[str]]:
+def match_classes(classes: Sequence[str], audit: Audit, asked: Asked) -> tuple[dict[str, str], list[str]]:
     """The model's classes in the data's spelling, and the data's classes that are excluded."""
 
     def spelled(name: str, known: Sequence[str], kind: str) -> str:
@@ -48,14 +49,14 @@ def match_classes(run: Run, audit: Audit, asked: Asked) -> tuple[dict[str, str],
             raise unknown(kind, name, known)
         return match
 
-    theirs = audit.dataset.classes
+    theirs = (*audit.dataset.classes, *audit.absent)
     excluded = [spelled(name, theirs, "class of the data") for name in asked.exclude]
-    mapping = {ours: name for ours in run.classes for name in theirs if name.casefold() == ours.casefold()}
+    mapping = {ours: name for ours in classes for name in theirs if name.casefold() == ours.casefold()}
     for ours, name in asked.mapping.items():
-        mapping[spelled(ours, run.classes, "class of the model")] = spelled(name, theirs, "class of the data")
-    if unmapped := [name for name in theirs if name not in mapping.values() and name not in excluded]:
+        mapping[spelled(ours, classes, "class of the model")] = spelled(name, theirs, "class of the data")
+    if unmapped := [name for name in audit.dataset.classes if name not in (*mapping.values(), *excluded)]:
         raise UserError(
-            f"The model has no class for the data's {listed(unmapped, 10)}; it knows {', '.join(run.classes)}. "
+            f"The model has no class for the data's {listed(unmapped, 10)}; it knows {', '.join(classes)}. "
             f"Add --map MODEL_CLASS={unmapped[0]}, or --exclude {unmapped[0]}."
         )
     return {ours: name for ours, name in mapping.items() if ours != name}, excluded
@@ -71,13 +72,12 @@ def unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) 
         set(ordered),
         copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1),
     )
-    name = str if asked.other_patients else naming_of(run)
-    patients = set() if asked.other_patients else {row["patient"] for row in run.split if row["split"] != "test"}
+    patients = set() if asked.other_patients else _seen_patients(run, cases)
     why = {}
     for case, copies in zip(cases, copied, strict=True):
         if copies.any() or any(audit.digests[ref] in digests for ref in case.images.values()):
             why[case.id] = "the run trained on this image, or on a copy"
-        elif case.patient and name(case.patient) in patients:
+        elif case.patient in patients:
             why[case.id] = "the run trained on a patient with this id"
     groups = {audit.groups[image] for image in why}
     kept, omitted = [], []
@@ -98,3 +98,13 @@ def unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) 
             "if its patient ids only happen to equal those of the training data, add --other-patients."
         )
     return kept, [*audit.dataset.omitted, *omitted]
+
+
+def _seen_patients(run: Run, cases: Sequence[Case]) -> set[str | None]:
+    """In any letter case. A pseudonym hides its spelling, so the usual ones are tried."""
+    name, seen = naming_of(run), {folded(row["patient"]) for row in run.split if row["split"] != "test"}
+    return {
+        patient
+        for patient in {case.patient for case in cases}
+        if patient and any(folded(name(spell(patient))) in seen for spell in (str, str.lower, str.upper, str.title))
+    }

@@ -104,9 +104,10 @@ def _split(audit: Audit, recipe: Recipe, options: Options) -> Split:
     if source is None:
         return make_split(audit, recipe.split, recipe.seed)
     run = as_run(source)
+    stored = run.split
     if run.info["folds"]:
         raise UserError(f"'{run.path}' was cross-validated, and has no one test split. Use --folds with its seed.")
     name = naming_of(run)
     real = {name(case.id): case.id for case in audit.dataset.cases}
-    rows = [{**row, "image": real.get(row["image"], row["image"])} for row in run.split]
+    rows = [{**row, "image": real.get(row["image"], row["image"])} for row in stored]
     return split_as(audit, rows, recipe.split, recipe.seed)

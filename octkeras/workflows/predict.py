@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,21 @@ from ..console import counting, say
 from ..data.dataset import Case, Omission
 from ..data.discovery import HEATMAPS_MARKER, find_images
 from ..data.readers import read_dataset
+from ..data.readers.assembly import patient_in_name
+from ..data.readers.sheets import TABLE_SUFFIXES
 from ..data.wording import counted
 from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy, prediction_columns
 from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.familiarity import read_familiarity
-from ..inference.predictor import Predictor
+from ..inference.predictor import SYNTHETIC_WARNING, Predictor
 from ..run import INFO, Run, as_run, write_table
 from ..spreadsheet import read_csv, to_csv
 from .options import Place
-from .stored import inputs_of, network_of, policy_of, runner_of
+from .stored import inputs_of, network_of, other_level, policy_of, require_modalities, runner_of
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".yaml", ".yml", ".npz")
+_TABLES = TABLE_SUFFIXES | {".yaml", ".yml", ".npz"}
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
@@ -43,21 +46,22 @@ def predict(
     columns = prediction_columns(policy) + ["decided_by"] * (level != "scan")
     if heatmaps is not None:
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
-    cases, omitted = _cases([Path(path).expanduser() for path in paths], {spec.modality for spec in inputs})
+    cases, omitted = _cases([Path(path).expanduser() for path in paths], min(spec.modality for spec in inputs))
     if cases:
-        group_at_level(cases, level)
+        require_modalities(run, cases[0].images)
+    groups = group_at_level(cases, level) if cases else {}
     if out is not None:
-        _require_ours(Path(out).expanduser(), columns, cases)
+        _require_ours(
+            Path(out).expanduser(), columns, {name: [cases[row] for row in rows] for name, rows in groups.items()}
+        )
     if run.info["synthetic"]:
-        say("This model was trained on synthetic phantoms. It says nothing about real scans.")
+        say(SYNTHETIC_WARNING)
+    for note in other_level(run, level):
+        say(note)
     forward = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
     predictor = Predictor(forward, inputs, policy, read_familiarity(run.file("familiarity.npz")))
     with counting("Predicting", len(cases)) as advance:
-        rows, omitted = predictor.predict(cases, omitted, advance)
-    for omission in omitted:
-        say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
-    if not rows:
-        raise UserError("No image could be read. Check the paths, and the messages above.")
+        rows = predictor.predict(cases, omitted, say, advance)
     doubts = (sum(row[flag] for row in rows) for flag in ("refer", "unfamiliar"))
     say("{}: {} to refer, of which {} unlike the training data.".format(counted(len(rows), "image"), *doubts))
     by_id = {case.id: case for case in cases}
@@ -69,20 +73,20 @@ def predict(
     return result
 
 
-def _cases(paths: Sequence[Path], modalities: set[str]) -> tuple[list[Case], list[Omission]]:
+def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omission]]:
     if not paths:
         raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
     if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
         dataset = read_dataset(paths[0], labelled=False)
-        cases, omitted = list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"]
-    else:
-        cases, omitted = find_images(paths, min(modalities))
-    if cases and len(cases[0].images) < len(modalities):
-        raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
-    return cases, omitted
+        return list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"]
+    cases, omitted = find_images(paths, modality)
+    return [
+        replace(case, patient=case.patient or patient_in_name(case.id, case.images[modality].path.parent.name))
+        for case in cases
+    ], omitted
 
 
-def _require_ours(out: Path, columns: Sequence[str], cases: Sequence[Case]) -> None:
+def _require_ours(out: Path, columns: Sequence[str], units: Mapping[str, Sequence[Case]]) -> None:
     """Only an earlier table of predictions is replaced, and only if nobody has filled in labels or ids."""
     if out.is_dir():
         raise UserError(f"'{out}' is a folder. Give --out a file name, such as predictions.csv.")
@@ -90,14 +94,17 @@ def _require_ours(out: Path, columns: Sequence[str], cases: Sequence[Case]) -> N
         return
     with out.open("rb") as file:
         ours = file.readline(100_000).strip() == to_csv([], columns).strip().encode()
-    if ours and not (out.name == "predictions.csv" and (out.parent / INFO).exists()):
-        known = {(case.id, case.patient or "", FINDING_SEPARATOR.join(case.labels)) for case in cases}
-        filled = {
-            (row["image"], row["patient"], row["label"]) for row in read_csv(out) if row["patient"] or row["label"]
-        }
-        if filled <= known:
-            return
+    of_a_run = out.name == "predictions.csv" and (out.parent / INFO).exists()
+    if ours and not of_a_run and all(_follows_from(row, units.get(row["image"], ())) for row in read_csv(out)):
+        return
     raise UserError(f"'{out}' exists, and holds something that this command would not write again. Give another --out.")
+
+
+def _follows_from(row: Mapping[str, str], cases: Sequence[Case]) -> bool:
+    labels = {part for case in cases for label in case.labels for part in label.split(FINDING_SEPARATOR)}
+    folder, _, name = row["image"].rpartition("/")
+    patients = {case.patient for case in cases} | {patient_in_name(name, folder.rpartition("/")[2])}
+    return row["patient"] in ("", *patients) and set(row["label"].split(FINDING_SEPARATOR)) <= {"", *labels}
 
 
 def _at_level(

@@ -6,15 +6,18 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
 from filelock import FileLock
 
 from .. import files
-from ..data.dataset import Case
+from ..data.dataset import Case, Omission
 from ..errors import UserError
+from ..recipe import Recipe
 from ..run import Run
+from .job import without_paths
 
 Naming = Callable[[str], str]
 KEY_CHECK = "the key"  # its pseudonym, in run.json, shows whether a run was made with this user's key
@@ -52,6 +55,22 @@ def renamed(case: Case, name: Naming) -> Case:
     return replace(
         case, id=name(case.id), patient=case.patient and name(case.patient), volume=case.volume and name(case.volume)
     )
+
+
+def shown_omissions(omitted: Sequence[Omission], pseudonymize: bool) -> list[Omission]:
+    """A detail can name another file, and the order of the real names would give them away."""
+    if not pseudonymize:
+        return list(omitted)
+    name = naming(pseudonymize)
+    return sorted((Omission(name(each.image), each.reason) for each in omitted), key=lambda each: each.image)
+
+
+def weights_without_paths(weights: Sequence[dict[str, Any]], recipe: Recipe) -> list[dict[str, Any]]:
+    """`weights` of run.json."""
+    return [
+        facts if branch == public else {**facts, "backbone": public.backbone, "source": "a file of the user's"}
+        for facts, branch, public in zip(weights, recipe.branches, without_paths(recipe).branches, strict=True)
+    ]
 
 
 def _key() -> bytes:

@@ -15,7 +15,6 @@ from .. import __version__, files
 from ..data.dataset import SYNTHETIC_MARKER, Omission
 from ..data.wording import MARKS
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
-from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
 from ..evaluation.predictions import Predictions
 from ..inference.familiarity import Familiarity
@@ -29,7 +28,7 @@ from ..run import FORMAT, INFO, write_json, write_table
 from ..search.log import Trial, best_trial
 from ..training.trainer import Fit
 from .job import Job, without_paths
-from .pseudonyms import KEY_CHECK, masked, naming, renamed
+from .pseudonyms import KEY_CHECK, masked, naming, renamed, shown_omissions, weights_without_paths
 from .scoring import data_facts, score_and_store, store_omissions, worst_mistakes
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
@@ -37,13 +36,13 @@ _HISTORY = ("stage", "epoch", "loss", "val_loss", "val_accuracy", "score", "lear
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Result:
     fit: Fit
     trials: Sequence[Trial]
     policy: Policy
     familiarity: Familiarity
-    validation: Predictions
-    test: Predictions
+    validation: Predictions  # at the level that is reported
+    test: Predictions  # of scans
 
 
 def describe(job: Job) -> dict[str, Any]:
@@ -73,34 +72,28 @@ def store_plan(job: Job, folder: Path) -> None:
     _store_recipe(job, job.recipe, folder)
     if job.material.audit.dataset.synthetic:  # the tables have no place to say so
         files.write(folder / SYNTHETIC_MARKER, MARKS["synthetic"] + "\n")
-    store_omissions(folder, _omitted(job), job.reporting.pseudonymize)
+    store_omissions(folder, _omitted(job))
 
 
-def store_outcome(job: Job, folder: Path, info: Mapping[str, Any], outcome: Outcome) -> None:
-    fit, policy, reporting = outcome.fit, outcome.policy, job.reporting
+def store_result(job: Job, folder: Path, info: Mapping[str, Any], result: Result) -> None:
+    fit, policy, reporting = result.fit, result.policy, job.reporting
     recipe = _store_recipe(job, fit.network.recipe, folder)
-    info = {**info, **_store_model(fit, folder), **_facts(job, outcome), "policy": asdict(policy), "finished": True}
+    info = {**info, **_store_model(fit, folder), **_facts(job, result), "policy": asdict(policy), "finished": True}
     info["recipe"] = recipe.model_dump(mode="json")
-    _store_arrays(folder / "familiarity.npz", asdict(outcome.familiarity))
+    _store_arrays(folder / "familiarity.npz", asdict(result.familiarity))
     _store_arrays(folder / "seen.npz", _seen(job))
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
     write_table(folder / "history.csv", history, _HISTORY)
-    tested, block = score_and_store(folder, outcome.test, policy, reporting)
-    validation, _ = at_level(outcome.validation, reporting.level, policy.positive)
+    tested, block = score_and_store(folder, result.test, policy, reporting)
     marks = {name: info[name] for name in ("synthetic", "leaking")}
-    metrics = {"test": block, "validation": {**score(validation, policy), "optimistic": True}, **marks}
+    metrics = {"test": block, "validation": {**score(result.validation, policy), "optimistic": True}, **marks}
     write_json(folder / "metrics.json", metrics)
     if not job.child:
         from ..report.page import write_report  # matplotlib takes a second to start
 
         # After cross-validation the mistakes are the folds' models', which this one cannot explain.
-        mistakes = worst_mistakes(outcome.test, policy, reporting.pseudonymize, None if job.folds else fit.network)
-        tables = (
-            _split_rows(job),
-            history,
-            outcome.trials,
-            store_omissions(folder, _omitted(job), reporting.pseudonymize),
-        )
+        mistakes = worst_mistakes(result.test, policy, reporting.pseudonymize, None if job.folds else fit.network)
+        tables = _split_rows(job), history, result.trials, _omitted(job)
         write_report(folder, ReportContent(info, recipe, metrics, tested, policy, *tables, mistakes))
     write_json(folder / INFO, info)
 
@@ -128,31 +121,31 @@ def _store_model(fit: Fit, folder: Path) -> dict[str, Any]:
     }
 
 
-def _facts(job: Job, outcome: Outcome) -> dict[str, Any]:
-    recipe = outcome.fit.network.recipe
-    shown = without_paths(recipe) if job.reporting.pseudonymize else recipe
+def _facts(job: Job, result: Result) -> dict[str, Any]:
+    recipe = result.fit.network.recipe
     weights = []
-    for branch, public, model in zip(recipe.branches, shown.branches, outcome.fit.network.branches, strict=True):
+    for branch, model in zip(recipe.branches, result.fit.network.branches, strict=True):
         found = job.material.weights_of(branch)
-        source = found and (found.source if branch == public else "a file of the user's")
         weights.append(
             {
-                "backbone": public.backbone,
-                "source": source,
+                "backbone": branch.backbone,
+                "source": found and found.source,
                 "sha256": found and found.sha256,
                 "map": bool(pooled_maps(model)),
             }
         )
+    if job.reporting.pseudonymize:
+        weights = weights_without_paths(weights, recipe)
     search = None
-    if job.space and (best := best_trial(outcome.trials)):
+    if job.space and (best := best_trial(result.trials)):
         chosen = {path: best[path] for path in job.space.choices}
-        search = {"trials": len(outcome.trials), "settings": dict(job.space.choices), "best": chosen}
+        search = {"trials": len(result.trials), "settings": dict(job.space.choices), "best": chosen}
     crossed = recipe.stages[-1].solver == "probe"
     return {"weights": weights, "search": search, "validation": "cross-validated" if crossed else "held-out"}
 
 
 def _seen(job: Job) -> dict[str, Any]:
-    """What `evaluate` knows the training images by. A signature is a thumbnail, so a pseudonymized run hides it."""
+    """What `evaluate` knows the training images by. Signatures follow the pixels, so a pseudonymized run hides them."""
     audit, private = job.material.audit, job.reporting.pseudonymize
     cases = [*job.split.train, *job.split.validation]
     signatures = audit.signatures_of(cases)
@@ -177,7 +170,7 @@ def _split_rows(job: Job) -> list[dict[str, Any]]:
 
 
 def _omitted(job: Job) -> list[Omission]:
-    return [*job.material.audit.dataset.omitted, *job.split.omitted]
+    return shown_omissions([*job.material.audit.dataset.omitted, *job.split.omitted], job.reporting.pseudonymize)
 
 
 def _versions() -> dict[str, str]:

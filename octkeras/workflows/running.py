@@ -60,7 +60,7 @@ def execute(job: Job, folder: Path, cluster: "Cluster | None" = None, resume_fro
             for number, split in enumerate(job.folds, start=1)
         }
         execute_all(folds, cluster)
-        fit_and_store(job, folder, info, [Run(path) for path in folds], cluster.executor(job) if cluster else None)
+        fit_and_store(job, folder, info, [Run(path) for path in folds], cluster)
 
 
 def execute_all(jobs: Mapping[Path, Job], cluster: "Cluster | None") -> None:

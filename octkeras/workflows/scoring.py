@@ -44,6 +44,8 @@ def score_and_store(
     """Write the tables of predictions. Returns the predictions at the level asked for, and their score."""
     name = naming(reporting.pseudonymize)
     scans = replace(scans, cases=[renamed(case, name) for case in scans.cases])
+    if reporting.pseudonymize:  # the order of the real names would give them away
+        scans = scans.subset(sorted(range(len(scans.cases)), key=[case.id for case in scans.cases].__getitem__))
     volumes = [case.volume for case in scans.cases]
     _store_predictions(folder / "predictions.csv", scans, policy, {"volume": volumes} if any(volumes) else {})
     decided, slices = at_level(scans, reporting.level, policy.positive)
@@ -57,12 +59,8 @@ def _store_predictions(path: Path, given: Predictions, policy: Policy, extra: Ma
     write_table(path, rows, list(rows[0]))
 
 
-def store_omissions(folder: Path, omitted: Sequence[Omission], pseudonymize: bool) -> list[Omission]:
-    if pseudonymize:  # a detail can name another file
-        name = naming(pseudonymize)
-        omitted = [Omission(name(each.image), each.reason) for each in omitted]
+def store_omissions(folder: Path, omitted: Sequence[Omission]) -> None:
     write_table(folder / "left_out.csv", [asdict(each) for each in omitted], ["image", "reason", "detail"])
-    return list(omitted)
 
 
 def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str, Any]:
@@ -71,7 +69,7 @@ def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str,
     findings = summary["findings"]
     if pseudonymize:
         withheld = "The audit found this. Its details can hold names, and are withheld; `octkeras audit` shows them."
-        findings = [{**each, "message": withheld, "images": list(map(name, each["images"]))} for each in findings]
+        findings = [{**each, "message": withheld, "images": sorted(map(name, each["images"]))} for each in findings]
     return {
         "synthetic": dataset.synthetic,
         "pseudonymized": pseudonymize,

@@ -1,6 +1,6 @@
 """What a finished run holds, as the objects that made it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ import numpy as np
 from .. import files
 from ..data.dataset import Case
 from ..data.prepare import Input
+from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
 from ..evaluation.predictions import Predictions
 from ..onnx_runner import Runner, onnx_runner
@@ -36,11 +37,30 @@ def network_of(run: Run) -> "Network":
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
     graph = run.path / "model.onnx"
-    if not consider_gpu and graph.exists() and files.sha256(graph) == run.info["onnx_sha256"]:
+    if graph.exists() and files.sha256(graph) == run.info["onnx_sha256"] and not (consider_gpu and _has_gpu()):
         return onnx_runner(graph.read_bytes())
     from ..models.forward import runner
 
     return runner(network_of(run).model_with_features())
+
+
+def _has_gpu() -> bool:
+    from ..models.devices import device
+
+    return device().gpu
+
+
+def require_modalities(run: Run, given: Sized) -> None:
+    if len({modality for modality, _ in run.recipe.inputs}) > len(given):
+        raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
+
+
+def other_level(run: Run, level: str) -> list[str]:
+    """A note, where the thresholds were fitted to another kind of decision."""
+    own = run.info["level"]
+    return [f"This run's thresholds were fitted for {own}s, and their targets hold with --level {own}."] * (
+        level != own
+    )
 
 
 def inputs_of(run: Run) -> list[Input]:

@@ -1,0 +1,23 @@
+"""Where an unfinished fit keeps its last epoch."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ..recipe import Recipe
+from ..shelf import key_of
+
+
+def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:
+    return checkpoints / (key_of(recipe.model_dump(mode="json"))[:12] + "-all" * on_all_data)
+
+
+def file_of(folder: Path, stage: int) -> Path:
+    return folder / f"stage-{stage}.npz"
+
+
+def discard(checkpoints: Path) -> None:
+    for path in checkpoints.glob("*/stage-*.npz"):
+        path.unlink()
+    for path in (*checkpoints.glob("*"), checkpoints):
+        with suppress(OSError):  # it holds a file that is not ours
+            path.rmdir()
