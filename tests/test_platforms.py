@@ -126,7 +126,7 @@ def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, ti
         child, ship = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.ship
         cluster.ship = lambda jobs: [ship(jobs), shutil.rmtree(data)][0]
         cluster.execute_all({tmp_path / "child": child})
-        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{key}") for key in cluster._shipped)
+        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{each.key}") for each in cluster._shipped.values())
         assert len(list(unpacked.glob("*.png"))) == 64
     assert not unpacked.exists()
     found = octkeras.Run(tmp_path / "child").predictions

@@ -157,6 +157,16 @@ def test_predict_replaces_only_its_own_output(learned, many_scans, tmp_path):
         octkeras.predict(learned, image, out=tmp_path / "out.csv")
 
 
+def test_a_label_that_was_corrected_for_a_patient_is_not_overwritten(tuned, scans, tmp_path):
+    rows = [f"{next(scans.glob(f'{label}/*'))},{label},7" for label in ("DME", "NORMAL")]
+    (table := tmp_path / "labels.csv").write_text("\n".join(["image,label,patient", *rows]))
+    for _ in range(2):
+        octkeras.predict(tuned, table, level="patient", out=(out := tmp_path / "out.csv"))
+    out.write_text(out.read_text().replace("7,7,DME", "7,7,NORMAL"))
+    with pytest.raises(UserError, match="would not write again"):
+        octkeras.predict(tuned, table, level="patient", out=out)
+
+
 def test_file_names_give_the_patients_and_their_table_can_be_written_again(tuned, scans, tmp_path):
     for _ in range(2):
         rows = octkeras.predict(tuned, scans / "CNV", level="patient", out=tmp_path / "out.csv")

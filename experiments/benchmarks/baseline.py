@@ -140,6 +140,8 @@ def search(weights, data, run, trials, out, frozen=None):
     import yaml
 
     info = json.loads(Path(run, "run.json").read_text())
+    if "mixed precision" in info["device"]:
+        keras.mixed_precision.set_global_policy("mixed_float16")
     stage = yaml.safe_load(Path(run, "recipe.yaml").read_text())["stages"][-1]
     stored = dict(zip(images_in(data), np.load(frozen), strict=True)) if frozen else None
     with Path(run, "split.csv").open(newline="") as file:
@@ -172,7 +174,11 @@ def search(weights, data, run, trials, out, frozen=None):
             chosen = {path.split(".")[-1]: value for path, value in values.items()}
             hidden = keras.layers.Dense(chosen["units"], chosen["activation"])
             head = keras.Sequential(
-                [hidden, keras.layers.Dropout(0.3), keras.layers.Dense(len(info["classes"]), "softmax")]
+                [
+                    hidden,
+                    keras.layers.Dropout(0.3),
+                    keras.layers.Dense(len(info["classes"]), "softmax", dtype="float32"),
+                ]
             )
             if fine_tuned:  # the rates that suit the top would hardly move a new head. These epochs are not counted.
                 head.compile("adam", LOSS)

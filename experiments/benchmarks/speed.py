@@ -61,16 +61,18 @@ def save_plain_graph(run, path):
 
 
 def baseline_search(data, work, run, trials, *frozen):
-    """The seconds of each of its epochs. Shows our accuracy beside its own."""
+    """The seconds of each of its epochs, and of it all. Shows our accuracy beside its own."""
     out = work / f"{run.path.name}.json"
-    timed(sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *frozen)
+    whole, _ = timed(
+        sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *frozen
+    )
     theirs, mine = json.loads(out.read_text()), scored_predictions(run)
     other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
     gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
     detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
     budget = "the full budget" if frozen else "a reduced budget"
     show(f"  accuracy over the baseline, {budget}", f"{gain['value']:+.1%}", "no lower", detail)
-    return theirs["epochs"]
+    return theirs["epochs"], whole
 
 
 def search_pair(data, work, mode, target):
@@ -80,7 +82,9 @@ def search_pair(data, work, mode, target):
     run, reduced = octkeras.Run(work / mode), octkeras.Run(work / f"reduced-{mode}")
     print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB, on {run.info['device']}", flush=True)
     full, few = (sum(row["split"] != "test" for row in each.split) for each in (run, reduced))
-    epoch = min(baseline_search(data, work, reduced, 1)) * full / few  # its fastest, and no start-up
+    epoch = min(baseline_search(data, work, reduced, 1)[0]) * full / few  # its fastest, and no start-up
+    if not run.info["device"].startswith("CPU"):  # there, much of so short an epoch is a fixed cost
+        epoch = min(baseline_search(data, work, run, 1)[0])
     frozen = work / f"frozen-{mode}.npy"
     if mode == "extract":
         for batch in (32, 4):  # Keras's default, and what is faster on a CPU
@@ -88,12 +92,14 @@ def search_pair(data, work, mode, target):
             ratio = f"{ours / seconds:.2f}x"
             show(f"  time over one Keras pass at batch {batch}", ratio, "at most 1.5x", f"the pass: {seconds:.0f} s")
     else:
-        timed(sys.executable, BASELINE, "front", work / "stock.weights.h5", data, frozen)
-    epochs = len(baseline_search(data, work, run, len(run.trials), frozen))
+        seconds, _ = timed(sys.executable, BASELINE, "front", work / "stock.weights.h5", data, frozen)
+    counted, cached = baseline_search(data, work, run, len(run.trials), frozen)
+    epochs, cached = len(counted), seconds + cached
     detail = f"its time is extrapolated: {epochs} epochs of {epoch:.0f} s"
     show("  faster than the baseline", f"{epochs * epoch / ours:.0f}x", f"at least {target}x", detail)
     own = sum(int(trial["epochs"]) for trial in run.trials)
     show("  the same, had it needed only our epochs", f"{own * epoch / ours:.0f}x", "none", f"{own} epochs")
+    show("  the same, with its frozen layers cached", f"{cached / ours:.1f}x", "none", f"{cached:.0f} s, measured")
 
 
 def predict_pair(data, work, torch_python):

@@ -19,7 +19,7 @@ from ..errors import UserError
 from ..recipe import Recipe
 from ..run import INFO
 from ..search.space import Point
-from ..shelf import cache_folder, has_room, key_of
+from ..shelf import cache_folder, key_of
 from .job import Job
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         self._tasks: list[Any] = []
-        self._shipped: list[str] = []
+        self._shipped: dict[tuple[Path, ...], _Parcel] = {}
 
     def __enter__(self) -> Self:
         local = self._address == LOCAL
@@ -88,8 +88,11 @@ class Cluster:
 
         for task in self._tasks:
             self._ray.cancel(task, force=True)
+        if self._tasks:  # one may still be unpacking
+            self._ray.wait(self._tasks, num_returns=len(self._tasks), timeout=30)
+        keys = [parcel.key for parcel in self._shipped.values()]
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], False) for node in self._ray.nodes() if node["Alive"]]
-        tasks = [self._ray.remote(num_cpus=0, scheduling_strategy=at)(_discard).remote(self._shipped) for at in places]
+        tasks = [self._ray.remote(num_cpus=0, scheduling_strategy=at)(_discard).remote(keys) for at in places]
         self._ray.wait(tasks, num_returns=len(tasks), timeout=60)
 
     def free_local_gpus(self) -> None:
@@ -116,7 +119,9 @@ class Cluster:
     def ship(self, jobs: Iterable[Job]) -> _Parcel | None:
         if self._address == LOCAL:
             return None
-        paths = sorted({path for job in jobs for path in _files(job)})
+        paths = tuple(sorted({path for job in jobs for path in _files(job)}))
+        if paths in self._shipped:
+            return self._shipped[paths]
         chunks, chunk, size = [], {}, 0
         for path in paths:
             chunk[_shipped_name(path)] = content = path.read_bytes()
@@ -124,8 +129,8 @@ class Cluster:
             if size > _CHUNK or path == paths[-1]:
                 chunks.append(self._ray.put(chunk))
                 chunk, size = {}, 0
-        self._shipped.append(uuid.uuid4().hex)
-        return _Parcel(self._shipped[-1], chunks, sum(path.stat().st_size for path in paths))
+        self._shipped[paths] = _Parcel(uuid.uuid4().hex, chunks, sum(path.stat().st_size for path in paths))
+        return self._shipped[paths]
 
     def put(self, value: Any) -> Any:
         return self._ray.put(value)
@@ -200,7 +205,7 @@ def _arrived(job: Job, parcel: _Parcel | None) -> Job:
     folder.mkdir(mode=0o700, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / "whole").exists():
-            if not has_room(folder, parcel.size):
+            if shutil.disk_usage(folder).free < parcel.size:
                 raise UserError(f"A worker has no room for {parcel.size / 1e9:.1f} GB in '{folder.parent}'. Free some.")
             for chunk in parcel.chunks:
                 for name, content in ray.get(chunk).items():

@@ -66,6 +66,8 @@ def evaluate_audited(run: Run, audit: Audit, asked: Asked, out: Path | None, cac
     mapping, excluded = match_classes(run.classes, audit, asked)
     cases, omitted = unseen_cases(run, audit, asked, excluded)
     request = {"command": "evaluate", "data": audit.fingerprint, "model": run.info["model_sha256"], **asdict(asked)}
+    if audit.absent:  # the fingerprint knows only labels that occur
+        request["absent findings"] = audit.absent
     data = "data" if asked.reporting.pseudonymize else audit.dataset.source.stem
     folder = out or run.path / "evaluations" / slug(f"{data}-{key_of(request)[:6]}")
     with claimed(folder, request) as info:

@@ -19,7 +19,7 @@ from ..data.readers.sheets import TABLE_SUFFIXES
 from ..data.wording import counted
 from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy, prediction_columns
-from ..evaluation.levels import at_level, group_at_level
+from ..evaluation.levels import at_level
 from ..evaluation.predictions import Predictions
 from ..inference.familiarity import read_familiarity
 from ..inference.predictor import SYNTHETIC_WARNING, Predictor
@@ -49,11 +49,9 @@ def predict(
     cases, omitted = _cases([Path(path).expanduser() for path in paths], min(spec.modality for spec in inputs))
     if cases:
         require_modalities(run, cases[0].images)
-    groups = group_at_level(cases, level) if cases else {}
+    units = _units(cases, policy, level) if cases else []
     if out is not None:
-        _require_ours(
-            Path(out).expanduser(), columns, {name: [cases[row] for row in rows] for name, rows in groups.items()}
-        )
+        _require_ours(Path(out).expanduser(), columns, units)
     if run.info["synthetic"]:
         say(SYNTHETIC_WARNING)
     for note in other_level(run, level):
@@ -86,7 +84,13 @@ def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omiss
     ], omitted
 
 
-def _require_ours(out: Path, columns: Sequence[str], units: Mapping[str, Sequence[Case]]) -> None:
+def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:
+    """What the rows will be about, with the labels that they will show. No probability has a say in those."""
+    blank = Predictions(cases, tuple(policy.classes), policy.multilabel, np.zeros((len(cases), len(policy.classes))))
+    return at_level(blank, level, policy.positive)[0].cases
+
+
+def _require_ours(out: Path, columns: Sequence[str], units: Sequence[Case]) -> None:
     """Only an earlier table of predictions is replaced, and only if nobody has filled in labels or ids."""
     if out.is_dir():
         raise UserError(f"'{out}' is a folder. Give --out a file name, such as predictions.csv.")
@@ -94,17 +98,17 @@ def _require_ours(out: Path, columns: Sequence[str], units: Mapping[str, Sequenc
         return
     with out.open("rb") as file:
         ours = file.readline(100_000).strip() == to_csv([], columns).strip().encode()
+    by_id = {unit.id: unit for unit in units}
     of_a_run = out.name == "predictions.csv" and (out.parent / INFO).exists()
-    if ours and not of_a_run and all(_follows_from(row, units.get(row["image"], ())) for row in read_csv(out)):
+    if ours and not of_a_run and all(_follows_from(row, by_id.get(row["image"])) for row in read_csv(out)):
         return
     raise UserError(f"'{out}' exists, and holds something that this command would not write again. Give another --out.")
 
 
-def _follows_from(row: Mapping[str, str], cases: Sequence[Case]) -> bool:
-    labels = {part for case in cases for label in case.labels for part in label.split(FINDING_SEPARATOR)}
-    folder, _, name = row["image"].rpartition("/")
-    patients = {case.patient for case in cases} | {patient_in_name(name, folder.rpartition("/")[2])}
-    return row["patient"] in ("", *patients) and set(row["label"].split(FINDING_SEPARATOR)) <= {"", *labels}
+def _follows_from(row: Mapping[str, str], unit: Case | None) -> bool:
+    name = row["image"].rpartition("/")[2]
+    patients = "", unit and unit.patient, patient_in_name(name, name.rsplit("-", 2)[0])
+    return row["patient"] in patients and row["label"] in ("", unit and FINDING_SEPARATOR.join(unit.labels))
 
 
 def _at_level(
