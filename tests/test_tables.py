@@ -163,6 +163,11 @@ def test_ids_that_a_spreadsheet_shortened_are_refused(read, cell):
         read("image,label,patient", "a.png,x,1", f"b.png,y,{cell}")
 
 
+def test_the_padding_of_a_fixed_width_export_makes_no_new_patient_or_class(read):
+    dataset = read("image,label,patient", "a.png,x,P1", "b.png,x\0,P1\0\0")
+    assert dataset.classes == ("x",) and {case.patient for case in dataset.cases} == {"P1"}
+
+
 def test_a_text_file_separated_by_spaces(tmp_path):
     table = text(tree(tmp_path, "a.png", "b.png") / "labels.txt", "image label", "a.png x", "b.png y")
     assert read_dataset(table).classes == read_dataset(tmp_path).classes == ("x", "y")

@@ -27,7 +27,7 @@ _IMAGE_AND_MORE = 3  # the rating of a header with an image column and another t
 # A table has too few words to choose among all code pages: half of the Western ones would be read as Chinese or Korean.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how ids are shielded from a spreadsheet that would drop their zeros
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a"))
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a\0"))
 
 Row = tuple[int, list[str]]  # with its line number
 Rating = Callable[[Sequence[str]], int]  # how much a row looks like the header; 0 if it cannot be
