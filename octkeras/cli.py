@@ -38,6 +38,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:] == ["list"]:  # starting Typer's parser would double its time
+        list_command()
+        return
     try:
         app(expanded(sys.argv[1:]), prog_name="octkeras")
     except UserError as error:
