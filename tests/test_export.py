@@ -53,7 +53,7 @@ def test_the_other_formats_predict_the_same(tuned, scans, tmp_path, format, prec
     from octkeras.inference.exported import find_images, open_predictor
 
     octkeras.export(tuned, out=tmp_path, format=format, precision=precision)
-    rows, _ = open_predictor(tmp_path).predict(*find_images([scans]))
+    rows = open_predictor(tmp_path).predict(*find_images([scans]), print)
     assert probabilities(rows) == pytest.approx(probabilities(octkeras.predict(tuned, scans)), abs=0.01)
 
 

@@ -3,12 +3,13 @@
 import os
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import UserError
 from .dataset import Case, ImageRef, Omission
 from .images import PICTURE_SUFFIXES, TIFF_SUFFIXES, Unreadable, series_in
+from .names import patient_in_name
 from .volumes import DEVICE_SUFFIXES, is_dicom
 
 # Scans that cannot be read are listed all the same, so that they are reported and do not vanish.
@@ -123,4 +124,9 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
         omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
-    return [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)], omitted
+    cases = [
+        replace(case, patient=case.patient or patient_in_name(name, path.parent.name))
+        for path, name in files.items()
+        for case in cases_in(path, name, omitted, modality)
+    ]
+    return cases, omitted

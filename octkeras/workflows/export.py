@@ -38,7 +38,7 @@ TOLERANCES = {"float32": 1e-3, "float16": 0.05, "int8": 0.5}  # the most that a 
 _CHECKED, _SCORED = 16, 2000  # scans at most: against Keras, and for the change in accuracy
 _RUNTIME = (
     *("errors", "parallel", "spreadsheet", "onnx_runner", "evaluation/decisions"),
-    *(f"data/{name}" for name in ("dataset", "discovery", "images", "volumes", "prepare", "retina")),
+    *(f"data/{name}" for name in ("dataset", "discovery", "images", "names", "volumes", "prepare", "retina")),
     *(f"inference/{name}" for name in ("exported", "familiarity", "predictor")),
 )
 _ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}

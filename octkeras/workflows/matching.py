@@ -7,7 +7,7 @@ from ..console import say
 from ..data.audit import Audit
 from ..data.copies import copies_of
 from ..data.dataset import Case, Omission
-from ..data.readers.assembly import folded
+from ..data.names import folded
 from ..data.splits import set_aside
 from ..data.wording import counted, listed
 from ..errors import UserError, unknown

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from ..claim import require_free
 from ..console import counting, say
 from ..data.dataset import Case, Omission
 from ..data.discovery import HEATMAPS_MARKER, find_images
+from ..data.names import patient_in_name
 from ..data.readers import read_dataset
-from ..data.readers.assembly import patient_in_name
 from ..data.readers.sheets import TABLE_SUFFIXES
 from ..data.wording import counted
 from ..errors import UserError
@@ -77,11 +76,7 @@ def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omiss
     if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
         dataset = read_dataset(paths[0], labelled=False)
         return list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"]
-    cases, omitted = find_images(paths, modality)
-    return [
-        replace(case, patient=case.patient or patient_in_name(case.id, case.images[modality].path.parent.name))
-        for case in cases
-    ], omitted
+    return find_images(paths, modality)
 
 
 def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:

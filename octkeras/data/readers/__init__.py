@@ -8,7 +8,8 @@ from ...errors import UserError
 from ..dataset import Dataset, Omission
 from ..discovery import SCAN_SUFFIXES, Listing, list_folder, suffix_of
 from ..manifest import Manifest, Part, load_manifest, recognize, shipped_manifests
-from .assembly import assemble, folded, is_marked_synthetic
+from ..names import folded
+from .assembly import assemble, is_marked_synthetic
 from .folders import without_second_copies
 from .locating import Locator
 from .medmnist import read_archive

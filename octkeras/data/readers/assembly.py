@@ -9,32 +9,17 @@ from pathlib import Path
 
 from ...errors import UserError
 from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission
+from ..names import folded
 
 _SPLIT = re.compile(
     r"(?:(?P<train>train(?:ing)?)|(?P<validation>val|valid|validate|validation|dev)|(?P<test>test(?:ing)?))"
     r"(?:[ _-]?(?:set|data|images))?"
 )
-_KERMANY_NAME = re.compile(r"(?:CNV|DME|DRUSEN|NORMAL)-(\d+)-\d+(?!\d)", re.IGNORECASE)
-_CLASS_PATIENT_NUMBER = re.compile(r"(.+)-(\d+)-\d+\.\w+")
-
-
-def folded(text: str) -> str:
-    """The form in which spellings that differ by letter case or spacing are equal."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def split_named(text: str) -> str | None:
     match = _SPLIT.fullmatch(folded(text))
     return match.lastgroup if match else None
-
-
-def patient_in_name(path: str, label: str) -> str | None:
-    """The bare id in `<class>-<patient>-<n>`: one patient can appear under several classes."""
-    name = path.rpartition("/")[2]
-    if match := _KERMANY_NAME.match(name):
-        return match[1]
-    match = _CLASS_PATIENT_NUMBER.fullmatch(name)
-    return match[2] if match and folded(match[1]) == folded(label) else None
 
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:

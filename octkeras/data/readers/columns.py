@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ...errors import UserError, unknown
 from ..manifest import Manifest
-from .assembly import folded, split_named
+from ..names import folded
+from .assembly import split_named
 from .sheets import Sheet, read_sheet
 
 # In order of preference, without case, spaces or punctuation.

@@ -9,7 +9,8 @@ from pathlib import Path
 from ...errors import UserError
 from ..dataset import Case, Omission
 from ..discovery import Listing, cases_in
-from .assembly import folded, patient_in_name, split_named
+from ..names import folded, patient_in_name
+from .assembly import split_named
 
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size
 _CONTAINERS = ("images", "scans", "oct", "data")

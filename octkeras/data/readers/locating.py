@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..dataset import Omission
 from ..discovery import SCAN_SUFFIXES, Listing, list_folder, suffix_of
-from .assembly import folded
+from ..names import folded
 from .folders import without_second_copies
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ...errors import UserError, unknown
 from ..dataset import Case, Omission
+from ..names import folded
 from ..volumes import eye_named
-from .assembly import commonest_spellings, folded, split_named
+from .assembly import commonest_spellings, split_named
 
 
 def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:

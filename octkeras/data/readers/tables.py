@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from ...errors import UserError
 from ..dataset import Case, Omission
 from ..discovery import SCAN_SUFFIXES, cases_in, list_folder, suffix_of
+from ..names import folded, patient_in_name
 from ..volumes import eye_named
-from .assembly import commonest_spellings, folded, patient_in_name, split_named
+from .assembly import commonest_spellings, split_named
 from .columns import NoLabels, Table, Target
 from .locating import Locator
 
