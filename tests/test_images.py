@@ -119,7 +119,7 @@ def test_several_paths_keep_their_folders(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("module", [images, volumes, discovery])
 def test_the_modules_that_are_exported_stand_alone(module):
-    allowed = {*sys.stdlib_module_names, "numpy", "PIL", "cv2", "errors", "dataset", "images", "volumes"}
+    allowed = {*sys.stdlib_module_names, "numpy", "PIL", "cv2", "errors", "dataset", "images", "names", "volumes"}
     for node in ast.parse(Path(module.__file__).read_text()).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [node.module] if getattr(node, "module", None) else [alias.name for alias in node.names]
