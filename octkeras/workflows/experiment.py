@@ -20,7 +20,7 @@ from ..shelf import cache_folder, key_of
 from ..training.material import Material, weights_for
 from .compare import Entry, Table, tabulate
 from .evaluate import evaluate_audited
-from .job import Job, Reporting
+from .job import Job
 from .matching import Asked, match_classes
 from .options import Options, Place, names
 from .planning import audited, phantoms_for, slug
@@ -53,7 +53,12 @@ class External(Settings):
     @property
     def asked(self) -> Asked:
         return Asked(
-            self.map, tuple(self.exclude), Reporting(), self.label, self.other_patients, self.third, report=False
+            self.map,
+            tuple(self.exclude),
+            label=self.label,
+            other_patients=self.other_patients,
+            third=self.third,
+            report=False,
         )
 
 

@@ -18,7 +18,7 @@ from ..data.readers.sheets import TABLE_SUFFIXES
 from ..data.wording import counted
 from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy, prediction_columns
-from ..evaluation.levels import at_level
+from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.familiarity import read_familiarity
 from ..inference.predictor import SYNTHETIC_WARNING, Predictor
@@ -48,9 +48,9 @@ def predict(
     cases, omitted = _cases([Path(path).expanduser() for path in paths], min(spec.modality for spec in inputs))
     if cases:
         require_modalities(run, cases[0].images)
-    units = _units(cases, policy, level) if cases else []
+        group_at_level(cases, level)
     if out is not None:
-        _require_ours(Path(out).expanduser(), columns, units)
+        _require_ours(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
     if run.info["synthetic"]:
         say(SYNTHETIC_WARNING)
     for note in other_level(run, level):

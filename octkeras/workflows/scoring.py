@@ -45,7 +45,7 @@ def score_and_store(
     name = naming(reporting.pseudonymize)
     scans = replace(scans, cases=[renamed(case, name) for case in scans.cases])
     if reporting.pseudonymize:  # the order of the real names would give them away
-        scans = scans.subset(sorted(range(len(scans.cases)), key=[case.id for case in scans.cases].__getitem__))
+        scans = scans.subset(sorted(range(len(scans.cases)), key=lambda row: scans.cases[row].id))
     volumes = [case.volume for case in scans.cases]
     _store_predictions(folder / "predictions.csv", scans, policy, {"volume": volumes} if any(volumes) else {})
     decided, slices = at_level(scans, reporting.level, policy.positive)

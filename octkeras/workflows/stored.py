@@ -58,9 +58,9 @@ def require_modalities(run: Run, given: Sized) -> None:
 def other_level(run: Run, level: str) -> list[str]:
     """A note, where the thresholds were fitted to another kind of decision."""
     own = run.info["level"]
-    return [f"This run's thresholds were fitted for {own}s, and their targets hold with --level {own}."] * (
-        level != own
-    )
+    if level == own:
+        return []
+    return [f"This run's thresholds were fitted for {own}s, and their targets hold with --level {own}."]
 
 
 def inputs_of(run: Run) -> list[Input]:

@@ -133,8 +133,10 @@ def _target(table: Table, labelled: bool) -> Target:
 def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     """What each row says besides its images and labels."""
     sheet = table.sheet
-    eyes, splits = (table.values(table.roles.get(role)) for role in ("eye", "split"))
-    named = map(ids.of, table.ids("patient"), table.ids("volume"))
+    patients, eyes, volumes, splits = (
+        table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
+    )
+    named = map(ids.of, patients, volumes)
     used = {*table.roles.values(), *target.columns}
     if not all(eye_named(eye) for eye in set(eyes) - {""}):
         used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
