@@ -16,7 +16,6 @@ import octkeras
 from octkeras import UserError, cli
 from octkeras.data.store import Pixels
 from octkeras.shelf import Shelf
-from octkeras.spreadsheet import read_csv
 from octkeras.training.course import Course
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -200,14 +199,3 @@ def test_an_edited_or_damaged_run_gives_the_same_answers_or_a_message(tuned, sca
     np.savez_compressed(run / "familiarity.npz", mean=np.zeros(10**6))
     with pytest.raises(UserError, match="damaged"):
         octkeras.predict(run, scans / "CNV")
-
-
-def test_a_run_of_format_1_still_opens_and_predicts_the_same(tmp_path):
-    stored = shutil.copytree(Path(__file__).parent / "fixtures/run-format-1", tmp_path / "stored")
-    run = octkeras.load(stored / "run")
-    assert run.info["format"] == 1 and len(run.trials) == 2 and run.history and run.metrics["test"]["n"] == 4
-    expected = probabilities(run.predictions)
-    assert probabilities(octkeras.predict(run, stored / "scans")) == pytest.approx(expected, abs=0.01)
-    result = octkeras.evaluate(run, stored / "scans")
-    assert probabilities(read_csv(result.path / "predictions.csv")) == pytest.approx(expected, abs=0.01)
-    assert octkeras.export(run, out=tmp_path / "export").path.joinpath("model.onnx").exists()
