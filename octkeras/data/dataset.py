@@ -49,6 +49,7 @@ class Dataset:
     synthetic: bool = False
     omitted: Sequence[Omission] = ()
     known_flaws: Sequence[str] = ()  # from its manifest
+    healthy: str | None = None  # the class that its manifest calls healthy, as spelled there
 
     @property
     def modalities(self) -> tuple[str, ...]:

@@ -16,8 +16,9 @@ from ..shelf import cache_folder, key_of
 from .job import without_paths
 from .matching import Asked, for_model, match_classes, unseen_cases
 from .options import Options, Place, names
-from .planning import audited, reporting_for, slug
+from .planning import audited, slug
 from .pseudonyms import has_key_of, shown_omissions, weights_without_paths
+from .reporting import reporting_for
 from .stored import network_of, other_level, policy_of
 
 

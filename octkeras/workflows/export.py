@@ -23,6 +23,7 @@ from ..errors import UserError, unknown
 from ..evaluation.decisions import decide
 from ..inference.exported import DESCRIPTION, MODEL_FILES, open_predictor
 from ..inference.predictor import prepared
+from ..inference.runtime import write_runtime
 from ..onnx_runner import Runner
 from ..report.card import model_card
 from ..run import Run, as_run, write_json
@@ -36,11 +37,6 @@ if TYPE_CHECKING:
 
 TOLERANCES = {"float32": 1e-3, "float16": 0.05, "int8": 0.5}  # the most that a probability may move
 _CHECKED, _SCORED = 16, 2000  # scans at most: against Keras, and for the change in accuracy
-_RUNTIME = (
-    *("errors", "parallel", "spreadsheet", "onnx_runner", "evaluation/decisions"),
-    *(f"data/{name}" for name in ("dataset", "discovery", "images", "names", "volumes", "prepare", "retina")),
-    *(f"inference/{name}" for name in ("exported", "familiarity", "predictor")),
-)
 _ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}
 
 
@@ -113,12 +109,7 @@ def _write_companions(run: Run, folder: Path, format: str, precision: str) -> No
     inputs = [asdict(spec) for spec in inputs_of(run)]
     write_json(folder / DESCRIPTION, {**described, "inputs": inputs, "policy": asdict(policy_of(run))})
     shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")
-    package = Path(__file__).parents[1]
-    shutil.copyfile(package / "inference/templates/predict.py.txt", folder / "predict.py")
-    for module in _RUNTIME:
-        target = folder / "oct_runtime" / f"{module}.py"
-        files.write(target, (package / f"{module}.py").read_bytes())
-        files.write(target.with_name("__init__.py"), "")
+    write_runtime(folder)
     needs = [f"{_ENGINES[format]}>={'.'.join(version(_ENGINES[format]).split('.')[:2])}"]
     files.write(
         folder / "requirements.txt", "\n".join([*needs, "numpy>=2", "opencv-python-headless>=4.8", "pillow>=10.1", ""])

@@ -11,18 +11,16 @@ from ..data.readers import read_dataset
 from ..data.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..data.wording import counted
 from ..errors import UserError
-from ..evaluation.levels import check_ranks, group_at_level
-from ..evaluation.metrics import subgroups
-from ..evaluation.operating import check_screening
 from ..recipe import Recipe
 from ..run import as_run
 from ..search.space import Space
 from ..shelf import cache_folder, has_room, key_of
 from ..training.material import Material, weights_for
-from .job import Job, Reporting
-from .options import Options, Place, names
+from .job import Job
+from .options import Options, Place
 from .presets import for_data
 from .pseudonyms import naming_of
+from .reporting import reporting_for
 
 
 def plan(command: str, data: Place | None, recipe: Recipe, options: Options, space: Space | None = None) -> Job:
@@ -64,25 +62,6 @@ def audited(data: Place, label: str | None) -> Audit:
         f"Data: {counted(summary['images'], 'synthetic image' if dataset.synthetic else 'image')}{patients} ({classes})"
     )
     return audit
-
-
-def reporting_for(audit: Audit, options: Options) -> Reporting:
-    dataset, sensitivity = audit.dataset, options.get("sensitivity")
-    sensitivity = Reporting.sensitivity if sensitivity is None else sensitivity
-    positive = check_screening(dataset.classes, dataset.multilabel, names(options.get("positive")), sensitivity)
-    level = (options.get("level") or "scan").lower()
-    group_at_level(dataset.cases, level)
-    if level != "scan" and not dataset.multilabel:
-        check_ranks(dataset.cases, dataset.classes, level, positive)
-    by = subgroups(dataset.cases, names(options.get("by")))
-    return Reporting(
-        tuple(positive),
-        sensitivity,
-        level,
-        tuple(by),
-        bool(options.get("pseudonymize")),
-        key_of(by)[:12] if by else None,
-    )
 
 
 def folder_for(job: Job, out: Place | None) -> Path:

@@ -27,8 +27,9 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     source = _absolute(source)
     manifest, base, listing = _describe(source)
     if label and folded(label) != folded(manifest.label or ""):
-        merges = {} if manifest.label or manifest.findings else manifest.classes  # they belong to the other column
-        manifest = manifest.model_copy(update={"label": label, "findings": (), "classes": merges})
+        if manifest.label or manifest.findings:  # its class names belong to the other column
+            manifest = manifest.model_copy(update={"classes": {}, "healthy": None})
+        manifest = manifest.model_copy(update={"label": label, "findings": ()})
     omitted = list(listing.omitted) if listing else []
     if (base / manifest.root).is_file():
         found = _read_archive(base / manifest.root, manifest)
@@ -46,7 +47,7 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     dataset = assemble(source, cases, omitted, synthetic=synthetic, findings=renamed(found.findings, manifest.classes))
     if piped := dataset.multilabel and next((name for name in dataset.classes if "|" in name), None):
         raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
-    return replace(dataset, known_flaws=manifest.known_flaws)
+    return replace(dataset, known_flaws=manifest.known_flaws, healthy=manifest.healthy)
 
 
 def _absolute(source: Path) -> Path:
