@@ -72,6 +72,9 @@ def shortcuts(result):
         lambda image: jpeg(image, 50),
         lambda image: image.resize((200, 170)),
         ImageOps.mirror,
+        ImageOps.flip,
+        lambda image: jpeg(image.transpose(Image.Transpose.ROTATE_90), 75),
+        lambda image: image.transpose(Image.Transpose.ROTATE_180),
         lambda image: ImageEnhance.Contrast(image).enhance(1.3),
         lambda image: jpeg(ImageOps.mirror(image.point(lambda level: 255 * (level / 255) ** 0.7)).convert("RGB"), 75),
     ],
@@ -117,11 +120,13 @@ def test_duplicates_stay_and_conflicts_go(case, run):
         "conflicting-labels": ["c.png", "d.bmp"],
         "duplicate": ["a.png", "b.png", "c.png", "d.bmp"],
     }
-    assert result.summary() | {"findings": []} == {
+    assert result.summary() | {"findings": [], "read": []} == {
         "images": 3,
         "patients": 3,
         "classes": {"A": 2, "B": 1},
         "splits": {},
+        "read": [],
+        "notes": [],
         "findings": [],
     }
     assert result.signatures_of(result.dataset.cases).shape == (3, 1, SIGNATURE_BYTES)

@@ -37,7 +37,7 @@ def test_other_nestings(tmp_path, layout):
 def test_patients_and_volumes(tmp_path):
     names = ("wet/CNV-12-1.png", "wet/scan-2024-01.png", "dry/dry-7-1.png", "dry/p1/OD/1.png", "dry/images/2.png")
     dataset = read_dataset(tree(tmp_path, *names))
-    assert by_id(dataset, "patient") == dict(zip(names, ("12", None, "7", None, None), strict=True))
+    assert by_id(dataset, "patient") == dict(zip(names, ("12", None, "7", "p1", None), strict=True))
     assert by_id(dataset, "volume") == dict(zip(names, (None, None, None, "dry/p1", None), strict=True))
 
 
@@ -123,7 +123,7 @@ def test_refusals(tmp_path, names, message):
 
 def test_a_table_that_is_not_understood_is_not_passed_over(tmp_path):
     text(tree(tmp_path, "pictures/a.png") / "labels.csv", "Bild,Befund", "pictures/a.png,x")
-    with pytest.raises(UserError, match=r"Bild.*Befund"):
+    with pytest.raises(UserError, match="--label from: Befund"):
         read_dataset(tmp_path)
 
 

@@ -62,7 +62,7 @@ def test_no_file_or_row_vanishes_and_ids_stay_unique(shared_folder, rows):
     assert [(case.id, {case.labels[0].lower()}) for case in dataset.cases] == [
         (image, names) for image, names in stated.items() if len(names) == 1
     ]
-    accounted = {case.id for case in dataset.cases} | {item.image for item in dataset.omitted}
+    accounted = {case.id for case in dataset.cases} | {item.image for item in dataset.omitted} | {*dataset.unlisted}
     assert accounted == {*IMAGES, *(image for image, _ in rows)}
 
 
@@ -77,11 +77,20 @@ def test_any_text_is_read_or_refused_with_a_message(shared_folder, tail):
 
 @pytest.mark.parametrize(
     ("encoding", "label"),
-    [("cp1252", "Ödem"), ("cp1252", "œdème"), ("cp1252", "Degeneración"), ("cp1251", "Макулярный отёк")],
+    [
+        ("cp1252", "Ödem"),
+        ("cp1252", "œdème"),
+        ("cp1252", "Degeneración"),
+        ("cp1251", "Макулярный отёк"),
+        ("cp1250", "obrzęk plamki"),
+        ("gbk", "糖尿病性黄斑水肿"),
+        ("cp949", "황반부종"),
+    ],
 )
 def test_legacy_encodings(shared_folder, encoding, label):
     rows = [f"{image};{label if n % 2 else 'normal'}" for n, image in enumerate(IMAGES)]
-    assert label in read_dataset(text(shared_folder / "t.csv", "image;label", *rows, encoding=encoding)).classes
+    dataset = read_dataset(text(shared_folder / "t.csv", "image;label", *rows, encoding=encoding))
+    assert label in dataset.classes and "t.csv is not UTF-8, and was read as" in dataset.notes[0]
 
 
 def test_spellings_and_other_columns(read):
@@ -117,13 +126,18 @@ def test_a_workbook(tmp_path):
     assert [(*case.labels, case.patient) for case in cases] == [("1", "007"), ("1", "007"), ("0", "7")]
     other = book.create_sheet("other")
     other.append(["image", "why it is blurred"])
+    other.append(["a.png", "cataract"])
     book.save(tmp_path / "t.xlsx")
-    assert len(read_dataset(tmp_path / "t.xlsx").cases) == 3
+    assert [case.columns for case in read_dataset(tmp_path / "t.xlsx").cases] == [
+        {"why it is blurred": "cataract"},
+        {},
+        {},
+    ]
     for header in (["image", "label", "patient"], ["file", "class", None], ["image", "label", "patient", "eye"]):
         for column, name in enumerate(header, start=1):
             other.cell(1, column).value = name
         book.save(tmp_path / "t.xlsx")
-        with pytest.raises(UserError, match=r"several sheets of images \(grades, other\)"):
+        with pytest.raises(UserError, match=r"several sheets of labels .*\[grades\], .*\[other\]"):
             read_dataset(tmp_path / "t.xlsx")
 
 
@@ -164,7 +178,7 @@ def test_ids_that_a_spreadsheet_shortened_are_refused(read, cell):
 
 
 def test_the_padding_of_a_fixed_width_export_makes_no_new_patient_or_class(read):
-    dataset = read("image,label,patient", "a.png,x,P1", "b.png,x\0,P1\0\0")
+    dataset = read("image,label,patient", "a.png,x,P1", "b.png,x\0,P1\0", "c.png,x,P1")
     assert dataset.classes == ("x",) and {case.patient for case in dataset.cases} == {"P1"}
 
 
@@ -191,7 +205,7 @@ def test_images_outside_the_folder_of_the_table(tmp_path):
     dataset = read_dataset(text(tmp_path / "t/t.csv", "image,label", f"{tmp_path}/scans/a.png,x", "../scans/b.png,y"))
     assert list(by_id(dataset, "id")) == ["../scans/a.png", "../scans/b.png"]
     assert all(case.images["oct"].path.is_file() for case in dataset.cases)
-    assert left_out(dataset) == {("../scans/c.png", "unlisted")}
+    assert dataset.unlisted == ["../scans/c.png"] and not dataset.omitted
 
 
 def test_a_namesake_in_another_folder_is_never_taken(tmp_path):
@@ -266,7 +280,7 @@ def test_split_folders_and_kermany_names_count_in_a_table(tmp_path):
         (("image,label,split", "a.png,x,tset"), "Line 2 .* 'tset'"),
         (("image,p,q", "a.png,0,1", "b.png,1,0", "c.png,0,l"), "Line 4 .* 'l' for the finding 'q'"),
         (("image,p,q", "a.png,1,", "b.png,,1"), "write 0 where"),
-        (("image,label", "gone.png,x"), "1 missing, such as 'gone.png'"),
+        (("image,label", "gone.png,x"), "No image .* can be found, such as 'gone.png'"),
     ],
 )
 def test_refusals(read, lines, message):

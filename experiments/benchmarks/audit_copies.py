@@ -30,6 +30,7 @@ CHANGES = {
     "half size": lambda image: jpeg(ImageOps.scale(image, 0.5), 85),
     "224 x 224": lambda image: jpeg(image.resize((224, 224)), 75),
     "mirrored": lambda image: jpeg(ImageOps.mirror(image), 75),
+    "a quarter turn": lambda image: jpeg(image.transpose(Image.Transpose.ROTATE_90), 75),
     "contrast x 1.4": lambda image: jpeg(ImageEnhance.Contrast(image).enhance(1.4), 90),
     "gamma 0.6": lambda image: jpeg(gamma(image, 0.6), 90),
     "several": lambda image: jpeg(gamma(ImageOps.mirror(ImageOps.scale(image, 0.75)), 0.8), 70),

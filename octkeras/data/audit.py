@@ -12,7 +12,9 @@ import numpy as np
 from ..errors import UserError
 from .copies import SIGNATURE_BYTES, find_copies, joined
 from .dataset import SPLITS, Case, Dataset, ImageRef, Omission
-from .findings import Finding, absent_ids, blanks, duplicates, leaks, omitted_images
+from .findings import Finding, absent_ids, blanks, duplicates, leaks, omitted_images, similar_classes, unlisted
+from .names import loose_id
+from .provenance import provenance
 from .shortcuts import find_shortcuts
 from .survey import Traits, survey
 
@@ -50,6 +52,8 @@ class Audit:
             "patients": len({case.patient for case in cases if case.patient}) or None,
             "classes": {name: labels[name] for name in self.dataset.classes},
             "splits": {name: splits[name] for name in SPLITS if splits[name]},
+            "read": [asdict(source) for source in provenance(cases)],
+            "notes": list(self.dataset.notes),
             "findings": [asdict(finding) for finding in self.findings],
         }
 
@@ -86,6 +90,8 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
     findings = [
         *omitted_images(cleaned.omitted),
+        *unlisted(dataset.unlisted),
+        *similar_classes(usable),
         *duplicates(readable, lead, likely),
         *leaks(usable, groups),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, groups, kept)),
@@ -143,7 +149,8 @@ def _groups(cases: Sequence[Case], copies: Mapping[ImageRef, int]) -> dict[str, 
     """Connected cases, each set named after its first id."""
 
     def ties(case: Case) -> list[Hashable]:
-        named = [(kind, name) for kind, name in (("patient", case.patient), ("volume", case.volume)) if name]
+        names = (("patient", case.patient), ("patient", case.possible_patient), ("volume", case.volume))
+        named = [(kind, loose_id(name)) for kind, name in names if name]
         return [*named, *(copies[ref] for ref in case.images.values() if ref in copies)]
 
     firsts = joined(np.arange(len(cases)), _links(map(ties, cases)))

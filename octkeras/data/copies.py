@@ -1,4 +1,4 @@
-"""Find copies of an image that were re-encoded, resized, mirrored or changed in contrast.
+"""Find copies of an image that were re-encoded, resized, mirrored, turned or changed in contrast.
 
 Two healthy maculae, or two neighbouring slices, look alike in outline. Only a copy also repeats the grain, so a
 signature holds nothing else: for each cell of a grid, the sign of the fine detail and whether it is strong.
@@ -41,14 +41,14 @@ def signature(pixels: np.ndarray) -> np.ndarray:
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each row of two stacks of signatures: 1 for the same grain, mirrored or not, and about 0 for another."""
+    """For each row of two stacks of signatures: 1 for the same grain, any way up, and about 0 for another."""
     one, other = (stack[:, :-1].reshape(-1, 2, GRID, GRID // 8) for stack in (first, second))
     most = np.maximum(_cells(one[:, 1]), _cells(other[:, 1]))
     # A thumbnail has only outline and no grain, so it must match in nearly every cell or not at all.
     thumbnail = np.minimum(first[:, -1], second[:, -1]) < GRID
     evidence = np.maximum(most * np.where(thumbnail, 1, _MIN_OVERLAP), _MIN_CELLS)
     best = np.zeros(len(first))
-    for view in (other, _REVERSED_BITS.take(other[..., ::-1])):
+    for view in _orientations(other):
         both = one[:, 1] & view[:, 1]
         shared, opposed = _cells(both), _cells((one[:, 0] ^ view[:, 0]) & both)
         best = np.maximum(best, (shared - 2 * opposed) / np.maximum(shared, evidence))
@@ -91,6 +91,15 @@ def joined(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.unique(sets, return_index=True)[1][sets][numbers]
 
 
+def _orientations(planes: np.ndarray) -> Iterator[np.ndarray]:
+    """The eight ways to mirror and turn packed grids by quarters."""
+    transposed = np.packbits(np.unpackbits(planes, axis=-1).swapaxes(-1, -2), axis=-1)
+    for grids in (planes, transposed):
+        for upright in (grids, grids[..., ::-1, :]):
+            yield upright
+            yield _REVERSED_BITS.take(upright[..., ::-1])
+
+
 def _cells(planes: np.ndarray) -> np.ndarray:
     """How many bits are set in each plane."""
     return np.bitwise_count(np.ascontiguousarray(planes).view(np.uint64)).sum(axis=(1, 2), dtype=int)
@@ -122,11 +131,14 @@ def _candidates(signatures: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray
 
 
 def _hashes(signatures: np.ndarray, rows: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """Signs of random projections of each grid folded on its middle, which mirroring does not change."""
-    planes = random.choice(np.array([-1, 1], np.float32), (GRID * GRID // 2, _HASH_BITS))
+    """Signs of random projections of each grid folded on its axes and its diagonal, which no turn changes."""
+    half = GRID // 2
+    planes = random.choice(np.array([-1, 1], np.float32), (half * half, _HASH_BITS))
     bits = np.empty((len(rows), _HASH_BITS), bool)
     for start in range(0, len(rows), _CHUNK):
         detail = _detail(signatures[rows[start : start + _CHUNK]])
-        folded = (detail + detail[:, :, ::-1])[:, :, : GRID // 2]
+        folded = (detail + detail[:, :, ::-1])[:, :, :half]
+        folded = (folded + folded[:, ::-1])[:, :half]
+        folded = folded + folded.swapaxes(1, 2)
         bits[start : start + _CHUNK] = folded.reshape(len(folded), -1).astype(np.float32) @ planes > 0
     return bits

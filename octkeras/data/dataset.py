@@ -1,8 +1,9 @@
 """A data set as a table of cases. Every reader produces one, and nothing after it knows a file layout."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,17 @@ class ImageRef:
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a fact about a case came from."""
+
+    kind: str  # such as "file names" or "a table"; it holds none of the user's text
+    detail: str = ""  # the same with the user's names, such as "the column 'MRN' of labels.csv"
+
+    def __str__(self) -> str:
+        return self.detail or self.kind
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     id: str  # unique: the image's path relative to DATA with forward slashes, and `#<frame>` inside a volume
     images: Mapping[str, ImageRef]  # by modality: "oct", "fundus" or both
@@ -29,6 +41,13 @@ class Case:
     volume: str | None = None  # unique in the data set
     split: str | None = None  # as given with the data: one of SPLITS
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's other columns
+    possible_patient: str | None = None  # a name that keeps cases on one side of the split, and claims nothing
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # by field; else the file itself
+
+    def with_facts(self, origin: Origin, **facts: Any) -> "Case":
+        """A copy with those of these fields that are not empty, and a note of where they came from."""
+        known = {name: value for name, value in facts.items() if value}
+        return replace(self, **known, origins={**self.origins, **dict.fromkeys(known, origin)}) if known else self
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +69,8 @@ class Dataset:
     omitted: Sequence[Omission] = ()
     known_flaws: Sequence[str] = ()  # from its manifest
     healthy: str | None = None  # the class that its manifest calls healthy, as spelled there
+    notes: Sequence[str] = ()  # on how it was read, such as a table that was not used
+    unlisted: Sequence[str] = ()  # scans beside those of a table that was given as DATA, and no part of the data
 
     @property
     def modalities(self) -> tuple[str, ...]:

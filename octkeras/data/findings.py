@@ -1,20 +1,24 @@
 """What the audit tells the user, in plain words."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from .dataset import Case, ImageRef, Omission
+from .names import folded, names_a_diagnosis, without_zeros, words_in
 from .survey import Traits
 from .wording import counted, listed
 
+_MOST_CLASSES = 100  # that a rare one is compared with
 _WHY_OMITTED = {
     "unreadable": "that cannot be read",
     "missing": "that the table lists but that cannot be found",
     "unlabelled": "with no label",
     "unpaired": "with no matching scan or fundus photograph of the same eye",
     "second-copy": "in a second copy of the data set",
-    "unlisted": "that the table does not list",
+    "unlisted": "that no class folder or table holds",
+    "conflicting-patients": "that the table gives to several patients",
     "conflicting-labels": "where the same picture has different labels, so that one of them must be wrong",
 }
 
@@ -34,6 +38,43 @@ def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
         example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
         message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
         yield Finding(reason, message, [omission.image for omission in members])
+
+
+def unlisted(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        message = f"The data is what the table lists. Its folders also hold {counted(len(names), 'other scan')}."
+        yield Finding("unlisted", message, list(names))
+
+
+def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
+    """A rare class whose name is nearly a common one's is more likely a slip than a disease."""
+    sizes = Counter(label for case in cases for label in case.labels)
+    common = [name for name, _ in sizes.most_common(_MOST_CLASSES)]
+    for name, size in sizes.items():
+        larger = (other for other in common if sizes[other] >= (2 if size == 1 else 4) * size)
+        if meant := next((other for other in larger if _is_slip_for(name, other)), None):
+            yield Finding(
+                "similar-classes",
+                f"The class '{name}' has only {counted(size, 'image')}, and its name is nearly '{meant}'. "
+                "It counts as a class of its own: correct it if it is a typing error.",
+                [case.id for case in cases if name in case.labels],
+            )
+
+
+def _is_slip_for(name: str, other: str) -> bool:
+    """`grade 1` is no slip for `grade 2`, nor `PDR` for `NPDR`."""
+    typed, meant = (without_zeros("".join(filter(str.isalnum, folded(text)))) for text in (name, other))
+    if typed == meant:
+        return True
+    if (
+        words_in(name) == words_in(other)
+        or min(len(typed), len(meant)) < 2
+        or (names_a_diagnosis(typed) and len(typed) < 5)
+    ):
+        return False
+    longer = max(len(typed), len(meant))
+    alike = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    return longer > 2 and longer - alike == 1
 
 
 def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from ..manifest import Manifest, Part, load_manifest, recognize, shipped_manifes
 from ..names import folded
 from .assembly import assemble, is_marked_synthetic
 from .folders import without_second_copies
+from .label_tables import label_tables
 from .locating import Locator
 from .medmnist import read_archive
 from .parts import Found, PartReader
@@ -31,10 +32,11 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
             manifest = manifest.model_copy(update={"classes": {}, "healthy": None})
         manifest = manifest.model_copy(update={"label": label, "findings": ()})
     omitted = list(listing.omitted) if listing else []
+    notes: list[str] = []
     if (base / manifest.root).is_file():
         found = _read_archive(base / manifest.root, manifest)
     else:
-        found = _read_parts(manifest, base, listing, omitted, labelled)
+        found = _read_parts(manifest, base, listing, omitted, notes, labelled)
     if labelled and not manifest.recognize:
         check_class_names(manifest.classes, {*found.findings, *(name for case in found.cases for name in case.labels)})
     cases = with_classes(found.cases, manifest.classes, omitted, multilabel=bool(found.findings))
@@ -44,10 +46,20 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     if not cases and not omitted:
         raise UserError(f"'{source}' holds no image. {_KINDS}")
     synthetic = found.synthetic or is_marked_synthetic(base)
+    unlisted = []
+    if not source.is_dir() and any(part.table for part in manifest.parts.values()):  # the table is then the data
+        unlisted = sorted({item.image for item in omitted if item.reason == "unlisted"})
+        omitted = [item for item in omitted if item.reason != "unlisted"]
     dataset = assemble(source, cases, omitted, synthetic=synthetic, findings=renamed(found.findings, manifest.classes))
     if piped := dataset.multilabel and next((name for name in dataset.classes if "|" in name), None):
         raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
-    return replace(dataset, known_flaws=manifest.known_flaws, healthy=manifest.healthy)
+    return replace(
+        dataset,
+        known_flaws=manifest.known_flaws,
+        healthy=manifest.healthy,
+        notes=tuple(dict.fromkeys(notes)),
+        unlisted=unlisted,
+    )
 
 
 def _absolute(source: Path) -> Path:
@@ -102,18 +114,18 @@ def _read_archive(path: Path, manifest: Manifest) -> Found:
 
 
 def _read_parts(
-    manifest: Manifest, base: Path, listing: Listing | None, omitted: list[Omission], labelled: bool
+    manifest: Manifest, base: Path, listing: Listing | None, omitted: list[Omission], notes: list[str], labelled: bool
 ) -> Found:
     root = manifest.root.rstrip("/")
     if listing and root != ".":
         outside = (name for name in listing.scans if not name.startswith(f"{root}/"))
         omitted += [Omission(name, "unlisted", f"it lies outside '{root}'") for name in outside]
-    reader = PartReader(Locator(base, listing), root, manifest, omitted)
-    tables = {modality: reader.table_of(part) for modality, part in manifest.parts.items()}
+    reader = PartReader(Locator(base, listing), root, manifest, omitted, notes)
+    tables = {modality: reader.tables_of(part) for modality, part in manifest.parts.items()}
     if len(tables) == 1:
         [(modality, part)] = manifest.parts.items()
         return reader.read(modality, part, tables[modality], labelled=labelled)
-    graded = next((modality for modality, table in tables.items() if table and table.has_target()), "oct")
+    graded = next((modality for modality, own in tables.items() if label_tables(own)), "oct")
     unlabelled = replace(reader, manifest=manifest.model_copy(update={"label": None, "findings": ()}))
     found = {
         modality: (reader if modality == graded else unlabelled).read(

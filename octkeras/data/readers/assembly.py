@@ -1,6 +1,5 @@
 """What all readers share: how people spell things, and the last step from cases to a data set."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,16 +9,6 @@ from pathlib import Path
 from ...errors import UserError
 from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission
 from ..names import folded
-
-_SPLIT = re.compile(
-    r"(?:(?P<train>train(?:ing)?)|(?P<validation>val|valid|validate|validation|dev)|(?P<test>test(?:ing)?))"
-    r"(?:[ _-]?(?:set|data|images))?"
-)
-
-
-def split_named(text: str) -> str | None:
-    match = _SPLIT.fullmatch(folded(text))
-    return match.lastgroup if match else None
 
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:

@@ -1,18 +1,22 @@
 """Class folders, with or without train, validation and test folders, however they were wrapped or unzipped."""
 
 import filecmp
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...errors import UserError
 from ..dataset import Case, Omission
 from ..discovery import Listing, cases_in
-from ..names import folded, patient_in_name
-from .assembly import split_named
+from ..identity import FOLDER_NAMES
+from ..names import eye_named, folded, split_named
+from ..wording import listed
+from .layout import are_cases, are_diagnoses, only_file_scans
 
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size
+_MOST_CLASSES_OF_ONE = 5  # folders that hold a single file each
 _CONTAINERS = ("images", "scans", "oct", "data")
 
 
@@ -77,15 +81,58 @@ def top_folder(listing: Listing) -> str:
     return _unwrapped("", listing.scans)[0]
 
 
-def _class_folders(listing: Listing) -> Iterator[tuple[str, str | None, str, list[str]]]:
-    """Each class folder's path, split, class and files."""
+@dataclass(frozen=True)
+class ClassFolder:
+    path: str  # with a final slash
+    split: str | None
+    label: str
+    files: list[str]
+    case: str | None = None  # the folder of one patient or eye, where that lies above it
+
+
+def class_folders(listing: Listing) -> list[ClassFolder]:
+    """The first level of folders, unless it holds cases or sites and the diagnoses lie below it."""
+    first = list(_first_folders(listing))
+    names = {folder.label for folder in first}
+    of_cases = are_cases(names)
+    if are_diagnoses(names):
+        return first
+    level = [replace(folder, case=folder.label if of_cases else None) for folder in first]
+    while level := [inner for folder in level for inner in _subfolders(folder)]:
+        labels = {folded(folder.label) for folder in level}
+        if (
+            len(labels) > 1
+            and are_diagnoses(labels)
+            and (of_cases or only_file_scans(names) or len(labels) < len(level))
+        ):
+            return level
+    return first
+
+
+def _subfolders(folder: ClassFolder) -> Iterator[ClassFolder]:
+    for label, files in _children(folder.files).items():
+        yield replace(folder, path=f"{folder.path}{label}/", label=label, files=files)
+
+
+def why_no_classes(folders: Sequence[ClassFolder]) -> str | None:
+    """What the folders seem to be, if they are not classes."""
+    names = sorted({folder.label for folder in folders})
+    one_file_each = len(names) > _MOST_CLASSES_OF_ONE and all(len(folder.files) == 1 for folder in folders)
+    if are_cases(names) or (one_file_each and not are_diagnoses(names)):
+        return f"The folders {listed(names)} seem to hold one patient or case each, so they are not classes."
+    if len(names) > 1 and only_file_scans(names):
+        return f"The folders {listed(names)} seem to be eyes, visits, sites or batches, so they are not classes."
+    return None
+
+
+def _first_folders(listing: Listing) -> Iterator[ClassFolder]:
     top, names = _unwrapped("", listing.scans)
     children = _children(names)
     if any(map(split_named, children)):
         for folder, inside in children.items():
             if split := split_named(folder):
                 prefix, inside = _inside_split(f"{top}{folder}/", inside)
-                yield from ((f"{prefix}{label}/", split, label, files) for label, files in _children(inside).items())
+                yield from _subfolders(ClassFolder(prefix, split, "", inside))
         return
     for label, inside in children.items():
         parts = _children(_unwrapped("", inside)[1])
@@ -96,9 +143,10 @@ def _class_folders(listing: Listing) -> Iterator[tuple[str, str | None, str, lis
             )
         parts = _children(inside)
         if parts and all(map(split_named, parts)):
-            yield from ((f"{top}{label}/{part}/", split_named(part), label, files) for part, files in parts.items())
+            for part, files in parts.items():
+                yield ClassFolder(f"{top}{label}/{part}/", split_named(part), label, files)
         else:
-            yield f"{top}{label}/", None, label, inside
+            yield ClassFolder(f"{top}{label}/", None, label, inside)
 
 
 def _inside_split(prefix: str, names: list[str]) -> tuple[str, list[str]]:
@@ -112,19 +160,30 @@ def _inside_split(prefix: str, names: list[str]) -> tuple[str, list[str]]:
 
 
 def read_class_folders(
-    listing: Listing, prefix: str, omitted: list[Omission], modality: str, *, labelled: bool
+    listing: Listing,
+    folders: Sequence[ClassFolder],
+    prefix: str,
+    omitted: list[Omission],
+    modality: str,
+    labelled: bool,
 ) -> list[Case]:
     """The cases, with ids that start with `prefix`. Unless `labelled`, files in no class folder are among them."""
     cases = []
     stray = set(listing.scans)
-    for folder, split, label, names in _class_folders(listing):
-        place = listing.root / folder
-        for name in names:
-            stray.remove(folder + name)
-            patient, volume = patient_in_name(name, label), _volume_folder(name, label)
-            for case in cases_in(place / name, prefix + folder + name, omitted, modality):
-                group = prefix + folder + volume if volume else case.volume
-                cases.append(Case(case.id, case.images, (label,), case.patient or patient, case.eye, group, split))
+    numbered_anew = _numbered_anew_in_each_split(folders)
+    for folder in folders:
+        place = listing.root / folder.path
+        for name in folder.files:
+            stray.remove(folder.path + name)
+            inner = _volume_folder(name, folder.label)
+            volume = inner and prefix + folder.path + inner
+            # One patient may have a folder under several classes.
+            owner = folder.case or (inner and inner.rpartition("/")[2])
+            if owner and numbered_anew:
+                owner = f"{folder.split} {owner}"
+            for case in cases_in(place / name, prefix + folder.path + name, omitted, modality):
+                case = case.with_facts(FOLDER_NAMES, labels=(folder.label,), volume=volume, split=folder.split)
+                cases.append(replace(case, possible_patient=owner) if owner else case)
     if labelled and len(stray) == len(listing.scans):
         omitted += [
             Omission(prefix + name, "unlabelled", "give each class a folder, or add a label table") for name in stray
@@ -139,9 +198,17 @@ def read_class_folders(
 
 
 def _volume_folder(name: str, label: str) -> str | None:
-    """The first folder inside a class folder, but for one like `CNV/images` or `CNV/CNV`, which holds them all."""
+    """The first folder inside a class folder, but for one like `CNV/images` or `CNV/OD`, which holds many."""
     *folders, _ = name.split("/")
     for depth, folder in enumerate(folders, start=1):
-        if folded(folder) not in (folded(label), *_CONTAINERS):
+        if folded(folder) not in (folded(label), *_CONTAINERS) and not eye_named(folder):
             return "/".join(folders[:depth])
     return None
+
+
+def _numbered_anew_in_each_split(folders: Sequence[ClassFolder]) -> bool:
+    """Then `train/CNV/1` and `test/CNV/1` are not one patient."""
+    with_a_first = {
+        folder.split for folder in folders if any(re.fullmatch(r"\D*0*[01]", name) for name in _children(folder.files))
+    }
+    return len(with_a_first) > 1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..dataset import Omission
 from ..discovery import SCAN_SUFFIXES, Listing, list_folder, suffix_of
-from ..names import folded
+from ..names import folded, without_zeros
 from .folders import without_second_copies
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
@@ -48,16 +48,27 @@ class Locator:
         return os.path.exists(f"{self.base}/{name}")  # noqa: PTH110 (quicker, and false for a name that is too long)
 
     def find(self, cell: str, folder: str) -> list[str]:
-        """The ids of the files that a cell can mean: it may lack the suffix or the folders, or differ in case."""
+        """The ids of the files that a cell can mean, or of the folders, which end in a slash.
+
+        The cell may differ in letter case, or lack the suffix, the leading folders or a number's leading zeros.
+        """
         name = self.exact(cell, folder)
         if self.exists(name):
-            return [name]
+            return [f"{name}/" if self._is_folder(name) else name]
         typed = posixpath.normpath(cell.replace("\\", "/"))
         if _ABSOLUTE.match(typed):
             return [] if self.exists(posixpath.dirname(name)) else self._moved(typed, folder)
         inside = "" if folder == "." else f"{folder}/"
-        same = self._by_path.get(folded(name), [])
-        return same or [path for path in self._by_end.get(folded(typed), []) if path.startswith(inside)]
+        found = self._by_path.get(folded(name)) or _within(self._by_end.get(folded(typed), []), inside)
+        files = [path for path in found if not path.endswith("/")]
+        if not typed.isdigit() or (files and not self._slices_are_numbered):
+            return files or found
+        numbered = _within(self._by_number.get(without_zeros(typed), []), inside)
+        folders = [path for path in numbered if path.endswith("/")]
+        return folders or found or numbered
+
+    def _is_folder(self, name: str) -> bool:
+        return suffix_of(name) not in SCAN_SUFFIXES and (self.base / name).is_dir()
 
     def _moved(self, typed: str, folder: str) -> list[str]:
         """A path from another computer, which ends as one under the table does."""
@@ -68,9 +79,13 @@ class Locator:
     @cached_property
     def _by_path(self) -> dict[str, list[str]]:
         index = defaultdict(list)
+        folders = set()
         for name in self.listing.scans:
             for key in {folded(name), folded(name).removesuffix(suffix_of(name))}:
                 index[key].append(name)
+            while (name := posixpath.dirname(name)) and name not in folders:
+                folders.add(name)
+                index[folded(name)].append(f"{name}/")
         return index
 
     @cached_property
@@ -80,6 +95,19 @@ class Locator:
             while key := key.partition("/")[2]:
                 index[key] += names
         return index
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = defaultdict(list)
+        for key, names in self._by_path.items():
+            if (number := posixpath.basename(key)).isdigit():
+                index[without_zeros(number)] += names
+        return index
+
+    @cached_property
+    def _slices_are_numbered(self) -> bool:
+        """Then many files are called `1`, and a bare number is more likely a folder's."""
+        return any(sum(not path.endswith("/") for path in paths) > 1 for paths in self._by_number.values())
 
     def unlisted(self, named: set[str], folder: str) -> list[Omission]:
         """Scans that no row names: all in `folder` of a given listing, or else those that lie beside named ones."""
@@ -92,3 +120,7 @@ class Locator:
     def _beside(self, folder: str) -> list[str]:
         _, _, names = next(os.walk(self.base / folder), ("", [], []))
         return [posixpath.join(folder, name) for name in names if suffix_of(name) in SCAN_SUFFIXES and name[0] != "."]
+
+
+def _within(paths: list[str], folder: str) -> list[str]:
+    return [path for path in paths if path.startswith(folder)] if folder else paths

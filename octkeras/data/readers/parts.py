@@ -1,21 +1,27 @@
-"""Reading the images of one modality: from the table that is named, from one that lies there, or from folders."""
+"""Reading the images of one modality: from the table that is named, from those that lie there, or from folders."""
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ...errors import UserError
-from ..dataset import Case, Omission
-from ..discovery import Listing, list_folder, suffix_of
+from ..dataset import Case, Omission, Origin
+from ..discovery import Listing, list_folder
+from ..identity import with_identities
 from ..manifest import Manifest, Part
-from .assembly import is_marked_synthetic, split_named
-from .columns import NoLabels, Table, UnclearLabels
-from .folders import read_class_folders, top_folder
+from ..names import folded
+from ..wording import listed
+from .assembly import is_marked_synthetic
+from .columns import Table
+from .folders import ClassFolder, class_folders, read_class_folders, top_folder, why_no_classes
+from .label_tables import Tables, label_tables, open_table, require_one_table_a_part, tables_in
 from .locating import Locator
 from .rules import with_pattern
-from .sheets import TABLE_SUFFIXES, NoHeader
-from .tables import Ids, TableReader, listed_once, with_split_folders
+from .tables import Ids, TableReader, listed_once, with_row, with_split_folders
+
+_TABLE_NAMES = Origin("the names of the tables")
+_OWN_PATTERN = "If they are the classes all the same, give a manifest with a `pattern` that has a group `label`."
 
 
 @dataclass
@@ -31,67 +37,92 @@ class PartReader:
     root: str  # relative to the locator's base
     manifest: Manifest
     omitted: list[Omission]
+    notes: list[str]
 
-    def table_of(self, part: Part) -> Table | None:
-        return (
-            Table(self.locator.base / self.locator.exact(part.table, self.root), self.manifest) if part.table else None
-        )
+    def tables_of(self, part: Part) -> Tables | None:
+        if not part.table:
+            return None
+        path = self.locator.base / self.locator.exact(part.table, self.root)
+        folder = self._folder_of(part) or self.locator.id_of_folder(path.parent.as_posix())
+        return open_table(path, folder, self.manifest, self.locator)
 
-    def read(self, modality: str, part: Part, table: Table | None, *, labelled: bool) -> Found:
+    def read(self, modality: str, part: Part, tables: Tables | None, *, labelled: bool) -> Found:
         labelled = labelled and "label" not in re.compile(self.manifest.pattern or "").groupindex
+        folder = self._folder_of(part) or self.root
+        if tables:
+            self.notes += tables.notes()
+            found = self._from_tables(tables, folder, modality, labelled)
+        else:
+            found = self._from_folder(folder, modality, labelled)
+        return replace(found, cases=with_identities(with_pattern(found.cases, self.manifest.pattern)))
+
+    def _folder_of(self, part: Part) -> str | None:
         folder = self.locator.id_of_folder(posixpath.join(self.root, part.folder)) if part.folder else None
         if folder and not (self.locator.base / folder).is_dir():
             raise UserError(f"There is no folder '{self.locator.base / folder}'. Mend `folder` in the manifest.")
-        if table:
-            found = self._from_tables([table], folder, modality, labelled)
-        else:
-            found = self._from_folder(folder or self.root, modality, labelled)
-        return replace(found, cases=with_pattern(found.cases, self.manifest.pattern))
-
-    def _folder_of(self, table: Table) -> str:
-        return self.locator.id_of_folder(table.sheet.path.parent.as_posix())
-
-    def _from_tables(self, tables: list[Table], folder: str | None, modality: str, labelled: bool) -> Found:
-        reader = TableReader(self.locator, self.omitted, Ids(tables))
-        cases = []
-        for table in tables:
-            split = _split_in_name(table.sheet.path) if len(tables) > 1 else None
-            read = reader.read(table, folder or self._folder_of(table), modality, labelled=labelled)
-            cases += [replace(case, split=case.split or split) for case in read] if split else read
-        self.omitted += reader.unnamed_frames(cases) + self.locator.unlisted(reader.named, folder or self.root)
-        cases = listed_once(cases, self.omitted, multilabel=bool(reader.findings), labelled=labelled)
-        return Found(with_split_folders(cases), reader.findings, is_marked_synthetic(tables[0].sheet.path.parent))
+        return folder
 
     def _from_folder(self, folder: str, modality: str, labelled: bool) -> Found:
+        """A label column comes before class folders, and class folders before yes/no columns."""
         listing = self._listing_of(folder)
-        prefix = "" if folder == "." else f"{folder}/"
-        top = top_folder(listing)
-        tables, refusal = self._tables_in(listing, top)
-        try:
-            if tables:
-                return self._from_tables(tables, None, modality, labelled)
-        except UnclearLabels as error:
-            raise UserError(f"{error} If the folders are the classes, add a column `label` that says so.") from None
-        except NoLabels as error:
-            if self.manifest.label or self.manifest.findings:
-                raise
-            refusal = error
-        cases = read_class_folders(listing, prefix, self.omitted, modality, labelled=labelled)
-        if labelled and len({case.labels for case in cases}) < 2 and refusal:
-            raise refusal
-        if column := self.manifest.label or "".join(self.manifest.findings[:1]):
+        tables = tables_in(listing, folder, self.manifest, self.locator)
+        self.notes += tables.notes()
+        if any(table.label_columns for table in tables.naming_images):
+            return self._from_tables(tables, folder, modality, labelled)
+        folders = class_folders(listing)
+        objection = None if self._names_as_classes(folders) else why_no_classes(folders)
+        has_classes = not objection and len({folded(each.label) for each in folders}) > 1
+        column = self.manifest.label or next(iter(self.manifest.findings), None)
+        if tables.naming_images and (column or (labelled and not has_classes)):
+            return self._from_tables(tables, folder, modality, labelled)
+        if labelled:
+            tables.require_none_unread(listing.root)
+            refusals = [str(error) for name, error in tables.others.items() if not name.endswith(".txt")][:1]
+            if objection:
+                raise UserError(" ".join([objection, *(refusals or ["Add a table of labels."]), _OWN_PATTERN]))
+            if refusals and not has_classes:
+                raise UserError(refusals[0])
+        if column:
             raise UserError(f"'{listing.root}' holds no label table, so there is no column '{column}'. Leave it out.")
-        if tables:  # it has no labels, but it knows the patients
-            rows = {case.id: case for case in self._from_tables_quietly(tables, modality)}
-            cases = [_with_row(case, rows[case.id]) if case.id in rows else case for case in cases]
-        return Found(cases, synthetic=is_marked_synthetic(listing.root, listing.root / top))
+        prefix = "" if folder == "." else f"{folder}/"
+        cases = read_class_folders(listing, [] if objection else folders, prefix, self.omitted, modality, labelled)
+        cases = self._with_facts_from(tables.naming_images, cases, Ids(tables.naming_images), modality)
+        return Found(cases, synthetic=is_marked_synthetic(listing.root, listing.root / top_folder(listing)))
 
-    def _from_tables_quietly(self, tables: list[Table], modality: str) -> list[Case]:
-        """A scan that no row names keeps its place in its class folder."""
-        reader = replace(self, omitted=[])
-        cases = reader._from_tables(tables, None, modality, labelled=False).cases
-        self.omitted += [item for item in reader.omitted if item.reason == "missing"]
-        return cases
+    def _names_as_classes(self, folders: Sequence[ClassFolder]) -> bool:
+        stated = set(map(folded, self.manifest.classes))
+        return any(folded(folder.label) in stated for folder in folders)
+
+    def _from_tables(self, tables: Tables, folder: str, modality: str, labelled: bool) -> Found:
+        graded = label_tables(tables) or tables.naming_images[:1]
+        require_one_table_a_part(graded, graded[0].sheet.path if graded[0].sheet.title else self.locator.base)
+        reader = TableReader(self.locator, self.omitted, Ids(tables.naming_images))
+        cases = []
+        for table in graded:
+            cases += _in_its_split(reader.read(table, modality, labelled=labelled), table, graded)
+        self.omitted += reader.unnamed_frames(cases) + self.locator.unlisted(reader.named, folder)
+        cases = listed_once(cases, self.omitted, multilabel=bool(reader.findings), labelled=labelled)
+        others = [table for table in tables.naming_images if table not in graded]
+        cases = self._with_facts_from(others, cases, reader.ids, modality)
+        return Found(with_split_folders(cases), reader.findings, is_marked_synthetic(graded[0].sheet.path.parent))
+
+    def _with_facts_from(self, tables: Sequence[Table], cases: list[Case], ids: Ids, modality: str) -> list[Case]:
+        """Tables that give no labels still know patients, eyes and splits. A scan that they do not name stays."""
+        reader = TableReader(self.locator, [], ids)
+        by_id = {case.id: case for case in cases}
+        for table in tables:
+            rows = listed_once(reader.read_facts(table, modality), reader.omitted, multilabel=False, labelled=True)
+            for row in _in_its_split(rows, table, tables):
+                if row.id in by_id:
+                    by_id[row.id] = with_row(by_id[row.id], row)
+        for item in reader.omitted:
+            if item.reason in ("missing", "conflicting-patients"):
+                self.omitted.append(item)
+                by_id.pop(item.image, None)
+        if columns := {table.sheet.header[n]: None for table in tables for n in table.spare_columns}:
+            names = listed(list(dict.fromkeys(table.sheet.name for table in tables)))
+            self.notes.append(f"Not taken for labels: {listed(list(columns), 8)} in {names}. --label picks a column.")
+        return list(by_id.values())
 
     def _listing_of(self, folder: str) -> Listing:
         whole = self.locator.listing
@@ -107,46 +138,9 @@ class PartReader:
         )
         return Listing(whole.root / folder, scans, others)
 
-    def _tables_in(self, listing: Listing, top: str) -> tuple[list[Table], UserError | None]:
-        """The label tables beside or above the image folders, and why a file that looks like one is not."""
-        tables, refusal = [], None
-        for name in listing.others:
-            if suffix_of(name) not in TABLE_SUFFIXES or not top.startswith(name[: name.rfind("/") + 1]):
-                continue
-            try:
-                table = Table(listing.root / name, self.manifest)
-            except UserError as error:
-                if suffix_of(name) == ".txt":  # mostly notes
-                    continue
-                if not isinstance(error, NoHeader):
-                    raise
-                refusal = error
-                continue
-            if not table.has("predicted") and self._names_a_file(table):  # not our own predictions
-                tables.append(table)
-        if len(tables) > 1 and not all(_split_in_name(table.sheet.path) for table in tables):
-            names = ", ".join(table.sheet.path.name for table in tables)
-            raise UserError(f"'{listing.root}' holds several label tables ({names}). Give the one that you want.")
-        return tables, refusal
 
-    def _names_a_file(self, table: Table) -> bool:
-        """A list of classes, say, has a column `name` too."""
-        position = table.roles.get("image", table.roles.get("fundus", 0))
-        cells = (cell.partition("#")[0] for cell in table.sheet.column(position))
-        names = (name for cell in cells if cell for name in self.locator.find(cell, self._folder_of(table)))
-        folders_count = table.sheet.header[position].lower() != "name"
-        return any(folders_count or (self.locator.base / name).is_file() for name in names)
-
-
-def _split_in_name(path: Path) -> str | None:
-    return next(filter(None, map(split_named, re.split(r"[\W_]+", path.stem))), None)
-
-
-def _with_row(case: Case, row: Case) -> Case:
-    return replace(
-        row,
-        labels=case.labels,
-        patient=row.patient or case.patient,
-        volume=row.volume or case.volume,
-        split=row.split or case.split,
-    )
+def _in_its_split(cases: list[Case], table: Table, among: Sequence[Table]) -> list[Case]:
+    """One of several tables, such as `train.csv` and `test.csv`, gives its split to the rows that state none."""
+    if len(among) < 2 or not (split := table.split_in_name):
+        return cases
+    return [case if case.split else case.with_facts(_TABLE_NAMES, split=split) for case in cases]

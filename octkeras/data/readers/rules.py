@@ -5,10 +5,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...errors import UserError, unknown
-from ..dataset import Case, Omission
-from ..names import folded
-from ..volumes import eye_named
-from .assembly import commonest_spellings, split_named
+from ..dataset import Case, Omission, Origin
+from ..names import eye_named, folded, split_named
+from .assembly import commonest_spellings
+
+_PATTERN = Origin("a pattern in the paths")
 
 
 def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:
@@ -25,16 +26,16 @@ def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:
 
 
 def _with_groups(case: Case, groups: dict[str, str], patient: str) -> Case:
-    patient, volume = patient or case.patient or "", groups["volume"]
-    if volume and patient and folded(volume) != folded(patient):
-        volume = f"{patient}/{volume}"  # volumes are often numbered anew for each patient
-    return replace(
-        case,
-        labels=(groups["label"],) if groups["label"] else case.labels,
-        patient=patient or None,
-        eye=eye_named(groups["eye"]) or case.eye,
-        volume=volume or case.volume,
-        split=split_named(groups["split"]) or case.split,
+    owner, volume = patient or case.patient, groups["volume"]
+    if volume and owner and folded(volume) != folded(owner):
+        volume = f"{owner}/{volume}"  # volumes are often numbered anew for each patient
+    return case.with_facts(
+        _PATTERN,
+        labels=(groups["label"],) if groups["label"] else (),
+        patient=patient,
+        eye=eye_named(groups["eye"]),
+        volume=volume,
+        split=split_named(groups["split"]),
     )
 
 

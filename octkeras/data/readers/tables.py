@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...errors import UserError
-from ..dataset import Case, Omission
-from ..discovery import SCAN_SUFFIXES, cases_in, list_folder, suffix_of
-from ..names import folded, patient_in_name
-from ..volumes import eye_named
-from .assembly import commonest_spellings, split_named
+from ..dataset import Case, Omission, Origin
+from ..discovery import cases_in, list_folder
+from ..identity import FOLDER_NAMES
+from ..names import eye_named, folded, split_named
+from .assembly import commonest_spellings
 from .columns import NoLabels, Table, Target
 from .locating import Locator
 
-_FRAME = re.compile(r"(.+)#(\d+)")
+FRAME = re.compile(r"(.+)#(\d+)")
+_FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
 
 
 class Ids:
@@ -45,27 +46,35 @@ class TableReader:
     findings: tuple[str, ...] = ()
     _volumes: dict[str, list[Case]] = field(default_factory=dict)
 
-    def read(self, table: Table, folder: str, modality: str, *, labelled: bool) -> list[Case]:
+    def read(self, table: Table, modality: str, *, labelled: bool) -> list[Case]:
         """One case for each row or frame. A row with no label gives one with none, except among findings."""
         if not table.sheet.rows:
             raise UserError(f"'{table.sheet.path}' has a header and no rows. Add one row for each image.")
         target = _target(table, labelled)
-        self.findings = target.findings or self.findings
+        if self.findings and target.findings != self.findings:
+            raise UserError(f"'{table.sheet.path}' grades other findings than the tables beside it. Give all the same.")
+        self.findings = target.findings
+        return self._cases_of(table, target, modality, skip_ungraded=labelled and bool(target.findings))
+
+    def read_facts(self, table: Table, modality: str) -> list[Case]:
+        """The same for a table that does not give the labels."""
+        return self._cases_of(table, _no_target(table), modality, skip_ungraded=False)
+
+    def _cases_of(self, table: Table, target: Target, modality: str, skip_ungraded: bool) -> list[Case]:
+        columns = {
+            "fundus" if role == "fundus" else modality: table.roles[role]
+            for role in ("image", "fundus")
+            if role in table.roles
+        }
         cases = []
-        facts = _facts(table, target, self.ids)
-        for (line, cells), row, labels in zip(table.sheet.rows, facts, target.labels, strict=True):
-            typed = {
-                "fundus" if role == "fundus" else modality: cells[table.roles[role]]
-                for role in ("image", "fundus")
-                if role in table.roles
-            }
-            for found in self._images(typed, folder, f"line {line} of {table.sheet.path.name}"):
-                if labels is None and target.findings and labelled:
+        rows = zip(table.sheet.rows, _facts(table, target, self.ids), target.labels, strict=True)
+        for (line, cells), facts, labels in rows:
+            typed = {kind: cells[position] for kind, position in columns.items()}
+            for found in self._images(typed, table.folder, f"line {line} of {table.sheet.name}"):
+                if labels is None and skip_ungraded:
                     self.omitted.append(Omission(found.id, "unlabelled", f"a finding is not graded in line {line}"))
-                    continue
-                patient = row.patient or found.patient or patient_in_name(found.id, labels[0] if labels else "")
-                eye, volume = row.eye or found.eye, row.volume or found.volume
-                cases.append(Case(found.id, found.images, labels or (), patient, eye, volume, row.split, row.columns))
+                else:
+                    cases.append(with_row(found, facts))
         return cases
 
     def unnamed_frames(self, cases: list[Case]) -> list[Omission]:
@@ -92,7 +101,7 @@ class TableReader:
     def _cases(self, cell: str, folder: str, modality: str, where: str) -> list[Case]:
         """A cell names an image, a volume, one frame of a volume, or a folder of slices."""
         names = self.locator.find(cell, folder)
-        if not names and (frame := _FRAME.fullmatch(cell)) and len(whole := self.locator.find(frame[1], folder)) == 1:
+        if not names and (frame := FRAME.fullmatch(cell)) and len(whole := self.locator.find(frame[1], folder)) == 1:
             frames = self._file(whole[0], modality)
             if int(frame[2]) < len(frames):
                 return [frames[int(frame[2])]]
@@ -101,15 +110,16 @@ class TableReader:
             return []
         if len(names) > 1:
             raise UserError(f"'{cell}' in {where} fits both '{names[0]}' and '{names[1]}'. Write its whole path.")
-        [name] = names
-        if suffix_of(name) in SCAN_SUFFIXES or not (self.locator.base / name).is_dir():
-            return self._file(name, modality)
+        if not names[0].endswith("/"):
+            return self._file(names[0], modality)
+        name = names[0].removesuffix("/")
         place = (self.locator.base / name).resolve()
         above = (self.locator.base / folder).resolve().is_relative_to(place)  # a cell such as "/" or "." is no volume
         slices = [] if above else [f"{name}/{inner}" for inner in list_folder(place).scans]
         if not slices:
             self.omitted.append(Omission(cell, "missing", f"{where} names no image or folder of slices"))
-        return [replace(case, volume=name) for inner in slices for case in self._file(inner, modality)]
+        frames = (case for inner in slices for case in self._file(inner, modality))
+        return [case.with_facts(_FOLDERS_IN_A_TABLE, volume=name) for case in frames]
 
     def _file(self, name: str, modality: str) -> list[Case]:
         self.named.add(name)
@@ -127,11 +137,21 @@ def _target(table: Table, labelled: bool) -> Target:
     except NoLabels:
         if labelled:
             raise
-        return Target([None] * len(table.sheet.rows), [])
+        return _no_target(table)
+
+
+def _no_target(table: Table) -> Target:
+    return Target([None] * len(table.sheet.rows), [])
+
+
+def with_row(case: Case, row: Case) -> Case:
+    """What a row says takes the place of what the image's file or folder said."""
+    facts = {name: getattr(row, name) for name in row.origins}
+    return replace(case, **facts, columns={**case.columns, **row.columns}, origins={**case.origins, **row.origins})
 
 
 def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
-    """What each row says besides its images and labels."""
+    """What each row says besides its images."""
     sheet = table.sheet
     patients, eyes, volumes, splits = (
         table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
@@ -142,11 +162,18 @@ def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
         used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
     others = [(position, name) for position, name in enumerate(sheet.header) if name and position not in used]
     split_of = {text: split_named(text) for text in set(splits)}
-    for (line, cells), (patient, volume), eye, split in zip(sheet.rows, named, eyes, splits, strict=True):
+    origins = {role: table.origin(position) for role, position in table.roles.items()}
+    label_origin = table.origin(*target.columns)
+    rows = zip(sheet.rows, target.labels, named, eyes, splits, strict=True)
+    for (line, cells), labels, (patient, volume), eye, split in rows:
         if split and not split_of[split]:
             raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
+        facts = {"patient": patient, "eye": eye_named(eye), "volume": volume, "split": split_of[split]}
+        stated = {role: origins[role] for role, value in facts.items() if value}
+        if labels is not None:
+            stated["labels"] = label_origin
         columns = {name: cells[position] for position, name in others}
-        yield Case("", {}, (), patient, eye_named(eye), volume, split_of[split], columns)
+        yield Case("", {}, labels or (), patient, facts["eye"], volume, facts["split"], columns, origins=stated)
 
 
 def listed_once(cases: list[Case], omitted: list[Omission], *, multilabel: bool, labelled: bool) -> list[Case]:
@@ -161,6 +188,10 @@ def listed_once(cases: list[Case], omitted: list[Omission], *, multilabel: bool,
             if len(labels) > 1 and labelled:
                 stated = " and as ".join("+".join(names) or "no finding" for names in labels.values())
                 omitted.append(Omission(name, "conflicting-labels", f"it is listed as {stated}"))
+                continue
+            if len(patients := {case.patient for case in same} - {None}) > 1 and labelled:
+                stated = " and for ".join(sorted(map(str, patients)))
+                omitted.append(Omission(name, "conflicting-patients", f"it is listed for {stated}"))
                 continue
             omitted.append(Omission(name, "second-copy", f"it has {len(same)} rows, of which one is used"))
             same.sort(key=lambda case: (not case.labels, case.split != "test", not case.patient))
@@ -178,4 +209,4 @@ def with_split_folders(cases: list[Case]) -> list[Case]:
     }
     if len(set(split_of.values()) - {None}) < 2:
         return cases
-    return [replace(case, split=split_of[folder]) for case, folder in zip(cases, folders, strict=True)]
+    return [case.with_facts(FOLDER_NAMES, split=split_of[folder]) for case, folder in zip(cases, folders, strict=True)]
