@@ -29,7 +29,8 @@ kaggle: .venv/.installed
 	$(BIN)/pip wheel --no-deps --wheel-dir dist/kaggle/wheels .
 	$(BIN)/pip download --dest dist/kaggle/wheels --only-binary :all: --python-version 3.12 \
 		--platform manylinux_2_28_x86_64 --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 \
-		--no-deps keras-tuner kt-legacy 'onnx==1.18.*' onnxruntime opencv-python-headless openpyxl et-xmlfile safetensors
+		--no-deps chardet keras-tuner kt-legacy 'onnx==1.18.*' onnxruntime opencv-python-headless \
+		openpyxl et-xmlfile safetensors
 	$(BIN)/octkeras weights --out dist/kaggle/weights
 
 .venv/.installed: setup.cfg
@@ -39,5 +40,5 @@ kaggle: .venv/.installed
 
 .venv/.installed-test: setup.cfg
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[test,dicom,export,ray]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,devices,dicom,export,ray]'
 	touch $@ .venv/.installed

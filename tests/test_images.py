@@ -9,11 +9,12 @@ import pytest
 from PIL import Image
 from reader_files import noise, pages, text, tree
 
-from octkeras.data import discovery, images, volumes
+import octkeras
 from octkeras.data.dataset import ImageRef
 from octkeras.data.discovery import find_images
 from octkeras.data.images import Unreadable, digest, read_image
 from octkeras.errors import UserError
+from octkeras.inference.runtime import runtime_modules
 
 FORMS = {
     "grey": Image.fromarray,
@@ -117,10 +118,20 @@ def test_several_paths_keep_their_folders(tmp_path, monkeypatch):
         find_images([Path("x"), Path("z")])
 
 
-@pytest.mark.parametrize("module", [images, volumes, discovery])
-def test_the_modules_that_are_exported_stand_alone(module):
-    allowed = {*sys.stdlib_module_names, "numpy", "PIL", "cv2", "errors", "dataset", "images", "names", "volumes"}
-    for node in ast.parse(Path(module.__file__).read_text()).body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [node.module] if getattr(node, "module", None) else [alias.name for alias in node.names]
-            assert {name.partition(".")[0] for name in names} <= allowed
+def test_advice_fits_the_cause(tmp_path):
+    Image.new("1", (8000, 8000)).save(tmp_path / "large.png")
+    text(tmp_path / "cube.img", "hello")
+    for name, advice in (("large.png", "smaller size"), ("cube.img", "as PNG"), ("gone.png", "Check the path")):
+        with pytest.raises(Unreadable, match=advice) as caught:
+            read_image(ImageRef(tmp_path / name))
+        assert advice in caught.value.cause and "again" not in str(caught.value)
+
+
+def test_the_data_modules_that_are_exported_stand_alone():
+    modules = [module for module in runtime_modules() if module.parts[0] == "data"]
+    assert Path("data/formats/topcon.py") in modules
+    for module in modules:
+        for node in ast.parse((Path(octkeras.__file__).parent / module).read_text()).body:
+            if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                assert {name.partition(".")[0] for name in names} <= {*sys.stdlib_module_names, "numpy", "PIL", "cv2"}

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from ..errors import UserError
 from .dataset import Case, ImageRef, Omission
-from .images import PICTURE_SUFFIXES, TIFF_SUFFIXES, Unreadable, series_in
+from .formats.dicom import is_dicom
+from .formats.table import SCAN_SUFFIXES
+from .images import Unreadable, contents_of
 from .names import patient_in_name
-from .volumes import DEVICE_SUFFIXES, is_dicom
+from .slices import join_slices, series_name
 
-# Scans that cannot be read are listed all the same, so that they are reported and do not vanish.
-_UNSUPPORTED = frozenset({".gif", ".heic", ".avif", ".jp2", ".j2k", ".img", ".oct", ".nii", ".mha", ".avi", ".mp4"})
-SCAN_SUFFIXES = PICTURE_SUFFIXES | TIFF_SUFFIXES | DEVICE_SUFFIXES | _UNSUPPORTED | {".dcm", ".dicom"}
 HEATMAPS_MARKER = ".octkeras-heatmaps"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "dicomdir"})
 
@@ -87,16 +86,19 @@ def _is_scan(entry: os.DirEntry[str]) -> bool:
 def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oct") -> list[Case]:
     """One unlabelled case for each frame of a file. A file that gives none is added to `omitted`."""
     try:
-        found = series_in(path)
+        contents = contents_of(path)
     except Unreadable as error:
         omitted.append(Omission(name, "unreadable", error.cause))
         return []
-    first = found[0]
-    if first.photograph and modality == "oct":
-        omitted.append(Omission(name, "not-oct", "its header says that it is a photograph"))
+    if contents.modality not in (modality, "any"):
+        omitted.append(Omission(name, f"not-{modality}", f"its header says that it is {contents.kind}"))
         return []
+    if contents.loss:
+        omitted.append(Omission(f"the rest of {name}", "unreadable", f"{contents.loss}. Export or copy it again"))
+    found, first = contents.series, contents.series[0]
     if len(found) == first.frames == 1:
-        return [Case(name, {modality: ImageRef(path)}, patient=first.patient, eye=first.eye)]
+        volume = series_name(first) if modality == "oct" else None
+        return [Case(name, {modality: ImageRef(path)}, (), first.patient, first.eye, volume)]
     cases: list[Case] = []
     for series in found:
         volume = name if len(found) == 1 else f"{name}#{len(cases)}"
@@ -129,4 +131,4 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
         for path, name in files.items()
         for case in cases_in(path, name, omitted, modality)
     ]
-    return cases, omitted
+    return join_slices(cases, omitted), omitted

@@ -1,25 +1,30 @@
-"""From an image in any supported form to 8-bit pixels. The same scan in any lossless form gives the same ones."""
+"""From an image in any supported form to 8-bit pixels."""
 
 import hashlib
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-import cv2
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import Image, UnidentifiedImageError
 
 from ..errors import UserError
-from . import volumes
 from .dataset import ImageRef
+from .formats import arrays, pictures
+from .formats.contents import MAX_PIXELS, Contents, Frame, Refused
+from .formats.depth import Range, Scale, range_of, scale_for
+from .formats.per_file import PerFile
+from .formats.table import format_of
 
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-PICTURE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".pgm", ".ppm"})
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")  # not all of Pillow's: EPS, for one, runs a program
-_DEPTHS = (8, 10, 12, 14, 16)
+VERSION = 2  # part of every cache key: raise it with any change to the pixels that a file gives
+
+
+@dataclass(frozen=True, slots=True)
+class SliceRef(ImageRef):
+    """An image whose volume spans several files. It carries their scale, so it can be read without them."""
+
+    scale: Scale = field(kw_only=True)
 
 
 class Unreadable(UserError):
@@ -27,16 +32,23 @@ class Unreadable(UserError):
 
     @property
     def cause(self) -> str:
-        """What is wrong, without the file's path."""
-        return _cause(self.__cause__) if self.__cause__ else str(self)
+        """What is wrong and what to do, without the file's path."""
+        return _explained(self.__cause__) if self.__cause__ else str(self)
 
 
-def _cause(error: BaseException) -> str:
+def _explained(error: BaseException) -> str:
     if isinstance(error, UnidentifiedImageError):
-        return "it is not an image in a supported format"
+        return "it is not an image in a supported format. Export it as PNG, TIFF or DICOM"
     if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
-        return f"it is over the limit of {volumes.MAX_PIXELS:,} pixels"
-    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
+        return f"it is over the limit of {MAX_PIXELS:,} pixels. Save it at a smaller size"
+    cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
+    if isinstance(error, Refused):
+        return cause
+    if isinstance(error, PermissionError):
+        return f"{cause}. Ask for the right to read it"
+    if isinstance(error, FileNotFoundError | IsADirectoryError):
+        return f"{cause}. Check the path"
+    return f"{cause}. Export or copy it again"
 
 
 @contextmanager
@@ -47,113 +59,78 @@ def reading(path: Path) -> Iterator[None]:
     except (UserError, MemoryError):
         raise
     except Exception as error:
-        raise Unreadable(f"Cannot read '{path}': {_cause(error)}. Export or copy it again.") from error
+        raise Unreadable(f"Cannot read '{path}': {_explained(error)}.") from error
+
+
+def contents_of(path: Path) -> Contents:
+    """What a file holds. One with the suffix of a plain picture is not opened."""
+    with reading(path):
+        return (pictures if pictures.is_single(path) else format_of(path)).contents(path)
 
 
 def read_image(ref: ImageRef) -> np.ndarray:
     """uint8 pixels, upright: (H, W) when the picture is grey, however it was stored, and else (H, W, 3) in RGB."""
     with reading(ref.path):
-        pixels = _decode(ref)
+        frame = _frame(ref)
+        pixels = frame.values if frame.values.dtype == np.uint8 else _scale(ref, frame).grey(frame.values)
+        if frame.inverted:
+            pixels = 255 - pixels
         if pixels.ndim == 3 and (pixels[..., 1:] == pixels[..., :-1]).all():
             pixels = pixels[..., 0]
         return np.require(pixels, requirements=("C", "W"))
 
 
 def digest(ref: ImageRef) -> str:
-    """A hash of the bytes that decide the pixels. It does not depend on the file's name or place."""
+    """A hash of all that decides the pixels. It does not depend on the file's name or place."""
     with reading(ref.path):
         if ref.member is not None:
-            row = volumes.array_row(ref.path, ref.member, ref.frame or 0)
-            return hashlib.sha256(f"{row.shape}{row.dtype.str}".encode() + row.tobytes()).hexdigest()
-        if ref.frame is None:
-            return volumes.file_hash(ref.path)
-        return hashlib.sha256(f"{volumes.volume_hash(ref.path)}#{ref.frame}".encode()).hexdigest()
+            row = arrays.row(ref.path, ref.member, ref.frame or 0)
+            scale = "" if row.dtype == np.uint8 else arrays.scale(ref.path, ref.member)
+            return hashlib.sha256(f"{row.shape}{row.dtype.str}{scale}".encode() + row.tobytes()).hexdigest()
+        own = _file_hash(ref.path) if ref.frame is None else _text_hash(f"{_volume_hash(ref.path)}#{ref.frame}")
+        return _text_hash(f"{own}{ref.scale}") if isinstance(ref, SliceRef) else own
 
 
-def series_in(path: Path) -> list[volumes.Series]:
-    """What a file holds. One with the suffix of a plain picture is not opened."""
-    suffix = path.suffix.lower()
-    if suffix in PICTURE_SUFFIXES:
-        return [volumes.Series(1)]
-    with reading(path):
-        if suffix in volumes.DEVICE_SUFFIXES:
-            return volumes.device_series(path)
-        if volumes.is_dicom(path):
-            return [volumes.dicom_series(path)]
-        return [volumes.Series(len(_page_offsets(path)))]
+@PerFile
+def deep_ranges(path: Path) -> list[Range]:
+    """The range of each frame of a file that has more than 8 bits."""
+    ranges = []
+    for number in range(sum(series.frames for series in contents_of(path).series)):
+        with suppress(Unreadable), reading(path):  # a damaged frame is reported when its turn comes
+            frame = format_of(path).frame(path, number)
+            if frame.values.dtype != np.uint8:
+                ranges.append(range_of(frame.values, frame.bits))
+    return ranges
 
 
-@volumes.PerFile
-def _page_offsets(path: Path) -> list[int]:
-    """Where each page starts. They are counted one by one, to stop at the limit."""
-    with Image.open(path, formats=_FORMATS) as image:
-        if not isinstance(image, TiffImageFile):
-            return [0]
-        offsets = []
-        for _ in ImageSequence.Iterator(image):
-            offsets.append(image.tag_v2.offset or 0)
-            volumes.check_size(image.height, image.width, len(offsets))
-        return offsets
-
-
-def _decode(ref: ImageRef) -> np.ndarray:
-    frame = ref.frame or 0
+def _frame(ref: ImageRef) -> Frame:
     if ref.member is not None:
-        return _to_8_bits(volumes.array_row(ref.path, ref.member, frame))
-    if ref.path.suffix.lower() in volumes.DEVICE_SUFFIXES:
-        return _to_8_bits(volumes.device_frame(ref.path, frame))
-    if volumes.is_dicom(ref.path):
-        values, bits, inverted = volumes.dicom_frame(ref.path, frame)
-        pixels = _to_8_bits(values, bits if 8 <= bits < 16 else None)
-        return 255 - pixels if inverted else pixels
-    return _to_8_bits(_picture(ref.path, frame))
+        return Frame(arrays.row(ref.path, ref.member, ref.frame or 0))
+    return format_of(ref.path).frame(ref.path, ref.frame or 0)
 
 
-class _StartingAt(io.FileIO):
-    """A TIFF whose header points to a later page. To seek to a page, Pillow would parse all before it."""
-
-    def __init__(self, path: Path, offset: int) -> None:
-        super().__init__(path)
-        start = super().read(8)
-        order: Literal["little", "big"] = "little" if start.startswith(b"II") else "big"
-        size = 8 if b"+" in start[2:4] else 4  # BigTIFF
-        self._header = start[:size] + offset.to_bytes(size, order)
-        self.seek(0)
-
-    def read(self, size: int | None = -1) -> bytes:
-        header, content = self._header[self.tell() :], super().read(size)
-        return header[: len(content)] + content[len(header) :]
+def _scale(ref: ImageRef, frame: Frame) -> Scale:
+    if isinstance(ref, SliceRef):
+        return ref.scale
+    if ref.member is not None:
+        return arrays.scale(ref.path, ref.member)
+    if sum(series.frames for series in contents_of(ref.path).series) == 1:
+        return scale_for([range_of(frame.values, frame.bits)])
+    return _volume_scale(ref.path)
 
 
-def _picture(path: Path, frame: int) -> np.ndarray:
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles it if it is stored on its side.
-    file = _StartingAt(path, _page_offsets(path)[frame]) if frame else path.open("rb")
-    with file, Image.open(file, formats=_FORMATS) as image:
-        volumes.check_size(image.height, image.width)
-        deep_colour = len(image.getbands()) > 1 and any(";16" in str(tile[3]) for tile in image.tile[:1])
-        image.load()
-        if deep_colour and image.format in ("PNG", "TIFF"):  # Pillow keeps only the high byte of these
-            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
-            return cv2.imdecodemulti(np.memmap(path, mode="r"), flags, None, (frame, frame + 1))[1][0][..., ::-1]
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode in ("L", "RGB", "F") or image.mode.startswith("I"):
-            return np.asarray(image)
-        return np.asarray(image.convert("RGBA"))[..., :3]
+@PerFile
+def _volume_scale(path: Path) -> Scale:
+    return scale_for(deep_ranges(path))
 
 
-def _to_8_bits(values: np.ndarray, depth: int | None = None) -> np.ndarray:
-    """Keep the top 8 of the bits in use. Files seldom say how many those are, so the brightest pixel tells."""
-    if values.dtype == np.uint8:
-        return values
-    if values.dtype.kind == "f":
-        values = np.nan_to_num(values, posinf=0, neginf=0).astype(np.float64)
-    low, high = float(values.min()), float(values.max())
-    if low < 0 or high >= 2**16:  # decibels or raw counts, with no fixed range
-        return np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    if values.dtype.kind in "fb":
-        values = np.rint(values * 255.0 if high <= 1 else values).clip(max=2**16 - 1)
-    values = values.astype(np.uint16)
-    if depth is None:
-        widened = not (values % 257).any() or not (values % 256).any()  # from 8 bits, however dark
-        depth = 16 if widened else next(bits for bits in _DEPTHS if values.max() < 2**bits)
-    return (values >> (depth - 8)).astype(np.uint8)
+def _text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_volume_hash = PerFile(_file_hash)

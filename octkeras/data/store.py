@@ -11,10 +11,10 @@ import PIL
 from ..errors import UserError
 from ..recipe import Augmentation
 from ..shelf import Shelf, has_room, key_of
+from . import images
 from . import prepare as preparation
 from .augment import augmented
 from .dataset import Case, ImageRef
-from .images import digest, read_image
 from .prepare import Input
 
 
@@ -34,7 +34,7 @@ class Pixels:
 
     def __init__(self, spec: Input, augment: Augmentation, digests: Mapping[ImageRef, str], cache: Path) -> None:
         self.spec = spec
-        self.made_by = (astuple(spec), preparation.VERSION, cv2.__version__, PIL.__version__)
+        self.made_by = (astuple(spec), images.VERSION, preparation.VERSION, cv2.__version__, PIL.__version__)
         self._augment = augment
         self._changes = augment.model_dump(exclude={"views"})
         self._digests = digests
@@ -63,8 +63,8 @@ class Pixels:
         content = self._digests[ref]
         if (stored := self._shelf.get(content)) is not None:
             return np.frombuffer(stored, np.uint8).reshape(self.spec.shape)
-        pixels = preparation.prepare(read_image(ref), self.spec)
-        if digest(ref) != content:
+        pixels = preparation.prepare(images.read_image(ref), self.spec)
+        if images.digest(ref) != content:
             raise UserError(f"'{ref.path}' changed during the run. Let the copy or edit finish, then run again.")
         if self.storing:
             self._shelf.put(content, pixels.tobytes())

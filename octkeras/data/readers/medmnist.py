@@ -7,8 +7,9 @@ import numpy as np
 
 from ...errors import UserError
 from ..dataset import Case, ImageRef
+from ..formats.arrays import array_header
+from ..formats.contents import Refused, check_size
 from ..images import reading
-from ..volumes import array_header, check_size
 from .sheets import MAX_ROWS
 
 _SPLITS = {"train": "train", "val": "validation", "test": "test"}
@@ -42,18 +43,23 @@ def read_archive(path: Path, modality: str) -> tuple[list[Case], tuple[str, ...]
 def _labels(archive: zipfile.ZipFile, prefix: str) -> np.ndarray:
     """One row for each image, once both arrays have passed their checks."""
     if f"{prefix}_labels.npy" not in archive.namelist():
-        raise ValueError(f"it has {prefix}_images but no {prefix}_labels")
+        raise Refused(f"it has {prefix}_images but no {prefix}_labels", "Save a label for each image")
     with archive.open(f"{prefix}_images.npy") as images, archive.open(f"{prefix}_labels.npy") as file:
         shape, label_shape = array_header(images)[0], array_header(file)[0]
         if len(shape) < 3 or shape[3:] not in ((), (1,), (3,)):
-            raise ValueError(f"{prefix}_images has the shape {shape}, not N x height x width, with or without x 3")
+            raise Refused(
+                f"{prefix}_images has the shape {shape}", "Save it as N x height x width, with or without x 3"
+            )
         check_size(*shape[1:3])
         if shape[0] > MAX_ROWS:
-            raise ValueError(f"{prefix}_images is over the limit of {MAX_ROWS:,} rows")
+            raise Refused(f"{prefix}_images is over the limit of {MAX_ROWS:,} rows", "Save fewer images")
         if label_shape[:1] != shape[:1] or len(label_shape) > 2 or sum(label_shape[1:]) > _MAX_FINDINGS:
-            raise ValueError(f"{prefix}_labels has the shape {label_shape} for {shape[0]:,} images")
+            raise Refused(
+                f"{prefix}_labels has the shape {label_shape} for {shape[0]:,} images",
+                f"Save one row for each image, with at most {_MAX_FINDINGS} columns",
+            )
         file.seek(0)
         labels = np.lib.format.read_array(file, allow_pickle=False)
     if not np.isfinite(labels).all() or (labels % 1).any():
-        raise ValueError(f"{prefix}_labels holds values that are not whole numbers")
+        raise Refused(f"{prefix}_labels holds values that are not whole numbers", "Number the classes from 0")
     return (labels[:, None] if labels.ndim == 1 else labels).astype(np.int64)

@@ -1,0 +1,83 @@
+"""What every format says of a file, and the limits that they share."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import IO, Literal
+
+import numpy as np
+
+MAX_PIXELS = 50_000_000
+MAX_SLICES = 4096
+CUT = "it is cut short"
+_EYES = dict.fromkeys(("od", "r", "re", "right", "righteye"), "OD") | dict.fromkeys(
+    ("os", "oi", "oe", "og", "l", "le", "left", "lefteye"), "OS"
+)
+_NO_PATIENT = frozenset({"", "unknown", "anon", "anonymous", "anonymized", "anonymised"})
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """Consecutive frames of a file that show one eye."""
+
+    frames: int
+    patient: str | None = None
+    eye: str | None = None
+    uid: str | None = None  # shared with the other files of its volume
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    series: tuple[Series, ...]
+    modality: Literal["oct", "fundus", "any", "neither"] = "any"
+    kind: str = ""  # the same in words, such as "a thickness map"
+    captured: bool = False  # a secondary capture: a scan converted from a picture, or a screenshot
+    loss: str = ""  # why the file may have held more frames than these
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    values: np.ndarray
+    bits: int | None = None  # how many hold a value, if the file says
+    inverted: bool = False  # zero is white
+
+
+class Refused(ValueError):
+    """A file that a fresh copy would not mend, so it comes with advice of its own."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"{cause}. {advice}")
+
+
+def check_size(height: int, width: int, slices: int = 1) -> None:
+    if height * width > MAX_PIXELS:
+        raise Refused(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels", "Save it at a smaller size")
+    if slices > MAX_SLICES:
+        raise Refused(f"{slices:,} slices are over the limit of {MAX_SLICES:,}", "Save it as several volumes")
+    if min(height, width, slices) < 1:
+        raise ValueError("it holds an image with no pixels")
+
+
+def read_at(file: IO[bytes], offset: int, size: int) -> bytes:
+    """Exactly these bytes. A size from a damaged header is never allocated."""
+    if offset + size > file.seek(0, 2):
+        raise ValueError(CUT)
+    file.seek(offset)
+    return file.read(size)
+
+
+def unpadded(value: object) -> str:
+    """A header's text ends at its first NUL: devices leave junk behind it."""
+    text = value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
+    return text.partition("\0")[0].strip()
+
+
+def eye_named(text: str) -> str | None:
+    """OD or OS, from any of the usual spellings."""
+    return _EYES.get("".join(filter(str.isalnum, unicodedata.normalize("NFKC", text))).lower())
+
+
+def series_of(frames: int, patient: object, eye: object, uid: object = None) -> Series:
+    """From values as a header holds them."""
+    name = unpadded(patient)
+    known = name.lower() not in _NO_PATIENT
+    return Series(frames, name if known else None, eye_named(unpadded(eye)), unpadded(uid) or None)

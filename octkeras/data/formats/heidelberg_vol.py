@@ -1,0 +1,65 @@
+"""Heidelberg's raw export: a header, a photograph, then each B-scan as 32-bit floats behind a header of its own."""
+
+import struct
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from .contents import CUT, Contents, Frame, check_size, read_at, series_of
+
+SUFFIXES = frozenset({".vol"})
+_HEADER = struct.Struct("<12s3I24x2I28x4s12xI36x21s")
+_HEADER_BYTES = 2048
+_FILE_SIGNATURES = (b"HSF-OCT", b"ep-v")  # the second is that of files that eyepy wrote
+_SLICE_SIGNATURES = (b"HSF-BS", b"ep-v")
+
+
+class _Header(NamedTuple):
+    version: bytes
+    width: int
+    slices: int
+    height: int
+    photograph_width: int
+    photograph_height: int
+    eye: bytes
+    slice_header_bytes: int
+    patient: bytes
+
+    def start_of(self, number: int) -> int:
+        first = _HEADER_BYTES + self.photograph_width * self.photograph_height
+        return first + number * (self.slice_header_bytes + 4 * self.height * self.width)
+
+
+def contents(path: Path) -> Contents:
+    with path.open("rb") as file:
+        header = _header(file)
+    if header.start_of(header.slices) > path.stat().st_size:
+        raise ValueError(CUT)
+    return Contents((series_of(header.slices, header.patient, header.eye),), "oct", "an OCT scan")
+
+
+def frame(path: Path, number: int) -> Frame:
+    with path.open("rb") as file:
+        header = _header(file)
+        start = header.start_of(number)
+        if not read_at(file, start, 12).startswith(_SLICE_SIGNATURES):
+            raise ValueError("a B-scan is not where the header says")
+        content = read_at(file, start + header.slice_header_bytes, 4 * header.height * header.width)
+    reflectance = np.frombuffer(content, "<f4").reshape(header.height, header.width)
+    empty = ~(np.abs(reflectance) < np.finfo(np.float32).max)  # the largest float, or no number
+    return Frame(grey_levels(np.where(empty, 0, reflectance)))
+
+
+def grey_levels(reflectance: np.ndarray) -> np.ndarray:
+    """Reflectance from 0 to 1, on the logarithmic scale of Heidelberg's own pictures."""
+    brightness = (np.log(reflectance.astype(np.float64).clip(0, 1) + 2.44e-4) + 8.3) / 8.285
+    return np.rint(255 * brightness.clip(0, 1)).astype(np.uint8)
+
+
+def _header(file: IO[bytes]) -> _Header:
+    header = _Header(*_HEADER.unpack(read_at(file, 0, _HEADER.size)))
+    if not header.version.startswith(_FILE_SIGNATURES):
+        raise ValueError("it does not begin as a Heidelberg .vol file does")
+    check_size(header.height, header.width, header.slices)
+    return header

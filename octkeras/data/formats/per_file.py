@@ -1,0 +1,25 @@
+"""Remembering what was learned from a file, until the file changes."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class PerFile(Generic[Value]):
+    """Computes a small value once for each state of a file, however many threads ask at once."""
+
+    def __init__(self, compute: Callable[..., Value]) -> None:
+        self._compute = compute
+        self._locks: dict[tuple[Any, ...], threading.Lock] = {}
+        self._values: dict[tuple[Any, ...], Value] = {}
+
+    def __call__(self, path: Path, *arguments: str) -> Value:
+        state = path.stat()
+        key = (path, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns, *arguments)
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._values:
+                self._values[key] = self._compute(path, *arguments)
+            return self._values[key]

@@ -1,0 +1,47 @@
+"""Frames of files that can only be decoded whole, kept in a nameless temporary file to be read in any order."""
+
+import math
+import tempfile
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import UserError
+
+SPOOL_MEMORY = 128 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class _Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(SPOOL_MEMORY)  # noqa: SIM115 (lives as long as the process)
+        self._lock = threading.Lock()
+
+    def add(self, frame: np.ndarray) -> Place:
+        with self._lock:
+            try:
+                offset = self._file.seek(0, 2)
+                self._file.write(frame.tobytes())
+                self._file.flush()
+            except OSError as error:
+                raise UserError(
+                    f"Cannot unpack scans into '{tempfile.gettempdir()}': {error.strerror}. "
+                    "Free some space there, or set TMPDIR to a larger disk."
+                ) from None
+        return Place(offset, frame.shape, frame.dtype)
+
+    def read(self, place: Place) -> np.ndarray:
+        with self._lock:
+            self._file.seek(place.offset)
+            content = self._file.read(math.prod(place.shape) * place.dtype.itemsize)
+        return np.frombuffer(content, place.dtype).reshape(place.shape).copy()
+
+
+spool = _Spool()

@@ -1,0 +1,79 @@
+"""Small files in the formats of devices."""
+
+import io
+import struct
+
+import numpy as np
+import pydicom
+from PIL import Image
+from reader_files import noise
+
+from octkeras.data.images import read_image
+
+FRAMES = noise(shape=(3, 12, 16))
+WIDE_FRAMES = FRAMES.astype(np.uint16) * 257
+CODES = (FRAMES[:2].astype(np.uint16) * 40) + (52 << 10)  # as an .e2e file holds pixels
+STORAGE = "1.2.840.10008.5.1.4.1.1."
+
+
+def pixels(cases):
+    return np.stack([read_image(case.images["oct"]) for case in cases])
+
+
+def dicom(path, values, bits=8, photometric="MONOCHROME2", **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.OphthalmicTomographyImageStorage
+    data.update({"Modality": "OPT", **tags})
+    data.set_pixel_data(values, photometric, bits)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data.save_as(path, enforce_file_format=True)
+    return data
+
+
+def heidelberg_vol(path):
+    raw = (np.exp(FRAMES / 255 * 8.285 - 8.3) - 2.44e-4).astype("<f4")
+    header = struct.pack("<12s3I24x2I28x4s12xI36x24s", b"HSF-OCT-103", 16, 3, 12, 16, 12, b"OS", 512, b"007\0junk")
+    scans = (struct.pack("<12sI32xI", b"HSF-BS-103", 512, 1).ljust(512, b"\0") + frame.tobytes() for frame in raw)
+    path.write_bytes(header.ljust(2048, b"\0") + noise().tobytes() + b"".join(scans))
+
+
+def topcon(path, frames=WIDE_FRAMES):
+    chunks = {
+        b"@PATIENT_INFO_02": b"007\0junk".ljust(104, b"\0") + b"\1" + bytes(1000),
+        b"@CAPTURE_INFO_02": b"\1" + bytes(105) + struct.pack("<6H", 2020, 1, 1, 0, 0, 0),
+    }
+    if path.suffix == ".fds":
+        values = frames.astype("<u2").tobytes()
+        chunks[b"@IMG_SCAN_03"] = struct.pack("<B4IBI", 2, 16, 12, 16, 3, 0, len(values)) + values
+    else:
+        chunks[b"@IMG_JPEG"] = struct.pack("<B6I", 2, 0, 0, 16, 12, 3, 0)
+        for frame in FRAMES:
+            Image.fromarray(frame).save(encoded := io.BytesIO(), "JPEG2000")
+            chunks[b"@IMG_JPEG"] += struct.pack("<i", encoded.tell()) + encoded.getvalue()
+    body = b"".join(bytes([len(name)]) + name + struct.pack("<I", len(data)) + data for name, data in chunks.items())
+    path.write_bytes(b"FOCTFDA" + struct.pack("<2I", 2, 1000) + body + b"\0")
+
+
+def heidelberg_e2e(path, codes=CODES, wrapper=b""):
+    """Three series of two patients. Slices are stored last first, and the patients after all of them."""
+    records = []
+    for patient, series, eye in ((1, 1, b"R"), (1, 2, b"L"), (2, 3, b"L")):
+        records.append((patient, series, -1, 0, 3, bytes(4) + eye + bytes(91)))
+        records.append((patient, series, -1, 0, 2**30, struct.pack("<5I", 0, 0, 0, 12, 16) + noise().tobytes()))
+        for n in reversed(range(len(codes))):
+            image = struct.pack("<5I", 0, 0, 0, *codes[n].shape) + codes[n].astype("<u2").tobytes()
+            records.append((patient, series, 2 * n, 1, 2**30, image))
+    records += [(patient, 0, -1, 0, 9, bytes(101) + b"M" + (b"P%d" % patient).ljust(25, b"\0")) for patient in (1, 2)]
+    start = 36 + 52 + 52 + 44 * len(records)
+    entries = body = b""
+    for patient, series, number, subtype, kind, data in records:
+        fields = (len(data), 0, patient, 1, series, number, subtype, 0, kind, 0)
+        entries += struct.pack("<7Ii2H2I", 0, start + len(body), *fields)
+        body += struct.pack("<12s8Ii2H2I", b"MDbData", 0, 0, 0, *fields) + data
+    directory = bytes(36) + struct.pack("<4I", len(records), 88, 0, 0)
+    path.write_bytes(wrapper + b"CMDb".ljust(36, b"\0") + directory * 2 + entries + body)
+
+
+def overwrite(path, offset, content):
+    old = path.read_bytes()
+    path.write_bytes(old[:offset] + content + old[offset + len(content) :])
