@@ -140,3 +140,9 @@ def test_pixels_of_another_decoder_are_not_served(tmp_path, monkeypatch):
         earlier.setattr(images, "read_image", lambda ref: noise(1))
         Pixels(*arguments, tmp_path / "cache").view(case)
     np.testing.assert_array_equal(Pixels(*arguments, tmp_path / "cache").view(case)[..., 0], SCAN)
+
+
+def test_a_data_set_s_volumes_are_scaled_as_a_whole(tmp_path):
+    as_files(tmp_path / "AMD/v1", volume())
+    as_series(tmp_path / "DME", volume())
+    assert pixels(read_dataset(tmp_path).cases)[:, 0, 0].tolist() == [21] * 6

@@ -100,4 +100,4 @@ def test_a_row_names_a_volume_a_frame_or_a_folder(tmp_path):
         "slices/1.png": "slices",
         "slices/2.png": "slices",
     }
-    assert left_out(dataset) == {("b.tif#3", "missing"), ("b.tif#0", "unlisted"), ("b.tif#1", "unlisted")}
+    assert left_out(dataset) == {("b.tif#3", "missing")} and dataset.unlisted == ["b.tif#0", "b.tif#1"]

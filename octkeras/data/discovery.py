@@ -3,15 +3,15 @@
 import os
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UserError
 from .dataset import Case, ImageRef, Omission
 from .formats.dicom import is_dicom
 from .formats.table import SCAN_SUFFIXES
+from .identity import with_identities
 from .images import Unreadable, contents_of
-from .names import patient_in_name
 from .slices import join_slices, series_name
 
 HEATMAPS_MARKER = ".octkeras-heatmaps"
@@ -126,9 +126,5 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
         omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
-    cases = [
-        replace(case, patient=case.patient or patient_in_name(name, path.parent.name))
-        for path, name in files.items()
-        for case in cases_in(path, name, omitted, modality)
-    ]
-    return join_slices(cases, omitted), omitted
+    cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
+    return join_slices(with_identities(cases), omitted), omitted

@@ -169,8 +169,8 @@ def _before_the_eye(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Fo
     candidates = defaultdict(list)
     for path in paths:
         if eye := eyes.get(path.case.id):
-            for rank, found in enumerate(_names_before(eye)):
-                candidates[rank].append(found)
+            for rank, name in enumerate(_names_before(eye)):
+                candidates[rank].append(name)
     for found in candidates.values():
         ids = {each.text for each in found}
         enough = len(ids) >= _FEWEST_PATIENTS or (len(ids) > 1 and all(re.search(r"\d{3}", name) for name in ids))

@@ -1,17 +1,15 @@
 """What every format says of a file, and the limits that they share."""
 
-import unicodedata
 from dataclasses import dataclass
 from typing import IO, Literal
 
 import numpy as np
 
+from ..names import eye_named
+
 MAX_PIXELS = 50_000_000
 MAX_SLICES = 4096
 CUT = "it is cut short"
-_EYES = dict.fromkeys(("od", "r", "re", "right", "righteye"), "OD") | dict.fromkeys(
-    ("os", "oi", "oe", "og", "l", "le", "left", "lefteye"), "OS"
-)
 _NO_PATIENT = frozenset({"", "unknown", "anon", "anonymous", "anonymized", "anonymised"})
 
 
@@ -69,11 +67,6 @@ def unpadded(value: object) -> str:
     """A header's text ends at its first NUL: devices leave junk behind it."""
     text = value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
     return text.partition("\0")[0].strip()
-
-
-def eye_named(text: str) -> str | None:
-    """OD or OS, from any of the usual spellings."""
-    return _EYES.get("".join(filter(str.isalnum, unicodedata.normalize("NFKC", text))).lower())
 
 
 def series_of(frames: int, patient: object, eye: object, uid: object = None) -> Series:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ...errors import UserError
 from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission
 from ..names import folded
+from ..slices import join_slices
 
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
@@ -31,6 +32,8 @@ def assemble(
     source: Path, cases: Sequence[Case], omitted: Sequence[Omission], *, synthetic: bool, findings: Sequence[str] = ()
 ) -> Dataset:
     """Sort the cases, and merge spellings of classes and patients. `findings` are the classes of multi-label data."""
+    omitted = list(omitted)
+    cases = join_slices(cases, omitted)
     if not cases:
         raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
     spelled = commonest_spellings(label for case in cases for label in case.labels)

@@ -182,7 +182,8 @@ def read_class_folders(
             if owner and numbered_anew:
                 owner = f"{folder.split} {owner}"
             for case in cases_in(place / name, prefix + folder.path + name, omitted, modality):
-                case = case.with_facts(FOLDER_NAMES, labels=(folder.label,), volume=volume, split=folder.split)
+                case = case.with_facts(FOLDER_NAMES, labels=(folder.label,), split=folder.split)
+                case = case if case.volume else case.with_facts(FOLDER_NAMES, volume=volume)
                 cases.append(replace(case, possible_patient=owner) if owner else case)
     if labelled and len(stray) == len(listing.scans):
         omitted += [

@@ -118,8 +118,8 @@ class TableReader:
         slices = [] if above else [f"{name}/{inner}" for inner in list_folder(place).scans]
         if not slices:
             self.omitted.append(Omission(cell, "missing", f"{where} names no image or folder of slices"))
-        frames = (case for inner in slices for case in self._file(inner, modality))
-        return [case.with_facts(_FOLDERS_IN_A_TABLE, volume=name) for case in frames]
+        cases = (case for inner in slices for case in self._file(inner, modality))
+        return [case.with_facts(_FOLDERS_IN_A_TABLE, volume=name) for case in cases]
 
     def _file(self, name: str, modality: str) -> list[Case]:
         self.named.add(name)
