@@ -5,5 +5,6 @@ layout: Publication_Dataset/<CLASS><n>/TIFFs/8bitTIFFs/<slice>.tif; one volume f
 recognize: '(?P<root>/)(AMD|DME|NORMAL)\d+/TIFFs/'
 pattern: '(?P<volume>(?P<patient>(?P<label>AMD|DME|NORMAL)\d+))/TIFFs/'
 classes: {AMD: AMD, DME: DME, NORMAL: NORMAL}
+healthy: NORMAL
 known_flaws:
   - The label belongs to the volume, and many slices of a diseased eye look normal. Evaluate by patient.

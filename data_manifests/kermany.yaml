@@ -5,6 +5,7 @@ layout: OCT2017/{train,val,test}/<CLASS>/<CLASS>-<patient>-<n>.jpeg
 recognize: '(?P<root>/OCT2017 ?/|/CellData/OCT/)(train|val|test)/\w+/(CNV|DME|DRUSEN|NORMAL)-\d'
 pattern: '(CNV|DME|DRUSEN|NORMAL)-(?P<patient>\d+)-\d+'
 classes: {CNV: CNV, DME: DME, DRUSEN: DRUSEN, NORMAL: NORMAL}
+healthy: NORMAL
 known_flaws:
   - The Kaggle download holds the whole set twice, and its validation split has 32 images.
   - 900 of the 968 test images on Kaggle have a patient id that is also in the training set of the later release.

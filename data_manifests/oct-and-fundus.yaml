@@ -11,6 +11,7 @@ pattern: '(?P<patient>\d+)_(?P<eye>OD|OI)_'
 label: DME
 missing: "-"
 classes: {0: no DME, 1: DME}
+healthy: no DME
 known_flaws:
   - Some identical files appear under different patient numbers.
   - The patient number alone predicts DME (AUC 0.91).

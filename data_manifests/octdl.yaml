@@ -7,5 +7,6 @@ oct: {table: OCTDL_labels.csv}
 columns: {image: file_name, patient: patient_id, eye: eye}
 label: disease
 classes: {AMD: AMD, DME: DME, ERM: ERM, "NO": "NO", RAO: RAO, RVO: RVO, VID: VID}
+healthy: "NO"
 known_flaws:
   - The classes are far from equal in size, so read balanced accuracy before accuracy.

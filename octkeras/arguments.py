@@ -20,7 +20,15 @@ Set = Annotated[list[str] | None, Option(metavar="PATH=VALUE", help="Change a se
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The table's column to predict.")]
 Level = Annotated[str | None, Option(metavar="scan|volume|eye|patient", help="What one decision is about.")]
 ByColumn = Annotated[list[str] | None, Option(metavar="COLUMN...", help="Also give figures by these columns.")]
-Pseudonymize = Annotated[bool, Option("--pseudonymize", help="Store no scan, file name, patient id or path.")]
+Healthy = Annotated[str | None, Option(metavar="CLASS|none", help="The class that means no disease, for --level.")]
+Pseudonymize = Annotated[
+    bool,
+    Option(
+        "--pseudonymize",
+        help="Keep scans, file names, patient ids and paths out of the output folder. "
+        "The cache still holds scans, without names, until `octkeras cache --clear`.",
+    ),
+]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help="By default OCTKERAS_CACHE, or the user's cache.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Spread the work over Ray; alone, on this machine.")]
 TimeLimit = Annotated[float | None, Option(metavar="MINUTES", help="Stop then, so that the command can continue.")]
@@ -39,6 +47,7 @@ _TRAINING = {
     "positive": Annotated[list[str] | None, Option(metavar="CLASS...", help="Fix a screening threshold for these.")],
     "sensitivity": Annotated[float | None, Option(help="That the threshold aims at; 0.95 by default.")],
     "level": Level,
+    "healthy": Healthy,
     "by": ByColumn,
     "pseudonymize": Pseudonymize,
     "cache_dir": CacheDir,

@@ -54,8 +54,9 @@ def require_free(folder: Path, marker: str | None = None) -> None:
 
 
 def require_same(folder: Path, request: Mapping[str, Any]) -> None:
-    before, request = read_info(folder).get("request", {}), json.loads(json.dumps(request))
-    changed = [name for name in {**before, **request} if before.get(name) != request.get(name)]
+    info, request = read_info(folder), json.loads(json.dumps(request))
+    before, unasked = info.get("request", {}), info.get("migrated", {}).get("unasked", ())
+    changed = [name for name in {**before, **request} if before.get(name) != request.get(name) and name not in unasked]
     if "command" in changed or "data" in changed:
         changed = ["command" if "command" in changed else "data"]
     if changed:

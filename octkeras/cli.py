@@ -18,6 +18,7 @@ from .arguments import (
     ByColumn,
     CacheDir,
     Data,
+    Healthy,
     Label,
     Level,
     Pseudonymize,
@@ -161,6 +162,7 @@ def evaluate(
     map: Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
     level: Level = None,
+    healthy: Healthy = None,
     by: ByColumn = None,
     label: Label = None,
     other_patients: Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")] = False,
@@ -173,7 +175,7 @@ def evaluate(
     from .report.terminal import run_summary
 
     scope: dict[str, Any] = {"mapping": pairs(map), "exclude": exclude, "other_patients": other_patients}
-    shown: dict[str, Any] = {"level": level, "by": by, "pseudonymize": pseudonymize}
+    shown: dict[str, Any] = {"level": level, "healthy": healthy, "by": by, "pseudonymize": pseudonymize}
     result = octkeras.evaluate(run, data, label=label, out=out, cache_dir=cache_dir, **scope, **shown)
     print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
 
@@ -185,11 +187,12 @@ def predict(
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Draw where the model looked.")] = None,
     level: Level = None,
+    healthy: Healthy = None,
 ) -> None:
     """Predict for each image."""
     from .spreadsheet import print_csv
 
-    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, level=level)
+    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, level=level, healthy=healthy)
     if out is None:
         print_csv(rows)
 

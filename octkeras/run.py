@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from . import files
 from .errors import UserError
+from .migration import is_own_split, migrated_info, migrated_predictions
 from .recipe import Recipe, validated
 from .spreadsheet import read_csv, to_csv
 
 if TYPE_CHECKING:
     import keras
 
-FORMAT = 1
+FORMAT = 2
 INFO = "run.json"
+PROBABILITIES = "probabilities.npz"
 
 
 class Run:
@@ -24,10 +26,16 @@ class Run:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.info = read_info(self.path)
+        self._checked: set[tuple[str, int, int]] = set()  # each file's name, size and time, so that it is hashed once
 
     @property
     def finished(self) -> bool:
         return bool(self.info.get("finished"))
+
+    @property
+    def migrated(self) -> dict[str, Any]:
+        """Empty, unless the run is stored in an earlier format."""
+        return self.info.get("migrated", {})
 
     @property
     def classes(self) -> list[str]:
@@ -36,7 +44,7 @@ class Run:
     @cached_property
     def recipe(self) -> Recipe:
         """As it ran, whatever has since been done to recipe.yaml."""
-        self.file("model.keras")
+        self.require_model()
         return validated(Recipe, self.info.get("recipe"), f"'{self.path / INFO}'")
 
     @cached_property
@@ -45,11 +53,15 @@ class Run:
 
     @property
     def split(self) -> list[dict[str, str]]:
-        return read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
+        rows = read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
+        if self.migrated and not is_own_split(rows, self.info):
+            raise not_its_own(self.path / "split.csv")
+        return rows
 
     @property
     def predictions(self) -> list[dict[str, str]]:
-        return read_csv(self.file("predictions.csv"))
+        rows = read_csv(self.file("predictions.csv"), needed=("predicted",))
+        return migrated_predictions(rows, self.info) if self.migrated else rows
 
     @property
     def history(self) -> list[dict[str, str]]:
@@ -66,6 +78,22 @@ class Run:
         return load_model(self.file("model.keras"))
 
     def file(self, name: str) -> Path:
+        """The path of one of the run's files, checked against its hash where the record has one."""
+        path = self._present(name)
+        models = {"model.keras": self.info.get("model_sha256"), "model.onnx": self.info.get("onnx_sha256")}
+        recorded, status = {**models, **self.info.get("sha256", {})}.get(name), path.stat()
+        state = name, status.st_size, status.st_mtime_ns
+        if recorded and state not in self._checked:
+            if files.sha256(path) != recorded:
+                raise not_its_own(path)
+            self._checked.add(state)
+        return path
+
+    def require_model(self) -> None:
+        """The run is finished, and is no evaluation or experiment."""
+        self._present("model.keras")
+
+    def _present(self, name: str) -> Path:
         if not self.finished:
             raise UserError(f"The run in '{self.path}' is not finished. Run its command again to continue it.")
         if not (self.path / name).is_file():
@@ -83,6 +111,20 @@ class Run:
         return f"Run('{self.path}', test accuracy {self.metrics['test']['accuracy']['value']:.1%}{synthetic})"
 
 
+def not_its_own(path: Path) -> UserError:
+    return UserError(
+        f"'{path}' is no longer as octkeras wrote it: it is damaged, edited or another run's. "
+        "Copy the run folder again, whole."
+    )
+
+
+def hashes(folder: Path) -> dict[str, str]:
+    """For run.json: of each file but the models on which an answer or a figure rests."""
+    patterns = "familiarity.npz", "seen.npz", "split.csv", "predictions.csv", "predictions_by_*.csv", PROBABILITIES
+    paths = [path for pattern in (*patterns, f"folds/*/{INFO}") for path in sorted(folder.glob(pattern))]
+    return {path.relative_to(folder).as_posix(): files.sha256(path) for path in paths}
+
+
 def as_run(run: Run | str | Path) -> Run:
     return Run(run.path if isinstance(run, Run) else run)
 
@@ -91,9 +133,11 @@ def read_info(folder: Path) -> dict[str, Any]:
     try:
         info = json.loads((folder / INFO).read_bytes())
         version = int(info["format"])
+        if version == 1:
+            info = migrated_info(info)
     except (FileNotFoundError, NotADirectoryError):
         raise UserError(f"'{folder}' is no run folder: it has no {INFO}. Give a folder that a run wrote.") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"'{folder / INFO}' is damaged, or is not octkeras's. Give another folder.") from None
     if version > FORMAT:
         raise UserError(f"'{folder}' has format {version}, and this octkeras reads up to {FORMAT}. Upgrade octkeras.")

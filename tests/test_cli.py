@@ -64,6 +64,7 @@ def test_lists_of_values_and_a_bare_ray(tmp_path):
         ("tune DATA --trials 0", "at least one trial"),
         ("train DATA --recipe m2lc-net", "fundus"),
         ("train DATA --positive glaucoma", "positive class"),
+        ("tune DATA --healthy sano", "healthy class"),
         ("train DATA --by sex", "sex"),
         ("train DATA --level eye", "eye"),
         ("train DATA --folds 3 --shots 5", "--shots"),
@@ -86,6 +87,7 @@ def test_with_no_data_everything_says_synthetic_and_the_same_command_finds_its_r
     status, out, err = typed("train", "--backbone", tiny)
     (run,) = (tmp_path / "runs").iterdir()
     assert status == 0 and "synthetic" in err.splitlines()[0] and "Synthetic" in out.splitlines()[0]
+    assert "Healthy class: NORMAL, as its name says" in err and "Unsure " in out
     assert "Device: " in err and json.loads((run / "metrics.json").read_text())["synthetic"]
     assert all("ynthetic" in (run / name).read_text() for name in ("report.html", "methods.md"))
     status, again, err = typed("train", "--backbone", tiny)

@@ -133,7 +133,7 @@ def test_a_single_scan_is_scored(multilabel):
 def test_referral_counts_the_uncertain_and_the_unfamiliar():
     scores = np.array([[0.9, 0.1], [0.4, 0.6], [0.1, 0.9], [0.1, 0.9]])
     predictions = replace(generated(4, 1, ("a", "b")), probabilities=scores, unfamiliar=np.arange(4) == 0)
-    block = score(predictions, replace(plain_policy(predictions), refer_below=0.7))
+    block = score(predictions, replace(plain_policy(predictions), unsure_below=0.7))
     assert values(block["referral"]) == {"share": 0.5, "accuracy": 0.5}
     assert_agrees(block, unfamiliar=0.25, accuracy=0.75)
 

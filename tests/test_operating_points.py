@@ -44,12 +44,12 @@ def test_log_loss_is_right_and_finite_at_extreme_logits():
     assert calibration.log_loss(np.array([[1e4, -1e4]]), np.array([[0, 1]]), True) == pytest.approx(1e4)
 
 
-def test_referral_holds_its_risk_on_new_patients():
+def test_the_unsure_threshold_holds_its_risk_on_new_patients():
     policy = fit_policy(generated(1000, skill=2))
     thresholds, coverage, risk = risk_coverage(generated(1000, skill=2, seed=1), policy)
-    last = np.flatnonzero(thresholds >= policy.refer_below)[-1]
+    last = np.flatnonzero(thresholds >= policy.unsure_below)[-1]
     assert risk[-1] > 0.15 and risk[last] == pytest.approx(0.05, abs=0.02) and coverage[last] > 0.5
-    assert fit_policy(generated(skill=20)).refer_below == LOWEST_CONFIDENCE
+    assert fit_policy(generated(skill=20)).unsure_below == LOWEST_CONFIDENCE
 
 
 def test_screening_reaches_its_sensitivity_on_new_patients():
@@ -83,7 +83,7 @@ def test_each_finding_gets_its_own_threshold():
     assert fit_policy(timid.subset(range(6))).thresholds == [0.5] * 4
 
 
-def test_rows_are_plain_and_an_unfamiliar_scan_is_referred():
+def test_rows_are_plain_and_an_unfamiliar_scan_is_unsure():
     policy = Policy(["a", "b"], True, [0.5, 0.25], 0.6, ["b"], 0.5)
     assert Policy(**json.loads(json.dumps(asdict(policy)))) == policy
     scores = np.array([[0.9, 0.7], [0.1, 0.3], [0.01, 0.01]], np.float32)
@@ -91,7 +91,7 @@ def test_rows_are_plain_and_an_unfamiliar_scan_is_referred():
     assert list(rows[0]) == prediction_columns(policy)
     assert [list(row.values()) for row in json.loads(json.dumps(rows))] == [
         ["x", "p", "a|b", "a|b", 0.7, 0.9, 0.7, False, False, True],
-        ["y", None, "", "b", 0.3, 0.1, 0.3, True, False, False],
+        ["y", None, "", "b", 0.3, 0.1, 0.3, True, False, True],
         ["z", None, "", "", 0.99, 0.01, 0.01, True, True, False],
     ]
 
@@ -125,7 +125,7 @@ def volume(slices, multilabel=False):
 
 @pytest.mark.parametrize("level", ["volume", "eye", "patient"])
 def test_a_small_lesion_decides_a_volume(level):
-    pooled, deciding = at_level(volume(["Normal"] * 50 + ["CNV"] * 3 + ["Normal"] * 47), level)
+    pooled, deciding = at_level(volume(["Normal"] * 50 + ["CNV"] * 3 + ["Normal"] * 47), level, healthy="Normal")
     assert pooled.cases[0].labels == ("CNV",) and deciding == ["v#50"]
     assert pooled.probabilities[0, 0] > 0.9 and pooled.probabilities.sum() == pytest.approx(1)
 
@@ -133,13 +133,13 @@ def test_a_small_lesion_decides_a_volume(level):
 def test_one_noisy_slice_in_a_hundred_does_not():
     healthy = volume(["Normal"] * 100)
     healthy.probabilities[7] = [0.98, 0.01, 0.01]
-    assert at_level(healthy, "volume")[0].probabilities.argmax() == 2
+    assert at_level(healthy, "volume", healthy="Normal")[0].probabilities.argmax() == 2
 
 
 def test_the_commonest_disease_wins_unless_another_is_screened_for():
     mixed = volume(["DRUSEN"] * 6 + ["CNV"] + ["Normal"] * 3)
     for positive, expected in [((), "DRUSEN"), (["CNV"], "CNV")]:
-        pooled, _ = at_level(mixed, "eye", positive)
+        pooled, _ = at_level(mixed, "eye", positive, "Normal")
         assert pooled.cases[0].labels == (expected,) == (pooled.classes[pooled.probabilities.argmax()],)
     findings, _ = at_level(volume(["DRUSEN"] * 6 + ["CNV"], multilabel=True), "eye")
     assert findings.cases[0].labels == ("CNV", "DRUSEN") and findings.probabilities.tolist() == [[0.96, 0.96, 0.02]]
@@ -152,3 +152,17 @@ def test_levels_keep_single_scans_and_need_ids():
     assert len(risk_coverage(at_level(predictions, "patient")[0], plain_policy(predictions))[0]) == 40
     with pytest.raises(UserError, match="no volume ids"):
         at_level(predictions, "volume")
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+@pytest.mark.parametrize("level", ["scan", "patient"])
+def test_a_predicted_positive_always_screens_positive(multilabel, level):
+    given, _ = at_level(generated(multilabel=multilabel, skill=1), level, ["DME"])
+    strict = replace(plain_policy(given), positive=["DME"], screening_threshold=0.999)
+    of_folds = replace(given, policies=[replace(strict, screening_threshold=0.99)] * len(given.cases))
+    for predictions in (given, of_folds):
+        assert {row["screen_positive"] for row in predictions.rows(strict) if "DME" in row["predicted"]} == {True}
+
+
+def test_the_stated_threshold_of_one_class_is_the_one_that_acts():
+    assert fit_policy(generated(200, classes=("a", "b")), ["a"], 0.5).screening_threshold == 0.5

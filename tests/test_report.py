@@ -1,15 +1,18 @@
+import re
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from generated_predictions import generated
 from generated_report import bare_content, full_content, generated_trials
 from markdown_it import MarkdownIt
 
 from octkeras.evaluation.levels import at_level
+from octkeras.evaluation.operating import fit_policy
 from octkeras.recipe import Recipe
 from octkeras.report import wording
 from octkeras.report.methods import methods
@@ -126,3 +129,31 @@ def test_no_heavy_library_is_imported():
     modules = "octkeras.report.page, octkeras.evaluation.metrics, octkeras.evaluation.comparison"
     check = f"import sys, {modules}; assert not {{'keras', 'tensorflow', 'sklearn', 'scipy'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_verdict_is_by_balanced_accuracy():
+    """One scan in ten is diseased. The model finds them all, and is wrong on a fifth of the others."""
+    test = generated(400, scans=1, classes=("DME", "NORMAL"))
+    cases = [replace(case, labels=("DME" if n < 40 else "NORMAL",)) for n, case in enumerate(test.cases)]
+    content = bare_content(replace(test, cases=cases, probabilities=np.eye(2)[(np.arange(400) >= 112).astype(int)]))
+    assert content.metrics["test"]["accuracy"]["high"] < content.metrics["test"]["majority_rate"]
+    assert all(words in wording.verdict(content)[0] for words in ("90.0%", "50.0%", "clearly better"))
+    assert "cannot show" in wording.verdict(bare_content(test.subset([0, 2])))[0]
+
+
+def test_a_screen_says_when_it_has_too_few_positives_or_misses_its_target():
+    def titles(positives, skill, folds=()):
+        policy = fit_policy(generated(4 * positives, scans=1, skill=9), ["DME"])
+        test = generated(200, scans=1, skill=skill)
+        test = replace(test, policies=[replace(policy, screening_positives=n) for n in folds] * 200)
+        return [caveat.title for caveat in wording.caveats(bare_content(test, policy))]
+
+    assert titles(19, skill=9) == []
+    assert titles(18, skill=9) == titles(19, skill=9, folds=[10]) == ["Too few positives"]
+    assert titles(19, skill=1) == ["Screening misses its target"]
+
+
+def test_nothing_tells_the_reader_to_refer(folder):
+    for path in (folder / "report.html", folder / "methods.md", folder / "figures/risk-coverage.svg"):
+        text = re.sub(r"base64,[^\"]+", "", path.read_text(encoding="utf-8")).lower()
+        assert "unsure" in text and not re.search(r"\brefer(s|red|ral)?\b", text)

@@ -4,6 +4,7 @@
 what that release predicted for the phantoms in `other/`.
 """
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -13,6 +14,9 @@ import pytest
 from helpers import probabilities
 
 import octkeras
+from octkeras import UserError
+from octkeras.report.terminal import run_summary
+from octkeras.shelf import key_of
 from octkeras.spreadsheet import read_csv
 
 FORMAT_1 = Path(__file__).parent / "fixtures/run-format-1"
@@ -67,3 +71,77 @@ def test_a_search_of_format_1_opens_and_predicts_as_it_did(tmp_path):
     result = octkeras.evaluate(run, stored / "scans")
     assert probabilities(read_csv(result.path / "predictions.csv")) == pytest.approx(expected, abs=0.01)
     assert octkeras.export(run, out=tmp_path / "export").path.joinpath("model.onnx").exists()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edited(run, **changes):
+    """The record as format 1 would have stored it for other data."""
+    info = json.loads((run / "run.json").read_text())
+    info["policy"] |= changes.pop("policy", {})
+    (run / "run.json").write_text(json.dumps(info | changes))
+    return run
+
+
+def test_format_1_is_read_with_unsure_and_is_not_rewritten(study, capsys):
+    before, options = (
+        contents(study / "runs"),
+        {"positive": "DME", "sensitivity": 0.5, "backbone": study / "tiny.keras"},
+    )
+    run = octkeras.train(study / "classes", out=study / "runs/screening", **options)
+    assert "finished already" in capsys.readouterr().err and "stored screening figures" in run_summary(run)
+    stored = read_csv(run.path / "predictions.csv")
+    assert [row["unsure"] for row in run.predictions] == [row["refer"] for row in stored]
+    octkeras.predict(run, study / "other/labels.csv", out=study / "predicted/screening.csv")
+    assert "unsure" in read_csv(study / "predicted/screening.csv")[0] and "refer" not in run.predictions[0]
+    octkeras.compare(run, run, metric="log_loss")
+    assert "six places" in capsys.readouterr().err
+    assert {path: content for path, content in contents(study / "runs").items() if path.suffix != ".lock"} == before
+
+
+def test_a_command_finds_its_default_folder_of_format_1(study, monkeypatch, no_report):
+    monkeypatch.chdir(study)
+    request = json.loads((study / "runs/unfinished/run.json").read_text())["request"]
+    run = octkeras.train(study / "classes", backbone=study / "tiny.keras")
+    assert run.info["request"] == request and run.path.name.endswith(key_of(request)[:6])
+
+
+def test_a_predicted_positive_screens_positive_in_format_1(study):
+    run = octkeras.Run(edited(study / "runs/screening", policy={"screening_threshold": 0.999}))
+    table = run.path / "predictions.csv"
+    table.write_text(table.read_text().replace("true\n", "false\n"))
+    for rows in (run.predictions, octkeras.predict(run, study / "classes")):
+        assert {str(row["screen_positive"]).lower() for row in rows if row["predicted"] == "DME"} == {"true"}
+
+
+def test_a_healthy_class_that_format_1_guessed_is_asked_for(study, capsys):
+    classes = ["CNV", "DME", "non-exudative AMD", "Sano"]
+    run = octkeras.Run(edited(study / "runs/srn-folds", classes=classes, policy={"classes": classes}))
+    with pytest.raises(UserError, match="--healthy CLASS"):
+        octkeras.predict(run, study / "classes", level="patient")
+    assert octkeras.predict(run, study / "classes", level="patient", healthy="Sano")
+    assert "with non-exudative AMD taken as healthy" in capsys.readouterr().err
+
+
+def test_a_run_of_format_1_is_not_finished_already_for_another_healthy_class(study):
+    options = {"backbone": study / "tiny.keras", "positive": "DME", "sensitivity": 0.5, "healthy": "DRUSEN"}
+    assert octkeras.train(study / "classes", out=study / "runs/screening", **options).finished
+    with pytest.raises(UserError, match="took NORMAL as healthy"):
+        octkeras.train(study / "classes", out=edited(study / "runs/screening", level="patient"), **options)
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.onnx", "familiarity.npz", "seen.npz", "split.csv"])
+def test_what_can_be_checked_of_format_1_is(study, name, no_report):
+    run = study / "runs/screening"
+    shutil.copy(study / "runs/srn-folds" / name, run / name)
+    command = octkeras.evaluate if name in ("seen.npz", "split.csv") else octkeras.predict
+    with pytest.raises(UserError, match=f"{name}.* another"):
+        command(run, study / "classes")
+    if name == "familiarity.npz":
+        with pytest.raises(UserError, match="another model's"):
+            octkeras.export(run, out=study / "export")
+        shutil.copy(run / "seen.npz", run / name)
+        with pytest.raises(UserError, match="damaged"):
+            command(run, study / "classes")

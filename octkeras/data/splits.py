@@ -13,9 +13,13 @@ from .shots import keep_shots, pick
 from .stratify import deal, grouped_folds
 from .wording import counted, listed
 
-__all__ = ["Split", "fold_splits", "grouped_folds", "make_split", "refit_split", "set_aside", "split_as"]
+__all__ = ["OtherData", "Split", "fold_splits", "grouped_folds", "make_split", "refit_split", "set_aside", "split_as"]
 
 AMPLE_VALIDATION = 200  # images; a given validation split this large is kept however small its share
+
+
+class OtherData(UserError):
+    """The split to repeat was made for other data."""
 
 
 @dataclass
@@ -63,7 +67,7 @@ def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splittin
         )
     known = {case.id for case in dataset.cases} | {omission.image for omission in dataset.omitted}
     if absent := [image for image in parts if image not in known]:
-        raise UserError(
+        raise OtherData(
             f"The split to repeat names {counted(len(absent), 'image')} that '{dataset.source}' does not hold: "
             f"{listed(absent)}. Give the same DATA as in that run, or leave out --split-from."
         )

@@ -16,10 +16,12 @@ class Policy:
     classes: list[str]
     multilabel: bool
     thresholds: list[float] | None = None  # one for each finding; 0.5 by default
-    refer_below: float = 0  # a scan of lower confidence goes to a person
+    unsure_below: float = 0  # the model is unsure of a scan of lower confidence
     positive: list[str] = field(default_factory=list)  # the classes that screening looks for
     screening_threshold: float | None = None
     target_sensitivity: float | None = None  # what the screening threshold was chosen for
+    screening_positives: int | None = None  # how many positive validation cases it was chosen on
+    healthy: str | None = None  # the class that means no disease; "" if there is none, and None if nobody knows
 
 
 def decide(policy: Policy, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,25 +45,27 @@ class Verdicts:
 
     chosen: np.ndarray
     confidence: np.ndarray
-    refer: np.ndarray  # the model does not answer for the uncertain and the unfamiliar
+    unsure: np.ndarray  # the model does not stand by its answer for the uncertain and the unfamiliar
     screen_positive: np.ndarray
 
 
 def verdicts(policy: Policy, probabilities: np.ndarray, unfamiliar: np.ndarray | None) -> Verdicts:
     chosen, confidence = decide(policy, probabilities)
-    refer = ~(confidence >= policy.refer_below)  # so that NaN is referred too
+    unsure = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
     if unfamiliar is not None:
-        refer |= np.asarray(unfamiliar, bool)
+        unsure |= np.asarray(unfamiliar, bool)
     screened = np.zeros(len(chosen), bool)
     if policy.screening_threshold is not None:
         screened = screening_score(policy, probabilities) >= policy.screening_threshold
-    return Verdicts(chosen, confidence, refer, screened)
+        # Screening must never find less disease than the plain prediction.
+        screened |= chosen[:, [name in policy.positive for name in policy.classes]].any(axis=1)
+    return Verdicts(chosen, confidence, unsure, screened)
 
 
 def prediction_columns(policy: Policy) -> list[str]:
     probabilities = [f"p_{name}" for name in policy.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
-    return ["image", "patient", "label", "predicted", "confidence", *probabilities, "refer", "unfamiliar", *screening]
+    return ["image", "patient", "label", "predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening]
 
 
 def prediction_rows(
@@ -83,7 +87,7 @@ def prediction_rows(
         [FINDING_SEPARATOR.join(classes[mask]) for mask in decided.chosen],
         decided.confidence.round(6).tolist(),
         *np.asarray(probabilities, np.float64).round(6).T.tolist(),
-        decided.refer.tolist(),
+        decided.unsure.tolist(),
         [False] * len(images) if unfamiliar is None else np.asarray(unfamiliar, bool).tolist(),
     ]
     if policy.screening_threshold is not None:

@@ -1,7 +1,6 @@
 """One decision for a volume, an eye or a patient, from those for its slices."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +9,10 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..errors import UserError, unknown
+from .decisions import Policy
 from .predictions import Predictions
 
 LEVELS = ("scan", "volume", "eye", "patient")
-_HEALTHY = re.compile(
-    r"(normal|healthy|control|negative)(e|s|es)?([ _-](eye|retina|macula|control)s?)?|non?[ _-].+|none|no|nor|wnl|0",
-    re.IGNORECASE,
-)
 MIXED = "mixed"
 
 
@@ -39,28 +35,33 @@ def _name_at_level(case: Case, level: str) -> str | None:
     return {"scan": case.id, "volume": case.volume, "eye": eye, "patient": case.patient}[level]
 
 
-def at_level(predictions: Predictions, level: str, positive: Sequence[str] = ()) -> tuple[Predictions, list[str]]:
+def at_level(
+    predictions: Predictions, level: str, positive: Sequence[str] = (), healthy: str | None = None
+) -> tuple[Predictions, list[str]]:
     """One prediction for each volume, eye or patient, and the id of the slice that decided it.
 
     The worst slices decide, and the worst label is the truth: a `positive` class before another disease, and
-    a disease before a healthy class. Among classes of one rank the commonest wins. Findings are pooled one by one.
+    a disease before the `healthy` class. Among classes of one rank the commonest wins. Findings are pooled one by
+    one, and a `healthy` finding needs all the slices.
     """
     groups = group_at_level(predictions.cases, level)
     if level == "scan":
         return predictions, list(groups)
-    ranks = _ranks(predictions.classes, positive)
+    ranks = _ranks(predictions.classes, positive, healthy)
     cases, pooled, deciding, unfamiliar = [], [], [], []
     for name, rows in groups.items():
         slices, counts = predictions.probabilities[rows], predictions.targets[rows].sum(axis=0)
+        members = [predictions.cases[i] for i in rows]
         if predictions.multilabel:
-            pooled.append(_mean_of_highest(slices))
-            labels = np.flatnonzero(counts)
+            pooled.append(np.where(ranks == 0, 1 - _mean_of_highest(1 - slices), _mean_of_highest(slices)))
+            labels = np.flatnonzero(np.where(ranks == 0, counts == len(rows), counts > 0))
         else:
             pooled.append(_pool_by_rank(slices, ranks))
-            labels = np.lexsort((-counts, -ranks, counts == 0))[: int(counts.any())]
+            # A label that the model does not know has no rank, so the unit's label is then unknown too.
+            known = counts.any() and counts.sum() == sum(len(case.labels) for case in members)
+            labels = np.lexsort((-counts, -ranks, counts == 0))[: int(known)]
         row = rows[slices[:, pooled[-1].argmax()].argmax()]
         deciding.append(predictions.cases[row].id)
-        members = [predictions.cases[i] for i in rows]
         cases.append(_merged_case(name, members, tuple(predictions.classes[i] for i in labels)))
         if predictions.unfamiliar is not None:
             unfamiliar.append(predictions.unfamiliar[row] or predictions.unfamiliar[rows].mean() > 0.5)
@@ -71,20 +72,25 @@ def at_level(predictions: Predictions, level: str, positive: Sequence[str] = ())
     ), deciding
 
 
-def check_ranks(cases: Sequence[Case], classes: Sequence[str], level: str, positive: Sequence[str]) -> None:
-    """With no class known to be worse than another, one diseased slice would be outvoted by the healthy ones."""
-    if np.ptp(_ranks(classes, positive)):
-        return
-    for name, rows in group_at_level(cases, level).items():
-        if len({cases[row].labels for row in rows}) > 1:
-            raise UserError(
-                f"The {level} '{name}' has scans of several classes, and it is not clear which is the healthy one. "
-                "Call that class `normal`, or name the others with --positive when training."
-            )
+def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:
+    """Whether a decision turns on which class is healthy. Beside positive classes, a lone other one is the mildest."""
+    if policy.multilabel or len(set(policy.classes) - set(policy.positive)) < 2:
+        return False
+    return any(len(rows) > 1 for rows in group_at_level(cases, level).values())
 
 
-def _ranks(classes: Sequence[str], positive: Sequence[str]) -> np.ndarray:
-    return np.array([2 if name in positive else int(not _HEALTHY.fullmatch(name)) for name in classes])
+def require_healthy(cases: Sequence[Case], level: str, policy: Policy) -> None:
+    """Unless the healthy class is known, a few diseased slices are outvoted by the healthy ones around them."""
+    if policy.healthy is None and needs_healthy(cases, level, policy):
+        raise UserError(
+            f"One decision for each {level} lets its diseased scans outrank its healthy ones, and it is not clear "
+            f"which is the healthy one of the classes {', '.join(policy.classes)}. "
+            "Add --healthy CLASS, or --healthy none if each is a disease."
+        )
+
+
+def _ranks(classes: Sequence[str], positive: Sequence[str], healthy: str | None) -> np.ndarray:
+    return np.array([0 if name == healthy else 2 if name in positive else 1 for name in classes])
 
 
 def _mean_of_highest(slices: np.ndarray) -> np.ndarray:

@@ -61,14 +61,16 @@ def _counts(predictions: Predictions, policy: Policy) -> dict[str, Any]:
         "majority_rate": float(np.unique(np.packbits(truth, axis=1), axis=0, return_counts=True)[1].max() / len(truth)),
         "confusion": confusion.tolist(),
         "classes": {name: {"n": int(n)} for name, n in zip(predictions.classes, truth.sum(axis=0), strict=True)},
-        "referral": {"threshold": policy.refer_below},
+        "referral": {"threshold": policy.unsure_below},
     }
     if policy.screening_threshold is not None:
+        fitted_on = [each.screening_positives for each in (policy, *predictions.policies)]
         block["screening"] = {
             "positive": list(policy.positive),
             "n": int(is_positive(predictions, policy).sum()),
             "threshold": policy.screening_threshold,
             "target_sensitivity": policy.target_sensitivity,
+            "validation_positives": min(filter(None, fitted_on), default=None),
         }
     return block
 

@@ -1,4 +1,4 @@
-"""Operating points, fixed on validation data: when to refer, to call a finding, and to screen positive."""
+"""Operating points, fixed on validation data: when to be unsure, to call a finding, and to screen positive."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from .decisions import Policy, screening_score
 from .predictions import Predictions
 
 ACCEPTED_RISK = 0.05
-LOWEST_CONFIDENCE = 0.7  # a validation set with no errors must not switch referral off
+LOWEST_CONFIDENCE = 0.7  # a validation set with no errors must not make the model sure of everything
 FEWEST_FOR_A_THRESHOLD = 5
 
 
@@ -34,11 +34,14 @@ def fit_policy(validation: Predictions, positive: Sequence[str] = (), sensitivit
     if validation.multilabel:
         findings = zip(validation.probabilities.T, validation.targets.T, strict=True)
         policy = replace(policy, thresholds=[_finding_threshold(*finding) for finding in findings])
-    policy = replace(policy, refer_below=_refer_threshold(validation, policy))
+    policy = replace(policy, unsure_below=_unsure_threshold(validation, policy))
     if not names:
         return policy
     threshold = _screening_threshold(validation, policy, sensitivity)
-    return replace(policy, screening_threshold=threshold, target_sensitivity=sensitivity)
+    if len(names) == 1 and not validation.multilabel:
+        threshold = min(threshold, 0.5)  # above that the class is predicted, and so screens positive anyway
+    positives = int(is_positive(validation, policy).sum())
+    return replace(policy, screening_threshold=threshold, target_sensitivity=sensitivity, screening_positives=positives)
 
 
 def risk_coverage(predictions: Predictions, policy: Policy) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -55,7 +58,7 @@ def counts_above(scores: np.ndarray, marked: np.ndarray) -> tuple[np.ndarray, np
     return -negated, np.bincount(position, marked).cumsum(), counts.cumsum()
 
 
-def _refer_threshold(validation: Predictions, policy: Policy) -> float:
+def _unsure_threshold(validation: Predictions, policy: Policy) -> float:
     thresholds, coverage, risk = risk_coverage(validation, policy)
     safe = np.flatnonzero(risk <= ACCEPTED_RISK)
     if safe.size and coverage[safe[-1]] == 1:

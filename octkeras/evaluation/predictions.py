@@ -93,9 +93,13 @@ def merge_policy(policy: Policy, mapping: Mapping[str, str]) -> Policy:
     columns = _merged_columns(policy.classes, mapping)
     thresholds = policy.thresholds and [min(policy.thresholds[i] for i in group) for group in columns.values()]
     positive = list(dict.fromkeys(mapping.get(name, name) for name in policy.positive))
-    if sum(len(columns[name]) for name in positive) > len(policy.positive):
-        return Policy(list(columns), policy.multilabel, thresholds, policy.refer_below)
-    return replace(policy, classes=list(columns), thresholds=thresholds, positive=positive)
+    healthy = policy.healthy and mapping.get(policy.healthy, policy.healthy)
+    merged = replace(policy, classes=list(columns), thresholds=thresholds, positive=positive, healthy=healthy)
+    return _without_screening(merged) if sum(len(columns[name]) for name in positive) > len(policy.positive) else merged
+
+
+def _without_screening(policy: Policy) -> Policy:
+    return replace(policy, positive=[], screening_threshold=None, target_sensitivity=None, screening_positives=None)
 
 
 def only_findings(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
@@ -105,5 +109,5 @@ def only_findings(predictions: Predictions, policy: Policy, names: Sequence[str]
         policy, classes=list(names), thresholds=policy.thresholds and [policy.thresholds[n] for n in columns]
     )
     if not set(policy.positive) <= set(names):
-        policy = replace(policy, positive=[], screening_threshold=None, target_sensitivity=None)
+        policy = _without_screening(policy)
     return replace(predictions, classes=tuple(names), probabilities=predictions.probabilities[:, columns]), policy

@@ -59,7 +59,7 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     """The figures of a score block, by their path in it."""
     given = sample.predictions
     verdicts = given.verdicts(policy)
-    truth, chosen, refer = given.targets, verdicts.chosen, verdicts.refer
+    truth, chosen, unsure = given.targets, verdicts.chosen, verdicts.unsure
     right, everyone = (chosen == truth).all(axis=1), np.ones(len(truth), bool)
     overall = {
         "accuracy": sample.share(right, everyone),
@@ -81,8 +81,8 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     for column, name in enumerate(given.classes):
         figures = _detection(sample, truth[:, column], chosen[:, column], given.probabilities[:, column])
         found |= {("classes", name, figure): statistic for figure, statistic in figures.items()}
-    found["referral", "share"] = sample.share(refer, everyone)
-    found["referral", "accuracy"] = sample.share(right, ~refer)
+    found["referral", "share"] = sample.share(unsure, everyone)
+    found["referral", "accuracy"] = sample.share(right, ~unsure)
     if policy.screening_threshold is not None:
         scores = screening_score(policy, given.probabilities)
         figures = _detection(sample, is_positive(given, policy), verdicts.screen_positive, scores)

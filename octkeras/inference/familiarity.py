@@ -24,7 +24,15 @@ class Familiarity:
     spreads: np.ndarray  # the variance along each axis, and last, that across them
     limit: float = np.inf
 
+    def require_width(self, features: int) -> None:
+        if features != len(self.mean):
+            raise UserError(
+                f"familiarity.npz is another model's: it describes {len(self.mean):,} features, and this model has "
+                f"{features:,}. Copy the folder again, whole."
+            )
+
     def distance(self, features: np.ndarray) -> np.ndarray:
+        self.require_width(features.shape[1])
         x = (features - self.mean) / self.scale
         along = (x @ self.axes) ** 2
         across = np.maximum((x**2).sum(axis=1) - along.sum(axis=1), 0)
@@ -42,7 +50,12 @@ def fit_familiarity(features: np.ndarray, folds: np.ndarray) -> Familiarity:
 
 def read_familiarity(path: Path) -> Familiarity:
     arrays: dict[str, Any] = read_arrays(path)
-    return Familiarity(**arrays)
+    shapes = {name: array.shape for name, array in arrays.items() if array.dtype.kind == "f"}
+    width, axes = (*shapes.get("axes", ()), 0, 0)[:2]
+    expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,), "limit": ()}
+    if shapes != expected:
+        raise _damaged(path)
+    return Familiarity(**{name: arrays[name] for name in expected})
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -52,8 +65,12 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             if sum(member.file_size for member in stored.zip.infolist()) > path.stat().st_size:
                 raise ValueError
             return dict(stored)
-    except (ValueError, EOFError, MemoryError, BadZipFile):
-        raise UserError(f"'{path}' is damaged. Copy its folder again, whole.") from None
+    except (ValueError, TypeError, EOFError, MemoryError, BadZipFile):  # TypeError: one array, and no archive
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"'{path}' is damaged. Copy its folder again, whole.")
 
 
 def _gaussian(features: np.ndarray) -> Familiarity:

@@ -32,8 +32,20 @@ class Predictor:
         advance: Callable[[int], object] = int,
     ) -> list[dict[str, Any]]:
         """A row for each case that can be read. The others are named, with those that were `omitted` before."""
+        read, probabilities, unfamiliar = self.outputs(cases, omitted, say, advance)
+        images, patients, labels = zip(*((case.id, case.patient, case.labels) for case in read), strict=True)
+        return prediction_rows(self.policy, images, patients, labels, probabilities, unfamiliar)
+
+    def outputs(
+        self,
+        cases: Sequence[Case],
+        omitted: Sequence[Omission],
+        say: Callable[[str], object],
+        advance: Callable[[int], object] = int,
+    ) -> tuple[list[Case], np.ndarray, np.ndarray]:
+        """The cases that can be read, their unrounded probabilities, and which of them are unfamiliar."""
         faults: dict[str, str] = {}
-        rows = []
+        read, scores, unfamiliar = [], [], []
 
         def load(case: Case) -> list[np.ndarray]:
             try:
@@ -46,14 +58,14 @@ class Predictor:
             advance(1)
             if case.id in faults:
                 continue
-            unfamiliar = self.familiarity.unfamiliar(features[None])
-            labels = [case.labels]
-            rows += prediction_rows(self.policy, [case.id], [case.patient], labels, probabilities[None], unfamiliar)
+            read.append(case)
+            scores.append(np.array(probabilities, np.float64))
+            unfamiliar.append(self.familiarity.unfamiliar(features[None])[0])
         for omission in (*omitted, *(Omission(image, "unreadable", faults[image]) for image in sorted(faults))):
             say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
-        if not rows:
+        if not read:
             raise UserError("No image could be read. Check the paths, and the messages above.")
-        return rows
+        return read, np.array(scores), np.array(unfamiliar)
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

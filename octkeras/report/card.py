@@ -6,7 +6,7 @@ from typing import Any
 from ..data.wording import MARKS
 from ..recipe import Recipe
 from .methods import escaped
-from .wording import estimate
+from .wording import estimate, screening_caveats
 
 
 def model_card(info: Mapping[str, Any], recipe: Recipe, test: Mapping[str, Any], check: str) -> str:
@@ -24,8 +24,9 @@ def model_card(info: Mapping[str, Any], recipe: Recipe, test: Mapping[str, Any],
         f"{info['versions']['octkeras']}. It is a research tool, not a medical device.",
         "## Use",
         f"```\npip install -r requirements.txt\npython predict.py {images} > out.csv\n```",
-        "Where `refer` is true the model does not stand by its answer; `unfamiliar` means that the image is unlike the "
-        "training data. `model.json` has the classes, the thresholds and the inputs. DICOM files also need pydicom.",
+        "Where `unsure` is true the model does not stand by its answer; `unfamiliar` means that the image is unlike "
+        "the training data. `model.json` has the classes, the thresholds and the inputs. "
+        "DICOM files also need pydicom.",
         f"The thresholds were fitted for {info['level']}s, and `predict.py` decides each scan."
         * (info["level"] != "scan"),
         "## Model",
@@ -36,6 +37,7 @@ def model_card(info: Mapping[str, Any], recipe: Recipe, test: Mapping[str, Any],
         f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {test['n']:,} {info['level']}s. "
         f"Intervals are 95%, {test['interval_unit']}-level.",
         "\n".join(["| class | n | sensitivity | specificity |", "|---|---|---|---|", *rows]),
+        *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test)),
         f"The audit of that data found: {', '.join(flaws)}." * bool(flaws),
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
         "## Check of this export",

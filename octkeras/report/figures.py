@@ -166,9 +166,9 @@ def _reliability(axes: Axes, content: ReportContent) -> None:
 def _risk_coverage(axes: Axes, content: ReportContent) -> None:
     thresholds, coverage, risk = risk_coverage(content.predictions, content.policy)
     axes.plot(*_thinned(np.r_[0, coverage], np.r_[risk[0], risk]), color=ACCENT)
-    answered = np.flatnonzero(thresholds >= content.policy.refer_below)
+    answered = np.flatnonzero(thresholds >= content.policy.unsure_below)
     if answered.size:
-        label = f"Referral below {wording.percent(content.policy.refer_below)} confidence"
+        label = f"Unsure below {wording.percent(content.policy.unsure_below)} confidence"
         axes.plot(coverage[answered[-1]], risk[answered[-1]], "o", color=PALETTE[1], label=label)
         axes.legend(loc="upper left")
     _percent_axes(axes, "Share answered, most confident first", "Errors among those answered")

@@ -210,14 +210,15 @@ def _operating_points(content: ReportContent) -> Iterator[str]:
         yield f"Probabilities were calibrated by temperature scaling{value} on {where}."
     if policy.thresholds:
         yield f"Each finding's threshold maximized its F1 on {where}, or stayed at 0.5 where cases were too few."
-    if policy.refer_below:
+    if policy.unsure_below:
         unfamiliar = ", or an input unlike the training data," * (content.predictions.unfamiliar is not None)
-        yield f"A confidence below {policy.refer_below:.2f}{unfamiliar} led to referral."
-        yield "Referred cases were included in every figure but the accuracy after referral."
+        yield f"A confidence below {policy.unsure_below:.2f}{unfamiliar} marked a case as unsure."
+        yield "Unsure cases were included in every figure but the accuracy of the remaining cases."
     if policy.screening_threshold is not None:
         target = f" for a sensitivity of {percent(policy.target_sensitivity)}" if policy.target_sensitivity else ""
         positive = in_prose(policy.positive, "or")
         yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed{target} on {where}."
+        yield "A case that was predicted as positive screened positive whatever its score."
 
 
 def _analysis(content: ReportContent) -> Iterator[str]:
@@ -227,6 +228,8 @@ def _analysis(content: ReportContent) -> Iterator[str]:
             f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
             "or from their mean where the classes had no order of severity."
         )
+        if content.policy.healthy:
+            yield f"{content.policy.healthy} was taken as healthy."
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "

@@ -27,6 +27,7 @@ def write_report(folder: Path, content: ReportContent) -> None:
             item=wording.item(content),
             tested_on=wording.tested_on(content),
             verdict=wording.verdict(content),
+            chance=wording.chance(content),
             caveats=wording.caveats(content),
             parts=tables.split_parts(content),
             confusions=tables.confusions(content),

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..data.wording import MARKS, counted, listed
 from ..run import Run
+from .wording import screening_caveats
 
 _CAVEATS = ("shortcut", "no-patient-ids")
 
@@ -50,8 +51,10 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield from (
             f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}" for value, block in groups.items()
         )
-    yield f"Referred {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
+    yield f"Unsure {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
     yield from (f"Caution: {finding['message']}" for finding in info["findings"] if finding["kind"] in _CAVEATS)
+    yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))
+    yield from (f"Caution: {text}" for text in run.migrated.get("cautions", {}).values())
     yield f"Report: {run.path / 'report.html'}"
 
 

@@ -1,5 +1,6 @@
 """The numbers, the verdict and the caveats in words, the same in the page, the figures and the methods."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -67,12 +68,29 @@ def tested_on(content: ReportContent) -> str:
     )
 
 
-def against_guessing(block: Mapping[str, Any]) -> str:
-    accuracy, rate = block["accuracy"], block["majority_rate"]
-    baseline = f"Always giving the commonest answer would score {percent(rate)}"
-    if accuracy["low"] > rate:
+def chance(content: ReportContent) -> float | None:
+    """The balanced accuracy of always giving one answer. None where the test has too few classes to judge by."""
+    block = content.metrics["test"]
+    if block["balanced_accuracy"]["low"] is None:
+        return None
+    if content.info["multilabel"]:
+        return 0.5
+    present = sum(bool(figures["n"]) for figures in block["classes"].values())
+    return 1 / present if present > 1 else None
+
+
+def against_guessing(content: ReportContent) -> str:
+    """By balanced accuracy: where one class is common, a useful model can be below that class's share in accuracy."""
+    balanced, rate = content.metrics["test"]["balanced_accuracy"], chance(content)
+    if rate is None:
+        return "This test holds only one answer, so it cannot show whether the model is better than guessing."
+    baseline = (
+        f"Its balanced accuracy, which weighs the classes alike, is {estimate(balanced)}. "
+        f"Always giving the same answer would score {percent(rate)}"
+    )
+    if balanced["low"] > rate:
         return f"{baseline}, so the model is clearly better than that."
-    if accuracy["high"] < rate:
+    if balanced["high"] < rate:
         return f"{baseline}: the model is worse than that."
     return f"{baseline}, and this test does not show that the model is better."
 
@@ -80,7 +98,7 @@ def against_guessing(block: Mapping[str, Any]) -> str:
 def verdict(content: ReportContent) -> list[str]:
     """The sentences that follow the headline figure."""
     block, noun = content.metrics["test"], item(content)
-    sentences = [against_guessing(block)]
+    sentences = [against_guessing(content)]
     found = {name: figures for name, figures in block["classes"].items() if figures["n"]}
     worst = min(found, key=lambda name: found[name]["sensitivity"]["value"], default=None)
     if worst is not None and found[worst]["sensitivity"]["value"] < 1:
@@ -88,10 +106,10 @@ def verdict(content: ReportContent) -> list[str]:
         sentences.append(f"It is weakest on {worst}, of which it finds {sensitivity}.")
     referral = block["referral"]
     if referral["accuracy"]["value"] is None:
-        sentences.append(f"It would refer every {noun} to a person.")
+        sentences.append(f"It is unsure of every {noun}.")
     elif referral["share"]["value"]:
         sentences.append(
-            f"It would refer {percent(referral['share']['value'])} of the {noun}s to a person, "
+            f"It is unsure of {percent(referral['share']['value'])} of the {noun}s, "
             f"and is right on {estimate(referral['accuracy'])} of the rest."
         )
     if screening := block.get("screening"):
@@ -124,4 +142,24 @@ def caveats(content: ReportContent) -> list[Caveat]:
     if share > 0.2:
         text = f"{percent(share)} of the {item(content)}s are unlike the training data. The figures include them."
         found.append(Caveat("Unfamiliar input", text))
+    return found + screening_caveats(block)
+
+
+def screening_caveats(block: Mapping[str, Any]) -> list[Caveat]:
+    screening = block.get("screening") or {}
+    if not (target := screening.get("target_sensitivity")):
+        return []
+    found, positives = [], screening.get("validation_positives")
+    # A new positive case scores above the lowest of n with probability n/(n + 1).
+    if positives and positives / (positives + 1) < target - 1e-9:
+        needed = f"at least {math.ceil(target / (1 - target) - 1e-9):,}" if target < 1 else "more than any data has"
+        text = (
+            f"The screening threshold was fixed on {counted(positives, 'positive validation case')}, too few for a "
+            f"sensitivity of {percent(target)}, which needs {needed}."
+        )
+        found.append(Caveat("Too few positives", text))
+    sensitivity = screening["sensitivity"]
+    if sensitivity["high"] is not None and sensitivity["high"] < target:
+        text = f"The screening sensitivity is {estimate(sensitivity)}, wholly below its target of {percent(target)}."
+        found.append(Caveat("Screening misses its target", text))
     return found

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..claim import require_free
+from ..console import say
 from ..errors import UserError
 from ..evaluation.comparison import Scored, mean_interval, paired_difference, paired_t_test
 from ..onnx_runner import onnx_runner
@@ -18,7 +19,7 @@ from ..report.comparison import Table
 from ..run import Run, as_run
 from ..shelf import key_of
 from .options import Place
-from .stored import inputs_of, policy_of, scored_predictions
+from .stored import ROUNDED, inputs_of, policy_of, scored_predictions
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,16 @@ def compare(*runs: Run | Place, metric: str = "accuracy", out: Place | None = No
     if out is not None:
         require_free(Path(out).expanduser())
     rows: dict[str, list[Run]] = defaultdict(list)
-    for run in map(as_run, runs):
-        run.file("model.keras")
+    opened = [as_run(run) for run in runs]
+    for run in opened:
+        run.require_model()
         request = {name: value for name, value in run.info["request"].items() if name not in ("seed", "the split")}
         request["from"] = bool(request["from"])  # each seed starts from a run of its own
         rows[key_of(request, len(run.trials))].append(run)
     groups = [sorted(group, key=lambda run: run.recipe.seed) for group in rows.values()]
     repeats_a_seed = any(len({run.recipe.seed for run in group}) < len(group) for group in groups)
     if len(groups) == 1 or repeats_a_seed or len({len(group) for group in groups}) > 1:
-        groups = [[run] for run in map(as_run, runs)]
+        groups = [[run] for run in opened]
     table = tabulate([Entry(str(group[0].path), "", group, metric) for group in groups])
     if out is not None:
         table.write(Path(out).expanduser())
@@ -62,6 +64,7 @@ def tabulate(entries: Sequence[Entry], published_on: str = "") -> Table:
     rows = []
     for entry in entries:
         scored = [(scored_predictions(run, run.info["level"]), policy_of(run)) for run in entry.scored or entry.runs]
+        _say_cautions(entry)
         values: list[Any] = [mean_interval([each], entry.metric)["value"] for each in scored]
         defined, model = None not in values, entry.runs[0]
         summary = mean_interval(scored, entry.metric)
@@ -91,6 +94,14 @@ def tabulate(entries: Sequence[Entry], published_on: str = "") -> Table:
             row["p_seeds"] = paired_t_test(values, figures) if defined and None not in figures else None
         rows.append(row)
     return Table(rows, published_on)
+
+
+def _say_cautions(entry: Entry) -> None:
+    for run in entry.scored or entry.runs:
+        if run.migrated and entry.metric.endswith(("log_loss", "auroc", "auprc")):
+            say(f"{run.path}: {ROUNDED}")
+        if caution := run.migrated.get("cautions", {}).get("healthy"):
+            say(f"{run.path}: {caution}")
 
 
 def _latency(run: Run) -> float | None:

@@ -9,16 +9,18 @@ from ..claim import claimed
 from ..console import say
 from ..data.audit import Audit
 from ..data.dataset import Case, Omission
+from ..evaluation.decisions import Policy
+from ..evaluation.healthy import class_named
 from ..evaluation.predictions import merge_classes, merge_policy, only_findings
 from ..inference.familiarity import read_familiarity
-from ..run import INFO, Run, as_run, write_json
+from ..run import FORMAT, INFO, Run, as_run, hashes, write_json
 from ..shelf import cache_folder, key_of
 from .job import without_paths
 from .matching import Asked, for_model, match_classes, unseen_cases
 from .options import Options, Place, names
 from .planning import audited, slug
-from .pseudonyms import has_key_of, shown_omissions, weights_without_paths
-from .reporting import reporting_for
+from .pseudonyms import CACHE_NOTE, has_key_of, shown_omissions, weights_without_paths
+from .reporting import breakdown_for, manifest_healthy, require_scored_with, with_healthy
 from .stored import network_of, other_level, policy_of
 
 
@@ -35,6 +37,7 @@ def evaluate(
     mapping: Mapping[str, str] | None = None,
     exclude: Sequence[str] | None = None,
     level: str | None = None,
+    healthy: str | None = None,
     by: Sequence[str] | None = None,
     label: str | None = None,
     other_patients: bool = False,
@@ -46,19 +49,13 @@ def evaluate(
 
     `mapping` renames the model's classes to the data's; those that get one name add their probabilities.
     With `other_patients`, the data numbers its patients in its own way, and only images are matched.
+    `healthy` is the class that means no disease, for a `level`, if the run does not know it.
     """
     run = as_run(run)
     run.file("model.keras")
     audit = audited(data, label)
-    screened = {**{name: name for name in run.classes}, **(mapping or {})}
-    positive = [screened[name] for name in policy_of(run).positive if screened[name] in audit.dataset.classes]
-    options = Options(
-        level=level,
-        by=by,
-        positive=positive[: len(audit.dataset.classes) - 1],
-        pseudonymize=pseudonymize or run.info["pseudonymized"],
-    )
-    asked = Asked(mapping or {}, names(exclude), reporting_for(audit, options), label, other_patients)
+    options = Options(level=level, by=by, pseudonymize=pseudonymize or run.info["pseudonymized"])
+    asked = Asked(mapping or {}, names(exclude), breakdown_for(audit, options), label, other_patients, healthy=healthy)
     return evaluate_audited(run, audit, asked, Path(out).expanduser() if out else None, cache_folder(cache_dir))
 
 
@@ -66,30 +63,48 @@ def evaluate_audited(run: Run, audit: Audit, asked: Asked, out: Path | None, cac
     audit = for_model(run, audit)
     mapping, excluded = match_classes(run.classes, audit, asked)
     cases, omitted = unseen_cases(run, audit, asked, excluded)
+    policy = _policy(run, audit, asked, mapping, cases)
     request = {"command": "evaluate", "data": audit.fingerprint, "model": run.info["model_sha256"], **asdict(asked)}
+    request["healthy"] = policy.healthy
     if audit.absent:  # the fingerprint knows only labels that occur
         request["absent findings"] = audit.absent
     data = "data" if asked.reporting.pseudonymize else audit.dataset.source.stem
     folder = out or run.path / "evaluations" / slug(f"{data}-{key_of(request)[:6]}")
     with claimed(folder, request) as info:
-        if not info["finished"]:
+        if info["finished"]:
+            require_scored_with(Run(folder), policy.healthy)
+        else:
             for finding in audit.findings:
                 say(f"Audit: {finding.message}")
             evaluation = {"run": None if asked.reporting.pseudonymize else str(run.path), "map": mapping}
             notes = other_level(run, asked.reporting.level)
             if not has_key_of(run):
                 notes.append("Without its pseudonyms' key, only exact copies of the run's images are known.")
+            if caution := run.migrated.get("cautions", {}).get("healthy"):
+                notes.append(caution)
             for note in notes:
                 say(note)
+            if asked.reporting.pseudonymize:
+                say(CACHE_NOTE)
+            info = {"format": FORMAT, "request": request}
             info |= {"command": "evaluate", "notes": notes, "evaluation": {**evaluation, "excluded": excluded}}
-            _score(run, audit, asked, cases, omitted, folder, info, cache)
+            _score(run, audit, asked, policy, cases, omitted, folder, info, cache)
     return Evaluation(folder, Run(folder).metrics["test"])
+
+
+def _policy(run: Run, audit: Audit, asked: Asked, mapping: Mapping[str, str], cases: Sequence[Case]) -> Policy:
+    """For the classes as they are mapped. The healthy one may be given by its name in the data or in the model."""
+    policy, stated = merge_policy(policy_of(run), mapping), asked.healthy
+    if not class_named(stated, policy.classes) and (own := class_named(stated, run.classes)):
+        stated = mapping[own]
+    return with_healthy(policy, cases, asked.reporting.level, stated, manifest_healthy(audit.dataset))
 
 
 def _score(
     run: Run,
     audit: Audit,
     asked: Asked,
+    policy: Policy,
     cases: Sequence[Case],
     omitted: Sequence[Omission],
     folder: Path,
@@ -107,7 +122,7 @@ def _score(
     with mixed_precision(*network.branches):
         rear = frozen_rear(network, cases, audit.digests, cache)
         own = predict_cases(network, rear, cases, run.classes, read_familiarity(run.file("familiarity.npz")))
-    scans, policy = merge_classes(own, mapping), merge_policy(policy_of(run), mapping)
+    scans = merge_classes(own, mapping)
     if scans.multilabel:  # a finding that the data does not grade can be neither right nor wrong
         graded = {*audit.dataset.classes, *audit.absent} & set(scans.classes) - set(info["evaluation"]["excluded"])
         scans, policy = only_findings(scans, policy, sorted(graded))
@@ -127,4 +142,4 @@ def _score(
         mistakes = worst_mistakes(scans, policy, private, network, own.probabilities)
         recipe = without_paths(run.recipe) if private else run.recipe
         write_report(folder, ReportContent(info, recipe, metrics, tested, policy, omitted=left_out, mistakes=mistakes))
-    write_json(folder / INFO, info)
+    write_json(folder / INFO, {**info, "sha256": hashes(folder)})

@@ -1,18 +1,23 @@
 """`octkeras finetune`: a head on the frozen backbone first, then the backbone's top with it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Unpack, cast
 
+from ..data.splits import OtherData
 from ..errors import UserError
 from ..recipe import Recipe, load_recipe
 from ..run import Run, as_run
-from .job import without_paths
+from .job import Job, without_paths
 from .options import Options, Place, check
 from .planning import plan
 from .presets import with_backbone, with_fine_tuning, with_options
+from .reporting import reporting_for
 from .running import launch
+from .stored import policy_of
 
 _INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds")
+_REPORTED = ("positive", "sensitivity", "level", "healthy", "by")
 
 
 def finetune(
@@ -36,22 +41,37 @@ def finetune(
     parent = as_run(from_run)
     recipe = with_options(with_fine_tuning(parent.recipe), options, only_last_stage=True)
     _check_continuable(parent, recipe)
+    start = parent.file("model.keras")
     source, request = parent.info["data"], parent.info["request"]
     if data is None and source["path"] is None:
         raise UserError(f"'{parent.path}' is pseudonymized, and does not say where its data is. Give DATA too.")
     inherited = {name: request[name] for name in ("positive", "level", "by", "pseudonymize") if not options.get(name)}
     if request["positive"] and options.get("sensitivity") is None:
         inherited["sensitivity"] = request["sensitivity"]
+    if options.get("healthy") is None:
+        inherited["healthy"] = policy_of(parent).healthy
     inherited |= {"label": options.get("label") or source["label"], "split_from": parent}
     options = cast(Options, {**options, **inherited})
     unshot = recipe.with_settings({"split.shots": None, "split.train_shots": None})  # its split has them already
-    job = replace(plan("finetune", data or source["path"], unshot, options), recipe=recipe)
-    if job.material.audit.fingerprint != source["fingerprint"]:
-        raise UserError(f"The data has changed since '{parent.path}' was trained. Give that data, or tune again.")
+    job = _on_same_data(parent, data or source["path"], unshot, options)
+    job = replace(job, recipe=recipe, reporting=reporting_for(job.material.audit, options))
     if parent.info["validation"] == "cross-validated":
         note = "That run's probe had used the validation images, so it is fitted again without them."
         return launch(replace(job, notes=(*job.notes, note)), options)
-    return launch(replace(job, start=parent.file("model.keras"), start_digest=parent.info["model_sha256"]), options)
+    return launch(replace(job, start=start, start_digest=parent.info["model_sha256"]), options)
+
+
+def _on_same_data(parent: Run, data: Place, recipe: Recipe, options: Options) -> Job:
+    """What the run reports on is left for later, so that other data is not blamed on an option that nobody gave."""
+    plain = cast(Options, {name: value for name, value in options.items() if name not in _REPORTED})
+    with suppress(OtherData):
+        job = plan("finetune", data, recipe, plain)
+        if job.material.audit.fingerprint == parent.info["data"]["fingerprint"]:
+            return job
+    raise UserError(
+        f"'{data}' is not the data that '{parent.path}' was trained on, or has changed since. --from continues on "
+        "the same data: give that, or leave out --from to train on this."
+    )
 
 
 def _check_continuable(parent: Run, recipe: Recipe) -> None:

@@ -31,7 +31,7 @@ from ..training.trainer import FOLDS, Fit, Trainer
 from .job import Job
 from .records import Result, describe, store_plan, store_result
 from .scoring import predict_cases
-from .stored import pooled_folds
+from .stored import ROUNDED, pooled_folds
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -46,6 +46,9 @@ def fit_and_store(
 ) -> None:
     if before.get("finished") or before.get("extended"):
         job = replace(job, notes=(*job.notes, "The search was extended after the test split had been scored once."))
+    if any(fold.migrated for fold in folds):
+        say(ROUNDED)
+        job = replace(job, notes=(*job.notes, ROUNDED))
     info = {**describe(job), "extended": bool(before.get("finished") or before.get("extended"))}
     write_json(folder / INFO, info)
     store_plan(job, folder)
@@ -67,8 +70,8 @@ def fit_and_store(
         dataset, reporting = job.material.audit.dataset, job.reporting
         calibrated = probabilities(fit.logits, dataset.multilabel, fit.network.temperature)
         validation = Predictions(fit.validation, dataset.classes, dataset.multilabel, calibrated)
-        validation, _ = at_level(validation, reporting.level, reporting.positive)
-        policy = fit_policy(validation, reporting.positive, reporting.sensitivity)
+        validation, _ = at_level(validation, reporting.level, reporting.positive, reporting.healthy)
+        policy = replace(fit_policy(validation, reporting.positive, reporting.sensitivity), healthy=reporting.healthy)
         familiarity = _familiarity(job, fit)
         if folds:
             test = pooled_folds(folds, job)

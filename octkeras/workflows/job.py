@@ -8,6 +8,7 @@ from typing import Any
 from ..backbones import backbone_named
 from ..data.dataset import Case
 from ..data.splits import Split
+from ..evaluation.healthy import inferred_healthy
 from ..recipe import Recipe
 from ..search.space import Space
 from ..shelf import key_of
@@ -22,6 +23,7 @@ class Reporting:
     by: tuple[str, ...] = ()
     pseudonymize: bool = False
     subgroups: str | None = None  # a hash of who is in each group of `by`, so that a corrected table is noticed
+    healthy: str | None = None  # as in a Policy
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Job:
         """All that decides the results. It names no path, so that data and weights may move."""
         parts = (self.split.train, self.split.validation, self.split.test)
         recipe = without_paths(self.recipe).model_dump(mode="json", exclude={"description", "space", "phantoms"})
+        reporting = asdict(self.reporting)
+        if self.reporting.healthy in (None, inferred_healthy(self.material.audit.dataset.classes)):
+            del reporting["healthy"]  # it follows from the data
         return {
             "command": self.command,
             "data": self.material.audit.fingerprint,
@@ -53,7 +58,7 @@ class Job:
             "space": self.space and key_of(list(self.space.choices.items()))[:12],
             "folds": len(self.folds),
             "from": self.start_digest,
-            **asdict(self.reporting),
+            **reporting,
             "the split": key_of([[case.id for case in part] for part in parts])[:12],
         }
 

@@ -3,19 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..console import say
 from ..data.audit import Audit
-from ..data.copies import copies_of
+from ..data.copies import SIGNATURE_BYTES, copies_of
 from ..data.dataset import Case, Omission
 from ..data.names import folded
 from ..data.splits import set_aside
 from ..data.wording import counted, listed
 from ..errors import UserError, unknown
 from ..inference.familiarity import read_arrays
-from ..run import Run
+from ..run import Run, not_its_own
 from .job import Reporting
 from .pseudonyms import has_key_of, masked, naming_of
 from .stored import require_modalities
+
+_SEEN_ARRAYS = {"digests": ("S", 1), "signatures": ("u", 3)}  # the kind of each, and its dimensions
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Asked:
     other_patients: bool = False
     third: bool = False  # score only the patients that the split method "third" sets aside
     report: bool = True
+    healthy: str | None = None  # as the user gave it
 
 
 def for_model(run: Run, audit: Audit) -> Audit:
@@ -64,8 +69,7 @@ def match_classes(classes: Sequence[str], audit: Audit, asked: Asked) -> tuple[d
 
 def unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) -> tuple[list[Case], list[Omission]]:
     cases, multilabel = audit.dataset.cases, audit.dataset.multilabel
-    seen = read_arrays(run.file("seen.npz"))
-    ordered, signatures = [digest.decode() for digest in seen["digests"]], seen["signatures"]
+    ordered, signatures = _seen_images(run)
     if run.info["pseudonymized"]:
         signatures = masked(signatures, ordered) if has_key_of(run) else signatures[:0]
     digests, copied = (
@@ -98,6 +102,18 @@ def unseen_cases(run: Run, audit: Audit, asked: Asked, excluded: Sequence[str]) 
             "if its patient ids only happen to equal those of the training data, add --other-patients."
         )
     return kept, [*audit.dataset.omitted, *omitted]
+
+
+def _seen_images(run: Run) -> tuple[list[str], np.ndarray]:
+    """Digests and signatures. Format 1 has no hash of their file, so its shape is checked too."""
+    seen = read_arrays(run.file("seen.npz"))
+    trained = sum(row["split"] != "test" for row in run.split)
+    if {name: (array.dtype.kind, array.ndim) for name, array in seen.items()} != _SEEN_ARRAYS:
+        raise not_its_own(run.path / "seen.npz")
+    cases, _, length = seen["signatures"].shape
+    if (cases, length) != (trained, SIGNATURE_BYTES):
+        raise not_its_own(run.path / "seen.npz")
+    return [digest.decode(errors="replace") for digest in seen["digests"]], seen["signatures"]
 
 
 def _seen_patients(run: Run, cases: Sequence[Case]) -> set[str | None]:

@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     positive: Sequence[str] | None
     sensitivity: float | None
     level: str | None
+    healthy: str | None  # a class, or "none"
     by: Sequence[str] | None
     pseudonymize: bool | None
     cache_dir: Place | None

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from filelock import FileLock
 
 from .. import files
 from ..data.dataset import Case, Omission
+from ..data.names import folded
 from ..errors import UserError
 from ..recipe import Recipe
 from ..run import Run
@@ -21,6 +23,15 @@ from .job import without_paths
 
 Naming = Callable[[str], str]
 KEY_CHECK = "the key"  # its pseudonym, in run.json, shows whether a run was made with this user's key
+CACHE_NOTE = "The cache is not pseudonymized: it can hold scans, without their names, until `octkeras cache --clear`."
+# Many patients can share a surname, so no count shows that a value is safe. Only these headers and values do.
+_HARMLESS_HEADER = re.compile(
+    r"sex|gender|eye|age( (group|band|range|decade))?|decade|ethnicity|site|cent(re|er)|hospital|clinic|country"
+    r"|device|scanner|vendor|manufacturer|quality|grade|stage|severity|(sub)?group( .+)?"
+)
+_HARMLESS_VALUE = re.compile(
+    r"|[fmyn01]|(fe)?male|other|unknown|od|os|left|right|yes|no|true|false|\d\d? ?(-|to) ?\d\d?|[<>]=? ?\d\d|\d\d\+"
+)
 
 
 def naming(pseudonymize: bool) -> Naming:
@@ -55,6 +66,26 @@ def renamed(case: Case, name: Naming) -> Case:
     return replace(
         case, id=name(case.id), patient=case.patient and name(case.patient), volume=case.volume and name(case.volume)
     )
+
+
+def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:
+    """Those of the `--by` columns whose values may name or number a person."""
+    return [
+        column
+        for column in columns
+        if not _HARMLESS_HEADER.fullmatch(folded(column.replace("_", " ")))
+        and not all(_HARMLESS_VALUE.fullmatch(folded(case.columns.get(column, ""))) for case in cases)
+    ]
+
+
+def with_hidden_values(cases: Sequence[Case], column: str) -> list[Case]:
+    """The groups stay as they were: letter case and surrounding spaces do not count, and an empty cell stays empty."""
+    name = naming(True)
+    values = [case.columns.get(column, "").strip().casefold() for case in cases]
+    return [
+        replace(case, columns={**case.columns, column: value and name(value)})
+        for case, value in zip(cases, values, strict=True)
+    ]
 
 
 def shown_omissions(omitted: Sequence[Omission], pseudonymize: bool) -> list[Omission]:

@@ -1,6 +1,5 @@
 """Writing a run folder. run.json is marked finished last, so that a run that says so is whole."""
 
-import io
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,12 +23,12 @@ from ..models.onnx_graph import Unsupported, to_onnx
 from ..models.pooling import pooled_maps
 from ..recipe import Recipe
 from ..report.content import ReportContent
-from ..run import FORMAT, INFO, write_json, write_table
+from ..run import FORMAT, INFO, hashes, write_json, write_table
 from ..search.log import Trial, best_trial
 from ..training.trainer import Fit
 from .job import Job, without_paths
 from .pseudonyms import KEY_CHECK, masked, naming, renamed, shown_omissions, weights_without_paths
-from .scoring import data_facts, score_and_store, store_omissions, worst_mistakes
+from .scoring import data_facts, score_and_store, store_arrays, store_omissions, worst_mistakes
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
 _HISTORY = ("stage", "epoch", "loss", "val_loss", "val_accuracy", "score", "learning_rate", "l2", "kept")
@@ -80,8 +79,8 @@ def store_result(job: Job, folder: Path, info: Mapping[str, Any], result: Result
     recipe = _store_recipe(job, fit.network.recipe, folder)
     info = {**info, **_store_model(fit, folder), **_facts(job, result), "policy": asdict(policy), "finished": True}
     info["recipe"] = recipe.model_dump(mode="json")
-    _store_arrays(folder / "familiarity.npz", asdict(result.familiarity))
-    _store_arrays(folder / "seen.npz", _seen(job))
+    store_arrays(folder / "familiarity.npz", asdict(result.familiarity))
+    store_arrays(folder / "seen.npz", _seen(job))
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
     write_table(folder / "history.csv", history, _HISTORY)
     tested, block = score_and_store(folder, result.test, policy, reporting)
@@ -95,7 +94,7 @@ def store_result(job: Job, folder: Path, info: Mapping[str, Any], result: Result
         mistakes = worst_mistakes(result.test, policy, reporting.pseudonymize, None if job.folds else fit.network)
         tables = _split_rows(job), history, result.trials, _omitted(job)
         write_report(folder, ReportContent(info, recipe, metrics, tested, policy, *tables, mistakes))
-    write_json(folder / INFO, info)
+    write_json(folder / INFO, {**info, "sha256": hashes(folder)})
 
 
 def _store_recipe(job: Job, recipe: Recipe, folder: Path) -> Recipe:
@@ -151,12 +150,6 @@ def _seen(job: Job) -> dict[str, Any]:
     signatures = audit.signatures_of(cases)
     digests = sorted({audit.digests[ref] for case in cases for ref in case.images.values()})
     return {"digests": np.array(digests, "S"), "signatures": masked(signatures, digests) if private else signatures}
-
-
-def _store_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    content = io.BytesIO()
-    np.savez(content, **arrays)
-    files.write(path, content.getvalue())
 
 
 def _split_rows(job: Job) -> list[dict[str, Any]]:

@@ -10,11 +10,14 @@ from .. import deadline
 from ..claim import claimed, require_same
 from ..console import say
 from ..data.wording import counted
+from ..evaluation.healthy import about_healthy
 from ..run import INFO, Run
 from ..search.log import read_log
 from .job import Job
 from .options import Options
 from .planning import folder_for
+from .pseudonyms import CACHE_NOTE
+from .reporting import require_scored_with
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -79,6 +82,7 @@ def is_done(job: Job, folder: Path) -> bool:
     if not (folder / INFO).exists() or not (run := Run(folder)).finished:
         return False
     require_same(folder, job.request)
+    require_scored_with(run, job.reporting.healthy)
     return (
         not job.space
         or min(run.info["search"]["trials"], len(read_log(folder / "trials.csv", job.space))) >= job.trials
@@ -89,6 +93,10 @@ def _describe(job: Job) -> None:
     split, audit = job.split, job.material.audit
     tested = f"{len(job.folds)} folds" if job.folds else f"{len(split.test):,} test"
     say(f"Split: {len(split.train):,} train, {len(split.validation):,} validation, {tested}")
+    if job.reporting.healthy is not None:
+        say(about_healthy(job.reporting.healthy, audit.dataset.classes))
+    if job.reporting.pseudonymize:
+        say(CACHE_NOTE)
     for text in (*(f"Audit: {finding.message}" for finding in audit.findings), *split.notes, *job.notes):
         say(text)
     if left_out := len(audit.dataset.omitted) + len(split.omitted):

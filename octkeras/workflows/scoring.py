@@ -1,5 +1,6 @@
 """Scoring a network on labelled cases, and writing that down. A run's end and `evaluate` share it."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from .. import files
+from ..console import say
 from ..data.audit import Audit
 from ..data.dataset import Case, Omission
 from ..data.images import read_image
@@ -20,10 +23,11 @@ from ..inference.familiarity import Familiarity
 from ..inference.heatmaps import Explainer, overlay
 from ..models.network import Network
 from ..report.content import Mistake
-from ..run import write_table
+from ..run import PROBABILITIES, write_table
 from ..training.rear import Rear
 from .job import Reporting
-from .pseudonyms import naming, renamed
+from .pseudonyms import naming, private_columns, renamed, with_hidden_values
+from .reporting import has_own_manifest
 
 _MISTAKES = 6
 _PICTURE_WIDTH = 480
@@ -44,19 +48,31 @@ def score_and_store(
     """Write the tables of predictions. Returns the predictions at the level asked for, and their score."""
     name = naming(reporting.pseudonymize)
     scans = replace(scans, cases=[renamed(case, name) for case in scans.cases])
-    if reporting.pseudonymize:  # the order of the real names would give them away
+    if reporting.pseudonymize:
+        # The order of the real names would give them away.
         scans = scans.subset(sorted(range(len(scans.cases)), key=lambda row: scans.cases[row].id))
+        for column in private_columns(scans.cases, reporting.by):
+            say(f"The values of '{column}' may be names, so they get pseudonyms. If none is, call it 'group {column}'.")
+            scans = replace(scans, cases=with_hidden_values(scans.cases, column))
     volumes = [case.volume for case in scans.cases]
     _store_predictions(folder / "predictions.csv", scans, policy, {"volume": volumes} if any(volumes) else {})
-    decided, slices = at_level(scans, reporting.level, policy.positive)
+    decided, slices = at_level(scans, reporting.level, policy.positive, policy.healthy)
     if reporting.level != "scan":
         _store_predictions(folder / f"predictions_by_{reporting.level}.csv", decided, policy, {"decided_by": slices})
+    # The tables are rounded, and a log-loss or an AUROC turns on the smallest probabilities.
+    store_arrays(folder / PROBABILITIES, {"scan": scans.probabilities, reporting.level: decided.probabilities})
     return decided, score(decided, policy, reporting.by)
 
 
 def _store_predictions(path: Path, given: Predictions, policy: Policy, extra: Mapping[str, Sequence[Any]]) -> None:
     rows = [row | {column: values[n] for column, values in extra.items()} for n, row in enumerate(given.rows(policy))]
     write_table(path, rows, list(rows[0]))
+
+
+def store_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    files.write(path, content.getvalue())
 
 
 def store_omissions(folder: Path, omitted: Sequence[Omission]) -> None:
@@ -66,10 +82,12 @@ def store_omissions(folder: Path, omitted: Sequence[Omission]) -> None:
 def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str, Any]:
     """The part of run.json that is about the data."""
     dataset, summary, name = audit.dataset, audit.summary(), naming(pseudonymize)
-    findings = summary["findings"]
+    findings, flaws = summary["findings"], list(dataset.known_flaws)
     if pseudonymize:
         withheld = "The audit found this. Its details can hold names, and are withheld; `octkeras audit` shows them."
         findings = [{**each, "message": withheld, "images": sorted(map(name, each["images"]))} for each in findings]
+        if flaws and has_own_manifest(dataset):
+            flaws = ["The manifest lists known flaws. They can hold names, and are withheld."]
     return {
         "synthetic": dataset.synthetic,
         "pseudonymized": pseudonymize,
@@ -81,7 +99,7 @@ def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str,
             "patients": summary["patients"],
         },
         "findings": findings,
-        "known_flaws": list(dataset.known_flaws),
+        "known_flaws": flaws,
     }
 
 

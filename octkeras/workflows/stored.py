@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence, Sized
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import files
 from ..data.dataset import Case
 from ..data.prepare import Input
 from ..errors import UserError
 from ..evaluation.decisions import FINDING_SEPARATOR, Policy
 from ..evaluation.predictions import Predictions
+from ..inference.familiarity import read_arrays, read_familiarity
 from ..onnx_runner import Runner, onnx_runner
-from ..run import Run
+from ..run import INFO, PROBABILITIES, Run, not_its_own
 from ..spreadsheet import read_csv
 from .job import Job
 from .pseudonyms import naming
 
 if TYPE_CHECKING:
     from ..models.network import Network
+
+ROUNDED = (
+    "An earlier octkeras stored probabilities to six places, which can move a log-loss or an AUROC made from them."
+)
 
 
 def policy_of(run: Run) -> Policy:
@@ -31,14 +34,17 @@ def policy_of(run: Run) -> Policy:
 def network_of(run: Run) -> "Network":
     from ..models.network import load_network
 
-    return load_network(run.file("model.keras"), run.recipe, run.info["multilabel"])
+    network = load_network(run.file("model.keras"), run.recipe, run.info["multilabel"])
+    if run.migrated:  # it has no hash of this file
+        width = sum(branch.outputs[0].shape[-1] for branch in network.branches)
+        read_familiarity(run.file("familiarity.npz")).require_width(width)
+    return network
 
 
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
-    graph = run.path / "model.onnx"
-    if graph.exists() and files.sha256(graph) == run.info["onnx_sha256"] and not (consider_gpu and _has_gpu()):
-        return onnx_runner(graph.read_bytes())
+    if run.info["onnx_sha256"] and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
+        return onnx_runner(run.file("model.onnx").read_bytes())
     from ..models.forward import runner
 
     return runner(network_of(run).model_with_features())
@@ -67,9 +73,14 @@ def inputs_of(run: Run) -> list[Input]:
     return [Input(modality, size, run.recipe.prepare) for modality, size in run.recipe.inputs]
 
 
-def read_predictions(path: Path, multilabel: bool) -> Predictions:
-    rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar"))
-    classes = tuple(column.removeprefix("p_") for column in rows[0] if column.startswith("p_"))
+def scored_predictions(run: Run, level: str = "scan") -> Predictions:
+    """After cross-validation, each case comes with the operating points of the fold that predicted it."""
+    if run.info["folds"]:
+        records = [run.file(f"folds/{number + 1}/{INFO}") for number in range(run.info["folds"])]
+        return _pooled([Run(record.parent) for record in records], level)
+    path = run.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
+    columns, multilabel = [f"p_{name}" for name in run.classes], run.info["multilabel"]
+    rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar", *columns))
 
     def labels(text: str) -> tuple[str, ...]:
         return tuple(filter(None, text.split(FINDING_SEPARATOR))) if multilabel else (text,)
@@ -77,16 +88,17 @@ def read_predictions(path: Path, multilabel: bool) -> Predictions:
     cases = [
         Case(r["image"], {}, labels(r["label"]), r["patient"] or None, volume=r.get("volume") or None) for r in rows
     ]
-    probabilities = np.array([[float(row[f"p_{name}"]) for name in classes] for row in rows])
-    return Predictions(cases, classes, multilabel, probabilities, np.array([r["unfamiliar"] == "true" for r in rows]))
-
-
-def scored_predictions(run: Run, level: str = "scan") -> Predictions:
-    """After cross-validation, each case comes with the operating points of the fold that predicted it."""
-    if run.info["folds"]:
-        return _pooled([Run(run.path / "folds" / str(number + 1)) for number in range(run.info["folds"])], level)
-    name = "predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"
-    return read_predictions(run.file(name), run.info["multilabel"])
+    if not run.migrated:
+        probabilities = read_arrays(run.file(PROBABILITIES))[level]
+    else:
+        try:
+            probabilities = np.array([[float(row[column]) for column in columns] for row in rows])
+        except ValueError:
+            raise not_its_own(path) from None
+        if not rows or (level == run.info["level"] and len(rows) != run.metrics["test"]["n"]):
+            raise not_its_own(path)
+    unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
+    return Predictions(cases, tuple(run.classes), multilabel, probabilities, unfamiliar)
 
 
 def pooled_folds(folds: Sequence[Run], job: Job) -> Predictions:
