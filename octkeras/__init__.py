@@ -7,6 +7,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import telemetry  # noqa: F401 (before any library that it silences)
 from .errors import UserError
 
 if TYPE_CHECKING:

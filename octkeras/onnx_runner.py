@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
+from . import telemetry  # noqa: F401 (an exported folder has no other import of it)
 from .parallel import in_threads
 
 # Takes a function from an item to its inputs, and the items; yields each item's outputs. No batch axis on either.
@@ -18,7 +18,9 @@ def onnx_runner(graph: bytes) -> Runner:
     That beats sharing one batch among the cores: none waits for another, and the activations stay in
     its cache. It also makes an image's result independent of the images around it.
     """
-    onnxruntime.disable_telemetry_events()
+    import onnxruntime  # only now that its telemetry is off
+
+    onnxruntime.disable_telemetry_events()  # some builds for Windows do not read the variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
