@@ -12,13 +12,14 @@ from keras import KerasTensor, layers
 from ..backbones import Backbone, backbone_named
 from ..errors import UserError
 from ..recipe import Branch, Head, Recipe, Stage
+from ..resolve import check_branch
 from . import losses, normalization, own  # noqa: F401 (losses registers itself)
 from .architectures import backbone_graph
 from .cbam import CBAM
 from .loading import keras_normalization, pretrained, read_keras, weighted_layers
 from .pooling import pool
 from .srn import BN_MOMENTUM
-from .weights import Weights
+from .weights import Weights, require_described
 
 CHANNELS = {"oct": 1, "fundus": 3}
 
@@ -27,13 +28,14 @@ def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) 
     """One flat model from uint8 pixels to features. `seed` and `name` decide every weight that is not loaded."""
     backbone = backbone_named(branch.backbone)
     setting = f"branches.{name.removeprefix('branch_')}"
-    _check(branch, backbone, setting)
+    check_branch(branch, setting)
     pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype="uint8", name="pixels")
     with _seeded(seed, name):
         if backbone.is_own and weights:
             taps = [_own_output(branch, pixels, weights, setting)]
         else:
             taps = _taps(branch, backbone, pixels, weights)
+    require_described(branch, weights, setting)
     with _seeded(seed, f"{name} top"):
         if branch.attention == "cbam":
             taps[0] = CBAM(name="attention")(taps[0])
@@ -118,21 +120,15 @@ def _seeded(seed: int, name: str) -> Iterator[None]:
         random.setstate(state)
 
 
-def _check(branch: Branch, backbone: Backbone, setting: str) -> None:
-    if min(branch.shape) < backbone.smallest:
-        raise UserError(f"{backbone.name} needs at least {backbone.smallest} pixels a side. Raise {setting}.size.")
-    if branch.pooling.depths > len(backbone.taps):
-        raise UserError(
-            f"'{backbone.name}' can be pooled at its output only, not at {branch.pooling.depths} depths. "
-            f"Add --set {setting}.pooling.depths=1."
-        )
-
-
 def _taps(branch: Branch, backbone: Backbone, pixels: KerasTensor, weights: Weights | None) -> list[KerasTensor]:
     stock = read_keras(backbone, weights.path) if weights and not weights.from_timm else None
+    timm = weights.timm if weights else None
     expected = backbone.normalization if stock is None else keras_normalization(backbone, stock)
+    if timm and timm.normalization:
+        expected = timm.normalization
     x = normalization.normalize(pixels, branch.normalization or expected, 1 if branch.single_channel else 3)
-    build = partial(backbone_graph, backbone.name, pixels, x, keras_layout=stock is not None)
+    keras_layout = stock is not None or bool(timm and timm.ported)  # Keras's EfficientNet is TensorFlow's
+    build = partial(backbone_graph, backbone.name, pixels, x, keras_layout)
     graph = pretrained(backbone, weights, stock, build) if weights else build()
     return [graph.get_layer(tap).output for tap in backbone.taps[: branch.pooling.depths]]
 

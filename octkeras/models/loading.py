@@ -14,6 +14,7 @@ from ..backbones import Backbone, Normalization
 from ..errors import UserError
 from . import normalization
 from .architectures import stock_graph
+from .timm_config import has_variants
 from .timm_names import TIMM_NAMES
 from .weights import Weights
 
@@ -39,7 +40,7 @@ def pretrained(
         graph = build()
         weighted = weighted_layers(graph)
         if stock is None:
-            values = _read_timm(backbone, weighted, weights.path)
+            values = _read_timm(backbone, weighted, weights)
         else:
             values = [stock.get_layer(layer.name).get_weights() for layer in weighted]
         stem = weighted[0].weights[0]
@@ -60,13 +61,21 @@ def weighted_layers(model: keras.Model) -> list[layers.Layer]:
     return [layer for layer in model.layers if layer.weights and not layer.name.startswith(normalization.PREFIX)]
 
 
-def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], path: Path) -> list[list[np.ndarray]]:
+def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], weights: Weights) -> list[list[np.ndarray]]:
+    path = weights.path
     if backbone.name not in TIMM_NAMES:
         raise UserError(f"{backbone.name} cannot take timm's weights, such as '{path}'. Give a Keras .h5 file for it.")
     try:
         tensors = load_file(path)
     except (SafetensorError, TypeError) as error:
         raise _misfit(backbone, path, f"it cannot be read as safetensors ({error})") from None
+    counts = [int(array) for key, array in tensors.items() if key.endswith("num_batches_tracked")]
+    # PyTorch counts the batches that it trains on, so a count of none shows weights that were trained elsewhere.
+    if has_variants(backbone) and weights.timm and not weights.timm.ported and counts and not any(counts):
+        raise UserError(
+            f"'{path}' was not trained in PyTorch, so it seems to be a tf_efficientnet, but its config.json names "
+            "efficientnet. Put the config.json that was published with it in that one's place."
+        )
     values = []
     for layer in weighted:
         prefix = TIMM_NAMES[backbone.name](layer.name)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -12,6 +12,7 @@ from .. import files
 from ..backbones import Backbone, Source, backbone_named
 from ..errors import UserError
 from ..recipe import Branch
+from .timm_config import TimmConfig, has_variants, timm_config
 
 FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"
 _HUB_FILE = "model.safetensors"
@@ -22,6 +23,7 @@ class Weights:
     source: str
     sha256: str
     path: Path
+    timm: TimmConfig | None = None  # of a timm file, where that is known
 
     @property
     def from_timm(self) -> bool:
@@ -45,7 +47,31 @@ def fetch_weights(branch: Branch) -> Weights | None:
             f"Cannot read weights from '{branch.weights}'. Give timm's .safetensors or Keras's .weights.h5 or .h5; "
             "a whole .keras model goes to --backbone."
         )
+    if weights.from_timm:
+        return replace(weights, timm=timm_config(backbone, weights.path, weights.sha256))
     return weights
+
+
+def require_described(branch: Branch, weights: Weights | None, setting: str) -> None:
+    """Refuse a timm file that would load, and might give wrong features. `setting` is the branch's dotted path."""
+    if not weights or not weights.from_timm:
+        return
+    fetch = f"Save the config.json that was published with it as '{weights.path.with_suffix('.json')}'"
+    state = f"--set {setting}.normalization=imagenet, symmetric or unit"
+    if weights.timm is None and has_variants(backbone_named(branch.backbone)):
+        raise UserError(
+            f"'{weights.path}' does not say whether it is timm's efficientnet or tf_efficientnet, which have the same "
+            f"tensors and compute different things. {fetch}."
+        )
+    if branch.normalization:
+        return
+    if weights.timm is None:
+        raise UserError(f"'{weights.path}' does not say which pixels it expects. {fetch}, or use {state}.")
+    if weights.timm.normalization is None:
+        raise UserError(
+            f"'{weights.path}' expects pixels with a mean and a deviation that octkeras does not have. "
+            f"Give other weights, or choose the nearest with {state}."
+        )
 
 
 def weights_filename(backbone: Backbone) -> str:
@@ -86,11 +112,11 @@ def _published(backbone: Backbone, source: Source) -> Weights:
             f"'{path.resolve()}' is not the published weight file of {backbone.name}: its checksum differs. "
             f"Delete it, so that it is downloaded anew from {url}, or give it with --weights FILE to use it as it is."
         )
-    return Weights(source.location, sha256, path)
+    config = TimmConfig(backbone.normalization) if source.publisher == "timm" else None
+    return Weights(source.location, sha256, path, config)
 
 
 def _from_hub(source: Source) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(source.location, _HUB_FILE)

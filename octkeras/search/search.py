@@ -27,7 +27,7 @@ def search(recipe: Recipe, space: Space, budget: int, log: Path, executor: Execu
         best = best_trial(trials)
         while asked < min(budget, len(trials) + executor.width):
             point = oracle.ask()
-            executor.submit(point, recipe.with_settings(space.settings(point)), best["score"] if best else None)
+            executor.submit(point, space.recipe(space.settings(point)), best["score"] if best else None)
             asked += 1
         point, outcome = executor.collect()
         oracle.tell(point, outcome.score)
@@ -39,7 +39,7 @@ def search(recipe: Recipe, space: Space, budget: int, log: Path, executor: Execu
             f"All {len(trials)} trials diverged or ran out of memory; see '{log}'. "
             "Give --space a file with lower learning rates or smaller batches."
         )
-    return recipe.with_settings({path: best[path] for path in space.choices}), trials
+    return space.recipe({path: best[path] for path in space.choices}), trials
 
 
 def _progress(space: Space, trials: list[Trial], budget: int, width: int) -> str:

@@ -1,5 +1,6 @@
 """A search space: for some settings of a recipe, the values to choose from."""
 
+import itertools
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -13,8 +14,10 @@ from pydantic import Field
 from .. import files
 from ..errors import UserError
 from ..recipe import Recipe, Settings, validated
+from ..resolve import INTERACTING, Draft, resolve
 
 Point = tuple[int, ...]  # the position of a choice for each setting
+MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
 _NEED_HIDDEN_LAYERS = ("head.units", "head.activation")
 
 
@@ -29,6 +32,7 @@ class Space:
 
     choices: Mapping[str, list[Any]]
     ordered: Collection[str]  # the settings whose choices are all numbers
+    draft: Draft  # what a trial's choices are applied to
 
     @property
     def size(self) -> int:
@@ -41,11 +45,33 @@ class Space:
         """The inverse of `as_cell` over a row of the trial log."""
         return tuple([as_cell(value) for value in values].index(cells[path]) for path, values in self.choices.items())
 
-    def variants(self, recipe: Recipe) -> Iterator[Recipe]:
-        """The first trial's recipe with each single choice in turn, so that a bad one is found at once."""
+    def recipe(self, settings: Mapping[str, Any]) -> Recipe:
+        """What a trial with these choices trains."""
+        return resolve(self.draft, settings)
+
+    def variants(self) -> Iterator[Recipe]:
+        """The recipe of each choice, and of each combination that could be invalid. A bad one is refused by name."""
         first = self.settings((0,) * len(self.choices))
-        for path, values in self.choices.items():
-            yield from (recipe.with_settings({**first, path: value}) for value in values)
+        interacting = {path: values for path, values in self.choices.items() if _interacts(path, values)}
+        if math.prod(map(len, interacting.values())) > MAX_COMBINATIONS:
+            raise UserError(
+                f"The space has over {MAX_COMBINATIONS:,} combinations of {', '.join(interacting)}, "
+                "which are too many to check. Remove some of those choices."
+            )
+        alone = [{path: value} for path, values in self.choices.items() for value in values]
+        together = [dict(zip(interacting, each, strict=True)) for each in itertools.product(*interacting.values())]
+        for chosen in (*alone, *together):
+            settings = {**first, **chosen}
+            try:
+                yield self.recipe(settings)
+            except UserError as error:
+                named = ", ".join(f"{path}={as_cell(settings[path])}" for path in {**interacting, **chosen})
+                raise UserError(f"The search cannot try {named}. {error} Or take that out of the space.") from None
+
+
+def _interacts(path: str, values: list[Any]) -> bool:
+    is_whole_part = any(isinstance(value, dict | list) for value in values)
+    return is_whole_part or not INTERACTING.isdisjoint(path.strip().lower().split("."))
 
 
 def as_cell(value: Any) -> str:
@@ -79,7 +105,7 @@ def load_space(name_or_path: str | Path | None, recipe: Recipe, pinned: Collecti
             "Every setting of the space is fixed or idle: there is nothing to search. Use `octkeras train`."
         )
     numeric = [setting for setting, values in choices.items() if all(type(v) in (int, float) for v in values)]
-    return Space(choices, numeric)
+    return Space(choices, numeric, Draft(recipe))
 
 
 def _number(value: Any) -> Any:

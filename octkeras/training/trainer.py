@@ -89,8 +89,9 @@ class Trainer:
                 if stage.solver == "probe":
                     self._probe(fit, stage, cases)
                     continue
-                continues = position > 0 and stage.loss == recipe.stages[position - 1].loss
-                course = Course(stage, continues, to_beat if last else None, _rates(repeat, position))
+                course = Course(
+                    stage, _continues(recipe, position), to_beat if last else None, _rates(repeat, position)
+                )
                 self._descend(fit, position, course, cases, checkpoints, validating=not repeat)
             if repeat:
                 fit.validation, fit.logits = repeat.validation, repeat.logits
@@ -198,6 +199,15 @@ class Trainer:
 
 def _fixed_views(recipe: Recipe) -> int:
     return 1 if recipe.augment.views == "fresh" else recipe.augment.views
+
+
+def _continues(recipe: Recipe, position: int) -> bool:
+    """Whether a stage may keep the model as it comes. Not if its attention still has random weights."""
+    earlier, stage = recipe.stages[:position], recipe.stages[position]
+    attends = any(branch.attention != "none" for branch in recipe.branches)
+    if attends and stage.trainable != "head" and all(other.trainable == "head" for other in earlier):
+        return False
+    return bool(earlier) and stage.loss == earlier[-1].loss
 
 
 def _rates(fit: Fit | None, position: int) -> list[float] | None:

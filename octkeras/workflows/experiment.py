@@ -17,7 +17,7 @@ from ..evaluation.comparison import check_metric
 from ..recipe import Recipe, Settings, load_recipe, validated
 from ..run import INFO, Run, write_json
 from ..shelf import cache_folder, key_of
-from ..training.material import Material, weights_for
+from ..training.material import Material, check_files, weights_for
 from .compare import Entry, Table, tabulate
 from .evaluate import evaluate_audited
 from .job import Job
@@ -106,6 +106,7 @@ def experiment(
             options = Options(epochs=epochs, settings={**changes, **(settings or {})})
             cells[column, row.name] = row, with_options(recipe, options)
     weights = weights_for(recipe for _, recipe in cells.values())
+    check_files((recipe for _, recipe in cells.values()), weights)
     audit = audited(data or phantoms_for(next(iter(cells.values()))[1], cache), label)
     check_metric(plan.metric, audit.dataset.classes, audit.dataset.multilabel)
     other = _other_data(external, plan.external, audit.dataset.classes) if external else None

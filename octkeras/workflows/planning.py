@@ -12,10 +12,11 @@ from ..data.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..data.wording import counted
 from ..errors import UserError
 from ..recipe import Recipe
+from ..resolve import starts_at_random
 from ..run import as_run
 from ..search.space import Space
 from ..shelf import cache_folder, has_room, key_of
-from ..training.material import Material, weights_for
+from ..training.material import Material, check_files, weights_for
 from .job import Job
 from .options import Options, Place
 from .presets import for_data
@@ -28,15 +29,23 @@ def plan(command: str, data: Place | None, recipe: Recipe, options: Options, spa
     has_room(cache, 0)
     if data is not None and not Path(data).expanduser().exists():
         read_dataset(Path(data))  # says what is wrong, before any download
-    weights = weights_for([recipe, *(space.variants(recipe) if space else ())])
+    weights = weights_for([recipe, *(space.variants() if space else ())])
     recipe, audit, notes = for_data(recipe, audited(data or phantoms_for(recipe, cache), options.get("label")))
+    trials = []
+    if space:
+        space = replace(space, draft=replace(space.draft, modalities=audit.dataset.modalities))
+        trials = list(space.variants())
+        check_files(trials, weights)
     reporting = reporting_for(audit, options)
     folds = options.get("folds")
     split = _split(audit, recipe, options) if folds is None else refit_split(audit, recipe.split, recipe.seed)
     if options.get("epochs") is not None and all(stage.solver == "probe" for stage in recipe.stages):
         notes.append("This recipe is solved exactly, so --epochs has no effect.")
-    if any(weights[branch.backbone, branch.weights] is None for branch in recipe.branches):
+    from_scratch = [any(map(starts_at_random, each.branches)) for each in trials or [recipe]]
+    if all(from_scratch):
         notes.append("A backbone starts from random weights, so every layer trains. That needs many labels.")
+    elif any(from_scratch):
+        notes.append("In a trial whose backbone has no weights, every layer trains. That needs many labels.")
     job = Job(command, recipe, Material(audit, weights, cache), split, reporting, options.get("label"), tuple(notes))
     if folds is not None:
         if recipe.split.shots or recipe.split.train_shots or recipe.split.method != "patient":

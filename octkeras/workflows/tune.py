@@ -5,11 +5,12 @@ from typing import Unpack
 
 from ..errors import UserError, unknown
 from ..recipe import load_recipe
+from ..resolve import resolve
 from ..run import Run
 from ..search.space import load_space
 from .options import Options, Place, check
 from .planning import plan
-from .presets import with_backbone, with_fine_tuning, with_options
+from .presets import draft_of, with_backbone, with_fine_tuning
 from .running import launch
 
 MODES = ("extract", "finetune")
@@ -41,7 +42,8 @@ def tune(
     if mode.lower() == "finetune" and base.stages[-1].trainable == "head":
         probe_only = base.model_copy(update={"stages": base.stages[:1]})  # hidden layers then train with the top
         base = with_fine_tuning(probe_only if base.stages[0].solver == "probe" else base)
-    base = with_options(base, options)
+    draft = draft_of(base, options)
+    base = resolve(draft)
     searched = load_space(space, base, pinned=options.get("settings") or {})
-    job = plan("tune", data, base, options, searched)
+    job = plan("tune", data, base, options, replace(searched, draft=draft))
     return launch(replace(job, trials=min(trials, searched.size)), options)

@@ -1,0 +1,187 @@
+"""From a recipe as it is asked for to the one that is trained, for a command and for each trial. Needs no Keras."""
+
+import json
+import zipfile
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .backbones import backbone_named
+from .errors import UserError
+from .recipe import Branch, Pooling, Recipe
+
+_FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
+
+# A setting whose path has none of these words cannot make another setting invalid.
+INTERACTING = frozenset(
+    {"backbone", "weights", "modality", "size", "single_channel", "normalization", "attention", "depths", "projection"}
+    | {"standardize", "layers", "solver", "trainable"}
+)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A recipe, and what is yet to be applied to it."""
+
+    recipe: Recipe
+    settings: Mapping[str, Any] = field(default_factory=dict)  # by dotted path
+    epochs: int | None = None
+    only_last_stage: bool = False  # gets those epochs
+    modalities: Collection[str] = ()  # of the data, once it has been read
+
+
+def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
+    """The recipe to train, or a UserError if it cannot be trained. `choices` are a trial's settings.
+
+    The branches are settled first, since they decide which stages there are. Nothing overrides a choice.
+    """
+    choices = choices or {}
+    settings = {**draft.settings, **choices}
+    of_branches = {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
+    recipe = draft.recipe.with_settings(of_branches)
+    recipe = _adjusted(recipe, _for_own_backbones(recipe, draft.recipe), unless=of_branches)
+    recipe = recipe.with_settings(_for_random_weights(recipe))
+    recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
+    recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
+    recipe = recipe.with_settings(_absolute_paths(recipe))
+    if draft.modalities:
+        recipe = _adjusted(recipe, _for_modalities(recipe, draft.modalities), unless=choices)
+        _check_modalities(recipe, draft.modalities)
+    for position, branch in enumerate(recipe.branches):
+        check_branch(branch, f"branches.{position}")
+        _check_random_layers(recipe, branch, f"branches.{position}")
+    return recipe
+
+
+def check_branch(branch: Branch, setting: str) -> None:
+    """The size and the pooling must fit the backbone. `setting` is the branch's dotted path."""
+    backbone = backbone_named(branch.backbone)
+    if min(branch.shape) < backbone.smallest:
+        raise UserError(f"{backbone.name} needs at least {backbone.smallest} pixels a side. Raise {setting}.size.")
+    if branch.pooling.depths > len(backbone.taps):
+        raise UserError(
+            f"'{backbone.name}' can be pooled at its output only, not at {branch.pooling.depths} depths. "
+            f"Add --set {setting}.pooling.depths=1."
+        )
+
+
+def starts_at_random(branch: Branch) -> bool:
+    backbone, choice = backbone_named(branch.backbone), branch.weights.lower()
+    return not backbone.is_own and (choice == "none" or (choice == "default" and backbone.weights is None))
+
+
+def own_size(backbone: str) -> list[int] | None:
+    """The input size in a Keras file, if it has one. A bad file is refused, with the reason, when it is loaded."""
+    path = Path(backbone).expanduser()
+    with suppress(OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        size = json.loads(archive.read("config.json"))["config"]["layers"][0]["config"]["batch_shape"][1:3]
+        return size if len(size) == 2 and all(size) else None
+    return None
+
+
+def _adjusted(recipe: Recipe, adjustments: Mapping[str, Any], unless: Mapping[str, Any]) -> Recipe:
+    """The recipe with those adjustments that the settings `unless` do not name."""
+    if not adjustments:
+        return recipe
+    named = {place for path, value in unless.items() for place in _named_places(recipe, path, value)}
+    return recipe.with_settings({path: value for path, value in adjustments.items() if path not in named})
+
+
+def _named_places(recipe: Recipe, path: str, value: Any) -> list[str]:
+    places = list(recipe.places(path))
+    if isinstance(value, list) and all(isinstance(part, Mapping) for part in value):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping):
+        places += [place for name, part in value.items() for place in _named_places(recipe, f"{path}.{name}", part)]
+    return places
+
+
+def _for_own_backbones(recipe: Recipe, before: Recipe) -> dict[str, Any]:
+    """A user's file that takes another backbone's place has one depth, and may have a size of its own."""
+    earlier = {position: branch.backbone for position, branch in enumerate(before.branches)}
+    adjustments: dict[str, Any] = {}
+    for position, branch in enumerate(recipe.branches):
+        if backbone_named(branch.backbone).is_own and branch.backbone != earlier.get(position):
+            adjustments[f"branches.{position}.pooling.depths"] = 1
+            adjustments[f"branches.{position}.size"] = own_size(branch.backbone) or branch.size
+    return adjustments
+
+
+def _for_random_weights(recipe: Recipe) -> dict[str, Any]:
+    """A backbone with random weights gives dead features while it is frozen, so it trains whole."""
+    if recipe.stages[0].trainable == "all" or not any(map(starts_at_random, recipe.branches)):
+        return {}
+    return {"head.standardize": False, "stages": [_FROM_SCRATCH], "space": "extract"}
+
+
+def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:
+    if draft.epochs is None:
+        return {}
+    positions = [position for position, stage in enumerate(recipe.stages) if stage.solver == "gradient"]
+    if draft.only_last_stage:
+        positions = positions[-1:]
+    return {f"stages.{position}.epochs": draft.epochs for position in positions}
+
+
+def _absolute_paths(recipe: Recipe) -> dict[str, Any]:
+    """So that the run's recipe.yaml works from any folder."""
+    adjustments = {}
+    for position, branch in enumerate(recipe.branches):
+        for name, path in (("backbone", Path(branch.backbone)), ("weights", Path(branch.weights))):
+            if path.suffix:
+                adjustments[f"branches.{position}.{name}"] = str(path.expanduser().absolute())
+    return adjustments
+
+
+def _for_modalities(recipe: Recipe, given: Collection[str]) -> dict[str, Any]:
+    """A recipe for one kind of image follows data that has only photographs."""
+    wanted = {branch.modality for branch in recipe.branches}
+    if set(given) != {"fundus"} or len(wanted) > 1:
+        return {}
+    adjustments: dict[str, Any] = {"prepare": []}
+    for position, branch in enumerate(recipe.branches):
+        changes: dict[str, Any] = {"modality": "fundus"}
+        if recipe.prepare:  # the wide input and the regions that it is pooled over suit only a flattened retina
+            changes |= {"pooling.bands": 1, "pooling.centre": Pooling().centre}
+            if branch.modality == "oct" and not backbone_named(branch.backbone).is_own:
+                changes["size"] = None
+        adjustments |= {f"branches.{position}.{name}": value for name, value in changes.items()}
+    return adjustments
+
+
+def _check_modalities(recipe: Recipe, given: Collection[str]) -> None:
+    wanted = {branch.modality for branch in recipe.branches}
+    if len(wanted) > len(given):
+        raise UserError(
+            f"'{recipe.name}' needs an OCT scan and a fundus photograph of each eye. "
+            "Give a label table with the columns `image` and `fundus`."
+        )
+    if missing := wanted - set(given):
+        raise UserError(f"The data has no {missing.pop()} images. Leave out that `modality`.")
+
+
+def _check_random_layers(recipe: Recipe, branch: Branch, setting: str) -> None:
+    """No layer may keep its random first weights, and no probe may be fitted to what such a layer gives.
+
+    A later stage does not mend that probe: it starts from it, and keeps it unless an epoch does better.
+    """
+    first = recipe.stages[0]
+    if starts_at_random(branch) and first.trainable != "all":
+        raise UserError(
+            f"{branch.backbone} starts from random weights, which the first stage would leave frozen. "
+            "Leave out your settings of the stages, or use --set 'stages=[{trainable: all, batch_norm: train}]'."
+        )
+    all_frozen = all(stage.trainable == "head" for stage in recipe.stages)
+    if branch.attention != "none" and (first.solver == "probe" or all_frozen):
+        fault = "a probe does not train it" if first.solver == "probe" else "`trainable: head` does not train it"
+        raise UserError(
+            f"CBAM starts from random weights, and {fault}. Train it with "
+            f"--set 'stages=[{{trainable: top, learning_rate: 1.0e-4}}]', or use --set {setting}.attention=none."
+        )
+    if branch.projection and first.solver == "probe":
+        raise UserError(
+            "A projection starts from random weights, and a probe does not train it. Train it with "
+            f"--set 'stages=[{{trainable: head}}]', or use --set {setting}.projection=null."
+        )

@@ -1,0 +1,118 @@
+"""A recipe's adjustments and refusals, for a command and for each trial."""
+
+import keras
+import pytest
+
+import octkeras
+from octkeras import UserError, files
+from octkeras.recipe import load_recipe, parse_setting
+from octkeras.resolve import Draft, resolve
+from octkeras.search.space import load_space
+from octkeras.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("no_report")
+CBAM, PROJECTION = {"branches.0.attention": "cbam"}, {"branches.0.projection": 8}
+
+
+def space_file(folder, settings):
+    (folder / "space.yaml").write_text(f"settings: {{{settings}}}")
+    return folder / "space.yaml"
+
+
+@pytest.fixture
+def no_training(monkeypatch):
+    monkeypatch.setattr(Trainer, "fit", lambda *args, **options: pytest.fail("training began"))
+
+
+@pytest.mark.parametrize("name", files.shipped("recipe"))
+def test_a_shipped_recipe_resolves_to_itself(name):
+    recipe = load_recipe(name)
+    assert resolve(Draft(recipe, modalities=("oct", "fundus"))) == recipe
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("default", CBAM),
+        ("default", PROJECTION),
+        ("fine-tuner", CBAM),
+        ("extractor", PROJECTION),
+        ("frozen-ensemble", {"branches.2.attention": "cbam"}),
+        ("default", {"branches.0.weights": "none", "stages.0.trainable": "top"}),
+        ("cdresnet", {"branches.0.backbone": "srn8", "stages.0.trainable": "head"}),
+    ],
+)
+def test_a_layer_that_would_stay_random_is_refused_with_fixes_that_work(name, settings):
+    with pytest.raises(UserError, match="starts from random weights") as refusal:
+        resolve(Draft(load_recipe(name), settings))
+    fixes = str(refusal.value).removesuffix(".").split("--set ")[1:]
+    assert fixes
+    for fix in fixes:
+        path, value = parse_setting(fix.removesuffix(", or use ").strip("'"))
+        resolve(Draft(load_recipe(name), {**settings, path: value}))
+
+
+def test_train_refuses_cbam_before_a_probe(scans, tiny, tmp_path, no_training):
+    with pytest.raises(UserError, match="a probe does not train it"):
+        octkeras.train(scans, backbone=tiny, settings=CBAM, out=tmp_path)
+
+
+def test_the_stage_that_first_trains_cbam_cannot_keep_the_model_that_it_got(scans, tiny, tmp_path):
+    settings = {**CBAM, "stages": [{"trainable": "head"}, {"trainable": "top"}]}
+    run = octkeras.train(scans, backbone=tiny, settings=settings, epochs=1, out=tmp_path)
+    assert [int(row["epoch"]) for row in run.history] == [1, 1]
+
+
+def test_a_trial_is_adjusted_as_a_command_is(tiny):
+    draft = Draft(load_recipe("extractor"), {"stages.last.batch_size": 8}, epochs=3, modalities=("fundus",))
+    scratch = resolve(draft, {"branches.0.backbone": "srn8", "stages.last.learning_rate": 0.5})
+    (stage,), (branch,) = scratch.stages, scratch.branches
+    assert (stage.trainable, stage.epochs, stage.batch_size, stage.learning_rate) == ("all", 3, 8, 0.5)
+    assert (branch.modality, branch.size, scratch.prepare) == ("fundus", None, ())
+    (own,) = resolve(draft, {"branches.0.backbone": str(tiny)}).branches
+    assert (own.size, own.pooling.depths) == ((32, 64), 1)
+    (whole,) = resolve(draft, {"branches": [{"backbone": "resnet18", "size": 96}]}).branches
+    assert (whole.modality, whole.size) == ("fundus", (96, 96))
+    assert resolve(draft, {"stages.last.epochs": 7}).stages[-1].epochs == 7
+
+
+def test_a_search_trains_a_backbone_without_weights_whole_and_probes_the_others(scans, tiny, tmp_path, monkeypatch):
+    fitted = []
+
+    def fit(trainer, recipe, real=Trainer.fit, **options):
+        fitted.append(recipe)
+        return real(trainer, recipe, **options)
+
+    monkeypatch.setattr(Trainer, "fit", fit)
+    space = space_file(tmp_path, f"branches.0.backbone: [{tiny}, srn8]")
+    options = {"recipe": "default", "settings": {"branches.0.size": [32, 64]}, "epochs": 1}
+    run = octkeras.tune(scans, space=space, out=tmp_path / "run", **options)
+    assert [(each.stages[0].solver, each.stages[0].trainable) for each in fitted[:2]] == [
+        ("probe", "head"),
+        ("gradient", "all"),
+    ]
+    assert run.recipe in fitted[:2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ("branches.0.backbone: [resnet18, inceptionv3], branches.0.size: [96, 64]", "inceptionv3.*size=64.*75 pixels"),
+        ("branches.0.backbone: [resnet18, a.keras], branches.0.pooling.depths: [1, 2]", "output only"),
+        ("branches.0.attention: [none, cbam]", "attention=cbam.*random weights"),
+        ("stages: [[{}], [{solver: probe}]], head.layers: [0, 2]", "no hidden layers"),
+    ],
+)
+def test_a_choice_or_a_combination_that_is_invalid_is_named(settings, fault, tmp_path):
+    space = load_space(space_file(tmp_path, settings), load_recipe("default"))
+    with pytest.raises(UserError, match=f"The search cannot try .*{fault}"):
+        list(space.variants())
+
+
+def test_a_search_refuses_a_choice_before_its_first_trial(scans, tiny, tmp_path, no_training):
+    keras.Sequential([keras.Input((32,)), keras.layers.Dense(2)]).save(tmp_path / "flat.keras")
+    for choice, fault in ("inceptionv3", "75 pixels"), (tmp_path / "flat.keras", "one input of"):
+        space = space_file(tmp_path, f"branches.0.backbone: [{tiny}, {choice}]")
+        with pytest.raises(UserError, match=fault):
+            octkeras.tune(scans, backbone=tiny, space=space, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
