@@ -1,19 +1,25 @@
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 from helpers import probabilities
+from keras.src.applications import convnext
 
 import octkeras
 from octkeras import UserError, files
-from octkeras.inference import formats
+from octkeras.evaluation.decisions import Policy
+from octkeras.inference import exported, formats
 from octkeras.models.builders import build_branch
 from octkeras.models.onnx_graph import to_onnx
+from octkeras.models.weights import fetch_weights
 from octkeras.onnx_runner import onnx_runner
 from octkeras.recipe import Branch
 from octkeras.spreadsheet import read_csv
+from octkeras.workflows import export as workflow
 
 BARE = """
 import runpy, sys
@@ -92,3 +98,83 @@ def test_the_onnx_graph_agrees_with_keras_for_the_backbones_that_no_run_here_use
     pixels = random.integers(0, 256, (1, 75, 96, 3), np.uint8)
     ((ours,),) = onnx_runner(to_onnx(model).SerializeToString())(lambda _: pixels, [0])
     assert np.linalg.norm(ours - np.asarray(model(pixels))[0]) < 1e-4 * np.linalg.norm(ours)
+
+
+def test_int8_is_refused_if_it_moves_a_probability_of_any_scored_scan(learned, tmp_path, monkeypatch):
+    def spoiled(folder):
+        predictor = exported.open_predictor(folder)
+
+        def run(load, cases):
+            for number, (answer, features) in enumerate(predictor.run(load, cases)):
+                yield [answer + (0.1 if number == 40 else 0), features]
+
+        return replace(predictor, run=run)
+
+    monkeypatch.setattr(workflow, "open_predictor", spoiled)
+    with pytest.raises(UserError, match=r"in a probability, and int8 may by 0\.05"):
+        octkeras.export(learned, out=tmp_path, precision="int8")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("start", [0.49, 0.19])
+def test_small_moves_may_change_few_predictions_or_screening_results(start):
+    policy = Policy(["DME", "NORMAL"], False, positive=["DME"], screening_threshold=0.2)
+    before = np.tile([start, 1 - start], (200, 1))
+    after = before.copy()
+    after[:2] += [0.02, -0.02]
+    assert workflow._changed_answers(policy, before, after, "int8") == 2
+    after[2] += [0.02, -0.02]
+    with pytest.raises(UserError, match="in 3 of 200 answers"):
+        workflow._changed_answers(policy, before, after, "int8")
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "familiarity.npz", "model.json"])
+def test_an_exported_folder_refuses_a_file_that_is_foreign_cut_or_missing(name, tuned, learned, tmp_path, capsys):
+    folder = octkeras.export(tuned, out=tmp_path).path
+    path, whole = folder / name, (folder / name).read_bytes()
+    foreign = learned.path / name.replace("model.json", "run.json")
+    for spoil in (lambda: shutil.copyfile(foreign, path), lambda: path.write_bytes(whole[:-9]), path.unlink):
+        spoil()
+        assert exported.main(folder, ["scan.png"]) == 2
+        message = capsys.readouterr().err
+        assert name in message and "Copy the exported folder again" in message
+
+
+def modern_layers():
+    """ConvNeXt's block, EfficientNetV2's normalization and MobileNetV3's activations, with weights that matter."""
+    random, layers = np.random.default_rng(0), keras.layers
+    pixels, adapted = keras.Input((32, 48, 3)), layers.Normalization()
+    adapted.adapt(random.normal([0, 1, 2], [1, 2, 3], (4, 32, 48, 3)))
+    x = layers.Conv2D(6, 4, 4, activation="hard_silu")(adapted(convnext.PreStem("stem")(pixels)))
+    x = convnext.ConvNeXtBlock(6, drop_path_rate=0.5, name="block")(x)
+    x = layers.Activation("relu6")(x) + layers.Activation("hard_sigmoid")(x)
+    x = layers.LayerNormalization(center=False)(layers.GlobalAveragePooling2D()(x))
+    model = keras.Model(pixels, layers.Normalization(axis=None, mean=1.0, variance=4.0, invert=True)(x))
+    for weight in model.trainable_weights:
+        weight.assign(random.normal(0, 0.5, weight.shape))
+    return model
+
+
+def test_a_backbone_with_gelu_and_normalization_layers_is_translated(tmp_path):
+    own = modern_layers()
+    own.save(tmp_path / "own.keras")
+    branch = Branch(backbone=str(tmp_path / "own.keras"), modality="fundus", size=(32, 48))
+    graph = to_onnx(build_branch(branch, "branch_0", fetch_weights(branch), 0))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 48, 3), np.uint8)
+    ((ours,),) = onnx_runner(graph.SerializeToString())(lambda _: pixels, [0])
+    assert ours == pytest.approx(np.asarray(own(pixels))[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("format", ["onnx", "litert"])
+def test_a_model_that_a_converter_cannot_write_gets_a_message(format, tmp_path):
+    x = keras.Input((4, 4))
+    model = keras.Model(x, keras.ops.eigh(x)[0])
+    with pytest.raises(UserError, match=r"(?s)cannot be written as.*Try --format"):
+        formats.write_model(model, tmp_path / "model", format, "float32")
+
+
+def test_int8_rounding_keeps_the_sum_of_each_window_and_of_each_filter():
+    kernel = np.random.default_rng(0).uniform(-127, 127, (4, 64, 3, 3))
+    error = formats._whole_steps(kernel) - kernel
+    assert np.abs(error).max() < 1 and np.abs(error.sum(axis=(2, 3))).max() < 1
+    assert np.abs(error.sum(axis=(1, 2, 3))).max() <= 0.5

@@ -1,5 +1,6 @@
 """Running an exported folder. The folder carries a copy of this file and of what it imports."""
 
+import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,8 +24,40 @@ DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
 
 
+def checksums(folder: Path, format: str) -> dict[str, str]:
+    """The SHA-256 of each file that a model's answers come from, by its path in the folder."""
+    model = folder / MODEL_FILES[format]
+    paths = [model / "saved_model.pb", *model.glob("variables/variables.*")] if format == "savedmodel" else [model]
+    found = {}
+    for path in filter(Path.is_file, [*paths, folder / "familiarity.npz"]):
+        with path.open("rb") as file:
+            found[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def _checked_description(folder: Path) -> dict[str, Any]:
+    """model.json, once the files beside it are known to be those that it was written for."""
+    fix = "Copy the exported folder again, whole."
+    try:
+        described = json.loads((folder / DESCRIPTION).read_bytes())
+        recorded, found = dict(described["sha256"]), checksums(folder, described["format"])
+    except OSError as error:
+        raise UserError(f"Cannot read '{error.filename}': {error.strerror}. {fix}") from None
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"'{folder / DESCRIPTION}' is damaged, or is of another export. {fix}") from None
+    for name, digest in recorded.items():
+        if name not in found:
+            raise UserError(f"'{folder / name}' is missing. {fix}")
+        if found[name] != digest:
+            raise UserError(
+                f"'{folder / name}' is not the file that {DESCRIPTION} describes: "
+                f"it is damaged, or one of the two is of another export. {fix}"
+            )
+    return described
+
+
 def open_predictor(folder: Path) -> Predictor:
-    described = json.loads((folder / DESCRIPTION).read_bytes())
+    described = _checked_description(folder)
     inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]
     path = folder / MODEL_FILES[described["format"]]
     if described["format"] == "onnx":

@@ -56,7 +56,7 @@ def own_graph(model: keras.Model, x: KerasTensor) -> KerasTensor:
             isinstance(layer, keras.Model) and isinstance(layer, keras.Function)
         ):
             return replay(layer, args[0], step)
-        if isinstance(layer, _NOISE) or type(layer).__name__.startswith("Random"):
+        if isinstance(layer, _NOISE) or type(layer).__name__.startswith(("Random", "StochasticDepth")):
             return args[0]
         kwargs.pop("training", None)  # the stage decides that
         if id(layer) in copies:

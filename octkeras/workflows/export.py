@@ -1,5 +1,6 @@
 """`octkeras export`: a folder that predicts without octkeras, checked before it is handed over."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -20,8 +21,8 @@ from ..data.phantom_sets import write_phantoms
 from ..data.readers import read_dataset
 from ..data.wording import counted
 from ..errors import UserError, unknown
-from ..evaluation.decisions import decide
-from ..inference.exported import DESCRIPTION, MODEL_FILES, open_predictor
+from ..evaluation.decisions import Policy, verdicts
+from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums, open_predictor
 from ..inference.predictor import prepared
 from ..inference.runtime import write_runtime
 from ..onnx_runner import Runner
@@ -35,8 +36,9 @@ from .stored import inputs_of, network_of, policy_of, runner_of
 if TYPE_CHECKING:
     import keras
 
-TOLERANCES = {"float32": 1e-3, "float16": 0.05, "int8": 0.5}  # the most that a probability may move
-_CHECKED, _SCORED = 16, 2000  # scans at most: against Keras, and for the change in accuracy
+TOLERANCES = {"float32": 1e-3, "float16": 0.02, "int8": 0.05}  # the most that a probability may move
+MAX_CHANGED = 0.01  # the share of the scans whose answer may change, rounded up: a near tie goes either way
+_CHECKED, _SCORED = 16, 2000  # scans at most: against Keras, and against the run's float32 model
 _ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}
 
 
@@ -107,8 +109,9 @@ def _test_cases(run: Run, data: Place | None) -> list[Case]:
 def _write_companions(run: Run, folder: Path, format: str, precision: str) -> None:
     described = {"format": format, "precision": precision, "synthetic": run.info["synthetic"], "classes": run.classes}
     inputs = [asdict(spec) for spec in inputs_of(run)]
-    write_json(folder / DESCRIPTION, {**described, "inputs": inputs, "policy": asdict(policy_of(run))})
     shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")
+    described |= {"inputs": inputs, "policy": asdict(policy_of(run)), "sha256": checksums(folder, format)}
+    write_json(folder / DESCRIPTION, described)
     write_runtime(folder)
     needs = [f"{_ENGINES[format]}>={'.'.join(version(_ENGINES[format]).split('.')[:2])}"]
     files.write(
@@ -126,20 +129,42 @@ def _verify(run: Run, model: "keras.Model", folder: Path, cases: Sequence[Case],
 
     with tempfile.TemporaryDirectory() as phantoms:
         some = cases[:_CHECKED] or read_dataset(write_phantoms(Path(phantoms), "paired", patients=8, scans=1)).cases
-        gap = float(np.abs(probabilities(exported, some) - probabilities(keras_runner(model), some)).max())
-    if not gap <= TOLERANCES[precision]:
-        raise UserError(
-            f"The exported model differs from the Keras model by {gap:.2g} in a probability, so nothing was written. "
-            "Try a higher --precision or another --format."
-        )
+        gap = _gap(probabilities(keras_runner(model), some), probabilities(exported, some), precision)
     kind = "scans of the run" if cases else "phantoms"
     text = f"On {len(some)} {kind}, probabilities are within {gap:.1g} of the Keras model's."
     if precision == "float32":
         return text
+    before, after = probabilities(runner_of(run), cases), probabilities(exported, cases)
+    gap, changed = _gap(before, after, precision), _changed_answers(policy, before, after, precision)
     truth = label_mask(cases, run.classes)
-    before, after = (decide(policy, probabilities(each, cases))[0] for each in (runner_of(run), exported))
-    accuracy = [f"{(chosen == truth).all(axis=1).mean():.1%}" for chosen in (before, after)]
+    accuracy = [f"{(verdicts(policy, each, None).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
     part = "training" if run.info["folds"] else "test"
-    changed = int((before != after).any(axis=1).sum())
-    effect = f"takes accuracy from {' to '.join(accuracy)} and changes {counted(changed, 'answer')}"
-    return f"{text} On {len(cases):,} {part} scans, {precision} {effect}."
+    return (
+        f"{text} On {len(cases):,} {part} scans, {precision} moves a probability by at most {gap:.2g}, "
+        f"takes accuracy from {' to '.join(accuracy)} and changes {counted(changed, 'answer')}."
+    )
+
+
+def _gap(before: np.ndarray, after: np.ndarray, precision: str) -> float:
+    """The most that a probability has moved, if that is tolerable."""
+    gap = float(np.abs(after - before).max())
+    if not gap <= TOLERANCES[precision]:
+        raise _refusal(f"by {gap:.2g} in a probability, and {precision} may by {TOLERANCES[precision]}")
+    return gap
+
+
+def _changed_answers(policy: Policy, before: np.ndarray, after: np.ndarray, precision: str) -> int:
+    """How many scans get another prediction or screening result, if that is tolerable."""
+    old, new = verdicts(policy, before, None), verdicts(policy, after, None)
+    changed = int(((old.chosen != new.chosen).any(axis=1) | (old.screen_positive != new.screen_positive)).sum())
+    allowed = math.ceil(MAX_CHANGED * len(before))
+    if changed > allowed:
+        raise _refusal(f"in {changed} of {len(before):,} answers, and {precision} may in {allowed}")
+    return changed
+
+
+def _refusal(difference: str) -> UserError:
+    return UserError(
+        f"The exported model differs from the Keras model {difference}. Nothing was written. "
+        "Try a higher --precision or another --format."
+    )
