@@ -6,7 +6,6 @@ recognize: '(?P<root>/)(OCT|EYE FUNDUS)\.csv$'
 oct: {table: OCT.csv, folder: OCT}
 fundus: {table: EYE FUNDUS.csv, folder: EYE FUNDUS}
 use: oct
-columns: {image: Name}
 pattern: '(?P<patient>\d+)_(?P<eye>OD|OI)_'
 label: DME
 missing: "-"

@@ -4,7 +4,6 @@ licence: check the source
 layout: OCTDL_labels.csv, and OCTDL/<CLASS>/<file_name>.jpg
 recognize: '(?P<root>/)OCTDL_labels\.csv$'
 oct: {table: OCTDL_labels.csv}
-columns: {image: file_name, patient: patient_id, eye: eye}
 label: disease
 classes: {AMD: AMD, DME: DME, ERM: ERM, "NO": "NO", RAO: RAO, RVO: RVO, VID: VID}
 healthy: "NO"

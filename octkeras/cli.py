@@ -151,8 +151,8 @@ def audit(data: Annotated[Path, Argument(metavar="DATA")], label: Label = None, 
     """Find copies, leaks, shortcuts and unusable files."""
     from .report.terminal import audit_summary
 
-    summary = octkeras.audit(data, label=label).summary()
-    print(json.dumps(summary) if as_json else audit_summary(summary))
+    result = octkeras.audit(data, label=label)
+    print(json.dumps(result.summary()) if as_json else audit_summary(result))
 
 
 @app.command(epilog="Example: octkeras evaluate runs/mine other-hospital/ --map CNV=AMD --map DRUSEN=AMD")

@@ -13,6 +13,8 @@ from octkeras.evaluation.operating import fit_policy
 from octkeras.recipe import Recipe
 from octkeras.report.content import Mistake, ReportContent
 
+READ = [{"fact": "patients", "kind": "file names", "detail": "file names", "images": 840, "example": "P1.png -> P1"}]
+
 
 def bare_content(test, policy=None, **info):
     policy = policy or fit_policy(test)
@@ -24,7 +26,14 @@ def bare_content(test, policy=None, **info):
         "pseudonymized": False,
         "classes": list(test.classes),
         "multilabel": test.multilabel,
-        "data": {"path": "/data/clinic", "fingerprint": "3fa9" * 16, "images": 840, "patients": 280},
+        "data": {
+            "path": "/data/clinic",
+            "fingerprint": "3fa9" * 16,
+            "images": 840,
+            "patients": 280,
+            "read": READ,
+            "notes": [],
+        },
     }
     return ReportContent(required | info, Recipe(), {"test": score(test, policy)}, test, policy)
 

@@ -105,3 +105,9 @@ def test_files_that_are_left_out_are_named_and_a_given_leak_is_marked(typed, sca
     assert (tmp_path / "mended/left_out.csv").read_text().count(",leak,") == 4
     assert ",=" not in (tmp_path / "mended/predictions.csv").read_text()
     assert typed("train", "data", "--backbone", tiny, "--split", "given")[1].startswith("Leaking")
+
+
+def test_audit_and_training_begin_by_saying_how_the_data_was_read(typed, scans, tiny, no_report):
+    audited, trained = typed("audit", scans)[1], typed("train", scans, "--backbone", tiny)[2]
+    assert audited.splitlines()[:5] == trained.splitlines()[:5]
+    assert audited.splitlines()[2].startswith("  patients  from file names (CNV/CNV-")

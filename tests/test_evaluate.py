@@ -72,10 +72,10 @@ def test_false_calls_count_for_findings_that_nobody_has(findings, tiny, tmp_path
     assert min(quiet) < 1 and [metrics["classes"][name]["specificity"]["value"] for name in run.classes] == quiet
 
 
-def test_a_trained_patient_is_known_in_another_letter_case(scans, tiny, tmp_path):
+def test_a_trained_patient_is_known_in_another_letter_case_and_with_leading_zeros(scans, tiny, tmp_path):
     paths = sorted(scans.glob("*/*.png"))
-    for name, spell, some in (("first", str.upper, paths[::2]), ("second", str.lower, paths[1::2])):
-        rows = [f"{path},{path.parent.name},{spell('p')}{path.stem.split('-')[1]}" for path in some]
+    for name, prefix, some in (("first", "P00", paths[::2]), ("second", "p", paths[1::2])):
+        rows = [f"{path},{path.parent.name},{prefix}{path.stem.split('-')[1]}" for path in some]
         (tmp_path / f"{name}.csv").write_text("\n".join(["image,label,patient", *rows]))
     for private in (False, True):
         run = octkeras.train(tmp_path / "first.csv", backbone=tiny, pseudonymize=private, out=tmp_path / str(private))

@@ -182,3 +182,8 @@ def test_the_real_download_needs_no_manifest(real_data):
     assert (len(dataset.cases), len({case.patient for case in dataset.cases}), dataset.omitted) == (1113, 831, [])
     assert read_dataset(real_data / "oct-and-fundus", "DR").classes == ("0", "NPDR", "PDR")
     assert read_dataset(real_data / "oct-and-fundus/EYE FUNDUS.csv").modalities == ("fundus",)
+
+
+def test_a_public_table_that_has_lost_its_patients_is_still_read(tmp_path):
+    text(tree(tmp_path, "OCTDL/NO/a.jpg") / "OCTDL_labels.csv", ",file_name,disease", "0,a.jpg,NO")
+    assert facts(read_dataset(tmp_path)) == [("NO", None, None)]

@@ -103,9 +103,9 @@ def test_methods_tell_only_what_ran():
         return " ".join(methods(content).values())
 
     tuned = full_content()
-    assert all(words in text(tuned) for words in ("20 trials", "for 12 epochs", "T = 1.21", "No patient was in"))
+    assert all(words in text(tuned) for words in ("20 trials", "for 12 epochs", "T = 1.21", "No patient id was in"))
     leaking = replace(tuned, split=[row | {"patient": "same"} for row in tuned.split])
-    assert "No patient was in" not in text(leaking)
+    assert "No patient id was in" not in text(leaking)
     probe = replace(
         bare_content(at_level(generated(), "eye")[0], validation="cross-validated", folds=5, level="eye"),
         recipe=Recipe().with_settings({"stages.0.solver": "probe", "head.standardize": True, "augment.flip": True}),
@@ -115,6 +115,14 @@ def test_methods_tell_only_what_ran():
     assert not any(word in text(probe) for word in ("search", "epoch", "augmented", "temperature", "screening"))
     external = bare_content(generated(), command="evaluate", evaluation={"map": {"A": "CNV"}, "excluded": ["RVO"]})
     assert "Training" not in methods(external) and "(A to CNV)" in text(external) and "RVO" in text(external)
+
+
+def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():
+    content = full_content()
+    assert "Patient ids were taken from file names." in methods(content)["Data"]
+    assert "had no patient id" not in methods(content)["Data"]
+    content.info["data"]["images"] += 60
+    assert "60 images had no patient id, so one patient's" in methods(content)["Data"]
 
 
 def test_importance_finds_the_setting_that_decides():

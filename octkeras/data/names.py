@@ -48,6 +48,12 @@ def loose_id(name: str) -> str:
     return without_zeros(" ".join(parts)) or name
 
 
+def spellings_of(name: str) -> set[str]:
+    """The usual ways to type an id: in any letter case, and with its last number padded by zeros."""
+    padded = {re.sub(r"\d+(?=\D*$)", rf"{'0' * zeros}\g<0>", without_zeros(name)) for zeros in range(10)}
+    return {spell(form) for form in (name, *padded) for spell in (str, str.lower, str.upper, str.title)}
+
+
 def eye_named(text: str) -> str | None:
     """OD or OS, from any of the usual spellings."""
     return _EYES.get("".join(filter(str.isalnum, folded(text))))
@@ -66,7 +72,3 @@ def names_a_diagnosis(text: str) -> bool:
 def is_filing_word(word: str) -> bool:
     """Whether a word says how scans are stored or when they were taken, such as `images`, `batch` or `visit`."""
     return bool(_FILING_WORD.fullmatch(folded(word)))
-
-
-def patient_in_name(path, label):  # TEMP
-    return None

@@ -55,6 +55,7 @@ def _data(content: ReportContent) -> Iterator[str]:
     images = counted(data["images"], "synthetic image" if info["synthetic"] else "image")
     task = "findings" if info["multilabel"] else "classes"
     yield f"The data set held {images}{source}, and the {task} were {in_prose(content.predictions.classes)}."
+    yield from _sources(data)
     if content.omitted:
         reasons = Counter(omission.reason for omission in content.omitted)
         counts = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
@@ -69,7 +70,7 @@ def _data(content: ReportContent) -> Iterator[str]:
         if evaluation.get("excluded"):
             yield f"Images of {in_prose(evaluation['excluded'])} were excluded."
     elif info.get("folds"):
-        grouped = ", grouped by patient" if data.get("patients") else ""
+        grouped = ", grouped by patient id" if data.get("patients") else ""
         nested = " The search was repeated inside each fold." if info.get("search") else ""
         yield f"Performance was estimated by {info['folds']}-fold cross-validation{grouped}.{nested}"
         yield "The out-of-fold predictions were pooled, and the final model was refitted on all the data."
@@ -81,8 +82,19 @@ def _data(content: ReportContent) -> Iterator[str]:
         )
         yield f"The images were split into {in_prose(sizes)}."
         apart = len(set().union(*(part.patients for part in parts))) == sum(len(part.patients) for part in parts)
-        if apart and not info["leaking"] and all(row["patient"] for row in content.split):
-            yield "No patient was in more than one split."
+        if apart and not info["leaking"] and any(row["patient"] for row in content.split):
+            yield "No patient id was in more than one split."
+
+
+def _sources(data: Mapping[str, Any]) -> Iterator[str]:
+    """A split by patient is only as good as the ids, so they are stated with their source and their gaps."""
+    for fact, noun in (("labels", "Labels"), ("patients", "Patient ids")):
+        if kinds := dict.fromkeys(source["kind"] for source in data["read"] if source["fact"] == fact):
+            yield f"{noun} were taken from {in_prose(kinds)}."
+    without = data["images"] - sum(source["images"] for source in data["read"] if source["fact"] == "patients")
+    if without:
+        which = "The images" if without == data["images"] else counted(without, "image")
+        yield f"{which} had no patient id, so one patient's images may be in both the training and the test data."
 
 
 def _model(content: ReportContent) -> Iterator[str]:

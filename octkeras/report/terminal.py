@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..data.audit import Audit
+from ..data.provenance import how_it_was_read
 from ..data.wording import MARKS, counted, listed
 from ..run import Run
 from .wording import screening_caveats
 
-_CAVEATS = ("shortcut", "no-patient-ids")
+_CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
 
 def run_summary(run: Run) -> str:
@@ -16,9 +18,10 @@ def run_summary(run: Run) -> str:
     return "\n".join(_result_lines(run))
 
 
-def audit_summary(summary: Mapping[str, Any]) -> str:
+def audit_summary(audit: Audit) -> str:
+    summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
-    lines = [f"{counted(summary['images'], 'usable image')}{patients}"]
+    lines = [*how_it_was_read(audit.dataset), "", f"{counted(summary['images'], 'usable image')}{patients}"]
     for title in ("classes", "splits"):
         if summary[title]:
             lines.append(f"{title.capitalize()}: " + ", ".join(f"{name} {n:,}" for name, n in summary[title].items()))

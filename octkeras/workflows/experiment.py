@@ -25,6 +25,7 @@ from .matching import Asked, match_classes
 from .options import Options, Place, names
 from .planning import audited, phantoms_for, slug
 from .presets import for_data, with_options
+from .reporting import reporting_for
 from .running import cluster_at, execute_all, until_time_is_up
 
 
@@ -167,9 +168,8 @@ def _job(recipe: Recipe, material: Material, label: str | None) -> Job:
     recipe, audit, notes = for_data(recipe, material.audit)
     own = {(branch.backbone, branch.weights): material.weights_of(branch) for branch in recipe.branches}
     split = make_split(audit, recipe.split, recipe.seed)
-    return Job(
-        "train", recipe, Material(audit, own, material.cache), split, label=label, notes=tuple(notes), child=True
-    )
+    material = Material(audit, own, material.cache)
+    return Job("train", recipe, material, split, reporting_for(audit, {}), label, tuple(notes), child=True)
 
 
 @contextmanager

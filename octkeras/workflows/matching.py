@@ -9,7 +9,7 @@ from ..console import say
 from ..data.audit import Audit
 from ..data.copies import SIGNATURE_BYTES, copies_of
 from ..data.dataset import Case, Omission
-from ..data.names import folded
+from ..data.names import loose_id, spellings_of
 from ..data.splits import set_aside
 from ..data.wording import counted, listed
 from ..errors import UserError, unknown
@@ -117,10 +117,11 @@ def _seen_images(run: Run) -> tuple[list[str], np.ndarray]:
 
 
 def _seen_patients(run: Run, cases: Sequence[Case]) -> set[str | None]:
-    """In any letter case. A pseudonym hides its spelling, so the usual ones are tried."""
-    name, seen = naming_of(run), {folded(row["patient"]) for row in run.split if row["split"] != "test"}
-    return {
-        patient
-        for patient in {case.patient for case in cases}
-        if patient and any(folded(name(spell(patient))) in seen for spell in (str, str.lower, str.upper, str.title))
-    }
+    """In any letter case, and with any leading zeros. A pseudonym hides its spelling, so the usual ones are tried."""
+    seen = {row["patient"] for row in run.split if row["split"] != "test" and row["patient"]}
+    patients = {case.patient for case in cases if case.patient}
+    if run.info["pseudonymized"]:
+        name = naming_of(run)
+        return {patient for patient in patients if not seen.isdisjoint(map(name, spellings_of(patient)))}
+    seen = set(map(loose_id, seen))
+    return {patient for patient in patients if loose_id(patient) in seen}

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..console import counting, say
 from ..data.audit import Audit, audit_dataset
 from ..data.phantom_sets import demo_phantoms
+from ..data.provenance import how_it_was_read
 from ..data.readers import read_dataset
 from ..data.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..data.wording import counted
@@ -62,6 +63,8 @@ def phantoms_for(recipe: Recipe, cache: Path) -> Path:
 
 def audited(data: Place, label: str | None) -> Audit:
     dataset = read_dataset(Path(data).expanduser(), label)
+    for line in how_it_was_read(dataset):
+        say(line)
     with counting("Checking the images", len(dataset.cases)) as advance:
         audit = audit_dataset(dataset, advance)
     summary = audit.summary()

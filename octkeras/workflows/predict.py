@@ -11,7 +11,7 @@ from ..claim import require_free
 from ..console import counting, say
 from ..data.dataset import Case, Omission
 from ..data.discovery import HEATMAPS_MARKER, find_images
-from ..data.names import patient_in_name
+from ..data.identity import with_identities
 from ..data.readers import read_dataset
 from ..data.readers.sheets import TABLE_SUFFIXES
 from ..data.wording import counted
@@ -91,6 +91,8 @@ def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omiss
         raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
     if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
         dataset = read_dataset(paths[0], labelled=False)
+        for note in dataset.notes:
+            say(note)
         return list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"], dataset.healthy
     return *find_images(paths, modality), None
 
@@ -110,17 +112,23 @@ def _require_ours(out: Path, columns: Sequence[str], units: Sequence[Case]) -> N
     with out.open("rb") as file:
         header = file.readline(100_000).strip().decode(errors="replace")
     ours = ",".join(map(migrated_column, header.split(","))) == to_csv([], columns).strip()
-    by_id = {unit.id: unit for unit in units}
     of_a_run = out.name == "predictions.csv" and (out.parent / INFO).exists()
-    if ours and not of_a_run and all(_follows_from(row, by_id.get(row["image"])) for row in read_csv(out)):
-        return
-    raise UserError(f"'{out}' exists, and holds something that this command would not write again. Give another --out.")
+    if not ours or of_a_run or _was_filled_in(read_csv(out), units):
+        raise UserError(
+            f"'{out}' exists, and holds something that this command would not write again. Give another --out."
+        )
 
 
-def _follows_from(row: Mapping[str, str], unit: Case | None) -> bool:
-    name = row["image"].rpartition("/")[2]
-    patients = "", unit and unit.patient, patient_in_name(name, name.rsplit("-", 2)[0])
-    return row["patient"] in patients and row["label"] in ("", unit and FINDING_SEPARATOR.join(unit.labels))
+def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> bool:
+    """Whether a row has a patient or a label that neither today's input nor its own path gives."""
+    by_id = {unit.id: unit for unit in units}
+    for row, named in zip(rows, with_identities([Case(row["image"], {}) for row in rows]), strict=True):
+        unit = by_id.get(row["image"], named)
+        if row["patient"] not in ("", unit.patient, named.patient):
+            return True
+        if row["label"] not in ("", FINDING_SEPARATOR.join(unit.labels)):
+            return True
+    return False
 
 
 def _rows(scans: Predictions, policy: Policy, level: str) -> list[dict[str, Any]]:

@@ -83,7 +83,9 @@ def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str,
     """The part of run.json that is about the data."""
     dataset, summary, name = audit.dataset, audit.summary(), naming(pseudonymize)
     findings, flaws = summary["findings"], list(dataset.known_flaws)
+    read, notes = summary["read"], summary["notes"]
     if pseudonymize:
+        read, notes = [{**source, "detail": source["kind"], "example": ""} for source in read], []
         withheld = "The audit found this. Its details can hold names, and are withheld; `octkeras audit` shows them."
         findings = [{**each, "message": withheld, "images": sorted(map(name, each["images"]))} for each in findings]
         if flaws and has_own_manifest(dataset):
@@ -97,6 +99,8 @@ def data_facts(audit: Audit, label: str | None, pseudonymize: bool) -> dict[str,
             "fingerprint": audit.fingerprint,
             "images": summary["images"],
             "patients": summary["patients"],
+            "read": read,
+            "notes": notes,
         },
         "findings": findings,
         "known_flaws": flaws,
