@@ -7,24 +7,24 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import telemetry  # noqa: F401 (before any library that it silences)
-from .errors import UserError
+from .support import telemetry  # noqa: F401 (before any library that it silences)
+from .support.errors import UserError
 
 if TYPE_CHECKING:
-    from .run import Run
-    from .workflows.audit import audit
-    from .workflows.cache import cache
-    from .workflows.compare import compare
-    from .workflows.evaluate import evaluate
-    from .workflows.experiment import experiment
-    from .workflows.export import export
-    from .workflows.finetune import finetune
-    from .workflows.list import list  # noqa: F401 (not in __all__, where it would hide the built-in)
-    from .workflows.load import load
-    from .workflows.predict import predict
-    from .workflows.train import train
-    from .workflows.tune import tune
-    from .workflows.weights import weights
+    from .commands.audit import audit
+    from .commands.cache import cache
+    from .commands.compare import compare
+    from .commands.evaluate import evaluate
+    from .commands.experiment import experiment
+    from .commands.export import export
+    from .commands.finetune import finetune
+    from .commands.list import list  # noqa: F401 (not in __all__, where it would hide the built-in)
+    from .commands.load import load
+    from .commands.predict import predict
+    from .commands.train import train
+    from .commands.tune import tune
+    from .commands.weights import weights
+    from .runs.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,7 +51,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX's memory 
 def __getattr__(name: str) -> Any:
     if name not in (*__all__, "list"):
         raise AttributeError(f"module 'octkeras' has no attribute '{name}'")
-    return getattr(import_module(".run" if name == "Run" else f".workflows.{name}", __name__), name)
+    return getattr(import_module(".runs.run" if name == "Run" else f".commands.{name}", __name__), name)
 
 
 def __dir__() -> Any:

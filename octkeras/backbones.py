@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .errors import unknown
+from .support.errors import unknown
 
 Normalization = Literal["imagenet", "caffe", "symmetric", "unit", "raw"]
 

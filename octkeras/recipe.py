@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from . import files
-from .backbones import backbone_named
-from .errors import UserError, unknown
+from .support import yaml_files
+from .support.errors import UserError, unknown
 
+USUAL_SIZE = (224, 224)
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
@@ -36,7 +36,7 @@ class Branch(Settings):
     backbone: str = "densenet201"  # a name from the backbone table, or a .keras file
     weights: str = "default"  # "default" (the table's), "none" or a file
     modality: Literal["oct", "fundus"] = "oct"
-    size: tuple[Side, Side] | None = None  # height and width; the backbone's own by default
+    size: tuple[Side, Side] | None = None  # height and width; `resolve` gives the backbone's own by default
     single_channel: bool = False  # sum the first kernel over its colour channels
     normalization: Literal["imagenet", "caffe", "symmetric", "unit", "raw"] | None = None  # the weights' by default
     attention: Literal["none", "cbam"] = "none"
@@ -48,14 +48,9 @@ class Branch(Settings):
     def _square(cls, size: Any) -> Any:
         return (size, size) if isinstance(size, int) else size
 
-    @field_validator("backbone")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        return backbone_named(name).name
-
     @property
     def shape(self) -> tuple[int, int]:
-        return self.size or backbone_named(self.backbone).size
+        return self.size or USUAL_SIZE
 
 
 class Head(Settings):
@@ -181,11 +176,11 @@ class Recipe(Settings):
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
     """A shipped recipe or a file. One that `extends` a shipped recipe holds dotted paths to change in it."""
-    path = files.locate("recipe", name_or_path)
-    content = {"name": path.stem, **files.read_yaml(path)}
+    path = yaml_files.locate("recipe", name_or_path)
+    content = {"name": path.stem, **yaml_files.read_yaml(path)}
     if "extends" not in content:
         return validated(Recipe, content, f"'{path}'")
-    base, known = content.pop("extends"), files.shipped("recipe")
+    base, known = content.pop("extends"), yaml_files.shipped("recipe")
     if not isinstance(base, str) or base not in known:
         raise unknown("recipe to extend", base, known)
     return load_recipe(known[base]).with_settings({str(key): value for key, value in content.items()})

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .backbones import backbone_named
-from .errors import UserError
-from .recipe import Branch, Pooling, Recipe
+from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, load_recipe
+from .support.errors import UserError
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
 
@@ -26,9 +26,12 @@ class Draft:
     """A recipe, and what is yet to be applied to it."""
 
     recipe: Recipe
+    backbone: str | None = None  # for every branch
+    add_head: bool = False  # a probe has no optimizer or neurons to search, so it gets a head that has
+    fine_tune: bool = False  # the last stage trains the backbone's top
+    continues: bool = False  # the recipe is a finished run's, and a stage is added to it
     settings: Mapping[str, Any] = field(default_factory=dict)  # by dotted path
     epochs: int | None = None
-    only_last_stage: bool = False  # gets those epochs
     modalities: Collection[str] = ()  # of the data, once it has been read
 
 
@@ -40,8 +43,9 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     choices = choices or {}
     settings = {**draft.settings, **choices}
     of_branches = {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
-    recipe = draft.recipe.with_settings(of_branches)
-    recipe = _adjusted(recipe, _for_own_backbones(recipe, draft.recipe), unless=of_branches)
+    base = _with_stages(_with_backbone(draft.recipe, draft.backbone), draft)
+    recipe = base.with_settings(of_branches)
+    recipe = _adjusted(recipe, _for_own_backbones(recipe, base), unless=of_branches)
     recipe = recipe.with_settings(_for_random_weights(recipe))
     recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
     recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
@@ -49,13 +53,14 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     if draft.modalities:
         recipe = _adjusted(recipe, _for_modalities(recipe, draft.modalities), unless=choices)
         _check_modalities(recipe, draft.modalities)
+    recipe = recipe.with_settings(_from_the_backbone_table(recipe))
     for position, branch in enumerate(recipe.branches):
-        check_branch(branch, f"branches.{position}")
+        _check_branch(branch, f"branches.{position}")
         _check_random_layers(recipe, branch, f"branches.{position}")
     return recipe
 
 
-def check_branch(branch: Branch, setting: str) -> None:
+def _check_branch(branch: Branch, setting: str) -> None:
     """The size and the pooling must fit the backbone. `setting` is the branch's dotted path."""
     backbone = backbone_named(branch.backbone)
     if min(branch.shape) < backbone.smallest:
@@ -72,13 +77,49 @@ def starts_at_random(branch: Branch) -> bool:
     return not backbone.is_own and (choice == "none" or (choice == "default" and backbone.weights is None))
 
 
-def own_size(backbone: str) -> list[int] | None:
+def _own_size(backbone: str) -> list[int] | None:
     """The input size in a Keras file, if it has one. A bad file is refused, with the reason, when it is loaded."""
     path = Path(backbone).expanduser()
     with suppress(OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         size = json.loads(archive.read("config.json"))["config"]["layers"][0]["config"]["batch_shape"][1:3]
         return size if len(size) == 2 and all(size) else None
     return None
+
+
+def _with_backbone(recipe: Recipe, backbone: str | None) -> Recipe:
+    if backbone is None:
+        return recipe
+    if len({branch.backbone for branch in recipe.branches}) > 1:
+        raise UserError(f"'{recipe.name}' has several backbones. Change one with --set branches.0.backbone=NAME.")
+    settings: dict[str, Any] = {"branches.all.backbone": backbone}
+    if backbone_named(backbone).is_own:
+        settings |= {"branches.all.pooling.depths": 1, "branches.all.size": _own_size(backbone)}
+    return recipe.with_settings(settings)
+
+
+def _with_stages(recipe: Recipe, draft: Draft) -> Recipe:
+    if draft.add_head and recipe.stages[-1].solver == "probe":
+        extractor = load_recipe("extractor")
+        recipe = recipe.model_copy(update={"head": extractor.head, "stages": extractor.stages})
+    stages = recipe.stages
+    if not draft.continues and not (draft.fine_tune and stages[-1].trainable == "head"):
+        return recipe
+    if stages[0].solver == "probe" and not draft.continues:
+        stages = stages[:1]  # hidden layers then train with the top
+    goal = {"loss": stages[-1].loss, "balance": stages[-1].balance}
+    fine_tuning = load_recipe("fine-tuner").stages[-1].model_copy(update=goal)
+    return recipe.model_copy(update={"stages": (*stages, fine_tuning), "space": "finetune"})
+
+
+def _from_the_backbone_table(recipe: Recipe) -> dict[str, Any]:
+    """Each backbone's name as the table spells it, and its own size where none is given."""
+    adjustments: dict[str, Any] = {}
+    for position, branch in enumerate(recipe.branches):
+        backbone = backbone_named(branch.backbone)
+        adjustments[f"branches.{position}.backbone"] = backbone.name
+        if branch.size is None and backbone.size != USUAL_SIZE:
+            adjustments[f"branches.{position}.size"] = backbone.size
+    return adjustments
 
 
 def _adjusted(recipe: Recipe, adjustments: Mapping[str, Any], unless: Mapping[str, Any]) -> Recipe:
@@ -105,7 +146,7 @@ def _for_own_backbones(recipe: Recipe, before: Recipe) -> dict[str, Any]:
     for position, branch in enumerate(recipe.branches):
         if backbone_named(branch.backbone).is_own and branch.backbone != earlier.get(position):
             adjustments[f"branches.{position}.pooling.depths"] = 1
-            adjustments[f"branches.{position}.size"] = own_size(branch.backbone) or branch.size
+            adjustments[f"branches.{position}.size"] = _own_size(branch.backbone) or branch.size
     return adjustments
 
 
@@ -120,7 +161,7 @@ def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:
     if draft.epochs is None:
         return {}
     positions = [position for position, stage in enumerate(recipe.stages) if stage.solver == "gradient"]
-    if draft.only_last_stage:
+    if draft.continues:
         positions = positions[-1:]
     return {f"stages.{position}.epochs": draft.epochs for position in positions}
 

@@ -7,7 +7,7 @@ from helpers import SMALL_RESNET, save_tiny_backbone
 from hypothesis import settings
 
 import octkeras
-from octkeras.data.phantom_sets import write_phantoms
+from octkeras.data.phantoms.data_sets import write_phantoms
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -8,7 +8,7 @@ import pydicom
 from PIL import Image
 from reader_files import noise
 
-from octkeras.data.images import read_image
+from octkeras.data.formats.images import read_image
 
 FRAMES = noise(shape=(3, 12, 16))
 WIDE_FRAMES = FRAMES.astype(np.uint16) * 257

@@ -11,12 +11,12 @@ from octkeras.data.dataset import Omission
 from octkeras.evaluation.metrics import score
 from octkeras.evaluation.operating import fit_policy
 from octkeras.recipe import Recipe
-from octkeras.report.content import Mistake, ReportContent
+from octkeras.runs.content import Mistake, RunContent
 
 READ = [{"fact": "patients", "kind": "file names", "detail": "file names", "images": 840, "example": "P1.png -> P1"}]
 
 
-def bare_content(test, policy=None, **info):
+def bare_content(test, policy=None, **record):
     policy = policy or fit_policy(test)
     required = {
         "format": 1,
@@ -35,7 +35,7 @@ def bare_content(test, policy=None, **info):
             "notes": [],
         },
     }
-    return ReportContent(required | info, Recipe(), {"test": score(test, policy)}, test, policy)
+    return RunContent(required | record, Recipe(), {"test": score(test, policy)}, test, policy)
 
 
 def generated_trials(count=20):

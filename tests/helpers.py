@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
+PROJECT = Path(__file__).parents[1]
 SMALL_RESNET = {"branches.0.backbone": "resnet18", "branches.0.size": [64, 160]}
 
 

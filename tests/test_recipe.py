@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from octkeras import UserError, files
+from octkeras import UserError
 from octkeras.recipe import Recipe, load_recipe, parse_setting
 from octkeras.search.space import load_space
-from octkeras.spreadsheet import read_csv, to_csv
+from octkeras.support import files, yaml_files
+from octkeras.support.spreadsheet import read_csv, to_csv
 
 SETTINGS = {
     "seed": st.integers(0, 2**31 - 1),
@@ -54,7 +55,7 @@ def test_typed_settings():
         recipe.with_settings({"head.unit": 3})
 
 
-@pytest.mark.parametrize("name", [name for name in files.shipped("recipe") if name != "default"])
+@pytest.mark.parametrize("name", [name for name in yaml_files.shipped("recipe") if name != "default"])
 def test_shipped_recipes_and_their_spaces_are_valid(name):
     recipe = load_recipe(name)
     space = load_space(None, recipe)

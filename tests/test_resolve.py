@@ -4,10 +4,11 @@ import keras
 import pytest
 
 import octkeras
-from octkeras import UserError, files
+from octkeras import UserError
 from octkeras.recipe import load_recipe, parse_setting
 from octkeras.resolve import Draft, resolve
 from octkeras.search.space import load_space
+from octkeras.support import yaml_files
 from octkeras.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -24,7 +25,7 @@ def no_training(monkeypatch):
     monkeypatch.setattr(Trainer, "fit", lambda *args, **options: pytest.fail("training began"))
 
 
-@pytest.mark.parametrize("name", files.shipped("recipe"))
+@pytest.mark.parametrize("name", yaml_files.shipped("recipe"))
 def test_a_shipped_recipe_resolves_to_itself(name):
     recipe = load_recipe(name)
     assert resolve(Draft(recipe, modalities=("oct", "fundus"))) == recipe

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from octkeras.data.copies import copies_of, find_copies, likeness, signature
+from octkeras.data.audit.copies import copies_of, find_copies, likeness, signature
 
 
 def jpeg(image: Image.Image, quality: int) -> Image.Image:

@@ -17,8 +17,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from octkeras.data.copies import find_copies, signature
-from octkeras.workflows.audit import audit
+from octkeras.commands.audit import audit
+from octkeras.data.audit.copies import find_copies, signature
 
 CLASSES = ("CNV", "DME", "DRUSEN", "NORMAL")
 SIDE = 128

@@ -16,7 +16,7 @@ import numpy as np
 from speed import OURS
 
 import octkeras
-from octkeras.data.phantom_sets import write_phantoms
+from octkeras.data.phantoms.data_sets import write_phantoms
 
 PHASES = ("caching", "search", "final fit", "report")
 

@@ -3,22 +3,22 @@
 import argparse
 
 import numpy as np
+from octkeras.engine.stored import network_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import octkeras
-from octkeras.shelf import cache_folder
+from octkeras.support.cache import cache_folder
 from octkeras.training.rear import frozen_rear
-from octkeras.workflows.stored import network_of
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", help="runs of `octkeras tune` that differ only in their seed")
     runs = [octkeras.Run(path) for path in parser.parse_args().runs]
-    audit = octkeras.audit(runs[0].info["data"]["path"])
+    audit = octkeras.audit(runs[0].record.data.path)
     cases = audit.dataset.cases
     x = np.concatenate(list(frozen_rear(network_of(runs[0]), cases, audit.digests, cache_folder()).features(cases)))
     y, results = np.array([case.labels[0] for case in cases]), []

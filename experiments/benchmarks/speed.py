@@ -15,7 +15,7 @@ import numpy as np
 
 import octkeras
 from octkeras.evaluation.comparison import paired_difference
-from octkeras.workflows.stored import policy_of, scored_predictions
+from octkeras.runs.stored_predictions import stored_predictions
 
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
@@ -55,7 +55,7 @@ def save_keras_weights(path):
 
 def save_plain_graph(run, path):
     """The run's network, layer for layer."""
-    from octkeras.models.onnx_graph import literal_onnx
+    from octkeras.models.onnx.graph import literal_onnx
 
     path.write_bytes(literal_onnx(octkeras.Run(run).model()).SerializeToString())
 
@@ -66,9 +66,9 @@ def baseline_search(data, work, run, trials, *frozen):
     whole, _ = timed(
         sys.executable, BASELINE, "search", work / "stock.weights.h5", data, run.path, trials, out, *frozen
     )
-    theirs, mine = json.loads(out.read_text()), scored_predictions(run)
+    theirs, mine = json.loads(out.read_text()), stored_predictions(run)
     other = replace(mine, probabilities=np.array([theirs["probabilities"][case.id] for case in mine.cases]))
-    gain = paired_difference([(mine, policy_of(run))], [(other, policy_of(run))], "accuracy")
+    gain = paired_difference([(mine, run.record.policy)], [(other, run.record.policy)], "accuracy")
     detail = f"{gain['low']:+.1%} to {gain['high']:+.1%}; ours {run.metrics['test']['accuracy']['value']:.1%}"
     budget = "the full budget" if frozen else "a reduced budget"
     show(f"  accuracy over the baseline, {budget}", f"{gain['value']:+.1%}", "no lower", detail)
@@ -80,10 +80,10 @@ def search_pair(data, work, mode, target):
     ours, memory = timed(*command, "--out", work / mode)
     timed(*command, *REDUCED, "--out", work / f"reduced-{mode}")
     run, reduced = octkeras.Run(work / mode), octkeras.Run(work / f"reduced-{mode}")
-    print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB, on {run.info['device']}", flush=True)
+    print(f"tune --mode {mode}: {ours:.0f} s, {memory:.1f} GB, on {run.record.device}", flush=True)
     full, few = (sum(row["split"] != "test" for row in each.split) for each in (run, reduced))
     epoch = min(baseline_search(data, work, reduced, 1)[0]) * full / few  # its fastest, and no start-up
-    if not run.info["device"].startswith("CPU"):  # there, much of so short an epoch is a fixed cost
+    if not run.record.device.startswith("CPU"):  # there, much of so short an epoch is a fixed cost
         epoch = min(baseline_search(data, work, run, 1)[0])
     frozen = work / f"frozen-{mode}.npy"
     if mode == "extract":

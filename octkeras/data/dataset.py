@@ -1,11 +1,14 @@
 """A data set as a table of cases. Every reader produces one, and nothing after it knows a file layout."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from ..tasks.task import Labels, Task
 
 SPLITS = ("train", "validation", "test")
 SYNTHETIC_MARKER = "SYNTHETIC.txt"  # lies in a folder of generated phantoms
@@ -35,7 +38,7 @@ class Origin:
 class Case:
     id: str  # unique: the image's path relative to DATA with forward slashes, and `#<frame>` inside a volume
     images: Mapping[str, ImageRef]  # by modality: "oct", "fundus" or both
-    labels: tuple[str, ...] = ()  # one class, or any number of findings
+    labels: Labels | None = None  # one class, or any number of findings; None if nobody has labelled it
     patient: str | None = None
     eye: str | None = None  # "OD" or "OS"
     volume: str | None = None  # unique in the data set
@@ -58,13 +61,15 @@ class Omission:
     reason: str  # such as "unreadable", "missing", "unlabelled", "conflicting-labels", "leak"
     detail: str = ""
 
+    def __str__(self) -> str:
+        return f"Left out {self.image} ({self.reason}). {self.detail}"
+
 
 @dataclass(frozen=True)
 class Dataset:
     source: Path  # DATA, absolute
     cases: Sequence[Case]  # in order of id, all with the same modalities
-    classes: tuple[str, ...]
-    multilabel: bool = False
+    task: Task
     synthetic: bool = False
     omitted: Sequence[Omission] = ()
     known_flaws: Sequence[str] = ()  # from its manifest
@@ -76,11 +81,13 @@ class Dataset:
     def modalities(self) -> tuple[str, ...]:
         return tuple(self.cases[0].images)
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.task.classes
+
     def targets(self, cases: Sequence[Case]) -> np.ndarray:
-        return label_mask(cases, self.classes).astype(np.float32)
+        return self.task.targets(case.labels for case in cases).astype(np.float32)
 
 
-def label_mask(cases: Sequence[Case], classes: Sequence[str]) -> np.ndarray:
-    """One row for each case, one column for each class."""
-    rows = [[name in case.labels for name in classes] for case in cases]
-    return np.array(rows, bool).reshape(len(cases), len(classes))
+def label_counts(cases: Iterable[Case]) -> Counter[str]:
+    return Counter(label for case in cases for label in case.labels or ())

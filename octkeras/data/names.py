@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from hashlib import sha256
 
 PATIENT_WORDS = "patient|patientin|paciente|paziente|pacjent|participant|subject|subj|person|mrn"
 SHORT_PATIENT_WORDS = "pat|pid|pt|sub|case|id|p"  # each can also mean something else
@@ -72,3 +73,8 @@ def names_a_diagnosis(text: str) -> bool:
 def is_filing_word(word: str) -> bool:
     """Whether a word says how scans are stored or when they were taken, such as `images`, `batch` or `visit`."""
     return bool(_FILING_WORD.fullmatch(folded(word)))
+
+
+def shuffle_key(name: str, seed: int) -> bytes:
+    """A sort key that shuffles names. It depends on no other name, and on no library's random numbers."""
+    return sha256(f"{seed}:{name}".encode(errors="backslashreplace")).digest()

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.dataset import Case
-from ..errors import UserError, unknown
+from ..support.errors import UserError, unknown
+from ..tasks.task import Task
 from .decisions import Policy
 from .intervals import Interval, Statistic, bootstrap, interval, value_of
 from .predictions import Predictions
@@ -51,17 +52,15 @@ def paired_t_test(a: Sequence[float], b: Sequence[float]) -> float | None:
     return float(2 * stdtr(len(differences) - 1, -abs(t)))
 
 
-def check_metric(metric: str, classes: Sequence[str], multilabel: bool) -> None:
+def check_metric(metric: str, task: Task) -> None:
     """Refuse a wrong name before the runs that it is to score."""
-    cases = [Case(name, {}, (name,)) for name in classes]
-    (sample,) = number_patients(
-        Predictions(cases, tuple(classes), multilabel, np.eye(len(classes)), np.zeros(len(cases)))
-    )
-    _named(sample, Policy(list(classes), multilabel), metric)
+    cases = [Case(name, {}, (name,)) for name in task.classes]
+    (sample,) = number_patients(Predictions(cases, task, np.eye(len(cases)), np.zeros(len(cases))))
+    _named(sample, Policy(task), metric)
 
 
 def _truth(predictions: Predictions) -> dict[str, frozenset[str]]:
-    return {case.id: frozenset(case.labels) for case in predictions.cases}
+    return {case.id: frozenset(case.labels or ()) for case in predictions.cases}
 
 
 def _resample(runs: Sequence[Scored], metric: str) -> tuple[list[Statistic], np.ndarray, np.ndarray]:

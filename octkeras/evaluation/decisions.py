@@ -1,20 +1,20 @@
-"""From probabilities to decisions. This file needs only NumPy, since exported models carry a copy of it."""
+"""From probabilities to decisions. Exported models carry a copy of this."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-FINDING_SEPARATOR = "|"
+from ..tasks.table import TASKS
+from ..tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Policy:
     """The operating points of a model, all fixed on validation data."""
 
-    classes: list[str]
-    multilabel: bool
+    task: Task
     thresholds: list[float] | None = None  # one for each finding; 0.5 by default
     unsure_below: float = 0  # the model is unsure of a scan of lower confidence
     positive: list[str] = field(default_factory=list)  # the classes that screening looks for
@@ -23,20 +23,21 @@ class Policy:
     screening_positives: int | None = None  # how many positive validation cases it was chosen on
     healthy: str | None = None  # the class that means no disease; "" if there is none, and None if nobody knows
 
+    @property
+    def positive_columns(self) -> np.ndarray:
+        return self.task.targets([tuple(self.positive)])[0]
 
-def decide(policy: Policy, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chosen classes as an (n, classes) mask, and the probability of each scan's least sure decision."""
-    probabilities = np.asarray(probabilities, np.float64)
-    if policy.multilabel:
-        chosen = probabilities >= np.asarray(policy.thresholds or 0.5)
-        return chosen, np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
-    return probabilities.argmax(axis=1)[:, None] == np.arange(len(policy.classes)), probabilities.max(axis=1)
+    def screening_score(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.task.any_of(probabilities[:, self.positive_columns])
 
+    def to_json(self) -> dict[str, Any]:
+        task = {"task": self.task.name, "classes": list(self.task.classes), "multilabel": not self.task.exclusive}
+        return {**asdict(self), **task}
 
-def screening_score(policy: Policy, probabilities: np.ndarray) -> np.ndarray:
-    """The probability of any positive class, or that of the likeliest positive finding."""
-    positive = np.asarray(probabilities, np.float64)[:, [name in policy.positive for name in policy.classes]]
-    return positive.max(axis=1) if policy.multilabel else positive.sum(axis=1)
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
+        points = {name: value for name, value in stored.items() if name not in ("task", "classes", "multilabel")}
+        return cls(TASKS[stored["task"]](tuple(stored["classes"])), **points)
 
 
 @dataclass(frozen=True)
@@ -50,47 +51,19 @@ class Verdicts:
 
 
 def verdicts(policy: Policy, probabilities: np.ndarray, unfamiliar: np.ndarray | None) -> Verdicts:
-    chosen, confidence = decide(policy, probabilities)
+    probabilities = np.asarray(probabilities, np.float64)
+    chosen, confidence = policy.task.decide(probabilities, policy.thresholds)
     unsure = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
     if unfamiliar is not None:
         unsure |= np.asarray(unfamiliar, bool)
     screened = np.zeros(len(chosen), bool)
     if policy.screening_threshold is not None:
-        screened = screening_score(policy, probabilities) >= policy.screening_threshold
-        # Screening must never find less disease than the plain prediction.
-        screened |= chosen[:, [name in policy.positive for name in policy.classes]].any(axis=1)
+        screened = policy.screening_score(probabilities) >= policy.screening_threshold
+        screened |= chosen[:, policy.positive_columns].any(axis=1)  # it never finds less than the plain prediction
     return Verdicts(chosen, confidence, unsure, screened)
 
 
 def prediction_columns(policy: Policy) -> list[str]:
-    probabilities = [f"p_{name}" for name in policy.classes]
+    probabilities = [f"p_{name}" for name in policy.task.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
     return ["image", "patient", "label", "predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening]
-
-
-def prediction_rows(
-    policy: Policy,
-    images: Sequence[str],
-    patients: Sequence[str | None],
-    labels: Sequence[Sequence[str]],
-    probabilities: np.ndarray,
-    unfamiliar: np.ndarray | None,
-    decided: Verdicts | None = None,
-) -> list[dict[str, Any]]:
-    """One row of plain Python values for each image, with the keys of `prediction_columns`."""
-    decided = decided or verdicts(policy, probabilities, unfamiliar)
-    classes = np.array(policy.classes, object)
-    columns = [
-        images,
-        patients,
-        [FINDING_SEPARATOR.join(names) for names in labels],
-        [FINDING_SEPARATOR.join(classes[mask]) for mask in decided.chosen],
-        decided.confidence.round(6).tolist(),
-        *np.asarray(probabilities, np.float64).round(6).T.tolist(),
-        decided.unsure.tolist(),
-        [False] * len(images) if unfamiliar is None else np.asarray(unfamiliar, bool).tolist(),
-    ]
-    if policy.screening_threshold is not None:
-        columns.append(decided.screen_positive.tolist())
-    names = prediction_columns(policy)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

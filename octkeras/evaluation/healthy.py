@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..data.names import folded
-from ..errors import UserError
+from ..support.errors import UserError
 
 NO_HEALTHY_CLASS = ""  # every class is a disease; users write `none`
 _PLAINLY_HEALTHY = re.compile(

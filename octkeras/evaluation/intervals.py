@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..tasks.metrics import divide
+
 Z = 1.959963984540054
 UNSEEN_PATIENTS = 0.5
 _BLOCK = 2_000_000  # weights held at once
@@ -29,11 +31,6 @@ _SCALES: dict[str, tuple[Callable, Callable]] = {
     "up-to-two": (lambda value: value / 2, lambda share: 2 * share),
     "log-loss": (lambda value: np.exp(-value), lambda share: -np.log(max(share, 1e-300))),
 }
-
-
-def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to divide by."""
-    return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def effective_patients(scans: np.ndarray) -> float:

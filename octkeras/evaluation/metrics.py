@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case
-from ..errors import UserError, unknown
+from ..support.errors import UserError, unknown
 from .decisions import Policy
 from .intervals import bootstrap, interval, resampled_weights, value_of
 from .operating import is_positive
@@ -48,18 +48,12 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
 def _counts(predictions: Predictions, policy: Policy) -> dict[str, Any]:
     """The part of a block that has no interval."""
     truth, chosen = predictions.targets, predictions.verdicts(policy).chosen
-    if predictions.multilabel:
-        sides = (False, True)
-        confusion = np.array([[((truth == t) & (chosen == c)).sum(axis=0) for c in sides] for t in sides])
-        confusion = confusion.transpose(2, 0, 1)
-    else:
-        confusion = truth.T.astype(int) @ chosen
     block = {
         "n": len(truth),
         "patients": len({case.patient for case in predictions.cases if case.patient}) or None,
         "interval_unit": predictions.interval_unit,
         "majority_rate": float(np.unique(np.packbits(truth, axis=1), axis=0, return_counts=True)[1].max() / len(truth)),
-        "confusion": confusion.tolist(),
+        "confusion": predictions.task.confusion(truth, chosen).tolist(),
         "classes": {name: {"n": int(n)} for name, n in zip(predictions.classes, truth.sum(axis=0), strict=True)},
         "referral": {"threshold": policy.unsure_below},
     }

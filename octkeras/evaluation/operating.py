@@ -5,43 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import UserError, unknown
-from .decisions import Policy, screening_score
+from ..support.errors import UserError, unknown
+from ..tasks.task import Task
+from .decisions import Policy
 from .predictions import Predictions
 
 ACCEPTED_RISK = 0.05
 LOWEST_CONFIDENCE = 0.7  # a validation set with no errors must not make the model sure of everything
-FEWEST_FOR_A_THRESHOLD = 5
 
 
-def check_screening(classes: Sequence[str], multilabel: bool, positive: Sequence[str], sensitivity: float) -> list[str]:
+def check_screening(task: Task, positive: Sequence[str], sensitivity: float) -> list[str]:
     """The positive classes as the data spells them. Call it before training, to refuse a mistake early."""
     if not 0 < sensitivity <= 1:
         raise UserError(f"The sensitivity is {sensitivity}. Give a fraction above 0 and up to 1, such as 0.95.")
+    classes = task.classes
     spelling = {name.casefold(): name for name in classes}
     for name in positive:
         if name.casefold() not in spelling:
             raise unknown("positive class", name, classes)
     names = list(dict.fromkeys(name if name in classes else spelling[name.casefold()] for name in positive))
-    if not multilabel and len(names) == len(classes):
+    if task.exclusive and len(names) == len(classes):
         raise UserError("Every class is positive, so there is nothing to screen out. Leave the healthy class out.")
     return names
 
 
-def fit_policy(validation: Predictions, positive: Sequence[str] = (), sensitivity: float = 0.95) -> Policy:
-    names = check_screening(validation.classes, validation.multilabel, positive, sensitivity)
-    policy = Policy(list(validation.classes), validation.multilabel, positive=names)
-    if validation.multilabel:
-        findings = zip(validation.probabilities.T, validation.targets.T, strict=True)
-        policy = replace(policy, thresholds=[_finding_threshold(*finding) for finding in findings])
+def fit_policy(validation: Predictions, aims: Policy) -> Policy:
+    """`aims` gives the healthy and the positive classes and the target sensitivity. This adds the thresholds."""
+    policy = replace(aims, thresholds=aims.task.fit_thresholds(validation.probabilities, validation.targets))
     policy = replace(policy, unsure_below=_unsure_threshold(validation, policy))
-    if not names:
+    if not (sensitivity := policy.target_sensitivity):
         return policy
     threshold = _screening_threshold(validation, policy, sensitivity)
-    if len(names) == 1 and not validation.multilabel:
+    if len(policy.positive) == 1 and policy.task.exclusive:
         threshold = min(threshold, 0.5)  # above that the class is predicted, and so screens positive anyway
     positives = int(is_positive(validation, policy).sum())
-    return replace(policy, screening_threshold=threshold, target_sensitivity=sensitivity, screening_positives=positives)
+    return replace(policy, screening_threshold=threshold, screening_positives=positives)
 
 
 def risk_coverage(predictions: Predictions, policy: Policy) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -68,22 +66,13 @@ def _unsure_threshold(validation: Predictions, policy: Policy) -> float:
     return float(np.clip(lowest_safe, LOWEST_CONFIDENCE, 1 - ACCEPTED_RISK))
 
 
-def _finding_threshold(scores: np.ndarray, present: np.ndarray) -> float:
-    """The threshold of best F1; of equals, the nearest to 0.5."""
-    if min(present.sum(), (~present).sum()) < FEWEST_FOR_A_THRESHOLD:
-        return 0.5
-    candidates = np.array(sorted(range(1, 20), key=lambda step: abs(step - 10))) / 20
-    called = scores >= candidates[:, None]
-    return float(candidates[((called & present).sum(axis=1) / (called.sum(axis=1) + present.sum())).argmax()])
-
-
 def is_positive(predictions: Predictions, policy: Policy) -> np.ndarray:
     """Which scans screening ought to find."""
-    return predictions.targets @ np.array([name in policy.positive for name in predictions.classes])
+    return predictions.targets @ policy.positive_columns
 
 
 def _screening_threshold(validation: Predictions, policy: Policy, sensitivity: float) -> float:
-    scores, positive = screening_score(policy, validation.probabilities), is_positive(validation, policy)
+    scores, positive = policy.screening_score(validation.probabilities), is_positive(validation, policy)
     if not positive.any():
         raise UserError(
             f"The validation data has no scan of {' or '.join(policy.positive)} to fix a screening threshold on. "

@@ -1,26 +1,29 @@
-"""A model's probabilities beside the truth, and their regrouping by class."""
+"""A model's probabilities beside the truth. Scoring, `predict` and exported models all answer with these."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case, label_mask
-from ..errors import unknown
-from .decisions import Policy, Verdicts, prediction_rows, verdicts
+from ..data.dataset import Case
+from ..tasks.task import Task, joined_labels
+from .decisions import Policy, Verdicts, prediction_columns, verdicts
 
 
 @dataclass(frozen=True)
 class Predictions:
     cases: Sequence[Case]
-    classes: tuple[str, ...]
-    multilabel: bool
+    task: Task
     probabilities: np.ndarray  # one row for each case, one column for each class
     unfamiliar: np.ndarray | None = None
     policies: Sequence[Policy] = ()  # after cross-validation: for each case, that of the fold that predicted it
+    decided_by: Sequence[str] = ()  # for a volume, an eye or a patient: the slice that decided it
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.task.classes
 
     def verdicts(self, policy: Policy) -> Verdicts:
         found = verdicts(policy, self.probabilities, self.unfamiliar)
@@ -32,14 +35,29 @@ class Predictions:
         return found
 
     def rows(self, policy: Policy) -> list[dict[str, Any]]:
-        images, patients, labels = zip(*((case.id, case.patient, case.labels) for case in self.cases), strict=True)
-        figures = self.probabilities, self.unfamiliar, self.verdicts(policy)
-        return prediction_rows(policy, images, patients, labels, *figures)
+        """The table of predictions, in plain Python values. Nothing is computed from these, since they are rounded."""
+        decided = self.verdicts(policy)
+        columns = [
+            [case.id for case in self.cases],
+            [case.patient for case in self.cases],
+            [joined_labels(case.labels) for case in self.cases],
+            [joined_labels(self.task.labels(mask)) for mask in decided.chosen],
+            decided.confidence.round(6).tolist(),
+            *np.asarray(self.probabilities, np.float64).round(6).T.tolist(),
+            decided.unsure.tolist(),
+            [False] * len(self.cases) if self.unfamiliar is None else np.asarray(self.unfamiliar, bool).tolist(),
+        ]
+        if policy.screening_threshold is not None:
+            columns.append(decided.screen_positive.tolist())
+        table = dict(zip(prediction_columns(policy), columns, strict=True))
+        if self.decided_by:
+            table["decided_by"] = self.decided_by
+        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     @cached_property
     def targets(self) -> np.ndarray:
         """The truth, as a mask of the probabilities' shape."""
-        return label_mask(self.cases, self.classes)
+        return self.task.targets(case.labels for case in self.cases)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -61,6 +79,7 @@ class Predictions:
             probabilities=self.probabilities[index],
             unfamiliar=None if self.unfamiliar is None else self.unfamiliar[index],
             policies=self.policies and [self.policies[row] for row in rows],
+            decided_by=self.decided_by and [self.decided_by[row] for row in rows],
         )
 
 
@@ -68,46 +87,3 @@ def _unit(case: Case) -> str:
     if case.patient:
         return f"patient {case.patient}"
     return f"volume {case.volume}" if case.volume else f"image {case.id}"
-
-
-def _merged_columns(classes: Sequence[str], mapping: Mapping[str, str]) -> dict[str, list[int]]:
-    for name in mapping:
-        if name not in classes:
-            raise unknown("class of the model", name, classes)
-    columns = defaultdict(list)
-    for column, name in enumerate(classes):
-        columns[mapping.get(name, name)].append(column)
-    return columns
-
-
-def merge_classes(predictions: Predictions, mapping: Mapping[str, str]) -> Predictions:
-    """Rename the model's classes. Those that share a name add their probabilities; findings take the largest."""
-    columns = _merged_columns(predictions.classes, mapping)
-    combine = np.max if predictions.multilabel else np.sum
-    merged = np.stack([combine(predictions.probabilities[:, group], axis=1) for group in columns.values()], axis=1)
-    return replace(predictions, classes=tuple(columns), probabilities=merged.clip(0, 1))
-
-
-def merge_policy(policy: Policy, mapping: Mapping[str, str]) -> Policy:
-    """The policy for `merge_classes`' result. Screening ends if a positive class merges with a negative one."""
-    columns = _merged_columns(policy.classes, mapping)
-    thresholds = policy.thresholds and [min(policy.thresholds[i] for i in group) for group in columns.values()]
-    positive = list(dict.fromkeys(mapping.get(name, name) for name in policy.positive))
-    healthy = policy.healthy and mapping.get(policy.healthy, policy.healthy)
-    merged = replace(policy, classes=list(columns), thresholds=thresholds, positive=positive, healthy=healthy)
-    return _without_screening(merged) if sum(len(columns[name]) for name in positive) > len(policy.positive) else merged
-
-
-def _without_screening(policy: Policy) -> Policy:
-    return replace(policy, positive=[], screening_threshold=None, target_sensitivity=None, screening_positives=None)
-
-
-def only_findings(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
-    """Multi-label predictions, and their policy, cut down to some findings."""
-    columns = [predictions.classes.index(name) for name in names]
-    policy = replace(
-        policy, classes=list(names), thresholds=policy.thresholds and [policy.thresholds[n] for n in columns]
-    )
-    if not set(policy.positive) <= set(names):
-        policy = _without_screening(policy)
-    return replace(predictions, classes=tuple(names), probabilities=predictions.probabilities[:, columns]), policy

@@ -1,19 +1,18 @@
 """Every figure as a function of patient weights, so that one definition serves scores and comparisons."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .calibration import BINS, equal_mass_bins, forecasts
-from .decisions import Policy, screening_score
-from .intervals import Statistic, divide, effective_patients, mean, proportion
+from ..tasks.metrics import Mean, Metric, Share, divide
+from .calibration import BINS, equal_mass_bins
+from .decisions import Policy
+from .intervals import Statistic, effective_patients, mean, proportion
 from .operating import is_positive
 from .predictions import Predictions
 
 Key = tuple[str, ...]
-SMALLEST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Sample:
     def calibration_gaps(self) -> np.ndarray:
         """(bins, patients): outcomes less claims, which cancel in a calibrated model."""
         given = self.predictions
-        claims, outcomes = forecasts(given.probabilities, given.targets, given.multilabel)
+        claims, outcomes = given.task.forecasts(given.probabilities, given.targets)
         cells = equal_mass_bins(claims) * self.patients + self.patient_of[:, None]
         gaps = np.bincount(cells.ravel(), (outcomes - claims.astype(np.float64)).ravel(), BINS * self.patients)
         return gaps.reshape(BINS, self.patients) / claims.shape[1]
@@ -61,20 +60,13 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     verdicts = given.verdicts(policy)
     truth, chosen, unsure = given.targets, verdicts.chosen, verdicts.unsure
     right, everyone = (chosen == truth).all(axis=1), np.ones(len(truth), bool)
+    metrics = given.task.metrics(truth, chosen, given.probabilities.astype(np.float64))
     overall = {
         "accuracy": sample.share(right, everyone),
-        **_agreement(sample, truth, chosen),
-        **_probability_quality(sample),
+        **{name: _statistic(sample, metric, chosen) for name, metric in metrics.items()},
+        "ece": _calibration_error(sample),
         "mean_one_vs_rest_accuracy": sample.share(chosen == truth, np.ones_like(truth)),
     }
-    if given.multilabel:
-        overall |= {
-            "exact_match": overall["accuracy"],
-            "micro_accuracy": overall["mean_one_vs_rest_accuracy"],
-            "micro_sensitivity": sample.share(chosen, truth),
-            "micro_specificity": sample.share(~chosen, ~truth),
-            "micro_f1": mean(sample.total(2 * (chosen & truth).sum(1)), sample.total(chosen.sum(1) + truth.sum(1))),
-        }
     if given.unfamiliar is not None:
         overall["unfamiliar"] = sample.share(np.asarray(given.unfamiliar, bool), everyone)
     found: dict[Key, Statistic] = {(name,): statistic for name, statistic in overall.items()}
@@ -84,7 +76,7 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     found["referral", "share"] = sample.share(unsure, everyone)
     found["referral", "accuracy"] = sample.share(right, ~unsure)
     if policy.screening_threshold is not None:
-        scores = screening_score(policy, given.probabilities)
+        scores = policy.screening_score(given.probabilities)
         figures = _detection(sample, is_positive(given, policy), verdicts.screen_positive, scores)
         found |= {("screening", figure): statistic for figure, statistic in figures.items()}
     return found
@@ -129,67 +121,24 @@ def _ranking(sample: Sample, present: np.ndarray, scores: np.ndarray) -> dict[st
     return {"auroc": Statistic(auroc, 2 * patients), "auprc": Statistic(auprc, patients)}
 
 
-def _mean_of_defined(values: np.ndarray) -> np.ndarray:
-    return divide(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
-
-
-def _agreement(sample: Sample, truth: np.ndarray, chosen: np.ndarray) -> dict[str, Statistic]:
-    """Figures that weigh the classes alike. Each takes the (classes, draws) counts of hits, truths and calls."""
-    counts = np.array([sample.total(mask) for mask in (truth & chosen, truth, chosen)])
-    multilabel = sample.predictions.multilabel
-
-    def balanced_accuracy(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-        recall = divide(hit, true)
-        return _mean_of_defined((recall + divide(n - true - called + hit, n - true)) / 2 if multilabel else recall)
-
-    def macro_f1(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-        return _mean_of_defined(divide(2 * hit, (true + called) * (true > 0)))
-
-    def kappa(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-        if multilabel:
-            return _mean_of_defined(divide(2 * (n * hit - true * called), n * (true + called) - 2 * true * called))
-        chance = (true * called).sum(axis=0)
-        return divide(n * hit.sum(axis=0) - chance, n**2 - chance)
-
-    def mcc(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-        covariance, spreads = n * hit - true * called, np.array([true * (n - true), called * (n - called)])
-        if multilabel:
-            return _mean_of_defined(divide(covariance, np.sqrt(spreads.prod(axis=0))))
-        return divide(covariance.sum(axis=0), np.sqrt(spreads.sum(axis=1).prod(axis=0)))
-
-    sizes = np.array([effective_patients(scans) for scans in counts[1] if scans.any()])
+def _statistic(sample: Sample, metric: Metric, chosen: np.ndarray) -> Statistic:
+    if isinstance(metric, Share):
+        return sample.share(metric.hits, metric.among)
+    if isinstance(metric, Mean):
+        return mean(sample.total(metric.values), sample.total(metric.counts), metric.scale)
+    truth = sample.predictions.targets
+    hit, true, called = (sample.total(mask) for mask in (truth & chosen, truth, chosen))
+    sizes = np.array([effective_patients(scans) for scans in true if scans.any()])
     patients = min(effective_patients(sample.scans), len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
 
-    def statistic(figure: Callable[..., np.ndarray], scale: str) -> Statistic:
-        return Statistic(lambda weights: figure(*(counts @ weights), sample.scans @ weights), patients, scale)
+    def figure(weights: np.ndarray) -> np.ndarray:
+        return metric.figure(hit @ weights, true @ weights, called @ weights, sample.scans @ weights)
 
-    return {
-        "balanced_accuracy": statistic(balanced_accuracy, "share"),
-        "kappa": statistic(kappa, "correlation"),
-        "mcc": statistic(mcc, "correlation"),
-        "macro_f1": statistic(macro_f1, "share"),
-    }
+    return Statistic(figure, patients, metric.scale)
 
 
-def _probability_quality(sample: Sample) -> dict[str, Statistic]:
-    given = sample.predictions
-    probabilities, truth = given.probabilities.astype(np.float64), given.targets
-    squares = (probabilities - truth) ** 2
-    if given.multilabel:
-        of_truth = np.where(truth, probabilities, 1 - probabilities)
-        brier = mean(sample.total(squares.mean(axis=1)), sample.scans)
-    else:
-        of_truth = (probabilities * truth).sum(axis=1, keepdims=True)
-        # With two classes the usual score counts one of the two equal terms.
-        halved = len(given.classes) == 2
-        brier = mean(sample.total(squares.sum(axis=1) / (1 + halved)), sample.scans, "share" if halved else "up-to-two")
-    losses = -np.log(of_truth.clip(SMALLEST_PROBABILITY, 1)).mean(axis=1)
-
-    def ece(weights: np.ndarray) -> np.ndarray:
+def _calibration_error(sample: Sample) -> Statistic:
+    def error(weights: np.ndarray) -> np.ndarray:
         return divide(np.abs(sample.calibration_gaps @ weights).sum(axis=0), sample.scans @ weights)
 
-    return {
-        "log_loss": mean(sample.total(losses), sample.scans, "log-loss"),
-        "brier": brier,
-        "ece": Statistic(ece, brier.patients),
-    }
+    return Statistic(error, effective_patients(sample.scans))

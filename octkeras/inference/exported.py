@@ -1,6 +1,5 @@
 """Running an exported folder. The folder carries a copy of this file and of what it imports."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case, ImageRef
-from ..data.discovery import find_images
 from ..data.prepare import Input
-from ..errors import UserError
+from ..data.readers.discovery import find_images
 from ..evaluation.decisions import Policy
-from ..parallel import in_threads
-from ..spreadsheet import print_csv
+from ..models.onnx.runner import Runner, onnx_runner
+from ..support import files
+from ..support.errors import UserError
+from ..support.spreadsheet import print_csv
+from ..support.threads import in_threads
 from .familiarity import read_familiarity
-from .predictor import SYNTHETIC_WARNING, Predictor
+from .predictor import SYNTHETIC_WARNING, embed_files, predictions_from
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -28,11 +29,8 @@ def checksums(folder: Path, format: str) -> dict[str, str]:
     """The SHA-256 of each file that a model's answers come from, by its path in the folder."""
     model = folder / MODEL_FILES[format]
     paths = [model / "saved_model.pb", *model.glob("variables/variables.*")] if format == "savedmodel" else [model]
-    found = {}
-    for path in filter(Path.is_file, [*paths, folder / "familiarity.npz"]):
-        with path.open("rb") as file:
-            found[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    present = filter(Path.is_file, [*paths, folder / "familiarity.npz"])
+    return {path.relative_to(folder).as_posix(): files.sha256(path) for path in present}
 
 
 def _checked_description(folder: Path) -> dict[str, Any]:
@@ -56,37 +54,35 @@ def _checked_description(folder: Path) -> dict[str, Any]:
     return described
 
 
-def open_predictor(folder: Path) -> Predictor:
-    described = _checked_description(folder)
-    inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]
-    path = folder / MODEL_FILES[described["format"]]
-    if described["format"] == "onnx":
-        from ..onnx_runner import onnx_runner
-
-        run = onnx_runner(path.read_bytes())
-    else:
-        run = _one_by_one(_litert(path) if described["format"] == "litert" else _saved_model(path))
-    return Predictor(run, inputs, Policy(**described["policy"]), read_familiarity(folder / "familiarity.npz"))
+def open_model(folder: Path, format: str) -> Runner:
+    path = folder / MODEL_FILES[format]
+    if format == "onnx":
+        return onnx_runner(path.read_bytes())
+    return _one_by_one(_litert(path) if format == "litert" else _saved_model(path))
 
 
 def main(folder: Path, arguments: Sequence[str]) -> int:
     say = partial(print, file=sys.stderr)
     try:
-        predictor = open_predictor(folder)
-        paired = len({spec.modality for spec in predictor.inputs}) > 1
+        described = _checked_description(folder)
+        inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]
+        paired = len({spec.modality for spec in inputs}) > 1
         if not arguments or arguments[0] in ("-h", "--help") or (paired and len(arguments) % 2):
             raise UserError(
                 f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
             )
-        paths = list(map(Path, arguments))
-        cases, omitted = (_pairs(paths), []) if paired else find_images(paths, predictor.inputs[0].modality)
-        rows = predictor.predict(cases, omitted, say)
+        paths, policy = list(map(Path, arguments)), Policy.from_json(described["policy"])
+        cases, omitted = (_pairs(paths), []) if paired else find_images(paths, inputs[0].modality)
+        for omission in omitted:
+            say(omission)
+        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, say)
+        predictions = predictions_from(embedded, policy.task, read_familiarity(folder / "familiarity.npz"))
     except UserError as error:
         say(f"Error: {error}")
         return 2
-    if json.loads((folder / DESCRIPTION).read_bytes())["synthetic"]:
+    if described["synthetic"]:
         say(SYNTHETIC_WARNING)
-    print_csv(rows)
+    print_csv(predictions.rows(policy))
     return 0
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from ..errors import UserError
+from ..support.arrays import damaged, read_arrays
+from ..support.errors import UserError
 
 SAMPLE = 1000  # training images that the fit needs at most
 _AXES = 32
@@ -54,23 +54,8 @@ def read_familiarity(path: Path) -> Familiarity:
     width, axes = (*shapes.get("axes", ()), 0, 0)[:2]
     expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,), "limit": ()}
     if shapes != expected:
-        raise _damaged(path)
+        raise damaged(path)
     return Familiarity(**{name: arrays[name] for name in expected})
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """One of a run's .npz files. We never compress them, so one that is larger inside is not ours."""
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            if sum(member.file_size for member in stored.zip.infolist()) > path.stat().st_size:
-                raise ValueError
-            return dict(stored)
-    except (ValueError, TypeError, EOFError, MemoryError, BadZipFile):  # TypeError: one array, and no archive
-        raise _damaged(path) from None
-
-
-def _damaged(path: Path) -> UserError:
-    return UserError(f"'{path}' is damaged. Copy its folder again, whole.")
 
 
 def _gaussian(features: np.ndarray) -> Familiarity:

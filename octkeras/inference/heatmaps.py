@@ -18,7 +18,7 @@ from .predictor import picture_for
 
 class Explainer:
     def __init__(self, network: Network) -> None:
-        recipe, self._head, self._multilabel = network.recipe, network.head, network.multilabel
+        recipe, self._head, self._task = network.recipe, network.head, network.task
         self._inputs = [Input(branch.modality, branch.shape, recipe.prepare) for branch in recipe.branches]
         self._fronts, self._rests = [], []
         for branch in network.branches:
@@ -44,9 +44,7 @@ class Explainer:
         def logit(flat: list[Any]) -> Any:
             parts = zip(self._rests, keras.tree.pack_sequence_as(taps, flat), strict=True)
             features = [call(rest, own, training=False) if rest else own[0] for rest, own in parts]
-            logits = self._head(keras.ops.concatenate(features, axis=-1), training=False)
-            if not self._multilabel:
-                logits = logits - keras.ops.mean(logits, axis=-1, keepdims=True)  # softmax ignores what all share
+            logits = self._task.centred(self._head(keras.ops.concatenate(features, axis=-1), training=False))
             return keras.ops.sum(logits * np.eye(logits.shape[-1], dtype=np.float32)[list(classes)])
 
         slopes = keras.tree.pack_sequence_as(taps, gradients(logit, keras.tree.flatten(taps)))

@@ -1,71 +1,61 @@
-"""From image files to rows of predictions. Exported models carry a copy of this and of what it imports."""
+"""The one path from cases to answers: embed them, then `predictions_from`. Exported models carry a copy of this."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Case, Omission
-from ..data.images import Unreadable, read_image
+from ..data.formats.images import Unreadable, read_image
 from ..data.prepare import Input, prepare
-from ..errors import UserError
-from ..evaluation.decisions import Policy, prediction_rows
-from ..onnx_runner import Runner
+from ..evaluation.predictions import Predictions
+from ..models.onnx.runner import Runner
+from ..support.errors import UserError
+from ..tasks.task import Task
 from .familiarity import Familiarity
 
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 
 
-@dataclass(frozen=True)
-class Predictor:
-    run: Runner  # prepared pixels to probabilities and features
-    inputs: Sequence[Input]
-    policy: Policy
-    familiarity: Familiarity
+class Embedded(NamedTuple):
+    """What a model makes of some cases, with a row for each."""
 
-    def predict(
-        self,
-        cases: Sequence[Case],
-        omitted: Sequence[Omission],
-        say: Callable[[str], object],
-        advance: Callable[[int], object] = int,
-    ) -> list[dict[str, Any]]:
-        """A row for each case that can be read. The others are named, with those that were `omitted` before."""
-        read, probabilities, unfamiliar = self.outputs(cases, omitted, say, advance)
-        images, patients, labels = zip(*((case.id, case.patient, case.labels) for case in read), strict=True)
-        return prediction_rows(self.policy, images, patients, labels, probabilities, unfamiliar)
+    cases: Sequence[Case]
+    features: np.ndarray
+    probabilities: np.ndarray
 
-    def outputs(
-        self,
-        cases: Sequence[Case],
-        omitted: Sequence[Omission],
-        say: Callable[[str], object],
-        advance: Callable[[int], object] = int,
-    ) -> tuple[list[Case], np.ndarray, np.ndarray]:
-        """The cases that can be read, their unrounded probabilities, and which of them are unfamiliar."""
-        faults: dict[str, str] = {}
-        read, scores, unfamiliar = [], [], []
 
-        def load(case: Case) -> list[np.ndarray]:
-            try:
-                return prepared(case, self.inputs)
-            except Unreadable as error:
-                faults[case.id] = str(error)
-                return [np.zeros(spec.shape, np.uint8) for spec in self.inputs]
+def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
+    """The features are not kept, so that memory does not grow with the cases."""
+    cases: list[Case] = []
+    probabilities, unfamiliar = [], []
+    for some in embedded:
+        cases += some.cases
+        probabilities.append(some.probabilities.astype(np.float64))
+        unfamiliar.append(familiarity.unfamiliar(some.features))
+    if not cases:
+        raise UserError("No image could be read. Check the paths, and the messages above.")
+    return Predictions(cases, task, np.concatenate(probabilities), np.concatenate(unfamiliar))
 
-        for case, (probabilities, features) in zip(cases, self.run(load, cases), strict=True):
-            advance(1)
-            if case.id in faults:
-                continue
-            read.append(case)
-            scores.append(np.array(probabilities, np.float64))
-            unfamiliar.append(self.familiarity.unfamiliar(features[None])[0])
-        for omission in (*omitted, *(Omission(image, "unreadable", faults[image]) for image in sorted(faults))):
-            say(f"Left out {omission.image} ({omission.reason}). {omission.detail}")
-        if not read:
-            raise UserError("No image could be read. Check the paths, and the messages above.")
-        return read, np.array(scores), np.array(unfamiliar)
+
+def embed_files(
+    model: Runner, inputs: Sequence[Input], cases: Sequence[Case], left_out: Callable[[Omission], object]
+) -> Iterator[Embedded]:
+    """Straight from the image files, with no cache. A case that cannot be read is passed to `left_out`."""
+    faults: dict[str, str] = {}
+
+    def load(case: Case) -> list[np.ndarray]:
+        try:
+            return prepared(case, inputs)
+        except Unreadable as error:
+            faults[case.id] = str(error)
+            return [np.zeros(spec.shape, np.uint8) for spec in inputs]
+
+    for case, (probabilities, features) in zip(cases, model(load, cases), strict=True):
+        if case.id in faults:
+            left_out(Omission(case.id, "unreadable", faults[case.id]))
+        else:
+            yield Embedded([case], features[None], probabilities[None])
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from .. import files
+from ..support import files
 
 _PACKAGE = Path(__file__).parents[1]
 

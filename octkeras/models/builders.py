@@ -10,9 +10,9 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from ..backbones import Backbone, backbone_named
-from ..errors import UserError
 from ..recipe import Branch, Head, Recipe, Stage
-from ..resolve import check_branch
+from ..support.errors import UserError
+from ..tasks.task import Task
 from . import losses, normalization, own  # noqa: F401 (losses registers itself)
 from .architectures import backbone_graph
 from .cbam import CBAM
@@ -28,7 +28,6 @@ def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) 
     """One flat model from uint8 pixels to features. `seed` and `name` decide every weight that is not loaded."""
     backbone = backbone_named(branch.backbone)
     setting = f"branches.{name.removeprefix('branch_')}"
-    check_branch(branch, setting)
     pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype="uint8", name="pixels")
     with _seeded(seed, name):
         if backbone.is_own and weights:
@@ -90,9 +89,9 @@ def set_standardization(head: keras.Model, mean: np.ndarray, variance: np.ndarra
 
 
 def assemble(
-    recipe: Recipe, branches: Sequence[keras.Model], head: keras.Model, multilabel: bool, temperature: float = 1.0
+    recipe: Recipe, branches: Sequence[keras.Model], head: keras.Model, task: Task, temperature: float = 1.0
 ) -> keras.Model:
-    """Pixels, one input for each of `recipe.inputs`, to probabilities. The parts are shared, not copied."""
+    """PixelCache, one input for each of `recipe.inputs`, to probabilities. The parts are shared, not copied."""
     inputs = {
         (modality, shape): keras.Input(
             (*shape, CHANNELS[modality]), dtype="uint8", name=f"{modality}_{shape[0]}x{shape[1]}"
@@ -104,7 +103,7 @@ def assemble(
     ]
     x = head(_joined(features, "features"))
     x = layers.Rescaling(1 / float(temperature), dtype="float32", name="temperature")(x)
-    x = layers.Activation("sigmoid" if multilabel else "softmax", dtype="float32", name="probabilities")(x)
+    x = layers.Activation(task.activation, dtype="float32", name="probabilities")(x)
     tensors = list(inputs.values())
     return keras.Model(tensors if len(tensors) > 1 else tensors[0], x, name="octkeras")
 

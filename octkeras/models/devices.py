@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..errors import UserError
-from ..parallel import CORES
+from ..support.errors import UserError
+from ..support.threads import CORES
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..onnx_runner import Runner, onnx_runner
-from ..parallel import in_threads
+from ..support.threads import in_threads
 from .devices import device
 from .graph import bare
-from .onnx_graph import Unsupported, to_onnx
+from .onnx.graph import to_onnx
+from .onnx.layers import Unsupported
+from .onnx.runner import Runner, onnx_runner
 
 
 def runner(model: keras.Model) -> Runner:

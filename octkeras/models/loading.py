@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from ..backbones import Backbone, Normalization
-from ..errors import UserError
+from ..support.errors import UserError
 from . import normalization
 from .architectures import stock_graph
 from .timm_config import has_variants

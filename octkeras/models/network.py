@@ -6,8 +6,9 @@ from zipfile import BadZipFile
 
 import keras
 
-from ..errors import UserError
 from ..recipe import Recipe
+from ..support.errors import UserError
+from ..tasks.task import Task
 from .builders import assemble
 from .devices import device
 from .graph import bare, nodes
@@ -18,12 +19,12 @@ class Network:
     recipe: Recipe
     branches: list[keras.Model]
     head: keras.Model
-    multilabel: bool
+    task: Task
     temperature: float = 1.0
 
     def model(self) -> keras.Model:
         """Prepared pixels to calibrated probabilities: what `model.keras` holds."""
-        return assemble(self.recipe, self.branches, self.head, self.multilabel, self.temperature)
+        return assemble(self.recipe, self.branches, self.head, self.task, self.temperature)
 
     def model_with_features(self) -> keras.Model:
         """The same, with the features that enter the head as a second output."""
@@ -41,7 +42,7 @@ def load_model(path: Path) -> keras.Model:
         raise UserError(f"Cannot open '{path}': {cause}. Copy the run folder again, whole.") from None
 
 
-def load_network(path: Path, recipe: Recipe, multilabel: bool) -> Network:
+def load_network(path: Path, recipe: Recipe, task: Task) -> Network:
     model = load_model(path)
     branches = [model.get_layer(f"branch_{position}") for position in range(len(recipe.branches))]
-    return Network(recipe, branches, model.get_layer("head"), multilabel, 1 / model.get_layer("temperature").scale)
+    return Network(recipe, branches, model.get_layer("head"), task, 1 / model.get_layer("temperature").scale)

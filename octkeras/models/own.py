@@ -8,7 +8,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, layers
 
-from ..errors import UserError
+from ..support.errors import UserError
 from .architectures import copy_of, replay
 
 PREFIX = "own_"  # keeps the file's layer names apart from the branch's

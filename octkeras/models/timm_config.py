@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..backbones import BACKBONES, NORMALIZATIONS, Backbone, Normalization
-from ..errors import UserError
+from ..support.errors import UserError
 
 _ARCHITECTURES = {  # where timm's name is not ours
     "inceptionv3": ("inception_v3",),

@@ -8,10 +8,10 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from .. import files
 from ..backbones import Backbone, Source, backbone_named
-from ..errors import UserError
 from ..recipe import Branch
+from ..support import files
+from ..support.errors import UserError
 from .timm_config import TimmConfig, has_variants, timm_config
 
 FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"

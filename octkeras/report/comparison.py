@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import files
-from ..data.wording import MARKS
-from ..spreadsheet import to_csv
+from ..runs.record import MARKS
+from ..support import files
+from ..support.spreadsheet import to_csv
 from .methods import escaped
 
 _COLUMNS = (
@@ -18,7 +18,7 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Table:
+class ComparisonTable:
     rows: Sequence[Mapping[str, Any]]
     published_on: str = ""
 

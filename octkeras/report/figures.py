@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..evaluation.calibration import forecasts, reliability
+from ..evaluation.calibration import reliability
 from ..evaluation.operating import counts_above, risk_coverage
+from ..runs.content import RunContent
 from . import wording
-from .content import ReportContent
 from .tables import scored_trials
 
 INK, MUTED, RULE, ACCENT, WARNING = "#1c2733", "#566371", "#d5dbe1", "#14607a", "#9a4a06"
@@ -50,11 +50,11 @@ class Picture:
     svg: bytes
 
 
-def draw_figures(content: ReportContent) -> dict[str, Picture]:
+def draw_figures(content: RunContent) -> dict[str, Picture]:
     """The figures that this run has data for, by file name."""
     classes = len(content.predictions.classes)
-    plans: dict[str, tuple[str, Callable[[Axes, ReportContent], None], object]] = {
-        "confusion": ("Confusion matrix", _confusion, not content.predictions.multilabel and classes <= MAX_MATRIX),
+    plans: dict[str, tuple[str, Callable[[Axes, RunContent], None], object]] = {
+        "confusion": ("Confusion matrix", _confusion, content.record.task.exclusive and classes <= MAX_MATRIX),
         "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
         "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
         "reliability": ("Reliability", _reliability, True),
@@ -98,7 +98,7 @@ def _percent_axes(axes: Axes, x: str, y: str) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _confusion(axes: Axes, content: ReportContent) -> None:
+def _confusion(axes: Axes, content: RunContent) -> None:
     counts = np.array(content.metrics["test"]["confusion"])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     names, centres = [_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
@@ -115,7 +115,7 @@ def _confusion(axes: Axes, content: ReportContent) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _ranked_classes(content: ReportContent) -> list[str]:
+def _ranked_classes(content: RunContent) -> list[str]:
     """The classes that get a curve: the commonest of those with both positive and negative scans."""
     classes = content.metrics["test"]["classes"]
     defined = [name for name in classes if classes[name]["auroc"]["value"] is not None]
@@ -123,7 +123,7 @@ def _ranked_classes(content: ReportContent) -> list[str]:
     return [name for name in defined if name in commonest]
 
 
-def _curves(content: ReportContent, metric: str) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+def _curves(content: RunContent, metric: str) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
     """For each class: true positives and scans called, at falling thresholds, and the style of its line."""
     given = content.predictions
     for position, name in enumerate(_ranked_classes(content)):
@@ -134,7 +134,7 @@ def _curves(content: ReportContent, metric: str) -> Iterator[tuple[np.ndarray, n
         yield true, called, {"label": label, "color": PALETTE[position % len(PALETTE)], "ls": DASHES[position // 2 % 4]}
 
 
-def _roc(axes: Axes, content: ReportContent) -> None:
+def _roc(axes: Axes, content: RunContent) -> None:
     axes.plot([0, 1], [0, 1], color=RULE, linewidth=1)
     for true, called, style in _curves(content, "auroc"):
         false = called - true
@@ -143,7 +143,7 @@ def _roc(axes: Axes, content: ReportContent) -> None:
     axes.legend(loc="lower right", title="AUROC", alignment="left")
 
 
-def _precision_recall(axes: Axes, content: ReportContent) -> None:
+def _precision_recall(axes: Axes, content: RunContent) -> None:
     for true, called, style in _curves(content, "auprc"):
         precision = true / called
         axes.step(*_thinned(np.r_[0, true / true[-1]], np.r_[precision[0], precision]), **style)
@@ -151,24 +151,26 @@ def _precision_recall(axes: Axes, content: ReportContent) -> None:
     axes.legend(loc="lower left", title="AUPRC", alignment="left")
 
 
-def _reliability(axes: Axes, content: ReportContent) -> None:
+def _reliability(axes: Axes, content: RunContent) -> None:
     given = content.predictions
-    claimed, observed, _ = reliability(*forecasts(given.probabilities, given.targets, given.multilabel))
+    claimed, observed, _ = reliability(*given.task.forecasts(given.probabilities, given.targets))
     error = wording.decimal(content.metrics["test"]["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
-    _percent_axes(axes, *(("Stated probability", "Share present") if given.multilabel else ("Confidence", "Accuracy")))
+    _percent_axes(
+        axes, *(("Confidence", "Accuracy") if given.task.exclusive else ("Stated probability", "Share present"))
+    )
     start = min(0.5, claimed.min(), observed.min()) // 0.1 * 0.1 - 0.02
     axes.set(xlim=(start, 1.02), ylim=(start, 1.02))
     axes.legend()
 
 
-def _risk_coverage(axes: Axes, content: ReportContent) -> None:
-    thresholds, coverage, risk = risk_coverage(content.predictions, content.policy)
+def _risk_coverage(axes: Axes, content: RunContent) -> None:
+    thresholds, coverage, risk = risk_coverage(content.predictions, content.record.policy)
     axes.plot(*_thinned(np.r_[0, coverage], np.r_[risk[0], risk]), color=ACCENT)
-    answered = np.flatnonzero(thresholds >= content.policy.unsure_below)
+    answered = np.flatnonzero(thresholds >= content.record.policy.unsure_below)
     if answered.size:
-        label = f"Unsure below {wording.percent(content.policy.unsure_below)} confidence"
+        label = f"Unsure below {wording.percent(content.record.policy.unsure_below)} confidence"
         axes.plot(coverage[answered[-1]], risk[answered[-1]], "o", color=PALETTE[1], label=label)
         axes.legend(loc="upper left")
     _percent_axes(axes, "Share answered, most confident first", "Errors among those answered")
@@ -176,7 +178,7 @@ def _risk_coverage(axes: Axes, content: ReportContent) -> None:
     axes.set_ylim(-0.02 * top, top)
 
 
-def _epochs(content: ReportContent) -> list[dict[str, Any]]:
+def _epochs(content: RunContent) -> list[dict[str, Any]]:
     """The rows of gradient training. A probe has no epochs to draw."""
     return [row for row in content.history if row.get("loss") is not None]
 
@@ -191,20 +193,20 @@ def _by_epoch(axes: Axes, rows: Sequence[dict[str, Any]], key: str, **style: Any
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _training_loss(axes: Axes, content: ReportContent) -> None:
+def _training_loss(axes: Axes, content: RunContent) -> None:
     _by_epoch(axes, _epochs(content), "loss", color=MUTED, ls="--", label="Training")
     _by_epoch(axes, _epochs(content), "val_loss", color=ACCENT, label="Validation")
     axes.set(ylabel="Loss", ylim=(0, None))
     axes.legend()
 
 
-def _training_accuracy(axes: Axes, content: ReportContent) -> None:
+def _training_accuracy(axes: Axes, content: RunContent) -> None:
     _by_epoch(axes, _epochs(content), "val_accuracy", color=ACCENT)
     axes.set_ylabel("Accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _search(axes: Axes, content: ReportContent) -> None:
+def _search(axes: Axes, content: RunContent) -> None:
     trials = scored_trials(content.trials)
     numbers, scores = [trial["trial"] for trial in trials], np.array([trial["score"] for trial in trials])
     axes.plot(numbers, scores, "o", color=MUTED, markersize=4, label="Trial")

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..data.wording import counted
 from ..recipe import Augmentation, Branch, Pooling, Stage
-from .content import ReportContent
+from ..runs.content import RunContent
+from ..runs.record import DataFacts, Record, WeightsFacts
+from ..support.wording import counted
 from .tables import split_parts
 from .wording import caveats, estimate, in_prose, item, percent, setting, tested_on
 
@@ -22,9 +23,9 @@ _TRAINED = {"head": "the head alone", "top": "the head and the top of the backbo
 _OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
 
 
-def methods(content: ReportContent) -> dict[str, str]:
+def methods(content: RunContent) -> dict[str, str]:
     """Plain-text paragraphs by heading."""
-    external = content.info["command"] == "evaluate"
+    external = content.record.command == "evaluate"
     sections = {
         "Data": _data(content),
         "Model": _model(content),
@@ -42,37 +43,38 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
 
 
-def to_markdown(paragraphs: dict[str, str], content: ReportContent) -> str:
+def to_markdown(paragraphs: dict[str, str], content: RunContent) -> str:
     stamp = [f"**{caveat.title}.**" for caveat in caveats(content)]
     blocks = ["# Methods", " ".join(stamp), *(f"**{title}.** {escaped(text)}" for title, text in paragraphs.items())]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _data(content: ReportContent) -> Iterator[str]:
-    info, parts = content.info, split_parts(content)
-    data = info["data"]
-    source = f" from {counted(data['patients'], 'patient')}" if data.get("patients") else ""
-    images = counted(data["images"], "synthetic image" if info["synthetic"] else "image")
-    task = "findings" if info["multilabel"] else "classes"
+def _data(content: RunContent) -> Iterator[str]:
+    record, parts = content.record, split_parts(content)
+    data = record.data
+    source = f" from {counted(data.patients, 'patient')}" if data.patients else ""
+    images = counted(data.images, "synthetic image" if record.synthetic else "image")
+    task = record.task.plural
     yield f"The data set held {images}{source}, and the {task} were {in_prose(content.predictions.classes)}."
     yield from _sources(data)
-    if content.omitted:
-        reasons = Counter(omission.reason for omission in content.omitted)
+    if content.setup.omitted:
+        reasons = Counter(omission.reason for omission in content.setup.omitted)
         counts = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
         yield f"We left out {counted(reasons.total(), 'image')} ({counts})."
-    if info["command"] == "evaluate":
-        evaluation = info.get("evaluation") or {}
+    if evaluation := record.evaluation:
         yield "A model that had been trained before was evaluated on it, unchanged."
-        if mapping := evaluation.get("map"):
-            merged = "the largest probability of merged findings was taken" if info["multilabel"] else ""
-            pairs = in_prose(f"{own} to {theirs}" for own, theirs in mapping.items())
-            yield f"Its {task} were mapped ({pairs}); {merged or 'probabilities of merged classes were summed'}."
-        if evaluation.get("excluded"):
-            yield f"Images of {in_prose(evaluation['excluded'])} were excluded."
-    elif info.get("folds"):
-        grouped = ", grouped by patient id" if data.get("patients") else ""
-        nested = " The search was repeated inside each fold." if info.get("search") else ""
-        yield f"Performance was estimated by {info['folds']}-fold cross-validation{grouped}.{nested}"
+        if evaluation.map:
+            merged = "the largest probability of merged findings was taken"
+            if record.task.exclusive:
+                merged = "probabilities of merged classes were summed"
+            pairs = in_prose(f"{own} to {theirs}" for own, theirs in evaluation.map.items())
+            yield f"Its {task} were mapped ({pairs}); {merged}."
+        if evaluation.excluded:
+            yield f"Images of {in_prose(evaluation.excluded)} were excluded."
+    elif record.folds:
+        grouped = ", grouped by patient id" if data.patients else ""
+        nested = " The search was repeated inside each fold." if record.search else ""
+        yield f"Performance was estimated by {record.folds}-fold cross-validation{grouped}.{nested}"
         yield "The out-of-fold predictions were pooled, and the final model was refitted on all the data."
     elif parts:
         sizes = (
@@ -82,27 +84,26 @@ def _data(content: ReportContent) -> Iterator[str]:
         )
         yield f"The images were split into {in_prose(sizes)}."
         apart = len(set().union(*(part.patients for part in parts))) == sum(len(part.patients) for part in parts)
-        if apart and not info["leaking"] and any(row["patient"] for row in content.split):
+        if apart and not record.leaking and any(case.patient for case in content.setup.split):
             yield "No patient id was in more than one split."
 
 
-def _sources(data: Mapping[str, Any]) -> Iterator[str]:
+def _sources(data: DataFacts) -> Iterator[str]:
     """A split by patient is only as good as the ids, so they are stated with their source and their gaps."""
     for fact, noun in (("labels", "Labels"), ("patients", "Patient ids")):
-        if kinds := dict.fromkeys(source["kind"] for source in data["read"] if source["fact"] == fact):
+        if kinds := dict.fromkeys(source.kind for source in data.read if source.fact == fact):
             yield f"{noun} were taken from {in_prose(kinds)}."
-    without = data["images"] - sum(source["images"] for source in data["read"] if source["fact"] == "patients")
+    without = data.images - sum(source.images for source in data.read if source.fact == "patients")
     if without:
-        which = "The images" if without == data["images"] else counted(without, "image")
+        which = "The images" if without == data.images else counted(without, "image")
         yield f"{which} had no patient id, so one patient's images may be in both the training and the test data."
 
 
-def _model(content: ReportContent) -> Iterator[str]:
-    recipe, info = content.recipe, content.info
+def _model(content: RunContent) -> Iterator[str]:
+    recipe, record = content.setup.recipe, content.record
     if recipe.prepare and any(branch.modality == "oct" for branch in recipe.branches):
         yield f"In each OCT image, {in_prose(_STEPS[step] for step in recipe.prepare)}."
-    weights = info.get("weights") or [None] * len(recipe.branches)
-    branches = [_branch(*pair) for pair in zip(recipe.branches, weights, strict=True)]
+    branches = [_branch(*pair) for pair in zip(recipe.branches, record.weights, strict=True)]
     joined = "The features were concatenated from" if len(branches) > 1 else "Features came from"
     yield f"{joined} {'; and '.join(branches)}."
     head = recipe.head
@@ -112,21 +113,22 @@ def _model(content: ReportContent) -> Iterator[str]:
         layers.append(f"{counted(head.layers, 'hidden layer')} of {head.units} {head.activation} units{normalized}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
-    yield f"The head had {in_prose([*layers, 'a sigmoid output' if info['multilabel'] else 'a softmax output'])}."
-    if parameters := info.get("parameters"):
-        yield f"The model had {parameters['total']:,} parameters, {parameters['trainable']:,} of them trainable."
+    yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
+    yield f"The model had {record.parameters['total']:,} parameters, {record.parameters['trainable']:,} of them trainable."
 
 
-def _branch(branch: Branch, weights: dict[str, Any] | None) -> str:
+def _branch(branch: Branch, weights: WeightsFacts) -> str:
     details = ["{} x {} px".format(*branch.shape), "OCT" if branch.modality == "oct" else "fundus photograph"]
-    if weights:
-        source = weights["source"]
-        if source and PurePath(source).is_absolute():
-            source = PurePath(source).name  # a manuscript is no place for the user's folders
-        details.append(f"initial weights {source}" if source else "random initial weights")
-    details += ["single-channel stem"] * branch.single_channel + ["CBAM attention"] * (branch.attention == "cbam")
+    source = weights.source
+    if source and PurePath(source).is_absolute():
+        source = PurePath(source).name  # a manuscript is no place for the user's folders
+    details.append(f"initial weights {source}" if source else "random initial weights")
+    if branch.single_channel:
+        details.append("single-channel stem")
+    if branch.attention == "cbam":
+        details.append("CBAM attention")
     projection = f", projected to {branch.projection} values" if branch.projection else ""
-    pooling = _pooling(branch.pooling) if not weights or weights.get("map", True) else "its output vector or mean token"
+    pooling = _pooling(branch.pooling) if weights.map else "its output vector or mean token"
     return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {pooling}{projection}"
 
 
@@ -139,19 +141,19 @@ def _pooling(pooling: Pooling) -> str:
     return text + ", square-rooted" * pooling.root
 
 
-def _training(content: ReportContent) -> Iterator[str]:
-    recipe, info = content.recipe, content.info
+def _training(content: RunContent) -> Iterator[str]:
+    recipe, record = content.setup.recipe, content.record
     if recipe.augment.views != "fresh" or recipe.stages[-1].solver == "gradient":
         yield from _augmentation(recipe.augment)
-    if info.get("request", {}).get("from"):
+    if record.request.get("from"):
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
-    if search := info.get("search"):
+    if search := record.search:
         yield (
-            f"A Bayesian search of {counted(search['trials'], 'trial')} over {in_prose(search['settings'])} "
+            f"A Bayesian search of {counted(search.trials, 'trial')} over {in_prose(search.settings)} "
             "minimized the validation log-loss."
         )
-        if search.get("best"):
-            yield f"It chose {in_prose(f'{path} = {setting(value)}' for path, value in search['best'].items())}."
+        if search.best:
+            yield f"It chose {in_prose(f'{path} = {setting(value)}' for path, value in search.best.items())}."
     for position, stage in enumerate(recipe.stages):
         rows = [row for row in content.history if row["stage"] == position and row["epoch"]]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
@@ -160,10 +162,10 @@ def _training(content: ReportContent) -> Iterator[str]:
             yield f"{opening} fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
         else:
             yield from _gradient_stage(opening, stage, len(rows))
-            yield _kept(stage, [row for row in content.history if row["stage"] == position], info)
-        if stage.balance and not info["multilabel"]:
+            yield _kept(stage, [row for row in content.history if row["stage"] == position], record)
+        if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
-    if info.get("validation") == "cross-validated":
+    if record.validation == "cross-validated":
         yield "Out-of-fold predictions for the images outside the test data served as validation data."
         yield "The ridge classifier was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
@@ -202,9 +204,9 @@ def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
         yield f"The schedule multiplied the learning rate by {stage.schedule.factor:g} {when} {period}."
 
 
-def _kept(stage: Stage, rows: Sequence[Mapping[str, Any]], info: Mapping[str, Any]) -> str:
+def _kept(stage: Stage, rows: Sequence[Mapping[str, Any]], record: Record) -> str:
     patience = f", with a patience of {counted(stage.patience, 'epoch')}" if stage.patience else ""
-    if info.get("folds"):
+    if record.folds:
         return (
             f"Validation {stage.monitor} chose the epoch{patience}; the final model repeated as many on all the data."
         )
@@ -214,11 +216,11 @@ def _kept(stage: Stage, rows: Sequence[Mapping[str, Any]], info: Mapping[str, An
     return f"The weights of best validation {stage.monitor} were kept{f' (epoch {epoch})' if epoch else ''}{patience}."
 
 
-def _operating_points(content: ReportContent) -> Iterator[str]:
-    policy, info = content.policy, content.info
-    where = "the validation data of the original run" if info["command"] == "evaluate" else "validation data"
-    if info.get("temperature"):
-        value = "" if info.get("folds") else f" (T = {info['temperature']:.2f})"
+def _operating_points(content: RunContent) -> Iterator[str]:
+    policy, record = content.record.policy, content.record
+    where = "the validation data of the original run" if record.command == "evaluate" else "validation data"
+    if record.temperature:
+        value = "" if record.folds else f" (T = {record.temperature:.2f})"
         yield f"Probabilities were calibrated by temperature scaling{value} on {where}."
     if policy.thresholds:
         yield f"Each finding's threshold maximized its F1 on {where}, or stayed at 0.5 where cases were too few."
@@ -233,15 +235,15 @@ def _operating_points(content: ReportContent) -> Iterator[str]:
         yield "A case that was predicted as positive screened positive whatever its score."
 
 
-def _analysis(content: ReportContent) -> Iterator[str]:
+def _analysis(content: RunContent) -> Iterator[str]:
     block, level = content.metrics["test"], item(content)
     if level != "scan":
         yield (
             f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
             "or from their mean where the classes had no order of severity."
         )
-        if content.policy.healthy:
-            yield f"{content.policy.healthy} was taken as healthy."
+        if content.record.policy.healthy:
+            yield f"{content.record.policy.healthy} was taken as healthy."
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "
@@ -249,14 +251,14 @@ def _analysis(content: ReportContent) -> Iterator[str]:
     )
     if block.get("by"):
         yield f"Results were also broken down by {in_prose(block['by'])}, with no correction for multiple comparisons."
-    if versions := content.info.get("versions"):
+    if versions := content.record.versions:
         yield f"The software was {in_prose(f'{name} {version}' for name, version in versions.items())}."
 
 
-def _results(content: ReportContent) -> Iterator[str]:
+def _results(content: RunContent) -> Iterator[str]:
     block = content.metrics["test"]
     yield (
-        f"On {tested_on(content)}, {'exact match' if content.info['multilabel'] else 'accuracy'} was "
+        f"On {tested_on(content)}, {content.record.task.accuracy_name} was "
         f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "
         f"Balanced accuracy was {estimate(block['balanced_accuracy'])}, Cohen's kappa "
         f"{estimate(block['kappa'], share=False)} and calibration error {estimate(block['ece'], share=False)}."

@@ -5,23 +5,30 @@ from pathlib import Path
 
 import jinja2
 
-from .. import files
+from ..runs.content import RunContent
+from ..support import files
 from . import tables, wording
-from .content import ReportContent
 from .figures import draw_figures
 from .methods import methods, to_markdown
 
 MAX_LISTED = 100
 
 
-def write_report(folder: Path, content: ReportContent) -> None:
+def write_report(folder: Path, content: RunContent) -> None:
     """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
     figures, paragraphs = draw_figures(content), methods(content)
     page = (
         _environment()
         .get_template("report.html")
         .render(
-            **vars(content),
+            record=content.record,
+            task=content.record.task,
+            policy=content.record.policy,
+            recipe=content.setup.recipe,
+            omitted=content.setup.omitted,
+            history=content.history,
+            trials=content.trials,
+            mistakes=content.mistakes,
             test=content.metrics["test"],
             validation=content.metrics.get("validation"),
             item=wording.item(content),

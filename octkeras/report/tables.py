@@ -1,15 +1,14 @@
 """Summaries of the split, the errors and the search, for the page and the methods."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data.dataset import SPLITS
-from ..evaluation.decisions import FINDING_SEPARATOR
-from .content import ReportContent
+from ..data.dataset import SPLITS, label_counts
+from ..runs.content import RunContent
 from .wording import setting
 
 Row = Mapping[str, Any]
@@ -25,29 +24,18 @@ class Part:
     classes: Counter[str]
 
 
-def split_parts(content: ReportContent) -> list[Part]:
-    rows = defaultdict(list)
-    for row in content.split:
-        rows[row["split"]].append(row)
-
-    def labels(row: Row) -> list[str]:
-        return row["label"].split(FINDING_SEPARATOR) if content.info["multilabel"] else [row["label"]]
-
+def split_parts(content: RunContent) -> list[Part]:
+    by_part = {name: [case for case in content.setup.split if case.split == name] for name in SPLITS}
     return [
-        Part(
-            name,
-            len(rows[name]),
-            {row["patient"] for row in rows[name] if row["patient"]},
-            Counter(label for row in rows[name] for label in labels(row)),
-        )
-        for name in dict.fromkeys([*SPLITS, *rows])
-        if rows.get(name)
+        Part(name, len(cases), {case.patient for case in cases if case.patient}, label_counts(cases))
+        for name, cases in by_part.items()
+        if cases
     ]
 
 
-def confusions(content: ReportContent) -> Counter[tuple[str, str]]:
+def confusions(content: RunContent) -> Counter[tuple[str, str]]:
     """How often each true class was called each other class."""
-    if content.predictions.multilabel:
+    if not content.record.task.exclusive:
         return Counter()
     names, counts = content.predictions.classes, np.array(content.metrics["test"]["confusion"])
     return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..data.audit import Audit
-from ..data.provenance import how_it_was_read
-from ..data.wording import MARKS, counted, listed
-from ..run import Run
+from ..data.audit.audit import Audit
+from ..data.readers.provenance import how_it_was_read
+from ..runs.run import Run
+from ..support.wording import counted, listed
 from .wording import screening_caveats
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
@@ -33,17 +33,16 @@ def audit_summary(audit: Audit) -> str:
 
 
 def _result_lines(run: Run) -> Iterator[str]:
-    info, test = run.info, run.metrics["test"]
-    yield from (text for mark, text in MARKS.items() if info[mark])
-    if info.get("search"):
-        chosen = ", ".join(f"{path}={value}" for path, value in info["search"]["best"].items())
-        yield f"Best of {counted(info['search']['trials'], 'trial')}: {chosen}"
-    if info["command"] != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
+    record, test = run.record, run.metrics["test"]
+    yield from record.warnings
+    if record.search:
+        chosen = ", ".join(f"{path}={value}" for path, value in record.search.best.items())
+        yield f"Best of {counted(record.search.trials, 'trial')}: {chosen}"
+    if record.command != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
-    where = "External" if info["command"] == "evaluate" else "Cross-validated" if info["folds"] else "Test"
-    patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and info["level"] != "patient" else ""
-    accuracy = "exact match" if info["multilabel"] else "accuracy"
-    yield f"{where} {accuracy} {_share(test['accuracy'])} on {counted(test['n'], info['level'])}{patients}"
+    where = "External" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
+    patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
+    yield f"{where} {record.task.accuracy_name} {_share(test['accuracy'])} on {counted(test['n'], record.level)}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     width = max(map(len, test["classes"]))
     for name, figures in test["classes"].items():
@@ -55,9 +54,9 @@ def _result_lines(run: Run) -> Iterator[str]:
             f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}" for value, block in groups.items()
         )
     yield f"Unsure {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
-    yield from (f"Caution: {finding['message']}" for finding in info["findings"] if finding["kind"] in _CAVEATS)
+    yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
     yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))
-    yield from (f"Caution: {text}" for text in run.migrated.get("cautions", {}).values())
+    yield from (f"Caution: {text}" for text in record.cautions.values())
     yield f"Report: {run.path / 'report.html'}"
 
 

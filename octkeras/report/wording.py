@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..data.wording import counted
 from ..evaluation.intervals import Interval
-from .content import ReportContent
+from ..runs.content import RunContent
+from ..support.wording import counted
 
 UNDEFINED = "undefined"
 
@@ -52,15 +52,15 @@ def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def item(content: ReportContent) -> str:
+def item(content: RunContent) -> str:
     """What one prediction is about: a scan, volume, eye or patient."""
-    return content.info.get("level") or "scan"
+    return content.record.level
 
 
-def tested_on(content: ReportContent) -> str:
+def tested_on(content: RunContent) -> str:
     block = content.metrics["test"]
-    kind = "external" if content.info["command"] == "evaluate" else "test"
-    if content.info.get("folds") and kind == "test":
+    kind = "external" if content.record.command == "evaluate" else "test"
+    if content.record.folds and kind == "test":
         kind = "out-of-fold"
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     return counted(block["n"], f"{kind} {item(content)}") + (
@@ -68,18 +68,15 @@ def tested_on(content: ReportContent) -> str:
     )
 
 
-def chance(content: ReportContent) -> float | None:
+def chance(content: RunContent) -> float | None:
     """The balanced accuracy of always giving one answer. None where the test has too few classes to judge by."""
     block = content.metrics["test"]
     if block["balanced_accuracy"]["low"] is None:
         return None
-    if content.info["multilabel"]:
-        return 0.5
-    present = sum(bool(figures["n"]) for figures in block["classes"].values())
-    return 1 / present if present > 1 else None
+    return content.record.task.chance(sum(bool(figures["n"]) for figures in block["classes"].values()))
 
 
-def against_guessing(content: ReportContent) -> str:
+def against_guessing(content: RunContent) -> str:
     """By balanced accuracy: where one class is common, a useful model can be below that class's share in accuracy."""
     balanced, rate = content.metrics["test"]["balanced_accuracy"], chance(content)
     if rate is None:
@@ -95,7 +92,7 @@ def against_guessing(content: ReportContent) -> str:
     return f"{baseline}, and this test does not show that the model is better."
 
 
-def verdict(content: ReportContent) -> list[str]:
+def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
     block, noun = content.metrics["test"], item(content)
     sentences = [against_guessing(content)]
@@ -120,16 +117,16 @@ def verdict(content: ReportContent) -> list[str]:
     return sentences
 
 
-def caveats(content: ReportContent) -> list[Caveat]:
+def caveats(content: RunContent) -> list[Caveat]:
     """What must be said wherever the result is shown."""
-    info, block = content.info, content.metrics["test"]
+    record, block = content.record, content.metrics["test"]
     found = []
-    if info["synthetic"]:
+    if record.synthetic:
         found.append(Caveat("Synthetic data", "These are generated phantoms. The figures say nothing of real eyes."))
-    if info["leaking"]:
+    if record.leaking:
         text = "Patients or images are on both sides of the split, so the figures are likely to be too high."
         found.append(Caveat("Leaking split", text))
-    if shortcuts := [finding["message"] for finding in info.get("findings") or () if finding["kind"] == "shortcut"]:
+    if shortcuts := [finding.message for finding in record.findings if finding.kind == "shortcut"]:
         found.append(Caveat("Possible shortcut", " ".join(shortcuts[:3])))
     if block["interval_unit"] != "patient":
         text = (

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import files
-from ..errors import UserError
-from ..spreadsheet import read_csv, to_csv
+from ..support import files
+from ..support.errors import UserError
+from ..support.spreadsheet import read_csv, to_csv
 from .space import Space, as_cell
 
 Trial = dict[str, Any]

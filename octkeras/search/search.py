@@ -4,17 +4,17 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
-from .. import deadline
-from ..console import duration, say
-from ..errors import UserError
 from ..recipe import Recipe
+from ..support import deadline
+from ..support.console import duration, say
+from ..support.errors import UserError
 from .log import Trial, best_trial, cells, read_log, write_log
 from .oracle import Oracle
 from .space import Space
-from .trials import Executor
+from .trials import TrialRunner
 
 
-def search(recipe: Recipe, space: Space, budget: int, log: Path, executor: Executor) -> tuple[Recipe, list[Trial]]:
+def search(recipe: Recipe, space: Space, budget: int, log: Path, runner: TrialRunner) -> tuple[Recipe, list[Trial]]:
     """Bring the log up to `budget` trials. Returns the best trial's recipe, and all the trials."""
     trials, oracle = read_log(log, space), Oracle(space, recipe.seed)
     for trial in trials:
@@ -25,15 +25,15 @@ def search(recipe: Recipe, space: Space, budget: int, log: Path, executor: Execu
     while len(trials) < budget:
         deadline.check()
         best = best_trial(trials)
-        while asked < min(budget, len(trials) + executor.width):
+        while asked < min(budget, len(trials) + runner.width):
             point = oracle.ask()
-            executor.submit(point, space.recipe(space.settings(point)), best["score"] if best else None)
+            runner.submit(point, space.recipe(space.settings(point)), best["score"] if best else None)
             asked += 1
-        point, outcome = executor.collect()
+        point, outcome = runner.collect()
         oracle.tell(point, outcome.score)
         trials.append({"trial": len(trials) + 1, **space.settings(point), **asdict(outcome)})
         write_log(log, space, trials)
-        say(_progress(space, trials, budget, executor.width))
+        say(_progress(space, trials, budget, runner.width))
     if (best := best_trial(trials)) is None:
         raise UserError(
             f"All {len(trials)} trials diverged or ran out of memory; see '{log}'. "

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from .. import files
-from ..errors import UserError
 from ..recipe import Recipe, Settings, validated
 from ..resolve import INTERACTING, Draft, resolve
+from ..support import yaml_files
+from ..support.errors import UserError
 
 Point = tuple[int, ...]  # the position of a choice for each setting
 MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
@@ -78,13 +78,14 @@ def as_cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def load_space(name_or_path: str | Path | None, recipe: Recipe, pinned: Collection[str] = ()) -> Space:
+def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection[str] = ()) -> Space:
     """The space around a recipe, less the `pinned` settings.
 
     The recipe's own value comes first. The recipe's own space gains that value if it lacks it.
     """
-    path = files.locate("space", name_or_path or recipe.space)
-    listed = validated(_SpaceFile, files.read_yaml(path), f"'{path}'").settings
+    recipe = resolve(draft)
+    path = yaml_files.locate("space", name_or_path or recipe.space)
+    listed = validated(_SpaceFile, yaml_files.read_yaml(path), f"'{path}'").settings
     fixed = {place for setting in pinned for place in recipe.places(setting)}
     choices = {}
     for setting, values in listed.items():
@@ -105,7 +106,7 @@ def load_space(name_or_path: str | Path | None, recipe: Recipe, pinned: Collecti
             "Every setting of the space is fixed or idle: there is nothing to search. Use `octkeras train`."
         )
     numeric = [setting for setting, values in choices.items() if all(type(v) in (int, float) for v in values)]
-    return Space(choices, numeric, Draft(recipe))
+    return Space(choices, numeric, draft)
 
 
 def _number(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""One trial, and the running of trials in this process."""
+"""One trial: fitting a recipe, and its score."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gi
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     score: float  # validation log-loss
     accuracy: float | None
     epochs: int
@@ -25,16 +25,16 @@ class Outcome:
     status: str  # ok, stopped (it could not catch up), diverged or out-of-memory
 
 
-class Executor(Protocol):
+class TrialRunner(Protocol):
     width: int  # how many trials run at once
 
     def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None: ...
 
-    def collect(self) -> tuple[Point, Outcome]:
+    def collect(self) -> tuple[Point, TrialResult]:
         """Wait for any one trial."""
 
 
-def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoints: Path | None = None) -> Outcome:
+def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoints: Path | None = None) -> TrialResult:
     """A trial that keeps the model that it started from is scored by how near it came, which tells the oracle more."""
     started, rows = monotonic(), []
     try:
@@ -56,20 +56,6 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoin
         [row for row in rows if row.get("score", math.nan) < FAILED_SCORE],
     )
     if not usable:
-        return Outcome(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
+        return TrialResult(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
     best = fit.kept[-1] if fit.kept[-1]["epoch"] else min(usable, key=lambda row: row["score"])
-    return Outcome(max(best["score"], fit.kept[-1]["score"]), best["val_accuracy"], len(rows), seconds, status)
-
-
-class Here:
-    width = 1
-
-    def __init__(self, trainer: Trainer, checkpoints: Path | None) -> None:
-        self._trainer, self._checkpoints = trainer, checkpoints
-
-    def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None:
-        self._waiting = point, recipe, to_beat
-
-    def collect(self) -> tuple[Point, Outcome]:
-        point, recipe, to_beat = self._waiting
-        return point, run_trial(self._trainer, recipe, to_beat, self._checkpoints)
+    return TrialResult(max(best["score"], fit.kept[-1]["score"]), best["val_accuracy"], len(rows), seconds, status)

@@ -11,15 +11,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from .. import deadline
-from ..console import counting, say
 from ..data.dataset import Case
-from ..data.store import Pixels, View
+from ..data.pixel_cache import PixelCache, View
 from ..models.devices import device
 from ..models.forward import runner
 from ..models.graph import nodes
-from ..onnx_runner import Runner
-from ..shelf import Shelf, has_room
+from ..models.onnx.runner import Runner
+from ..support import deadline
+from ..support.cache import DiskCache, has_room
+from ..support.console import counting, say
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
 _IDLE = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
@@ -29,13 +29,13 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 class Activations:
     """Stored where they fit and computed for each batch where not, with the same values either way."""
 
-    def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: Pixels, cache: Path) -> None:
+    def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: PixelCache, cache: Path) -> None:
         self.branch, self.tensors, self.pixels, self.cache = branch, tensors, pixels, cache
         self._front = _front(branch, tensors)
         # Maps are large, and half precision is ample for them; pooled features are small.
         kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
-        self._shelf = Shelf(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
+        self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
         self._held: dict[str, bytes] = {}
         self.storing = True
 
@@ -52,7 +52,7 @@ class Activations:
 
     def lacking(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
         items = {self.pixels.key(case, view): (case, view) for case, view in wanted if self.storing}
-        return [item for key, item in items.items() if key not in self._held and not self._shelf.has(key)]
+        return [item for key, item in items.items() if key not in self._held and not self._disk.has(key)]
 
     @property
     def bytes_a_view(self) -> int:
@@ -62,14 +62,14 @@ class Activations:
         clipped = tuple(np.clip(x, -_HALF_MAX, _HALF_MAX) if x.ndim > 1 else x for x in outputs)
         record = np.array(clipped, self._layout).tobytes()
         if self.storing and not view.draw:
-            self._shelf.put(self.pixels.key(case, view), record)
+            self._disk.put(self.pixels.key(case, view), record)
         return record
 
     def _stored(self, case: Case, view: View) -> bytes | None:
         if view.draw:
             return None
         key = self.pixels.key(case, view)
-        record = self._held.get(key) or self._shelf.get(key)
+        record = self._held.get(key) or self._disk.get(key)
         if record and len(self._held) * len(record) < MEMORY_BUDGET:
             self._held[key] = record
         return record

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..recipe import Recipe
-from ..shelf import key_of
+from ..support.cache import key_of
 
 
 def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:

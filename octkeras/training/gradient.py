@@ -11,10 +11,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from .. import deadline, files
-from ..console import say
 from ..models.devices import device
 from ..recipe import Stage
+from ..support import deadline, files
+from ..support.console import say
 from .course import Course, Row
 from .pipeline import Batches, stream
 

@@ -8,9 +8,9 @@ import keras
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.store import View
-from ..parallel import CORES
+from ..data.pixel_cache import View
 from ..recipe import Augmentation
+from ..support.threads import CORES
 
 
 class Batches:

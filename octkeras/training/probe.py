@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..evaluation.calibration import fit_temperature, log_loss
+from ..tasks.task import Task
 
 PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
 MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
@@ -27,7 +28,7 @@ class Probe:
 
 
 def fit_probe(
-    features: Features, views: int, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, multilabel: bool
+    features: Features, views: int, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task
 ) -> Probe:
     basis = _basis(features, views, len(targets))
     rank, numbers = basis.shape[1], np.unique(folds)
@@ -51,9 +52,9 @@ def fit_probe(
         kernels, biases = _solve(total - moments[fold], PENALTIES)
         for rows, x in projected(np.flatnonzero(folds == number), 0):
             scores[:, rows] = x @ kernels + biases[:, None]
-    lines = [_to_logits(each, targets, multilabel) for each in scores]
+    lines = [_to_logits(task, each, targets) for each in scores]
     logits = [each * slope + offset for each, (slope, offset) in zip(scores, lines, strict=True)]
-    best = int(np.argmin([log_loss(each, targets, multilabel, weights) for each in logits]))
+    best = int(np.argmin([log_loss(task, each, targets, weights) for each in logits]))
     (kernel,), (bias,) = _solve(total, [PENALTIES[best]])
     slope, offset = lines[best]
     return Probe(basis @ kernel * slope, bias * slope + offset, PENALTIES[best], logits[best])
@@ -83,15 +84,8 @@ def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray,
     return kernels, means[rank:] - means[:rank] @ kernels
 
 
-def _to_logits(scores: np.ndarray, targets: np.ndarray, multilabel: bool) -> tuple[np.ndarray, np.ndarray]:
+def _to_logits(task: Task, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slope and offset for each class that turn held-out scores into calibrated logits."""
-    if multilabel:  # two Gaussians of one width, for the scans with and without each finding
-        counts = targets.sum(axis=0) + 0.5, (1 - targets).sum(axis=0) + 0.5
-        with_, without = (scores * targets).sum(axis=0) / counts[0], (scores * (1 - targets)).sum(axis=0) / counts[1]
-        variance = ((scores - np.where(targets, with_, without)) ** 2).mean(axis=0) + 1e-6
-        slope = np.maximum((with_ - without) / variance, 0.25 / variance**0.5)  # a few folds may miss a real signal
-        offset = np.log(counts[0] / counts[1]) - slope * (with_ + without) / 2
-    else:  # brought to a size at which the temperature's bounds leave it free
-        slope, offset = np.full(targets.shape[1], 1 / (scores.std() + 1e-6)), np.zeros(targets.shape[1])
-    temperature = fit_temperature(scores * slope + offset, targets, multilabel)
+    slope, offset = task.probe_scale(scores, targets)
+    temperature = fit_temperature(task, scores * slope + offset, targets)
     return slope / temperature, offset / temperature

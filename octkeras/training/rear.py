@@ -8,31 +8,31 @@ import keras
 import numpy as np
 
 from ..data.dataset import Case, ImageRef
+from ..data.pixel_cache import PLAIN, PixelCache, View
 from ..data.prepare import Input
-from ..data.store import PLAIN, Pixels, View
 from ..models.builders import set_trainable
 from ..models.dense_top import DENSENETS, DenseTop
-from ..models.devices import device
+from ..models.devices import device, mixed_precision
 from ..models.graph import bare, call, frontier
 from ..models.network import Network
 from ..recipe import Branch, Recipe, Stage
 from .activations import Activations, fill
-from .material import Material
+from .inputs import TrainingInputs
 
 
 @dataclass(frozen=True)
 class Cut:
     """One branch: where its batches come from, and what is left of it after that."""
 
-    source: Pixels | Activations
+    source: PixelCache | Activations
     rest: keras.Model | None  # None where the source gives the branch's features
 
 
-def pixels_for(recipe: Recipe, branch: Branch, digests: Mapping[ImageRef, str], cache: Path) -> Pixels:
-    return Pixels(Input(branch.modality, branch.shape, recipe.prepare), recipe.augment, digests, cache)
+def pixels_for(recipe: Recipe, branch: Branch, digests: Mapping[ImageRef, str], cache: Path) -> PixelCache:
+    return PixelCache(Input(branch.modality, branch.shape, recipe.prepare), recipe.augment, digests, cache)
 
 
-def cut(model: keras.Model, branch: Branch, stage: Stage, pixels: Pixels, cache: Path) -> Cut:
+def cut(model: keras.Model, branch: Branch, stage: Stage, pixels: PixelCache, cache: Path) -> Cut:
     if stage.trainable == "all":
         return Cut(pixels, model)
     # A frozen BatchNorm at the foot of the top would otherwise be stored beside its own input.
@@ -47,8 +47,8 @@ def cut(model: keras.Model, branch: Branch, stage: Stage, pixels: Pixels, cache:
 class Cuts:
     """Remembers the cuts of untrained branches, and so the activations that those hold in memory."""
 
-    def __init__(self, material: Material) -> None:
-        self._material = material
+    def __init__(self, inputs: TrainingInputs) -> None:
+        self._material = inputs
         self._made: dict[tuple[object, ...], Cut] = {}
 
     def of(self, network: Network, position: int, stage: Stage, untrained: bool) -> Cut:
@@ -107,3 +107,11 @@ def frozen_rear(network: Network, cases: Sequence[Case], digests: Mapping[ImageR
 
 def fronts_of(cuts: Sequence[Cut]) -> list[Activations]:
     return [part.source for part in cuts if isinstance(part.source, Activations)]
+
+
+def cached_features(
+    network: Network, cases: Sequence[Case], digests: Mapping[ImageRef, str], cache: Path
+) -> Iterator[np.ndarray]:
+    """What enters the head of a finished network, some cases at a time."""
+    with mixed_precision(*network.branches):
+        yield from frozen_rear(network, cases, digests, cache).features(cases)

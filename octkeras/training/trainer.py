@@ -11,9 +11,9 @@ import keras
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.splits import grouped_folds
-from ..data.store import View
-from ..evaluation.calibration import fit_temperature, log_loss
+from ..data.pixel_cache import View
+from ..data.splits.stratify import grouped_folds
+from ..evaluation.calibration import calibrated, fit_temperature, log_loss
 from ..models.builders import build_head, set_standardization, set_trainable
 from ..models.devices import device, mixed_precision
 from ..models.losses import ClassBalancedFocal
@@ -24,7 +24,7 @@ from .branches import Reusable, forgotten_on_failure, fresh_branch
 from .checkpoints import file_of
 from .course import Course, Row
 from .gradient import Descent, descend
-from .material import Material
+from .inputs import TrainingInputs
 from .pipeline import Batches
 from .probe import fit_probe
 from .rear import Cuts, Rear, fronts_of
@@ -44,17 +44,26 @@ class Fit:
     validation: Sequence[Case] = ()
     logits: np.ndarray = field(init=False)  # of those cases, from a model that was not fitted on them
 
+    @property
+    def cross_validated(self) -> bool:
+        """Whether the validation logits are out of fold, and the model was fitted on those cases too."""
+        return self.network.recipe.stages[-1].solver == "probe"
+
+    def features(self, cases: Sequence[Case]) -> Iterator[np.ndarray]:
+        """What enters the head, some cases at a time."""
+        return self.rear.features(cases)
+
 
 class Trainer:
     """Holds the activations that one fit has read, for the next."""
 
     def __init__(
-        self, material: Material, train: Sequence[Case], validation: Sequence[Case], ahead: Sequence[Case] = ()
+        self, inputs: TrainingInputs, train: Sequence[Case], validation: Sequence[Case], ahead: Sequence[Case] = ()
     ) -> None:
         """The frozen front also runs on the cases `ahead`, to spare their scoring a second start."""
-        self._material, self._train, self._validation, self._ahead = material, train, validation, ahead
-        self._dataset = material.audit.dataset
-        self._cuts = Cuts(material)
+        self._material, self._train, self._validation, self._ahead = inputs, train, validation, ahead
+        self._dataset = inputs.audit.dataset
+        self._cuts = Cuts(inputs)
         self._solved: dict[object, tuple[object, Any]] = {}
 
     def fit(
@@ -70,7 +79,7 @@ class Trainer:
         on the training and validation cases together.
         """
         built = [Reusable(model) for model in start.branches] if start else self._fresh_branches(recipe)
-        fit = Fit(Network(recipe, [b.model for b in built], self._head(recipe, built, start), self._dataset.multilabel))
+        fit = Fit(Network(recipe, [b.model for b in built], self._head(recipe, built, start), self._dataset.task))
         trained: dict[int, keras.Variable] = {}
         first = len(recipe.stages) - 1 if start else 0
         with forgotten_on_failure(), mixed_precision(*fit.network.branches):
@@ -99,7 +108,7 @@ class Trainer:
                 fit.validation, fit.logits = self._validation, fit.rear.logits(self._validation)
         fit.trained_parameters = sum(math.prod(weight.shape) for weight in trained.values())
         targets = self._dataset.targets(fit.validation)
-        fit.network.temperature = fit_temperature(fit.logits, targets, self._dataset.multilabel)
+        fit.network.temperature = fit_temperature(self._dataset.task, fit.logits, targets)
         return fit
 
     def _once(self, name: object, recipe: Recipe, cases: Sequence[Case], solve: Callable[[], Any]) -> Any:
@@ -154,7 +163,7 @@ class Trainer:
         count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
         folds = grouped_folds(targets, groups, count, recipe.seed)
         weights = self._weights(stage, targets)
-        arguments = features, _fixed_views(recipe), targets, weights, folds, self._dataset.multilabel
+        arguments = features, _fixed_views(recipe), targets, weights, folds, self._dataset.task
         probe = self._once(("probe", stage.balance), recipe, cases, lambda: fit_probe(*arguments))
         head.get_layer("logits").set_weights([probe.kernel, probe.bias])
         fit.validation, fit.logits = cases, probe.held_out
@@ -169,7 +178,7 @@ class Trainer:
         order = recipe.augment, stage.batch_size, device().replicas, (recipe.seed, position)
         descent = Descent(
             rear.model,
-            ClassBalancedFocal(targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, self._dataset.multilabel),
+            ClassBalancedFocal(self._dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma),
             Batches(rear.load, cases, targets, self._weights(stage, targets), *order),
             (lambda: self._figures(rear.logits(self._validation), truth)) if validating else dict,
             folder and file_of(folder, position),
@@ -179,21 +188,17 @@ class Trainer:
         fit.status = course.status
 
     def _weights(self, stage: Stage, targets: np.ndarray) -> np.ndarray:
-        """Of each case, with a mean of 1. Rare findings are served by their own thresholds instead."""
-        if not stage.balance or self._dataset.multilabel:
-            return np.ones(len(targets))
-        weights = targets @ (1 / np.maximum(targets.sum(axis=0), 1))
-        return weights / weights.mean()
+        return self._dataset.task.balancing_weights(targets) if stage.balance else np.ones(len(targets))
 
     def _figures(self, logits: np.ndarray, targets: np.ndarray) -> Row:
-        multilabel = self._dataset.multilabel
+        task = self._dataset.task
         if not np.isfinite(logits).all():
             return {"score": float("nan"), "val_accuracy": float("nan")}
-        right = ((logits > 0) == targets).all(axis=1) if multilabel else logits.argmax(1) == targets.argmax(1)
+        right = (task.decide(calibrated(task, logits), None)[0] == targets).all(axis=1)
         return {
-            "val_loss": log_loss(logits, targets, multilabel),
+            "val_loss": log_loss(task, logits, targets),
             "val_accuracy": float(right.mean()),
-            "score": log_loss(logits / fit_temperature(logits, targets, multilabel), targets, multilabel),
+            "score": log_loss(task, logits / fit_temperature(task, logits, targets), targets),
         }
 
 

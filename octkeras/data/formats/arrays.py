@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from ...errors import UserError
+from ...support.errors import UserError
 from .contents import Refused, check_size
 from .depth import Scale, range_of, scale_for
 from .per_file import PerFile

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...errors import UserError
+from ...support.errors import UserError
 from .contents import CUT, Contents, Frame, Refused, check_size, read_at, series_of, unpadded
 from .dicom_kinds import RAW_DATA, Kind, kind_of
 from .per_file import PerFile

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import UserError
+from ...support.errors import UserError
 
 SPOOL_MEMORY = 128 * 2**20
 

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import UserError
-from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission
+from ...support.errors import UserError
+from ...tasks.classes import Classes
+from ...tasks.findings import Findings
+from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission, label_counts
+from ..formats.slices import join_slices
 from ..names import folded
-from ..slices import join_slices
 
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
@@ -36,12 +38,11 @@ def assemble(
     cases = join_slices(cases, omitted)
     if not cases:
         raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
-    spelled = commonest_spellings(label for case in cases for label in case.labels)
-    changed = {label for label, spelling in spelled.items() if label != spelling}
-    cases = [
-        case if changed.isdisjoint(case.labels) else replace(case, labels=tuple(spelled[name] for name in case.labels))
-        for case in cases
-    ]
+    spelled = commonest_spellings(label_counts(cases).elements())
+    respelled = {
+        labels: tuple(spelled[name] for name in labels) for labels in {case.labels for case in cases} if labels
+    }
+    cases = [replace(case, labels=respelled[case.labels]) if case.labels else case for case in cases]
     patients = commonest_spellings(case.patient or "" for case in cases)
     cases = [
         case if (own := patients[case.patient or ""] or None) == case.patient else replace(case, patient=own)
@@ -50,8 +51,7 @@ def assemble(
     return Dataset(
         source,
         sorted(cases, key=lambda case: case.id),
-        classes=tuple(sorted(findings or set(spelled.values()))),
-        multilabel=bool(findings),
+        task=Findings(tuple(sorted(findings))) if findings else Classes(tuple(sorted(set(spelled.values())))),
         synthetic=synthetic,
         omitted=sorted(set(omitted), key=lambda item: (item.image, item.reason, item.detail)),
     )

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...errors import UserError
+from ...support.errors import UserError
+from ...support.wording import listed
 from ..dataset import Case, Omission
-from ..discovery import Listing, cases_in
-from ..identity import FOLDER_NAMES
 from ..names import eye_named, folded, split_named
-from ..wording import listed
+from .discovery import Listing, cases_in
+from .identity import FOLDER_NAMES
 from .layout import are_cases, are_diagnoses, only_file_scans
 
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import UserError
+from ...support.errors import UserError
 from ..dataset import Case, ImageRef
 from ..formats.arrays import array_header
 from ..formats.contents import Refused, check_size
-from ..images import reading
-from .sheets import MAX_ROWS
+from ..formats.images import reading
+from .tables.sheets import MAX_ROWS
 
 _SPLITS = {"train": "train", "val": "validation", "test": "test"}
 _MAX_FINDINGS = 100

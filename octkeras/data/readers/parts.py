@@ -5,20 +5,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...errors import UserError
+from ...support.errors import UserError
+from ...support.wording import listed
 from ..dataset import Case, Omission, Origin
-from ..discovery import Listing, list_folder
-from ..identity import with_identities
-from ..manifest import Manifest, Part
 from ..names import folded
-from ..wording import listed
 from .assembly import is_marked_synthetic
-from .columns import Table
+from .discovery import Listing, list_folder
 from .folders import ClassFolder, class_folders, read_class_folders, top_folder, why_no_classes
-from .label_tables import Tables, label_tables, open_table, require_one_table_a_part, tables_in
-from .locating import Locator
+from .identity import with_identities
+from .manifest import Manifest, Part
 from .rules import with_pattern
-from .tables import Ids, TableReader, listed_once, with_row, with_split_folders
+from .tables.columns import Table
+from .tables.label_tables import Tables, label_tables, open_table, require_one_table_a_part, tables_in
+from .tables.locating import Locator
+from .tables.rows import Ids, TableReader, listed_once, with_row, with_split_folders
 
 _TABLE_NAMES = Origin("the names of the tables")
 _OWN_PATTERN = "If they are the classes all the same, give a manifest with a `pattern` that has a group `label`."
@@ -101,7 +101,7 @@ class PartReader:
         for table in graded:
             cases += _in_its_split(reader.read(table, modality, labelled=labelled), table, graded)
         self.omitted += reader.unnamed_frames(cases) + self.locator.unlisted(reader.named, folder)
-        cases = listed_once(cases, self.omitted, multilabel=bool(reader.findings), labelled=labelled)
+        cases = listed_once(cases, self.omitted, labelled=labelled)
         others = [table for table in tables.naming_images if table not in graded]
         cases = self._with_facts_from(others, cases, reader.ids, modality)
         return Found(with_split_folders(cases), reader.findings, is_marked_synthetic(graded[0].sheet.path.parent))
@@ -111,7 +111,7 @@ class PartReader:
         reader = TableReader(self.locator, [], ids)
         by_id = {case.id: case for case in cases}
         for table in tables:
-            rows = listed_once(reader.read_facts(table, modality), reader.omitted, multilabel=False, labelled=True)
+            rows = listed_once(reader.read_facts(table, modality), reader.omitted, labelled=True)
             for row in _in_its_split(rows, table, tables):
                 if row.id in by_id:
                     by_id[row.id] = with_row(by_id[row.id], row)

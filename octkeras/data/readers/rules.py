@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from ...errors import UserError, unknown
+from ...support.errors import UserError, unknown
 from ..dataset import Case, Omission, Origin
 from ..names import eye_named, folded, split_named
 from .assembly import commonest_spellings
@@ -53,17 +53,20 @@ def renamed(labels: tuple[str, ...], classes: dict[str, str | None]) -> tuple[st
 
 
 def with_classes(
-    cases: list[Case], classes: dict[str, str | None], omitted: list[Omission], *, multilabel: bool
+    cases: list[Case], classes: dict[str, str | None], omitted: list[Omission], *, keep_emptied: bool
 ) -> list[Case]:
+    """Rename the labels. A case that loses all of its own is left out, unless having none is an answer."""
     if not classes:
         return cases
-    new = {labels: renamed(labels, classes) for labels in {case.labels for case in cases}}
+    new = {labels: renamed(labels, classes) for labels in {case.labels for case in cases} if labels}
     kept = []
     for case in cases:
-        if case.labels and not new[case.labels] and not multilabel:
-            omitted.append(Omission(case.id, "excluded", f"the manifest leaves out the class '{case.labels[0]}'"))
-        else:
+        if not case.labels:
+            kept.append(case)
+        elif new[case.labels] or keep_emptied:
             kept.append(replace(case, labels=new[case.labels]))
+        else:
+            omitted.append(Omission(case.id, "excluded", f"the manifest leaves out the class '{case.labels[0]}'"))
     return kept
 
 

@@ -1,0 +1,244 @@
+"""The command line: arguments in, one workflow called, its result printed."""
+
+import errno
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import octkeras
+
+from ..support.errors import UserError
+from .arguments import (
+    SHARED,
+    ByColumn,
+    CacheDir,
+    Data,
+    Healthy,
+    Label,
+    Level,
+    Pseudonymize,
+    Ray,
+    RunFolder,
+    Set,
+    TimeLimit,
+    expanded,
+    pairs,
+    settings_from,
+)
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+Backbone = Annotated[str | None, Option(metavar="NAME|FILE", help="From `octkeras list`, or your own .keras file.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:] == ["list"]:  # starting Typer's parser would double its time
+        list_command()
+        return
+    try:
+        app(expanded(sys.argv[1:]), prog_name="octkeras")
+    except UserError as error:
+        _fail(str(error))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _fail("The disk is full. Free some space (`octkeras cache --clear`); the same command then continues.")
+        if not error.filename:
+            raise
+        _fail(f"Cannot use '{error.filename}': {error.strerror}. Check the path and its permissions, or give another.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"octkeras {octkeras.__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Example: octkeras tune scans/ --backbone densenet201")
+def _(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show it.")] = False,
+) -> None:
+    """From a folder of retinal OCT scans to a tuned classifier and a figure that survives peer review."""
+
+
+def training_command(example: str) -> Callable[[Callable[..., Any]], None]:
+    """Registers a command that also takes the shared options, and prints the run that it returns."""
+
+    def register(start: Callable[..., Any]) -> None:
+        def command(set: list[str] | None, **arguments: Any) -> None:
+            from ..report.terminal import run_summary
+
+            print(run_summary(start(settings=settings_from(set), **arguments)))
+
+        own = [each for each in inspect.signature(start).parameters.values() if each.kind != each.VAR_KEYWORD]
+        command.__signature__ = inspect.Signature([*own, *SHARED])  # type: ignore[attr-defined]
+        command.__annotations__ = {}
+        app.command(start.__name__, help=start.__doc__, epilog=f"Example: {example}")(command)
+
+    return register
+
+
+@training_command("octkeras train scans/ --shots 20")
+def train(
+    data: Data = None,
+    recipe: Annotated[str, Option(metavar="NAME|FILE", help="From `octkeras list`, or a YAML file.")] = "default",
+    backbone: Backbone = None,
+    **shared: Any,
+) -> Any:
+    """Fit one recipe, by default the best that we know."""
+    return octkeras.train(data, recipe=recipe, backbone=backbone, **shared)
+
+
+@training_command("octkeras tune scans/ --backbone densenet201 --trials 20")
+def tune(
+    data: Data = None,
+    backbone: Backbone = None,
+    mode: Annotated[str, Option(metavar="extract|finetune", help="Whether the backbone's top trains.")] = "extract",
+    trials: Annotated[int, Option(help="A larger number extends a finished search.")] = 20,
+    space: Annotated[str | None, Option(metavar="NAME|FILE", help="What to search.")] = None,
+    recipe: Annotated[str, Option(metavar="NAME|FILE", help="The recipe to search around.")] = "extractor",
+    **shared: Any,
+) -> Any:
+    """Search for the best settings, by default on DenseNet201."""
+    return octkeras.tune(data, backbone=backbone, mode=mode, trials=trials, space=space, recipe=recipe, **shared)
+
+
+@training_command("octkeras finetune --from runs/tuned")
+def finetune(
+    data: Data = None,
+    backbone: Backbone = None,
+    from_run: Annotated[Path | None, Option("--from", metavar="RUN", help="Start from its model and split.")] = None,
+    **shared: Any,
+) -> Any:
+    """Train the top of a backbone, by default DenseNet201."""
+    return octkeras.finetune(data, backbone=backbone, from_run=from_run, **shared)
+
+
+@app.command(epilog="Example: octkeras experiment frozen-ensemble scans/ --seeds 5")
+def experiment(
+    grid: Annotated[str, Argument(metavar="NAME|FILE", help="From `octkeras list`, or a YAML file.")],
+    data: Data = None,
+    out: Annotated[Path | None, Option(help="The folder for its runs and its table.")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds, in place of the grid's.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="ROW...", help="Run only these rows.")] = None,
+    epochs: Annotated[int | None, Option(help="The most epochs of each stage.")] = None,
+    set: Set = None,
+    label: Label = None,
+    external: Annotated[Path | None, Option(metavar="DATA", help="Also score the models on this data.")] = None,
+    cache_dir: CacheDir = None,
+    ray: Ray = None,
+    time_limit: TimeLimit = None,
+) -> None:
+    """Train a grid of recipes and seeds, and print one table."""
+    chosen: dict[str, Any] = {"seeds": seeds, "only": only, "epochs": epochs, "settings": settings_from(set)}
+    running: dict[str, Any] = {"cache_dir": cache_dir, "ray": ray, "time_limit": time_limit}
+    print(octkeras.experiment(grid, data, out=out, label=label, external=external, **chosen, **running) or "")
+
+
+@app.command(epilog="Example: octkeras audit scans/")
+def audit(data: Annotated[Path, Argument(metavar="DATA")], label: Label = None, as_json: Json = False) -> None:
+    """Find copies, leaks, shortcuts and unusable files."""
+    from ..report.terminal import audit_summary
+
+    result = octkeras.audit(data, label=label)
+    print(json.dumps(result.summary()) if as_json else audit_summary(result))
+
+
+@app.command(epilog="Example: octkeras evaluate runs/mine other-hospital/ --map CNV=AMD --map DRUSEN=AMD")
+def evaluate(
+    run: RunFolder,
+    data: Annotated[Path, Argument(metavar="DATA")],
+    map: Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
+    level: Level = None,
+    healthy: Healthy = None,
+    by: ByColumn = None,
+    label: Label = None,
+    other_patients: Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")] = False,
+    pseudonymize: Pseudonymize = False,
+    out: Annotated[Path | None, Option(help="By default, a folder inside the run.")] = None,
+    cache_dir: CacheDir = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run on other labelled data."""
+    from ..report.terminal import run_summary
+
+    scope: dict[str, Any] = {"mapping": pairs(map), "exclude": exclude, "other_patients": other_patients}
+    shown: dict[str, Any] = {"level": level, "healthy": healthy, "by": by, "pseudonymize": pseudonymize}
+    result = octkeras.evaluate(run, data, label=label, out=out, cache_dir=cache_dir, **scope, **shown)
+    print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
+
+
+@app.command(epilog="Example: octkeras predict runs/mine new-scans/ --out predictions.csv --heatmaps maps/")
+def predict(
+    run: RunFolder,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, volumes, folders, or one table.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
+    heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Draw where the model looked.")] = None,
+    level: Level = None,
+    healthy: Healthy = None,
+) -> None:
+    """Predict for each image."""
+    from ..support.spreadsheet import print_csv
+
+    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, level=level, healthy=healthy)
+    if out is None:
+        print_csv(rows)
+
+
+@app.command(epilog="Example: octkeras compare runs/tuned runs/finetuned")
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN RUN...")],
+    metric: Annotated[str, Option(help="A key of metrics.json, such as kappa or classes.DME.auroc.")] = "accuracy",
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write CSV and Markdown here.")] = None,
+) -> None:
+    """Compare finished runs on the same test patients."""
+    print(octkeras.compare(*runs, metric=metric, out=out))
+
+
+@app.command(epilog="Example: octkeras export runs/mine --format onnx --out handover/")
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    format: Annotated[str, Option(metavar="onnx|litert|savedmodel")] = "onnx",
+    precision: Annotated[str, Option(metavar="float32|float16|int8")] = "float32",
+    data: Annotated[Path | None, Option(help="The run's data, if it has moved.")] = None,
+) -> None:
+    """Write a model, with a script that runs it without octkeras."""
+    print(octkeras.export(run, out=out, format=format, precision=precision, data=data))
+
+
+@app.command("list", epilog="Example: octkeras list")
+def list_command() -> None:
+    """Show the backbones, recipes, spaces, experiments and data sets."""
+    for title, entries in octkeras.list().items():
+        print(title.capitalize(), *(f"  {name:<31}{text}" for name, text in entries.items()), "", sep="\n")
+
+
+@app.command(epilog="Example: octkeras cache --clear")
+def cache(clear: Annotated[bool, Option("--clear", help="Delete it.")] = False, cache_dir: CacheDir = None) -> None:
+    """Show or clear the cache."""
+    sizes = octkeras.cache(clear=clear, cache_dir=cache_dir)
+    for part, size in sizes.items():
+        print(f"{size / 1e6:>10,.1f} MB  {part}")
+    print(f"{sum(sizes.values()) / 1e6:>10,.1f} MB  {'cleared' if clear else 'in all'}")
+
+
+@app.command(epilog="Example: octkeras weights densenet201 --out weights/")
+def weights(
+    out: Annotated[Path, Option(metavar="DIR", help="Offline, set OCTKERAS_WEIGHTS to this folder.")],
+    backbones: Annotated[list[str] | None, Argument(help="By default, the two DenseNets.")] = None,
+) -> None:
+    """Fetch pretrained weights for a machine with no internet."""
+    print(*octkeras.weights(*backbones or (), out=out), sep="\n")

@@ -1,0 +1,67 @@
+"""`octkeras evaluate`: a finished model, unchanged, on other data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..engine.evaluating import evaluate_on
+from ..engine.matching import EvaluationOptions
+from ..engine.options import Options, PathLike, names
+from ..engine.planning import audited
+from ..engine.reporting import breakdown_for
+from ..runs.run import Run, as_run
+from ..support.cache import made_cache_folder
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    path: Path
+    metrics: dict[str, Any]  # one block, as under "test" in a run's metrics.json
+
+
+def evaluate(
+    run: Run | PathLike,
+    data: PathLike,
+    *,
+    mapping: Mapping[str, str] | None = None,
+    exclude: Sequence[str] | None = None,
+    level: str | None = None,
+    healthy: str | None = None,
+    by: Sequence[str] | None = None,
+    label: str | None = None,
+    other_patients: bool = False,
+    pseudonymize: bool = False,
+    out: PathLike | None = None,
+    cache_dir: PathLike | None = None,
+) -> Evaluation:
+    """Score a run on labelled data. Images and patients that it trained on are left out, by name.
+
+    Args:
+        run: A finished run, or its folder.
+        data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
+        mapping: From the model's classes to the data's. Those that get one name add their probabilities.
+        exclude: Classes of the data to leave out.
+        level: What one decision is about: "scan" (the default), "volume", "eye" or "patient".
+        healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
+        by: Columns of the table; the figures are also given for each of their values.
+        label: The table's column that holds the truth.
+        other_patients: The data numbers its patients in its own way, so only images are matched.
+        pseudonymize: Store no scan, file name, patient id or path in the evaluation's folder.
+        out: That folder; by default inside the run's.
+        cache_dir: Where prepared scans and features are kept.
+
+    Returns:
+        The folder as `path`, and the figures as `metrics`.
+
+    Example:
+        >>> result = octkeras.evaluate("runs/mine", "other-hospital", mapping={"CNV": "AMD", "DRUSEN": "AMD"})
+        >>> result.metrics["balanced_accuracy"]
+    """
+    run = as_run(run)
+    run.file("model.keras")
+    audit = audited(data, label)
+    reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
+    asked = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
+    result = evaluate_on(run, audit, asked, Path(out).expanduser() if out else None, made_cache_folder(cache_dir))
+    return Evaluation(result.path, result.metrics["test"])

@@ -1,0 +1,176 @@
+"""`octkeras experiment`: a grid of recipes and seeds, and one table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..data.audit.audit import Audit
+from ..data.splits.splits import make_split
+from ..engine.comparing import Entry, tabulate
+from ..engine.evaluating import evaluate_on
+from ..engine.grid import External, Grid, GridRow
+from ..engine.job import Job
+from ..engine.matching import match_classes
+from ..engine.options import Options, PathLike, draft_of, names
+from ..engine.planning import audited, phantoms_for, slug, with_modalities_for
+from ..engine.reporting import reporting_for
+from ..engine.running import execute_all, executor_at, until_time_is_up
+from ..evaluation.comparison import check_metric
+from ..recipe import load_recipe, validated
+from ..report.comparison import ComparisonTable
+from ..resolve import Draft, resolve
+from ..runs.lock import locked
+from ..runs.run import Run
+from ..runs.writer import write_status
+from ..support import yaml_files
+from ..support.cache import key_of, made_cache_folder
+from ..support.errors import UserError, unknown
+from ..training.inputs import TrainingInputs, check_files, weights_for
+
+
+def experiment(
+    grid: PathLike,
+    data: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    seeds: int | None = None,
+    only: Sequence[str] | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    label: str | None = None,
+    external: PathLike | None = None,
+    cache_dir: PathLike | None = None,
+    ray: str | None = None,
+    time_limit: float | None = None,
+) -> ComparisonTable | None:
+    """Train each row of a grid with each seed, and compare the rows on the same test patients.
+
+    Args:
+        grid: A name from `octkeras.list()`, or a YAML file.
+        data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
+        out: The folder for its runs and its table; by default under `runs/`.
+        seeds: How many seeds, in place of the grid's.
+        only: The names of the rows to run.
+        epochs: The most epochs of each stage.
+        settings: Changes to every row's recipe, by dotted path.
+        label: The table's column to predict.
+        external: Other data on which the models are scored too.
+        cache_dir: Where prepared scans and features are kept.
+        ray: "local" or a cluster's address, to spread the runs over Ray.
+        time_limit: Minutes after which it stops. The same call then continues.
+
+    Returns:
+        The table, or None at the time limit.
+
+    Example:
+        >>> print(octkeras.experiment("few-labels", "scans", seeds=3))
+    """
+    path, cache = yaml_files.locate("experiment", grid), made_cache_folder(cache_dir)
+    plan = validated(Grid, yaml_files.read_yaml(path), f"'{path}'")
+    if seeds is not None and seeds < 1:
+        raise UserError(f"An experiment needs at least one seed, not {seeds}. Try --seeds 3.")
+    numbers = list(dict.fromkeys(plan.seeds)) if seeds is None else list(range(seeds))
+    values = plan.vary.values if plan.vary else [None]
+    cells = {}
+    for column, value in enumerate(values):
+        for row in _rows(plan, names(only)):
+            changes = {**plan.settings, **row.settings, **({plan.vary.setting: value} if plan.vary else {})}
+            beside = path.parent / row.recipe
+            recipe = load_recipe(beside if beside.is_file() else row.recipe)
+            options = Options(epochs=epochs, settings={**changes, **(settings or {})})
+            cells[column, row.name] = row, draft_of(recipe, options)
+    recipes = [resolve(draft) for _, draft in cells.values()]
+    weights = weights_for(recipes)
+    check_files(recipes, weights)
+    audit = audited(data or phantoms_for(recipes[0], cache), label)
+    check_metric(plan.metric, audit.dataset.task)
+    other = _other_data(external, plan.external, audit.dataset.classes) if external else None
+    request = {"command": "experiment", "data": audit.fingerprint}
+    suffix = key_of(request, epochs, settings)[:6]
+    folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
+    jobs, places = {}, {}
+    for (column, name), (_, draft) in cells.items():
+        cell = folder / slug(f"{name} {_heading(plan, column)}")
+        places[column, name] = [cell / f"seed-{seed}" for seed in numbers]
+        for place, seed in zip(places[column, name], numbers, strict=True):
+            seeded = replace(draft, settings={**draft.settings, "seed": seed})
+            jobs[place] = _job(seeded, TrainingInputs(audit, weights, cache), label)
+    with until_time_is_up(time_limit), locked(folder, request) as status:
+        with executor_at(ray) as executor:
+            execute_all(jobs, executor)
+        entries = [
+            Entry(
+                name,
+                _heading(plan, column),
+                [Run(p) for p in places[column, name]],
+                plan.metric,
+                _published(row, column),
+            )
+            for (column, name), (row, _) in cells.items()
+        ]
+        if other:
+            last = [entry for entry in entries if entry.condition == _heading(plan, len(values) - 1)]
+            entries += [_on_other_data(entry, other, plan.external, cache) for entry in last]
+        table = tabulate(entries, plan.published_on)
+        table.write(folder)
+        write_status(folder, status.model_copy(update={"finished": True}))
+        return table
+    return None
+
+
+def _rows(plan: Grid, only: Sequence[str]) -> list[GridRow]:
+    known = [slug(row.name) for row in plan.rows]
+    if len(set(known)) < len(known):
+        raise UserError("Two rows of the experiment have the same name. Rename one.")
+    for name in only:
+        if slug(name) not in known:
+            raise unknown("row", name, [row.name for row in plan.rows])
+    return [row for row in plan.rows if not only or slug(row.name) in map(slug, only)]
+
+
+def _heading(plan: Grid, column: int) -> str:
+    if not plan.vary:
+        return ""
+    value = plan.vary.values[column]
+    return f"{plan.vary.setting.rpartition('.')[2]} {'all' if value is None else value}"
+
+
+def _published(row: GridRow, column: int) -> float | None:
+    return dict(enumerate(row.published)).get(column) if isinstance(row.published, list) else row.published
+
+
+def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
+    audit, notes = with_modalities_for(resolve(draft), inputs.audit)
+    recipe = resolve(replace(draft, modalities=audit.dataset.modalities))
+    own = {(branch.backbone, branch.weights): inputs.weights_of(branch) for branch in recipe.branches}
+    split = make_split(audit, recipe.split, recipe.seed)
+    inputs = TrainingInputs(audit, own, inputs.cache)
+    return Job("train", recipe, inputs, split, reporting_for(audit, {}), label, tuple(notes), child=True)
+
+
+@contextmanager
+def _about_other_data() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        keys = "map, exclude, label and other_patients"
+        raise UserError(
+            f"With --external: {error} Here such options go in the grid, as its `external` {keys}."
+        ) from None
+
+
+def _other_data(data: PathLike, external: External, classes: Sequence[str]) -> Audit:
+    """Checked before any training."""
+    with _about_other_data():
+        audit = audited(data, external.label)
+        match_classes(classes, audit, external.asked)
+    check_metric(external.metric, audit.dataset.task)
+    return audit
+
+
+def _on_other_data(entry: Entry, audit: Audit, external: External, cache: Path) -> Entry:
+    with _about_other_data():
+        scored = [evaluate_on(run, audit, external.asked, None, cache) for run in entry.runs]
+    return replace(entry, condition="external data", scored=scored, metric=external.metric, published=None)

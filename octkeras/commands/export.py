@@ -1,0 +1,128 @@
+"""`octkeras export`: a folder that predicts without octkeras, checked before it is handed over."""
+
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from ..data.audit.audit import audit_dataset
+from ..data.dataset import Case
+from ..data.readers.read import read_dataset
+from ..engine.options import PathLike
+from ..inference.export_check import TOLERANCES, check_export
+from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
+from ..inference.runtime import write_runtime
+from ..inference.stored_model import familiarity_of
+from ..report.card import model_card
+from ..runs.lock import require_free
+from ..runs.pseudonyms import naming_of, without_paths
+from ..runs.run import Run, as_run
+from ..support import files
+from ..support.errors import UserError, unknown
+
+_SCORED = 2000  # scans at most, on which a lower precision is checked
+_ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}
+
+
+@dataclass(frozen=True)
+class Export:
+    path: Path
+    check: str  # what the check found, in words
+
+    def __str__(self) -> str:
+        return f"{self.check}\nExported: {self.path}"
+
+
+def export(
+    run: Run | PathLike,
+    *,
+    out: PathLike,
+    format: str = "onnx",
+    precision: str = "float32",
+    data: PathLike | None = None,
+) -> Export:
+    """Write a folder that predicts without octkeras: the model, its thresholds, a model card and `predict.py`.
+
+    Args:
+        run: A finished run, or its folder.
+        out: A new or empty folder.
+        format: "onnx", "litert" or "savedmodel".
+        precision: "float32", or for a smaller file "float16" or "int8".
+        data: The run's data, if it has moved. The export is checked on its test scans.
+
+    Returns:
+        The folder as `path`, and what the check found as `check`.
+
+    Example:
+        >>> octkeras.export("runs/mine", out="handover")
+    """
+    run, out, format, precision = as_run(run), Path(out).expanduser(), format.lower(), precision.lower()
+    _check_options(format, precision)
+    require_free(out)
+    run.file("model.keras")
+    cases = _test_cases(run, data)
+    if not cases and precision != "float32":
+        raise UserError(f"What {precision} costs is measured on the run's scans, which cannot be found. Give --data.")
+    from ..inference.export_formats import write_exported_model
+    from ..models.devices import exact_float32
+
+    model = run.network().model_with_features()
+    familiarity_of(run).require_width(model.outputs[1].shape[-1])  # format 1 has no hash of that file
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=out) as draft:
+        folder = Path(draft)
+        write_exported_model(model, folder / MODEL_FILES[format], format, precision)
+        _write_companions(run, folder, format, precision)
+        with exact_float32():
+            check = check_export(run, model, folder, cases, format, precision)
+        files.write(
+            folder / "MODEL_CARD.md", model_card(run.record, without_paths(run.recipe), run.metrics["test"], check)
+        )
+        for path in folder.iterdir():
+            path.rename(out / path.name)
+    return Export(out, check)
+
+
+def _check_options(format: str, precision: str) -> None:
+    if format not in MODEL_FILES:
+        raise unknown("format", format, MODEL_FILES)
+    if precision not in TOLERANCES:
+        raise unknown("precision", precision, TOLERANCES)
+    if format == "savedmodel" and precision != "float32":
+        raise UserError("A SavedModel is float32 only. For a smaller file, use --format onnx or litert.")
+    if format == "litert" and not find_spec("ai_edge_litert"):
+        raise UserError("A LiteRT export is checked with ai-edge-litert. Install octkeras with its `export` extra.")
+
+
+def _test_cases(run: Run, data: PathLike | None) -> list[Case]:
+    """Empty if the data is no longer where it was. A model fitted on everything has only its validation cases."""
+    found, source = [], data or run.record.data.path
+    wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.record.folds else "test")}
+    try:
+        if source:
+            name, dataset = naming_of(run.record), read_dataset(Path(source), run.record.data.label)
+            tested = replace(dataset, cases=[case for case in dataset.cases if name(case.id) in wanted])
+            found = list(audit_dataset(tested).dataset.cases) if tested.cases else []
+    except UserError:
+        if data:
+            raise
+    if data and not found:
+        raise UserError(f"'{data}' holds none of the run's test scans. Give --data the DATA that it was trained on.")
+    return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_SCORED]]
+
+
+def _write_companions(run: Run, folder: Path, format: str, precision: str) -> None:
+    described = {"format": format, "precision": precision, "synthetic": run.record.synthetic, "classes": run.classes}
+    inputs = [asdict(spec) for spec in run.inputs]
+    shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")
+    described |= {"inputs": inputs, "policy": run.record.policy.to_json(), "sha256": checksums(folder, format)}
+    files.write_json(folder / DESCRIPTION, described)
+    write_runtime(folder)
+    needs = [f"{_ENGINES[format]}>={'.'.join(version(_ENGINES[format]).split('.')[:2])}"]
+    files.write(
+        folder / "requirements.txt", "\n".join([*needs, "numpy>=2", "opencv-python-headless>=4.8", "pillow>=10.1", ""])
+    )

@@ -1,0 +1,86 @@
+"""`octkeras finetune`: a head on the frozen backbone first, then the backbone's top with it."""
+
+from dataclasses import replace
+from typing import Unpack, cast
+
+from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
+from ..engine.planning import plan
+from ..engine.running import launch
+from ..recipe import Recipe, load_recipe
+from ..resolve import resolve
+from ..runs.pseudonyms import without_paths
+from ..runs.record import Record
+from ..runs.run import Run, as_run
+from ..support.errors import UserError
+
+_INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds")
+
+
+@documents_options
+def finetune(
+    data: PathLike | None = None,
+    *,
+    backbone: PathLike | None = None,
+    from_run: Run | PathLike | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Train the top of a backbone, with BatchNorm frozen. The result is never worse on validation than the start.
+
+    Args:
+        data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
+        backbone: A name from `octkeras.list()`, or your own .keras file; DenseNet201 by default.
+        from_run: A finished run, or its folder, whose model, data and split are the start.
+        **options
+
+    Returns:
+        A new run. The `kept` column of `run.history` shows which epoch it holds.
+
+    Example:
+        >>> better = octkeras.finetune(from_run="runs/tuned")
+    """
+    check_options(options)
+    if from_run is None:
+        return launch(plan("finetune", data, draft_of(load_recipe("fine-tuner"), options, backbone), options), options)
+    for name in _INHERITED:
+        if {"backbone": backbone, **options}.get(name) is not None:
+            raise UserError(f"--from inherits that run's model and split. Leave out --{name.replace('_', '-')}.")
+    parent = as_run(from_run)
+    draft = replace(draft_of(parent.recipe, options), continues=True)
+    _check_continuable(parent, resolve(draft))
+    record, start = parent.record, parent.file("model.keras")
+    if data is None and record.data.path is None:
+        raise UserError(f"'{parent.path}' is pseudonymized, and does not say where its data is. Give DATA too.")
+    options = _with_inherited(options, record)
+    job = plan("finetune", data or record.data.path, draft, options, parent=parent)
+    if record.validation == "cross-validated":
+        note = "That run's probe had used the validation images, so it is fitted again without them."
+        return launch(replace(job, notes=(*job.notes, note)), options)
+    return launch(replace(job, start=start, start_digest=record.model_sha256), options)
+
+
+def _with_inherited(options: Options, record: Record) -> Options:
+    """What the earlier run reported on, unless the options say otherwise."""
+    inherited = {name: record.request[name] for name in ("positive", "level", "by", "pseudonymize")}
+    inherited |= {"label": record.data.label, "healthy": record.policy.healthy}
+    if record.policy.positive:
+        inherited["sensitivity"] = record.request["sensitivity"]
+    given = {name: value for name, value in options.items() if value or name not in inherited}
+    return cast(Options, {**inherited, **given})
+
+
+def _check_continuable(parent: Run, recipe: Recipe) -> None:
+    if parent.record.folds:
+        raise UserError(
+            f"'{parent.path}' was fitted on all its data, which leaves no test split. Use finetune --folds."
+        )
+    if parent.record.pseudonymized and without_paths(recipe) != recipe:
+        raise UserError(
+            f"'{parent.path}' is pseudonymized, and does not say where your weights are. Use finetune DATA."
+        )
+    if recipe.stages[:-1] != parent.recipe.stages:
+        raise UserError(
+            "--from keeps that run's stages as they ran. Change the new one, as in --set stages.last.epochs=5."
+        )
+    for part in ("prepare", "branches", "head", "split"):
+        if getattr(recipe, part) != getattr(parent.recipe, part):
+            raise UserError(f"--from keeps that run's `{part}`. Change only `stages.last` and `augment` with --set.")

@@ -1,0 +1,23 @@
+"""Opening a run from Python."""
+
+from pathlib import Path
+
+from ..runs.run import Run
+
+
+def load(path: str | Path) -> Run:
+    """Open a run. After this, `keras.saving.load_model` knows our layers.
+
+    Args:
+        path: The run's folder.
+
+    Returns:
+        The run.
+
+    Example:
+        >>> model = octkeras.load("runs/mine").model()
+    """
+    run = Run(path)
+    from ..models import builders  # noqa: F401 (importing it registers them)
+
+    return run

@@ -1,0 +1,36 @@
+"""`octkeras train`: one recipe, as written."""
+
+from typing import Unpack
+
+from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
+from ..engine.planning import plan
+from ..engine.running import launch
+from ..recipe import load_recipe
+from ..runs.run import Run
+
+
+@documents_options
+def train(
+    data: PathLike | None = None,
+    *,
+    recipe: PathLike = "default",
+    backbone: PathLike | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Fit one recipe, and score it on patients that it has not seen.
+
+    Args:
+        data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
+        recipe: A name from `octkeras.list()`, or a YAML file.
+        backbone: A name from `octkeras.list()`, or your own .keras file, in place of the recipe's.
+        **options
+
+    Returns:
+        The run, whose folder holds the model and report.html.
+
+    Example:
+        >>> run = octkeras.train("scans", shots=20, out="runs/mine")
+        >>> run.metrics["test"]["accuracy"]["value"]
+    """
+    check_options(options)
+    return launch(plan("train", data, draft_of(load_recipe(recipe), options, backbone), options), options)

@@ -1,0 +1,1 @@
+"""Finding a data set's flaws: copies, leaks and shortcuts."""

@@ -1,0 +1,150 @@
+"""What the audit tells the user, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from ...support.wording import counted, listed
+from ..dataset import Case, ImageRef, Omission, label_counts
+from ..names import folded, names_a_diagnosis, without_zeros, words_in
+from .survey import Traits
+
+_MOST_CLASSES = 100  # that a rare one is compared with
+_WHY_OMITTED = {
+    "unreadable": "that cannot be read",
+    "missing": "that the table lists but that cannot be found",
+    "unlabelled": "with no label",
+    "unpaired": "with no matching scan or fundus photograph of the same eye",
+    "second-copy": "in a second copy of the data set",
+    "unlisted": "that no class folder or table holds",
+    "not-oct": "that are no B-scans",
+    "not-fundus": "that are no fundus photographs",
+    "conflicting-patients": "that the table gives to several patients",
+    "conflicting-labels": "where the same picture has different labels, so that one of them must be wrong",
+}
+
+
+@dataclass
+class Finding:
+    kind: str
+    message: str
+    images: list[str]
+
+
+def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
+    by_reason = defaultdict(list)
+    for omission in omitted:
+        by_reason[omission.reason].append(omission)
+    for reason, members in by_reason.items():
+        example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
+        message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
+        yield Finding(reason, message, [omission.image for omission in members])
+
+
+def unlisted(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        message = f"The data is what the table lists. Its folders also hold {counted(len(names), 'other scan')}."
+        yield Finding("unlisted", message, list(names))
+
+
+def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
+    """A rare class whose name is nearly a common one's is more likely a slip than a disease."""
+    sizes = label_counts(cases)
+    common = [name for name, _ in sizes.most_common(_MOST_CLASSES)]
+    for name, size in sizes.items():
+        larger = (other for other in common if sizes[other] >= (2 if size == 1 else 4) * size)
+        if meant := next((other for other in larger if _is_slip_for(name, other)), None):
+            yield Finding(
+                "similar-classes",
+                f"The class '{name}' has only {counted(size, 'image')}, and its name is nearly '{meant}'. "
+                "It counts as a class of its own: correct it if it is a typing error.",
+                [case.id for case in cases if name in (case.labels or ())],
+            )
+
+
+def _is_slip_for(name: str, other: str) -> bool:
+    """`grade 1` is no slip for `grade 2`, nor `PDR` for `NPDR`."""
+    typed, meant = (without_zeros("".join(filter(str.isalnum, folded(text)))) for text in (name, other))
+    if typed == meant:
+        return True
+    if (
+        words_in(name) == words_in(other)
+        or min(len(typed), len(meant)) < 2
+        or (names_a_diagnosis(typed) and len(typed) < 5)
+    ):
+        return False
+    longer = max(len(typed), len(meant))
+    alike = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    return longer > 2 and longer - alike == 1
+
+
+def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
+    """One finding a modality, with the copies of each picture next to one another."""
+    for modality in cases[0].images:
+        by_picture = defaultdict(list)
+        for case in cases:
+            by_picture[copies[case.images[modality]]].append(case)
+        sets = [members for members in by_picture.values() if _stored_twice(members, modality, modality == lead)]
+        if not sets:
+            continue
+        noun = "fundus photograph" if modality == "fundus" else "scan"
+        where = "" if modality == lead else "those that go with "
+        crossing = sum(len({case.patient for case in members if case.patient}) > 1 for members in sets)
+        patients = f", {crossing:,} of them under different patient ids" if crossing else ""
+        yield Finding(
+            "duplicate",
+            f"Found {counted(len(sets), noun)} stored more than once, exactly or slightly altered{patients}. "
+            f"For example {where}{listed([case.id for case in sets[0]])}. Copies are kept on one side of the split.",
+            [case.id for members in sets for case in members],
+        )
+
+
+def _stored_twice(cases: Sequence[Case], modality: str, lead: bool) -> bool:
+    """A fundus photograph that goes with several scans of one patient is no copy."""
+    if lead:
+        return len({(case.images[modality], case.patient) for case in cases}) > 1
+    return len({case.patient or case.images[modality] for case in cases}) > 1
+
+
+def leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]:
+    sides = defaultdict(set)
+    for case in cases:
+        if case.split:
+            sides[groups[case.id]].add(case.split)
+    crossing = [case for case in cases if case.split and len(sides[groups[case.id]]) > 1]
+    tested = [case for case in crossing if "test" in sides[groups[case.id]]]
+    if tested:
+        inside = sum(case.split == "test" for case in tested)
+        yield Finding(
+            "leak",
+            f"The given split has the same patients or scans in {counted(inside, 'test image')} and "
+            f"{counted(len(tested) - inside, 'other image')}, which would make test figures too good. "
+            "By default, training keeps the test split and leaves the others out.",
+            [case.id for case in tested],
+        )
+    if validated := [case.id for case in crossing if "test" not in sides[groups[case.id]]]:
+        yield Finding(
+            "leak",
+            f"The given training and validation splits share the patients or scans of {len(validated):,} images. "
+            "By default, they all go to training.",
+            validated,
+        )
+
+
+def blanks(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
+    if blank := [case.id for case in cases if any(traits[ref].blank for ref in case.images.values())]:
+        message = f"Found {counted(len(blank), 'blank image')}, such as {blank[0]}. Check the export, or remove them."
+        yield Finding("blank", message, blank)
+
+
+def absent_ids(cases: Sequence[Case]) -> Iterator[Finding]:
+    if absent := [case.id for case in cases if not case.patient]:
+        everywhere = len(absent) == len(cases)
+        yield Finding(
+            "no-patient-ids",
+            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. One person's "
+            "scans may then be in both training and test, which makes figures too good. "
+            "Give the ids in a `patient` column of a label table.",
+            [] if everywhere else absent,
+        )

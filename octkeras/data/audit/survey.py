@@ -1,0 +1,55 @@
+"""Decode each image once, and keep the little that the audit needs of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...support.threads import in_threads
+from ..dataset import Case, ImageRef
+from ..formats import images
+from .copies import signature
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    digest: str
+    signature: np.ndarray
+    height: int
+    width: int
+    colour: bool
+    blank: bool
+    background: int  # the grey level of the darkest tenth
+    white: float  # the share of the border that is filled with white
+
+
+def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
+    """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image."""
+    found: dict[ImageRef, Traits | str] = {}
+    for results in in_threads(lambda case: {ref: _inspect(ref) for ref in case.images.values()}, cases):
+        found.update(results)
+        if progress:
+            progress(1)
+    return found
+
+
+def _inspect(ref: ImageRef) -> Traits | str:
+    try:
+        pixels, digest = images.read_image(ref), images.digest(ref)
+    except images.Unreadable as error:
+        return error.cause
+    height, width = pixels.shape[:2]
+    sample = np.atleast_3d(pixels)[:: max(1, height // 48), :: max(1, width // 48)]
+    grey = sample.max(axis=2)
+    tinted = grey - sample.min(axis=2) > 20  # more than JPEG's colour noise
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    return Traits(
+        digest=digest,
+        signature=signature(pixels),
+        height=height,
+        width=width,
+        colour=bool(tinted.mean() > 0.2),  # a coloured marker line does not make a photograph
+        blank=bool(pixels.min() == pixels.max()),
+        background=int(np.partition(grey, grey.size // 10, axis=None)[grey.size // 10]),
+        white=round(float((border >= 250).mean()), 2),
+    )

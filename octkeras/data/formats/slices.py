@@ -1,0 +1,113 @@
+"""What no file can say alone: which files make up one volume, and the scale of grey that they share."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...support.threads import in_threads
+from ..dataset import Case, Omission
+from . import pictures
+from .contents import Contents, Series
+from .depth import Range, Scale, scale_for
+from .images import SliceRef, Unreadable, contents_of, deep_ranges, reading
+from .table import format_of
+
+_LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
+
+
+def series_name(series: Series) -> str | None:
+    """Patient and eye are part of it, because some anonymizers give every file the same UID."""
+    return series.uid and "/".join(filter(None, (series.patient, series.eye, series.uid)))
+
+
+def join_slices(cases: Sequence[Case], omitted: list[Omission]) -> list[Case]:
+    """The last step in listing a data set. Screenshots among its scans are added to `omitted`."""
+    cases = _without_screenshots(cases, "oct", omitted)
+    cases = _without_screenshots(cases, "fundus", omitted)
+    files = _files(cases, "oct")
+    series = _shared_series(files)
+    scales = _shared_scales(cases, files, series)
+    return [_joined(case, series, scales) for case in cases]
+
+
+def _files(cases: Sequence[Case], modality: str) -> dict[Path, Contents]:
+    """What each file holds, but for archives and for pictures that can only have 8 bits."""
+    refs = (case.images[modality] for case in cases if modality in case.images)
+    paths = (ref.path for ref in refs if not ref.member and ref.path.suffix.lower() not in pictures.EIGHT_BIT_SUFFIXES)
+    return {path: contents_of(path) for path in dict.fromkeys(paths)}
+
+
+def _path(case: Case, modality: str) -> Path | None:
+    return case.images[modality].path if modality in case.images else None
+
+
+def _without_screenshots(cases: Sequence[Case], modality: str, omitted: list[Omission]) -> Sequence[Case]:
+    """A device that exports its images as such uses secondary captures for other things."""
+    files = _files(cases, modality)
+    captures = {path for path, found in files.items() if found.captured}
+    if not captures or not any(found.modality == modality and not found.captured for found in files.values()):
+        return cases
+    detail = "a secondary capture beside a device's own images is taken for a screenshot. If it is none, save it as PNG"
+    omitted += [Omission(case.id, f"not-{modality}", detail) for case in cases if _path(case, modality) in captures]
+    return [case for case in cases if _path(case, modality) not in captures]
+
+
+def _shared_series(files: dict[Path, Contents]) -> dict[Path, str]:
+    """The name of each file's series, if other files have it too."""
+    members = defaultdict(list)
+    for path, found in files.items():
+        if found.series and (name := series_name(found.series[0])):
+            members[name].append(path)
+    return {path: name for name, paths in members.items() if len(paths) > 1 for path in paths}
+
+
+def _shared_scales(cases: Sequence[Case], files: dict[Path, Contents], series: dict[Path, str]) -> dict[Path, Scale]:
+    """The scale of each file that would have another one by itself."""
+    volumes: dict[Hashable, set[Path]] = defaultdict(set)
+    guessed = set()
+    for case in cases:
+        path = _path(case, "oct")
+        if path is None or path not in files:
+            continue
+        if path in series:
+            volumes[series[path]].add(path)
+        elif case.images["oct"].frame is not None:
+            continue  # the file is a volume
+        elif case.volume:
+            volumes[case.volume].add(path)
+        else:
+            volumes[path.parent, _LAST_NUMBER.sub("#", path.stem), path.suffix].add(path)
+            guessed.add(path)
+    members = [(volume, path) for volume, paths in volumes.items() if len(paths) > 1 for path in paths]
+    stacks: dict[Hashable, dict[Path, list[Range]]] = defaultdict(dict)
+    for (volume, path), ranges in zip(members, in_threads(_ranges, [path for _, path in members]), strict=True):
+        if ranges and not (path in guessed and ranges[0].widened):  # such a file proves its own scale
+            stacks[volume, None if path in series else ranges[0].shape][path] = ranges
+    scales: dict[Path, Scale] = {}
+    for stack in stacks.values():
+        scale = scale_for([one for ranges in stack.values() for one in ranges])
+        scales |= {path: scale for path, ranges in stack.items() if scale_for(ranges) != scale}
+    return scales
+
+
+def _ranges(path: Path) -> list[Range]:
+    try:
+        with reading(path):
+            if format_of(path) is pictures and not pictures.is_deep(path):
+                return []
+            return deep_ranges(path)
+    except Unreadable:
+        return []  # it is reported when its pixels are read
+
+
+def _joined(case: Case, series: dict[Path, str], scales: dict[Path, Scale]) -> Case:
+    ref = case.images.get("oct")
+    if ref is None:
+        return case
+    if ref.path in series and case.id.startswith(f"{case.volume}#"):  # the file is only a part of its volume
+        case = replace(case, volume=series[ref.path])
+    if ref.path in scales:
+        case = replace(case, images={**case.images, "oct": SliceRef(ref.path, ref.frame, scale=scales[ref.path])})
+    return case

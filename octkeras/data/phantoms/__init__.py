@@ -1,0 +1,1 @@
+"""Synthetic scans and photographs, for demonstrations and tests."""

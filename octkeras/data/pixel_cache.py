@@ -1,0 +1,71 @@
+"""The pixel store: each image is decoded and prepared once, and its views are drawn from that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL
+
+from ..recipe import Augmentation
+from ..support.cache import DiskCache, has_room, key_of
+from ..support.errors import UserError
+from . import prepare as preparation
+from .augment import augmented
+from .dataset import Case, ImageRef
+from .formats import images
+from .prepare import Input
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A fixed view by its number, where 0 is the image itself, or a fresh one by its draw."""
+
+    number: int = 0
+    draw: tuple[int, ...] = ()
+
+
+PLAIN = View()
+
+
+class PixelCache:
+    """The views of the cases at one input of a model."""
+
+    def __init__(self, spec: Input, augment: Augmentation, digests: Mapping[ImageRef, str], cache: Path) -> None:
+        self.spec = spec
+        self.made_by = (astuple(spec), images.VERSION, preparation.VERSION, cv2.__version__, PIL.__version__)
+        self._augment = augment
+        self._changes = augment.model_dump(exclude={"views"})
+        self._digests = digests
+        self._disk = DiskCache(cache, "pixels", *self.made_by)
+        self.storing = has_room(cache, len(digests) * int(np.prod(spec.shape)))
+
+    def key(self, case: Case, view: View) -> str:
+        """Names a fixed view by content. No run's seed is in it, so that runs share their views."""
+        content = self._digests[case.images[self.spec.modality]]
+        return key_of(content, view.number, self._changes) if view.number else content
+
+    def view(self, case: Case, view: View = PLAIN) -> np.ndarray:
+        ref = case.images[self.spec.modality]
+        pixels = self._prepared(ref)
+        if view == PLAIN:
+            return pixels
+        if view == View(1) and self._augment.flip:
+            return np.ascontiguousarray(pixels[:, ::-1])
+        mirror = bool(view.number % 2) if self._augment.flip and not view.draw else None
+        return augmented(pixels, self._augment, (int(self._digests[ref][:8], 16), view.number, *view.draw), mirror)
+
+    def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        return [np.stack([self.view(case, view) for case, view in zip(cases, views, strict=True)])]
+
+    def _prepared(self, ref: ImageRef) -> np.ndarray:
+        content = self._digests[ref]
+        if (stored := self._disk.get(content)) is not None:
+            return np.frombuffer(stored, np.uint8).reshape(self.spec.shape)
+        pixels = preparation.prepare(images.read_image(ref), self.spec)
+        if images.digest(ref) != content:
+            raise UserError(f"'{ref.path}' changed during the run. Let the copy or edit finish, then run again.")
+        if self.storing:
+            self._disk.put(content, pixels.tobytes())
+        return pixels

@@ -1,0 +1,130 @@
+"""Finding the scans in folders, and the frames in volumes."""
+
+import os
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...support.errors import UserError
+from ..dataset import Case, ImageRef, Omission
+from ..formats.dicom import is_dicom
+from ..formats.images import Unreadable, contents_of
+from ..formats.slices import join_slices, series_name
+from ..formats.table import SCAN_SUFFIXES
+from .identity import with_identities
+
+HEATMAPS_MARKER = ".octkeras-heatmaps"
+_LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "dicomdir"})
+
+
+@dataclass
+class Listing:
+    """What lies under `root`, as sorted relative paths with forward slashes."""
+
+    root: Path
+    scans: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    omitted: list[Omission] = field(default_factory=list)
+
+
+def suffix_of(name: str) -> str:
+    """As `Path(name).suffix.lower()`, at a tenth of the cost."""
+    _, dot, suffix = name.rpartition("/")[2].rpartition(".")
+    return (dot + suffix).lower() if dot else ""
+
+
+def list_folder(root: Path) -> Listing:
+    """Every file but hidden ones and litter. Links are followed, last, and no folder is entered twice."""
+    listing = Listing(root)
+    entered: dict[str, str] = {}
+    pending = deque([""])
+    while pending:
+        folder = pending.pop()
+        real = os.path.realpath(root / folder)
+        if real in entered:
+            listing.omitted.append(Omission(folder, "second-copy", f"a link to the folder '{entered[real] or '.'}'"))
+            continue
+        entered[real] = folder
+        try:
+            with os.scandir(real) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except OSError as error:
+            listing.omitted.append(Omission(folder or ".", "unreadable", str(error.strerror)))
+            continue
+        if folder and any(entry.name == HEATMAPS_MARKER for entry in entries):
+            continue  # our own pictures of the scans around it
+        for entry in entries:
+            if not entry.name.startswith((".", "~$")) and entry.name.lower() not in _LITTER:
+                _sort_entry(entry, folder + entry.name, listing, pending)
+    listing.scans.sort()
+    listing.others.sort()
+    return listing
+
+
+def _sort_entry(entry: os.DirEntry[str], name: str, listing: Listing, pending: deque[str]) -> None:
+    try:
+        if entry.is_dir():
+            if not entry.is_symlink():
+                pending.append(f"{name}/")
+            elif not listing.root.resolve().is_relative_to(Path(entry).resolve()):  # above lies all the rest
+                pending.appendleft(f"{name}/")
+        elif entry.is_file():
+            (listing.scans if _is_scan(entry) else listing.others).append(name)
+        elif entry.is_symlink():
+            listing.omitted.append(Omission(name, "missing", "a link to nothing"))
+    except OSError as error:
+        listing.omitted.append(Omission(name, "unreadable", str(error.strerror)))
+
+
+def _is_scan(entry: os.DirEntry[str]) -> bool:
+    suffix = suffix_of(entry.name)
+    nameless = not suffix or suffix[1:].isdigit()  # as on a DICOM disc, or named by UID
+    return suffix in SCAN_SUFFIXES or entry.name.lower().endswith(".nii.gz") or (nameless and is_dicom(Path(entry)))
+
+
+def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oct") -> list[Case]:
+    """One unlabelled case for each frame of a file. A file that gives none is added to `omitted`."""
+    try:
+        contents = contents_of(path)
+    except Unreadable as error:
+        omitted.append(Omission(name, "unreadable", error.cause))
+        return []
+    if contents.modality not in (modality, "any"):
+        omitted.append(Omission(name, f"not-{modality}", f"its header says that it is {contents.kind}"))
+        return []
+    if contents.loss:
+        omitted.append(Omission(f"the rest of {name}", "unreadable", f"{contents.loss}. Export or copy it again"))
+    found, first = contents.series, contents.series[0]
+    if len(found) == first.frames == 1:
+        volume = series_name(first) if modality == "oct" else None
+        return [Case(name, {modality: ImageRef(path)}, None, first.patient, first.eye, volume)]
+    cases: list[Case] = []
+    for series in found:
+        volume = name if len(found) == 1 else f"{name}#{len(cases)}"
+        for frame in range(len(cases), len(cases) + series.frames):
+            cases.append(
+                Case(f"{name}#{frame}", {modality: ImageRef(path, frame)}, None, series.patient, series.eye, volume)
+            )
+    return cases
+
+
+def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case], list[Omission]]:
+    """The scans in files and folders. Ids are relative to the folder if only one is given, else paths as given."""
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"There is no file or folder '{path}'. Check the path.")
+    files: dict[Path, str] = {}  # a file that is given twice counts once
+    omitted: list[Omission] = []
+    for path in paths:
+        place = Path(os.path.abspath(path))  # noqa: PTH100 (unlike `resolve`, it keeps a link's own name)
+        if not path.is_dir():
+            files.setdefault(place, path.as_posix())
+            continue
+        prefix = "" if len(paths) == 1 or not path.parts else f"{path.as_posix()}/"
+        listing = list_folder(place)
+        omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
+        for name in listing.scans:
+            files.setdefault(place / name, prefix + name)
+    cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
+    return join_slices(with_identities(cases), omitted), omitted

@@ -1,0 +1,49 @@
+"""How the data was read: where its labels, patients, eyes, volumes and split came from."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...tasks.task import joined_labels
+from ..dataset import Case, Dataset, Origin
+
+_FACTS = {"labels": "labels", "patient": "patients", "eye": "eyes", "volume": "volumes", "split": "split"}
+_OWN_FILE = Origin("the files themselves")
+
+
+@dataclass(frozen=True)
+class FactSource:
+    fact: str  # labels, patients, eyes, volumes or split
+    kind: str  # safe to share: it holds none of the user's text
+    detail: str
+    images: int
+    example: str
+
+
+def provenance(cases: Sequence[Case]) -> list[FactSource]:
+    """One entry for each fact and each place that it came from."""
+    sources = []
+    for field, fact in _FACTS.items():
+        by_origin = defaultdict(list)
+        for case in cases:
+            if getattr(case, field) is not None:
+                by_origin[case.origins.get(field, _OWN_FILE)].append(case)
+        for origin, members in by_origin.items():
+            case = next((case for case in members if getattr(case, field)), members[0])
+            value = joined_labels(case.labels) if field == "labels" else getattr(case, field)
+            sources.append(FactSource(fact, origin.kind, str(origin), len(members), f"{case.id} -> {value}"))
+    return sources
+
+
+def how_it_was_read(dataset: Dataset) -> Iterator[str]:
+    """The lines with which `audit` and training begin."""
+    sources, total = provenance(dataset.cases), len(dataset.cases)
+    yield f"Read '{dataset.source.name}' like this:"
+    for fact in _FACTS.values():
+        own = [source for source in sources if source.fact == fact]
+        for source in own:
+            share = "" if source.images == total else f", for {source.images:,} of {total:,} images"
+            yield f"  {fact:<9} from {source.detail}{share} ({source.example})"
+        if not own and fact != "split":
+            yield f"  {fact:<9} none found"
+    yield from (f"  {note}" for note in dataset.notes)

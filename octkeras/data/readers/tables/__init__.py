@@ -1,0 +1,1 @@
+"""Label tables, from their bytes to cases."""

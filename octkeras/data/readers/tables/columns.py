@@ -1,0 +1,255 @@
+"""Which column of a label table is which, and what its label columns say."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ....support.errors import UserError, unknown
+from ....support.wording import listed
+from ...dataset import Origin
+from ...names import PATIENT_WORDS, folded, split_named
+from ..manifest import Manifest
+from .image_column import Finder, image_column, names_images
+from .sheets import NotALabelTable, Sheet, is_image_name
+
+# In order of preference, without case, spaces or punctuation.
+_NAMES = {
+    "image": "image imagepath imagefile imagename imagefilename filepath filename file path oct octimage octpath "
+    "images img scan bscan imageid name",
+    "fundus": "fundus fundusimage funduspath fundusfile",
+    "eye": "eye laterality side",
+    "volume": "volume volumeid",
+    "split": "split set subset partition",
+    "label": "label labels class diagnosis disease",
+}
+_USUAL = {role: names.split() for role, names in _NAMES.items()}
+_USUAL["patient"] = [
+    *(
+        f"{word}{ending}"
+        for word in PATIENT_WORDS.split("|")
+        for ending in ("", "id", "no", "nr", "num", "number", "code", "key", "identifier")
+    ),
+    *("patid", "patno", "patnr", "ptid", "ptno", "pid", "idpatient", "idpaciente", "hospitalnumber", "patientname"),
+]
+_USUAL_SETS = {role: frozenset(names) for role, names in _USUAL.items()}
+_NO_FINDINGS = frozenset({"", "sex", "gender", "male", "female"})
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
+    ("0", "false", "no", "n", "falsch", "faux", "falso"), False
+)
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")  # as a column of numbers with a gap in it is often saved
+_DIGEST = re.compile(r"[0-9a-f]{32,}")  # in a list of checksums
+_SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)  # a long number that a spreadsheet saved as it showed it
+
+
+class NoLabels(UserError):
+    """The table does not say which column is the target."""
+
+
+def _key(name: str) -> str:
+    """A remark in brackets does not count, as in `Eye (OD/OS)`."""
+    return "".join(filter(str.isalnum, folded(re.sub(r"(?<=\w)\s*[(\[].*[)\]]$", "", name)))) or name
+
+
+def known_names(manifest: Manifest, cells: Sequence[str]) -> int:
+    """How many roles the cells of a row would fill, were it the header."""
+    keys = set(map(_key, filter(None, cells)))
+    given = {**manifest.columns.model_dump(), "label": manifest.label}
+    return sum(not keys.isdisjoint([_key(name)] if name else _USUAL_SETS[role]) for role, name in given.items())
+
+
+@dataclass(frozen=True)
+class Target:
+    labels: list[tuple[str, ...] | None]  # for each row; None where it has no label
+    columns: list[int]
+    findings: tuple[str, ...] = ()
+
+
+class Table:
+    """A sheet that names images, and the position of each column that has a meaning."""
+
+    def __init__(self, sheet: Sheet, manifest: Manifest, folder: str, find: Finder) -> None:
+        """`folder` is where its images are looked for, and `find` looks there."""
+        self.sheet, self.folder = sheet, folder
+        self._manifest = manifest
+        self._keys = [_key(name) for name in sheet.header]
+        self._missing = set(map(folded, manifest.missing))
+        self._require_header(find)
+        given = {role: name for role, name in manifest.columns.model_dump().items() if name}
+        if not all(map(self.has, given.values())) and not any(names_images(sheet, n) for n in range(len(self._keys))):
+            raise NotALabelTable(str(self._unknown(next(name for name in given.values() if not self.has(name)))))
+        self.roles = {role: self._position(name) for role, name in given.items()}
+        for role in ("fundus", "patient", "eye", "volume", "split"):
+            if role not in self.roles and (name := next((n for n in _USUAL[role] if self._serves(role, n)), None)):
+                self.roles[role] = self._position(name)
+        if "image" not in self.roles and (position := self._image_column(find)) is not None:
+            self.roles["image"] = position
+        if self.roles.keys().isdisjoint(("image", "fundus")):
+            raise self._names_no_image()
+        if sheet.fault:
+            raise UserError(sheet.fault)
+
+    def _require_header(self, find: Finder) -> None:
+        header = self.sheet.header
+        if any(is_image_name(cell) and find(cell) for cell in header):
+            no_facts = all(is_image_name(cell) or _DIGEST.fullmatch(cell) for cell in header)
+            kind = NotALabelTable if no_facts and not self.split_in_name else UserError
+            raise kind(
+                f"'{self.sheet.path}' names images, and has no header row. It starts: {' | '.join(header):.200}. "
+                "Add a row that names the columns, such as `image`, `label` and `patient`."
+            )
+
+    def _image_column(self, find: Finder) -> int | None:
+        by_name = [self._position(name) for name in _USUAL["image"] if self.has(name)]
+        labels = {*_USUAL["label"], *map(_key, (self._manifest.label or "", *self._manifest.findings))} - {""}
+        taken = {position for role, position in self.roles.items() if role not in ("patient", "volume")}
+        candidates = [n for n, key in enumerate(self._keys) if n not in taken and key not in labels]
+        by_name = [position for position in by_name if position in candidates]
+        plain_names = [position for position in by_name if self._keys[position] != "name"]  # a list of classes has one
+        if "fundus" in self.roles:  # a column of patients may name the folders of the photographs
+            candidates = [n for n in candidates if n in plain_names or names_images(self.sheet, n)]
+        of_cases = [*plain_names, *(self.roles[role] for role in ("patient", "volume") if role in self.roles)]
+        return image_column(self.sheet, find, candidates, by_name, of_cases)
+
+    def _names_no_image(self) -> UserError:
+        """A table of labels whose images are all absent was still meant to be used."""
+        sheet = self.sheet
+        if sheet.fault and known_names(self._manifest, sheet.header) > 1:
+            return UserError(sheet.fault)
+        if not sheet.rows:
+            lack = "a header and no rows" if sheet.header else "no header row"
+            return NotALabelTable(f"'{sheet.path}' has {lack}. It needs one row for each image, under a header.")
+        for position, key in enumerate(self._keys):
+            if names_images(sheet, position) or (key in _USUAL["image"] and key != "name"):
+                kind = UserError if self.label_columns else NotALabelTable
+                return kind(
+                    f"No image that '{sheet.path}' names can be found, such as "
+                    f"'{next(filter(None, sheet.column(position)), ''):.200}'. Write the paths relative to the table."
+                )
+        return NotALabelTable(
+            f"No column of '{sheet.path}' names an image that can be found. Its header is: "
+            f"{' | '.join(sheet.header):.200}. Add a column `image`, with paths relative to the table."
+        )
+
+    def _unknown(self, name: str) -> UserError:
+        return unknown(f"column of '{self.sheet.path}':", name, filter(None, self.sheet.header))
+
+    @property
+    def split_in_name(self) -> str | None:
+        words = re.split(r"[\W_]+", self.sheet.title or self.sheet.path.stem)
+        return next(filter(None, map(split_named, words)), None)
+
+    def origin(self, *positions: int) -> Origin:
+        names = listed([f"'{self.sheet.header[position]}'" for position in positions], 12)
+        return Origin("a table", f"the column{'s' if len(positions) > 1 else ''} {names} of {self.sheet.name}")
+
+    def has(self, name: str) -> bool:
+        return _key(name) in self._keys
+
+    def _serves(self, role: str, name: str) -> bool:
+        """Some usual names are common words, which count only where the cells bear them out."""
+        if not self.has(name):
+            return False
+        cells = [cell for cell in self.values(self._position(name)) if cell]
+        if role == "split" and name != "split":
+            return bool(cells) and all(map(split_named, cells))
+        return bool(cells)
+
+    def _position(self, name: str) -> int:
+        header, path = self.sheet.header, self.sheet.path
+        positions = [position for position, key in enumerate(self._keys) if key == _key(name)]
+        positions = [position for position in positions if folded(header[position]) == folded(name)] or positions
+        if not positions:
+            raise self._unknown(name)
+        if any(self.sheet.column(other) != self.sheet.column(positions[0]) for other in positions[1:]):
+            raise UserError(f"'{path}' has {len(positions)} columns named '{name}'. Rename all but one.")
+        return positions[0]
+
+    def values(self, position: int | None) -> list[str]:
+        """A column's cells: empty for a missing value, and 7.0 as 7."""
+        if position is None:
+            return [""] * len(self.sheet.rows)
+        cells = self.sheet.column(position)
+        plain = {}
+        for cell in set(cells):
+            whole = _WHOLE_NUMBER.fullmatch(cell)
+            plain[cell] = "" if folded(cell) in self._missing else whole[1] if whole else cell
+        return [plain[cell] for cell in cells]
+
+    def ids(self, role: str) -> list[str]:
+        cells = self.values(self.roles.get(role))
+        for (line, _), cell in zip(self.sheet.rows, cells, strict=True):
+            if _SHORTENED.fullmatch(cell):
+                raise UserError(
+                    f"Line {line} of '{self.sheet.path}' has the {role} '{cell}': a spreadsheet cut off its digits. "
+                    "Save the original as XLSX, or with that column formatted as text."
+                )
+        return cells
+
+    @cached_property
+    def label_columns(self) -> list[str]:
+        """The columns that the user, or their own header, says are the target."""
+        if asked := [name for name in (self._manifest.label, *self._manifest.findings) if name]:
+            return asked if any(map(self.has, asked)) else []
+        return ["label"] if self.has("label") else [name for name in _USUAL["label"] if self.has(name)]
+
+    @cached_property
+    def spare_columns(self) -> list[int]:
+        return [n for n, key in enumerate(self._keys) if n not in self.roles.values() and key not in _NO_FINDINGS]
+
+    @cached_property
+    def flag_columns(self) -> list[int]:
+        return [position for position in self.spare_columns if self._holds_flags(position)]
+
+    def target(self) -> Target:
+        for name in filter(None, (self._manifest.label, *self._manifest.findings)):
+            if not self.has(name):
+                raise NoLabels(str(self._unknown(name)))
+        if self._manifest.findings:
+            return self._findings([self._position(name) for name in self._manifest.findings])
+        named, spare, flags = self.label_columns, self.spare_columns, self.flag_columns
+        if len(named) == 1:
+            return self._single(self._position(named[0]))
+        if len(flags) > 1 and not named:
+            return self._findings([self._position(self.sheet.header[position]) for position in flags])
+        if len(flags) == len(spare) == 1:
+            return self._single(flags[0])
+        choices = ", ".join(self.sheet.header[position] for position in spare)
+        raise NoLabels(
+            f"'{self.sheet.path}' has no column named `label`. Add one, or a 0/1 column for each finding"
+            + (f", or pick the target with --label from: {choices}." if spare else ".")
+        )
+
+    def _holds_flags(self, position: int) -> bool:
+        """A few other values do not make it another kind of column: they are typing errors, and are refused."""
+        flags = [_FLAGS.get(cell.lower()) for cell in self.values(position) if cell]
+        others = flags.count(None)
+        return bool(flags) and (not others or (False in flags and others <= max(1, len(flags) // 20) < len(flags) / 2))
+
+    def _single(self, position: int) -> Target:
+        return Target([(cell,) if cell else None for cell in self.values(position)], [position])
+
+    def _findings(self, positions: list[int]) -> Target:
+        positions = sorted(positions, key=self.sheet.header.__getitem__)
+        names = tuple(self.sheet.header[position] for position in positions)
+        labels = [
+            None if None in row else tuple(name for name, present in zip(names, row, strict=True) if present)
+            for row in zip(*map(self._flags, positions), strict=True)
+        ]
+        return Target(labels, positions, names)
+
+    def _flags(self, position: int) -> list[bool | None]:
+        cells, name, path = self.values(position), self.sheet.header[position], self.sheet.path
+        for (line, _), cell in zip(self.sheet.rows, cells, strict=True):
+            if cell and cell.lower() not in _FLAGS:
+                raise NoLabels(
+                    f"Line {line} of '{path}' has '{cell}' for the finding '{name}'. Write 0 or 1, "
+                    "or pick one label column with --label, or list the `findings` in a manifest."
+                )
+        flags = [_FLAGS.get(cell.lower()) for cell in cells]
+        if None in flags and False not in flags:
+            raise NoLabels(
+                f"The label column '{name}' of '{path}' has empty cells and no 0. "
+                "An empty cell means not graded: write 0 where the finding is absent."
+            )
+        return flags

@@ -1,0 +1,92 @@
+"""Which column of a table names the images. The cells decide, and the header only settles a tie."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ....support.errors import UserError
+from ..layout import are_cases
+from .sheets import Sheet, is_image_name
+
+_SAMPLE = 300  # rows, spread over the table
+_DERIVED = re.compile(r"mask|segment|thumb|overlay|annotat|heat ?map|preview", re.IGNORECASE)
+
+Finder = Callable[[str], list[str]]  # from a cell to the files that it can mean, or the folders, with a final slash
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    position: int
+    found: dict[int, str]  # by row: what its cell names
+    strength: int  # a bare number or a folder's name can fit by chance
+
+
+def image_column(
+    sheet: Sheet, find: Finder, candidates: Sequence[int], by_name: Sequence[int], of_cases: Sequence[int]
+) -> int | None:
+    """The position of the column, or None if no cell names an image that is there.
+
+    `by_name` are the `candidates` with a usual header for images, the likeliest first. They, and the columns
+    `of_cases`, may name any folders; other columns only folders that are plainly cases, and not classes.
+    """
+    candidates = [position for position in candidates if not _DERIVED.search(sheet.header[position])]
+    sample = range(0, len(sheet.rows), max(1, len(sheet.rows) // _SAMPLE))
+    if by_name and sample and all(_spells_out_a_file(sheet.rows[row][1][by_name[0]], find) for row in sample):
+        return by_name[0]  # spares the search for what the other columns might name
+    evidence = [_evidence(sheet, find, position, sample, position in of_cases) for position in candidates]
+    if not any(each.found for each in evidence) and len(sample) < len(sheet.rows):  # few of the files may be here
+        likely = [position for position in candidates if position in by_name or names_images(sheet, position)]
+        evidence = [_evidence(sheet, find, position, range(len(sheet.rows)), False) for position in likely]
+    most = max((len(each.found) for each in evidence), default=0)
+    rivals = [each for each in evidence if each.found and 2 * len(each.found) >= most]
+    strongest = max((each.strength for each in rivals), default=0)
+    rivals = sorted((each for each in rivals if each.strength == strongest), key=lambda each: -len(each.found))
+    if usual := [position for position in by_name if any(each.position == position for each in rivals)]:
+        chosen = next(each for each in rivals if each.position == usual[0])
+        return next((each for each in rivals if _agree(each, chosen) and _finds_more(each, chosen)), chosen).position
+    if any(not _agree(each, rivals[0]) for each in rivals):
+        names = " and ".join(f"'{sheet.header[each.position]}'" for each in rivals)
+        raise UserError(
+            f"The columns {names} of '{sheet.path}' name different images. Give each image a row of its own, "
+            "and call its column `image`; a photograph that goes with it belongs in a column `fundus`."
+        )
+    return rivals[0].position if rivals else None
+
+
+def names_images(sheet: Sheet, position: int) -> bool:
+    """Whether the cells look like the names of image files, be those there or not."""
+    return any(is_image_name(cells[position]) for _, cells in sheet.rows[:_SAMPLE])
+
+
+def _spells_out_a_file(cell: str, find: Finder) -> bool:
+    return is_image_name(cell) and len(find(cell)) == 1
+
+
+def _evidence(sheet: Sheet, find: Finder, position: int, rows: Sequence[int], any_folder: bool) -> _Evidence:
+    cells = {row: sheet.rows[row][1][position] for row in rows}
+    meanings = {cell: find(cell) for cell in set(cells.values()) if cell}
+    # A file's name that fits several files is evidence too: reading that row then says which they are.
+    meant = {cell: names[0] for cell, names in meanings.items() if len(names) == 1 or (names and is_image_name(cell))}
+    found = {row: meant[cell] for row, cell in cells.items() if cell in meant}
+    files = {row: name for row, name in found.items() if not name.endswith("/")}
+    if files:
+        numbers = all(cells[row].isdigit() for row in files)
+        if numbers and not any_folder and not _tell_rows_apart(cells, files):
+            return _Evidence(position, {}, 0)
+        return _Evidence(position, files, 1 if numbers else 2)
+    if not any_folder and not are_cases({name.split("/")[-2] for name in found.values()}):
+        return _Evidence(position, {}, 0)
+    return _Evidence(position, found, 0)
+
+
+def _tell_rows_apart(cells: dict[int, str], files: dict[int, str]) -> bool:
+    """Ages, counts and 0/1 columns fit some files of a numbered set by chance."""
+    return len(files) > 2 and len(set(files.values())) > 0.9 * len(cells)
+
+
+def _agree(first: _Evidence, second: _Evidence) -> bool:
+    return all(second.found.get(row, name) == name for row, name in first.found.items())
+
+
+def _finds_more(first: _Evidence, second: _Evidence) -> bool:
+    return len(first.found) > len(second.found)

@@ -1,0 +1,208 @@
+"""From the rows of a label table to cases."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ....support.errors import UserError
+from ...dataset import Case, Omission, Origin
+from ...names import eye_named, folded, split_named
+from ..assembly import commonest_spellings
+from ..discovery import cases_in, list_folder
+from ..identity import FOLDER_NAMES
+from .columns import NoLabels, Table, Target
+from .locating import Locator
+
+FRAME = re.compile(r"(.+)#(\d+)")
+_FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
+
+
+class Ids:
+    """Patients and volumes as all the tables of a data set name them."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        patients, volumes = ([cell for table in tables for cell in table.ids(role)] for role in ("patient", "volume"))
+        self._spelled = commonest_spellings(patients + volumes)
+        self._owners = defaultdict(set)
+        for patient, volume in zip(patients, volumes, strict=True):
+            self._owners[self._spelled[volume]].add(self._spelled[patient])
+
+    def of(self, patient: str, volume: str) -> tuple[str | None, str | None]:
+        patient, volume = self._spelled[patient], self._spelled[volume]
+        if volume and len(self._owners[volume] - {""}) > 1:  # numbered anew for each patient
+            volume = f"{patient}/{volume}"
+        return patient or None, volume or None
+
+
+@dataclass
+class TableReader:
+    """Reads one or more tables, and keeps account of the files that they name and of what is left out."""
+
+    locator: Locator
+    omitted: list[Omission]
+    ids: Ids
+    named: set[str] = field(default_factory=set)
+    findings: tuple[str, ...] = ()
+    _volumes: dict[str, list[Case]] = field(default_factory=dict)
+
+    def read(self, table: Table, modality: str, *, labelled: bool) -> list[Case]:
+        """One case for each row or frame."""
+        if not table.sheet.rows:
+            raise UserError(f"'{table.sheet.path}' has a header and no rows. Add one row for each image.")
+        target = _target(table, labelled)
+        if self.findings and target.findings != self.findings:
+            raise UserError(f"'{table.sheet.path}' grades other findings than the tables beside it. Give all the same.")
+        self.findings = target.findings
+        return self._cases_of(table, target, modality)
+
+    def read_facts(self, table: Table, modality: str) -> list[Case]:
+        """The same for a table that does not give the labels."""
+        return self._cases_of(table, _no_target(table), modality)
+
+    def _cases_of(self, table: Table, target: Target, modality: str) -> list[Case]:
+        columns = {
+            "fundus" if role == "fundus" else modality: table.roles[role]
+            for role in ("image", "fundus")
+            if role in table.roles
+        }
+        cases = []
+        for (line, cells), facts in zip(table.sheet.rows, _facts(table, target, self.ids), strict=True):
+            typed = {kind: cells[position] for kind, position in columns.items()}
+            found = self._images(typed, table.folder, f"line {line} of {table.sheet.name}")
+            cases += [with_row(case, facts) for case in found]
+        return cases
+
+    def unnamed_frames(self, cases: list[Case]) -> list[Omission]:
+        """The rest of each volume of which rows name single frames."""
+        known = {case.id for case in cases} | {item.image for item in self.omitted}
+        frames = (frame.id for volume in self._volumes.values() for frame in volume)
+        return [Omission(name, "unlisted", "no row of the table names it") for name in frames if name not in known]
+
+    def _images(self, typed: dict[str, str], folder: str, where: str) -> list[Case]:
+        if not any(typed.values()):
+            self.omitted.append(Omission(where, "missing", "the row names no image"))
+            return []
+        first, *second = (
+            self._cases(cell, folder, modality, where) if cell else [] for modality, cell in typed.items()
+        )
+        if not second:
+            return first
+        [photographs] = second
+        if first and len(photographs) == 1:
+            return [replace(case, images={**case.images, **photographs[0].images}) for case in first]
+        self.omitted += [Omission(case.id, "unpaired", f"{where} gives no pair") for case in first + photographs]
+        return []
+
+    def _cases(self, cell: str, folder: str, modality: str, where: str) -> list[Case]:
+        """A cell names an image, a volume, one frame of a volume, or a folder of slices."""
+        names = self.locator.find(cell, folder)
+        if not names and (frame := FRAME.fullmatch(cell)) and len(whole := self.locator.find(frame[1], folder)) == 1:
+            frames = self._file(whole[0], modality)
+            if int(frame[2]) < len(frames):
+                return [frames[int(frame[2])]]
+        if not names:
+            self.omitted.append(Omission(self.locator.exact(cell, folder), "missing", f"{where} names no such file"))
+            return []
+        if len(names) > 1:
+            raise UserError(f"'{cell}' in {where} fits both '{names[0]}' and '{names[1]}'. Write its whole path.")
+        if not names[0].endswith("/"):
+            return self._file(names[0], modality)
+        name = names[0].removesuffix("/")
+        place = (self.locator.base / name).resolve()
+        above = (self.locator.base / folder).resolve().is_relative_to(place)  # a cell such as "/" or "." is no volume
+        slices = [] if above else [f"{name}/{inner}" for inner in list_folder(place).scans]
+        if not slices:
+            self.omitted.append(Omission(cell, "missing", f"{where} names no image or folder of slices"))
+        cases = (case for inner in slices for case in self._file(inner, modality))
+        return [case.with_facts(_FOLDERS_IN_A_TABLE, volume=name) for case in cases]
+
+    def _file(self, name: str, modality: str) -> list[Case]:
+        self.named.add(name)
+        if name in self._volumes and modality == "oct":
+            return self._volumes[name]
+        cases = cases_in(self.locator.base / name, name, self.omitted, modality)
+        if len(cases) > 1 and modality == "oct":
+            self._volumes[name] = cases
+        return cases
+
+
+def _target(table: Table, labelled: bool) -> Target:
+    try:
+        return table.target()
+    except NoLabels:
+        if labelled:
+            raise
+        return _no_target(table)
+
+
+def _no_target(table: Table) -> Target:
+    return Target([None] * len(table.sheet.rows), [])
+
+
+def with_row(case: Case, row: Case) -> Case:
+    """What a row says takes the place of what the image's file or folder said."""
+    facts = {name: getattr(row, name) for name in row.origins}
+    return replace(case, **facts, columns={**case.columns, **row.columns}, origins={**case.origins, **row.origins})
+
+
+def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
+    """What each row says besides its images."""
+    sheet = table.sheet
+    patients, eyes, volumes, splits = (
+        table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
+    )
+    named = map(ids.of, patients, volumes)
+    used = {*table.roles.values(), *target.columns}
+    if not all(eye_named(eye) for eye in set(eyes) - {""}):
+        used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
+    others = [(position, name) for position, name in enumerate(sheet.header) if name and position not in used]
+    split_of = {text: split_named(text) for text in set(splits)}
+    origins = {role: table.origin(position) for role, position in table.roles.items()}
+    label_origin = table.origin(*target.columns)
+    rows = zip(sheet.rows, target.labels, named, eyes, splits, strict=True)
+    for (line, cells), labels, (patient, volume), eye, split in rows:
+        if split and not split_of[split]:
+            raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
+        facts = {"patient": patient, "eye": eye_named(eye), "volume": volume, "split": split_of[split]}
+        stated = {role: origins[role] for role, value in facts.items() if value}
+        if labels is not None:
+            stated["labels"] = label_origin
+        columns = {name: cells[position] for position, name in others}
+        yield Case("", {}, labels, patient, facts["eye"], volume, facts["split"], columns, origins=stated)
+
+
+def listed_once(cases: list[Case], omitted: list[Omission], *, labelled: bool) -> list[Case]:
+    """One case for an image that has several rows, or none if their labels differ."""
+    rows = defaultdict(list)
+    for case in cases:
+        rows[case.id].append(case)
+    kept = []
+    for name, same in rows.items():
+        if len(same) > 1:
+            labels = {tuple(map(folded, case.labels)): case.labels for case in same if case.labels is not None}
+            if len(labels) > 1 and labelled:
+                stated = " and as ".join("+".join(names) or "no finding" for names in labels.values())
+                omitted.append(Omission(name, "conflicting-labels", f"it is listed as {stated}"))
+                continue
+            if len(patients := {case.patient for case in same} - {None}) > 1 and labelled:
+                stated = " and for ".join(sorted(map(str, patients)))
+                omitted.append(Omission(name, "conflicting-patients", f"it is listed for {stated}"))
+                continue
+            omitted.append(Omission(name, "second-copy", f"it has {len(same)} rows, of which one is used"))
+            same.sort(key=lambda case: (case.labels is None, case.split != "test", not case.patient))
+        kept.append(same[0])
+    return kept
+
+
+def with_split_folders(cases: list[Case]) -> list[Case]:
+    """A table with no split column still has a given split if its images lie in train and test folders."""
+    if any(case.split for case in cases):
+        return cases
+    folders = [case.id.rpartition("/")[0] for case in cases]
+    split_of = {
+        folder: next(filter(None, map(split_named, reversed(folder.split("/")))), None) for folder in set(folders)
+    }
+    if len(set(split_of.values()) - {None}) < 2:
+        return cases
+    return [case.with_facts(FOLDER_NAMES, split=split_of[folder]) for case, folder in zip(cases, folders, strict=True)]

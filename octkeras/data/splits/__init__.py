@@ -1,0 +1,1 @@
+"""Dividing audited data into training, validation and test cases."""

@@ -1,0 +1,1 @@
+"""Planning a job, and carrying it out."""

@@ -1,0 +1,92 @@
+"""Scoring a finished model, unchanged, on other data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ..data.audit.audit import Audit
+from ..data.dataset import Case
+from ..evaluation.decisions import Policy
+from ..evaluation.healthy import class_named
+from ..evaluation.merging import merge_classes, merge_policy, only_findings
+from ..inference.predictor import predictions_from
+from ..inference.stored_model import familiarity_of
+from ..runs.content import RunContent, Setup
+from ..runs.lock import locked, require_same_healthy
+from ..runs.pseudonyms import CACHE_NOTE, has_key_of
+from ..runs.record import EvaluationFacts, Record
+from ..runs.run import Run
+from ..runs.writer import write_results
+from ..support.cache import key_of
+from ..support.console import say
+from .matching import EvaluationOptions, for_model, match_classes, unseen_cases
+from .planning import slug
+from .reporting import manifest_healthy, notes_on_use, with_healthy
+
+_OF_THE_MODEL = ("recipe", "weights", "parameters", "multiply_accumulates", "temperature")
+
+
+def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | None, cache: Path) -> Run:
+    """Returns the evaluation's own folder. One that is finished already is not made again."""
+    audit = for_model(run, audit)
+    mapping, excluded = match_classes(run.classes, audit, asked)
+    cases, omitted = unseen_cases(run, audit, asked, excluded)
+    policy, reporting = _policy(run, audit, asked, mapping, cases), asked.reporting
+    request = {"command": "evaluate", "data": audit.fingerprint, "model": run.record.model_sha256, **asdict(asked)}
+    request["healthy"] = policy.healthy
+    if audit.absent:  # the fingerprint knows only labels that occur
+        request["absent findings"] = audit.absent
+    data = "data" if reporting.pseudonymize else audit.dataset.source.stem
+    folder = out or run.path / "evaluations" / slug(f"{data}-{key_of(request)[:6]}")
+    with locked(folder, request) as status:
+        if status.finished:
+            require_same_healthy(folder, policy.healthy)
+            return Run(folder)
+        notes = notes_on_use(run, reporting.level)
+        if not has_key_of(run.record):
+            notes.append("Without its pseudonyms' key, only exact copies of the run's images are known.")
+        for text in (*(f"Audit: {finding.message}" for finding in audit.findings), *notes):
+            say(text)
+        if reporting.pseudonymize:
+            say(CACHE_NOTE)
+        from ..models.devices import device  # Keras takes seconds to start
+        from ..report.page import write_report
+        from ..training.rear import cached_features
+        from .scoring import data_facts, embed_cached, worst_mistakes
+
+        say(f"Device: {device().name}")
+        network = run.network()
+        embedded = embed_cached(network, cached_features(network, cases, audit.digests, cache), cases)
+        own = predictions_from(embedded, run.record.task, familiarity_of(run))
+        scans = merge_classes(own, mapping)
+        if not scans.task.exclusive:  # a finding that the data does not grade can be neither right nor wrong
+            graded = {*audit.dataset.classes, *audit.absent} & set(scans.classes) - set(excluded)
+            scans, policy = only_findings(scans, policy, sorted(graded))
+        record = Record(
+            command="evaluate",
+            request=request,
+            policy=policy,
+            level=reporting.level,
+            data=data_facts(audit, asked.label),
+            findings=audit.findings,
+            known_flaws=list(audit.dataset.known_flaws),
+            notes=notes,
+            synthetic=audit.dataset.synthetic or run.record.synthetic,
+            pseudonymized=reporting.pseudonymize,
+            evaluation=EvaluationFacts(run=str(run.path), map=mapping, excluded=excluded),
+            **{name: getattr(run.record, name) for name in _OF_THE_MODEL},
+        )
+        mistakes = worst_mistakes(scans, policy, network, own.probabilities) if asked.report else []
+        content = RunContent(record, Setup(run.recipe, (), omitted), scans, reporting.by, mistakes=mistakes)
+        write_results(folder, content, write_report if asked.report else None)
+    return Run(folder)
+
+
+def _policy(
+    run: Run, audit: Audit, asked: EvaluationOptions, mapping: Mapping[str, str], cases: Sequence[Case]
+) -> Policy:
+    """For the classes as they are mapped. The healthy one may be given by its name in the data or in the model."""
+    policy, stated = merge_policy(run.record.policy, mapping), asked.healthy
+    if not class_named(stated, policy.task.classes) and (own := class_named(stated, run.classes)):
+        stated = mapping[own]
+    return with_healthy(policy, cases, asked.reporting.level, stated, manifest_healthy(audit.dataset))

@@ -1,0 +1,107 @@
+"""A training job: all that a run needs, checked, before Keras starts."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..data.dataset import Case, Dataset
+from ..data.splits.splits import Split
+from ..evaluation.decisions import Policy
+from ..evaluation.healthy import inferred_healthy
+from ..recipe import Recipe
+from ..runs.content import Setup
+from ..runs.pseudonyms import without_paths
+from ..search.space import Space
+from ..support.cache import key_of
+from ..tasks.task import Task
+from ..training.inputs import TrainingInputs
+
+
+@dataclass(frozen=True)
+class Reporting:
+    positive: tuple[str, ...] = ()
+    sensitivity: float = 0.95
+    level: str = "scan"
+    by: tuple[str, ...] = ()
+    pseudonymize: bool = False
+    subgroups: str | None = None  # a hash of who is in each group of `by`, so that a corrected table is noticed
+    healthy: str | None = None  # as in a Policy
+
+    def aims(self, task: Task) -> Policy:
+        """A policy whose thresholds are yet to be fitted."""
+        target = self.sensitivity if self.positive else None
+        return Policy(task, positive=list(self.positive), target_sensitivity=target, healthy=self.healthy)
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    recipe: Recipe
+    inputs: TrainingInputs
+    split: Split
+    reporting: Reporting = Reporting()
+    label: str | None = None
+    notes: tuple[str, ...] = ()
+    space: Space | None = None
+    trials: int = 0
+    folds: tuple[Split, ...] = ()
+    start: Path | None = None  # a model that has been through all stages but the last
+    start_digest: str | None = None
+    child: bool = False  # a fold, or a cell of an experiment, which has no report of its own
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.inputs.audit.dataset
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """All that decides the results. It names no path, so that data and weights may move."""
+        parts = (self.split.train, self.split.validation, self.split.test)
+        recipe = without_paths(self.recipe).model_dump(mode="json", exclude={"description", "space", "phantoms"})
+        reporting = asdict(self.reporting)
+        if self.reporting.healthy in (None, inferred_healthy(self.dataset.classes)):
+            del reporting["healthy"]  # it follows from the data
+        return {
+            "command": self.command,
+            "data": self.inputs.audit.fingerprint,
+            **dict(_flattened(recipe)),
+            "weights": [weights and weights.sha256[:12] for weights in self.inputs.weights.values()],
+            "space": self.space and key_of(list(self.space.choices.items()))[:12],
+            "folds": len(self.folds),
+            "from": self.start_digest,
+            **reporting,
+            "the split": key_of([[case.id for case in part] for part in parts])[:12],
+        }
+
+    def setup(self, recipe: Recipe) -> Setup:
+        return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])
+
+    def moved(self, place: Callable[[Path], Path], cache: Path) -> "Job":
+        """The same job on a machine that has each of its files in another place."""
+        audit = self.inputs.audit
+        refs = {ref: replace(ref, path=place(ref.path)) for ref in audit.digests}
+
+        def cases(given: Sequence[Case]) -> list[Case]:
+            return [replace(case, images={kind: refs[ref] for kind, ref in case.images.items()}) for case in given]
+
+        audit = replace(
+            audit,
+            dataset=replace(audit.dataset, cases=cases(audit.dataset.cases)),
+            digests={refs[ref]: digest for ref, digest in audit.digests.items()},
+            signatures={refs[ref]: signature for ref, signature in audit.signatures.items()},
+        )
+        weights = {key: own and replace(own, path=place(own.path)) for key, own in self.inputs.weights.items()}
+        train, validation, test = map(cases, (self.split.train, self.split.validation, self.split.test))
+        split = replace(self.split, train=train, validation=validation, test=test)
+        return replace(self, inputs=TrainingInputs(audit, weights, cache), split=split)
+
+
+def _flattened(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(node, list) and node and isinstance(node[0], Mapping):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping):
+        yield path, node
+        return
+    for name, value in node.items():
+        yield from _flattened(value, f"{path}.{name}" if path else name)

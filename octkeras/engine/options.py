@@ -1,0 +1,89 @@
+"""The options that `train`, `tune` and `finetune` share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+from ..recipe import Recipe
+from ..resolve import Draft
+from ..runs.run import Run
+from ..support.errors import UserError, unknown
+
+PathLike = str | Path
+_OPTIONS_HELP = """
+        out: The run's folder, new or empty. By default it lies under `runs/`, named by the data and the settings.
+        seed: Of the split and the training; 0 by default.
+        epochs: The most epochs of each stage.
+        settings: Changes to the recipe by dotted path, such as `{"head.dropout": 0.5}`.
+        weights: A file of pretrained weights, or "none" to start from scratch.
+        label: The table's column to predict.
+        shots: Use only so many labelled images a class, for training and validation together.
+        split: "patient" (the default), "given" (as the data has it, even if it leaks) or "third" (a fixed third).
+        split_from: A run whose split is repeated.
+        folds: Cross-validate by patient with so many folds, then fit on all the data.
+        positive: The classes to fix a screening threshold for.
+        sensitivity: That the threshold aims at; 0.95 by default.
+        level: What one decision is about: "scan" (the default), "volume", "eye" or "patient".
+        healthy: The class that means no disease, or "none".
+        by: Columns of the table; the figures are also given for each of their values.
+        pseudonymize: Store no scan, file name, patient id or path in the run's folder.
+        cache_dir: Where prepared scans and features are kept; by default OCTKERAS_CACHE, or the user's cache.
+        ray: "local" or a cluster's address, to spread trials and folds over Ray.
+        time_limit: Minutes after which it stops. The same call then continues.
+        resume_from: A read-only earlier output to continue from."""
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Options(TypedDict, total=False):
+    """Each is the command-line option of that name. None is the same as leaving it out."""
+
+    out: PathLike | None
+    seed: int | None
+    epochs: int | None
+    settings: Mapping[str, Any] | None  # --set, by dotted path
+    weights: PathLike | None
+    label: str | None
+    shots: int | None
+    split: str | None
+    split_from: Run | PathLike | None
+    folds: int | None
+    positive: Sequence[str] | None
+    sensitivity: float | None
+    level: str | None
+    healthy: str | None  # a class, or "none"
+    by: Sequence[str] | None
+    pseudonymize: bool | None
+    cache_dir: PathLike | None
+    ray: str | None  # "local", or a cluster's address
+    time_limit: float | None  # minutes
+    resume_from: PathLike | None
+
+
+def documents_options(command: Command) -> Command:
+    """Puts the shared options into a command's docstring, where it says `**options`."""
+    command.__doc__ = (command.__doc__ or "").replace("**options", _OPTIONS_HELP.strip())
+    return command
+
+
+def draft_of(recipe: Recipe, options: Options, backbone: PathLike | None = None) -> Draft:
+    named = {"seed": options.get("seed"), "split.shots": options.get("shots"), "split.method": options.get("split")}
+    recipe = recipe.with_settings({path: value for path, value in named.items() if value is not None})
+    settings = dict(options.get("settings") or {})
+    if options.get("weights") is not None:
+        settings["branches.all.weights"] = str(options["weights"])
+    return Draft(recipe, None if backbone is None else str(backbone), settings=settings, epochs=options.get("epochs"))
+
+
+def check_options(options: Options) -> None:
+    for name in options:
+        if name not in Options.__annotations__:
+            raise unknown("option", name, Options.__annotations__)
+    if options.get("sensitivity") is not None and not options.get("positive"):
+        raise UserError("--sensitivity needs the classes to screen for. Add --positive CLASS.")
+    if options.get("folds") is not None and options.get("split_from"):
+        raise UserError("--folds draws its own splits of all the data. Leave out --split-from.")
+
+
+def names(given: Sequence[str] | None) -> tuple[str, ...]:
+    """A lone name is a list of one, not of letters."""
+    return (given,) if isinstance(given, str) else tuple(given or ())

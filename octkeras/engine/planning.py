@@ -1,0 +1,148 @@
+"""From a command's arguments to a checked job. A mistake is refused here, before any long work."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..data.audit.audit import Audit, audit_dataset
+from ..data.phantoms.data_sets import demo_phantoms
+from ..data.readers.provenance import how_it_was_read
+from ..data.readers.read import read_dataset, require_present
+from ..data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
+from ..recipe import Recipe
+from ..resolve import Draft, resolve, starts_at_random
+from ..runs.pseudonyms import naming_of
+from ..runs.run import Run, as_run
+from ..search.space import Space
+from ..support.cache import key_of, made_cache_folder
+from ..support.console import counting, say
+from ..support.errors import UserError
+from ..support.wording import counted
+from ..training.inputs import TrainingInputs, check_files, weights_for
+from .job import Job
+from .options import Options, PathLike
+from .reporting import reporting_for
+
+
+def plan(
+    command: str,
+    data: PathLike | None,
+    draft: Draft,
+    options: Options,
+    space: Space | None = None,
+    parent: Run | None = None,
+) -> Job:
+    """`parent` is a run to continue, with its data and its split."""
+    cache = made_cache_folder(options.get("cache_dir"))
+    recipe = resolve(draft)
+    if data is not None:
+        require_present(Path(data))  # before any download
+    weights = weights_for([recipe, *(space.variants() if space else ())])
+    audit = audited(data or phantoms_for(recipe, cache), options.get("label"))
+    audit, notes = with_modalities_for(recipe, audit)
+    if parent and audit.fingerprint != parent.record.data.fingerprint:
+        raise UserError(
+            f"'{data}' is not the data that '{parent.path}' was trained on, or has changed since. --from continues on "
+            "the same data: give that, or leave out --from to train on this."
+        )
+    draft = replace(draft, modalities=audit.dataset.modalities)
+    recipe, space = resolve(draft), space and replace(space, draft=draft)
+    recipes = list(space.variants()) if space else [recipe]
+    if space:
+        check_files(recipes, weights)
+        if options.get("pseudonymize"):
+            _require_no_paths(space)
+    reporting = reporting_for(audit, options)
+    split, folds = _splits(audit, recipe, options, parent)
+    notes += _notes_on_training(recipes, options)
+    inputs = TrainingInputs(audit, weights, cache)
+    return Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
+
+
+def with_modalities_for(recipe: Recipe, audit: Audit) -> tuple[Audit, list[str]]:
+    """The data, with its images taken for photographs where they are, and notes that say so."""
+    wanted, given = {branch.modality for branch in recipe.branches}, set(audit.dataset.modalities)
+    if len(given) > 1:
+        unused = len(wanted) == 1
+        return audit, [f"The data is paired, and this recipe uses only its {wanted.pop()} images."] if unused else []
+    if "fundus" in wanted | given:
+        return audit.as_modality("fundus"), []
+    if audit.colour:
+        return audit.as_modality("fundus"), ["The images are in colour, so they are taken for fundus photographs."]
+    return audit, []
+
+
+def _notes_on_training(recipes: Sequence[Recipe], options: Options) -> Iterator[str]:
+    stages = [stage for recipe in recipes for stage in recipe.stages]
+    if options.get("epochs") is not None and all(stage.solver == "probe" for stage in stages):
+        yield "This recipe is solved exactly, so --epochs has no effect."
+    from_scratch = [any(map(starts_at_random, recipe.branches)) for recipe in recipes]
+    if all(from_scratch):
+        yield "A backbone starts from random weights, so every layer trains. That needs many labels."
+    elif any(from_scratch):
+        yield "In a trial whose backbone has no weights, every layer trains. That needs many labels."
+
+
+def _require_no_paths(space: Space) -> None:
+    """The trial log must name each choice as the space does, to continue from it."""
+    if re.search(r"\.(keras|h5|safetensors)\b", repr(space.choices), re.IGNORECASE):
+        raise UserError(
+            "The space names files of yours, whose paths --pseudonymize cannot keep out of the trial log. "
+            "Search without it, then train the best recipe with it."
+        )
+
+
+def phantoms_for(recipe: Recipe, cache: Path) -> Path:
+    paired = any(branch.modality == "fundus" for branch in recipe.branches)
+    say("No DATA was given, so this runs on synthetic phantoms. Its figures say nothing about real scans.")
+    return demo_phantoms(cache, "paired" if paired else recipe.phantoms)
+
+
+def audited(data: PathLike, label: str | None) -> Audit:
+    dataset = read_dataset(Path(data).expanduser(), label)
+    for line in how_it_was_read(dataset):
+        say(line)
+    with counting("Checking the images", len(dataset.cases)) as advance:
+        audit = audit_dataset(dataset, advance)
+    summary = audit.summary()
+    patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
+    classes = ", ".join(f"{name} {count:,}" for name, count in summary["classes"].items())
+    say(
+        f"Data: {counted(summary['images'], 'synthetic image' if dataset.synthetic else 'image')}{patients} ({classes})"
+    )
+    return audit
+
+
+def folder_for(job: Job, out: PathLike | None) -> Path:
+    """By default the name holds a hash of the request: the same command resumes, and no other collides with it."""
+    if out is not None:
+        return Path(out).expanduser()
+    dataset, recipe = job.dataset, job.recipe
+    model = recipe.name if job.command == "train" else Path(recipe.branches[0].backbone).stem
+    data = "synthetic" if dataset.synthetic else "data" if job.reporting.pseudonymize else dataset.source.stem
+    return Path("runs") / slug(f"{job.command}-{model}-{data}-{key_of(job.request)[:6]}")
+
+
+def slug(text: str) -> str:
+    return re.sub(r"\W+", "-", text).strip("-").lower()
+
+
+def _splits(audit: Audit, recipe: Recipe, options: Options, parent: Run | None) -> tuple[Split, tuple[Split, ...]]:
+    """The job's own split, and those of its folds."""
+    settings, seed = recipe.split, recipe.seed
+    if (folds := options.get("folds")) is not None:
+        if settings.shots or settings.train_shots or settings.method != "patient":
+            raise UserError("--folds draws its own splits of all the data. Leave out --shots and --split.")
+        return refit_split(audit, settings, seed), tuple(fold_splits(audit, settings, seed, folds))
+    if (source := parent or options.get("split_from")) is None:
+        return make_split(audit, settings, seed), ()
+    run = as_run(source)
+    if run.record.folds:
+        raise UserError(f"'{run.path}' was cross-validated, and has no one test split. Use --folds with its seed.")
+    if parent:  # its split has been thinned already
+        settings = settings.model_copy(update={"shots": None, "train_shots": None})
+    name = naming_of(run.record)
+    real = {name(case.id): case.id for case in audit.dataset.cases}
+    rows = [{**row, "image": real.get(row["image"], row["image"])} for row in run.split]
+    return split_as(audit, rows, settings, seed), ()

@@ -1,0 +1,79 @@
+"""What a run reports on, checked against its data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..data.audit.audit import Audit
+from ..data.dataset import Case, Dataset
+from ..evaluation.decisions import Policy
+from ..evaluation.healthy import about_healthy, class_named, inferred_healthy, stated_healthy
+from ..evaluation.levels import group_at_level, needs_healthy, require_healthy
+from ..evaluation.metrics import subgroups
+from ..evaluation.operating import check_screening
+from ..runs.run import Run
+from ..support.cache import key_of
+from ..support.console import say
+from ..support.errors import UserError
+from .job import Reporting
+from .options import Options, names
+
+
+def reporting_for(audit: Audit, options: Options) -> Reporting:
+    """For a training command."""
+    dataset, sensitivity = audit.dataset, options.get("sensitivity")
+    sensitivity = Reporting.sensitivity if sensitivity is None else sensitivity
+    positive = check_screening(dataset.task, names(options.get("positive")), sensitivity)
+    healthy = manifest_healthy(dataset)
+    if (stated := options.get("healthy")) is not None:
+        healthy = stated_healthy(stated, dataset.classes)
+    if healthy is None:
+        healthy = inferred_healthy(dataset.classes)
+    elif healthy in positive and healthy != inferred_healthy(dataset.classes):
+        raise UserError(f"{healthy} cannot be both healthy and positive. Give --positive the diseases to screen for.")
+    reporting = replace(
+        breakdown_for(audit, options), positive=tuple(positive), sensitivity=sensitivity, healthy=healthy
+    )
+    require_healthy(dataset.cases, reporting.level, reporting.aims(dataset.task))
+    return reporting
+
+
+def breakdown_for(audit: Audit, options: Options) -> Reporting:
+    """The level and the subgroups."""
+    level = (options.get("level") or "scan").lower()
+    group_at_level(audit.dataset.cases, level)
+    by = subgroups(audit.dataset.cases, names(options.get("by")))
+    private = bool(options.get("pseudonymize"))
+    return Reporting(level=level, by=tuple(by), pseudonymize=private, subgroups=key_of(by)[:12] if by else None)
+
+
+def manifest_healthy(dataset: Dataset) -> str | None:
+    """A part of a public data set may lack the healthy class. In the user's own manifest that is a mistake."""
+    if dataset.healthy is not None and dataset.source.suffix.lower() in (".yaml", ".yml"):
+        return stated_healthy(dataset.healthy, dataset.classes, f"'{dataset.source}'")
+    return class_named(dataset.healthy, dataset.classes)
+
+
+def with_healthy(policy: Policy, cases: Sequence[Case], level: str, stated: str | None, of_data: str | None) -> Policy:
+    """A stored policy, ready to decide other data at a level. `of_data` is its manifest's healthy class."""
+    known = {policy.healthy, class_named(of_data, policy.task.classes)} - {None}
+    if stated is not None:
+        healthy: str | None = stated_healthy(stated, policy.task.classes)
+    elif known:
+        healthy = known.pop() if len(known) == 1 else None  # where the run and the data disagree, we ask
+    else:
+        healthy = inferred_healthy(policy.task.classes)
+    policy = replace(policy, healthy=healthy)
+    require_healthy(cases, level, policy)
+    if healthy is not None and needs_healthy(cases, level, policy):
+        say(about_healthy(healthy, policy.task.classes))
+    return policy
+
+
+def notes_on_use(run: Run, level: str) -> list[str]:
+    """What a user should know before relying on a stored run's decisions at this level."""
+    own, notes = run.record.level, []
+    if level != own:
+        notes.append(f"This run's thresholds were fitted for {own}s, and their targets hold with --level {own}.")
+    if caution := run.record.cautions.get("healthy"):
+        notes.append(caution)
+    return notes

@@ -1,0 +1,92 @@
+"""Carrying out a job in its folder, from wherever an earlier attempt stopped."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from ..evaluation.healthy import about_healthy
+from ..runs.lock import locked, require_same, require_same_healthy
+from ..runs.pseudonyms import CACHE_NOTE
+from ..runs.record import RECORD_FILE
+from ..runs.run import Run
+from ..search.log import read_log
+from ..support import deadline
+from ..support.console import say
+from ..support.wording import counted
+from .executors.executor import Executor
+from .executors.local import LocalExecutor
+from .executors.ray_cluster import RayExecutor
+from .job import Job
+from .options import Options
+from .planning import folder_for
+
+
+def launch(job: Job, options: Options) -> Run:
+    """The run is unfinished if it reached the time limit."""
+    folder, earlier = folder_for(job, options.get("out")), options.get("resume_from")
+    with until_time_is_up(options.get("time_limit")), executor_at(options.get("ray")) as executor:
+        execute(job, folder, executor, Path(earlier).expanduser() if earlier else None)
+    return Run(folder)
+
+
+@contextmanager
+def until_time_is_up(minutes: float | None) -> Iterator[None]:
+    try:
+        with deadline.within(minutes):
+            yield
+    except deadline.TimeIsUp:
+        say("The time limit is reached. The same command continues from here.")
+
+
+def executor_at(ray_address: str | None) -> AbstractContextManager[Executor]:
+    return RayExecutor(ray_address) if ray_address else nullcontext(LocalExecutor())
+
+
+def execute(job: Job, folder: Path, executor: Executor | None = None, resume_from: Path | None = None) -> None:
+    executor = executor or LocalExecutor()
+    with locked(folder, job.request, resume_from) as status:
+        if is_done(job, folder):
+            say(f"The run in '{folder}' is finished already.")
+            return
+        from ..models.devices import device  # Keras takes seconds to start
+        from .fitting import fit_and_store
+
+        if not job.child:
+            say(f"Device: {device().name}")
+            _describe(job)
+        folds = {
+            folder / "folds" / str(number): replace(job, split=split, folds=(), child=True)
+            for number, split in enumerate(job.folds, start=1)
+        }
+        execute_all(folds, executor)
+        fit_and_store(job, folder, status, [Run(path) for path in folds], executor)
+
+
+def execute_all(jobs: Mapping[Path, Job], executor: Executor) -> None:
+    """Child runs, each in its own folder."""
+    executor.run_children({folder: job for folder, job in jobs.items() if not is_done(job, folder)}, execute)
+
+
+def is_done(job: Job, folder: Path) -> bool:
+    if not (folder / RECORD_FILE).exists() or not (run := Run(folder)).finished:
+        return False
+    require_same(folder, job.request)
+    require_same_healthy(folder, job.reporting.healthy)
+    if not job.space or not run.record.search:
+        return True
+    return min(run.record.search.trials, len(read_log(folder / "trials.csv", job.space))) >= job.trials
+
+
+def _describe(job: Job) -> None:
+    split, audit = job.split, job.inputs.audit
+    tested = f"{len(job.folds)} folds" if job.folds else f"{len(split.test):,} test"
+    say(f"Split: {len(split.train):,} train, {len(split.validation):,} validation, {tested}")
+    if job.reporting.healthy is not None:
+        say(about_healthy(job.reporting.healthy, audit.dataset.classes))
+    if job.reporting.pseudonymize:
+        say(CACHE_NOTE)
+    for text in (*(f"Audit: {finding.message}" for finding in audit.findings), *split.notes, *job.notes):
+        say(text)
+    if left_out := len(audit.dataset.omitted) + len(split.omitted):
+        say(f"{counted(left_out, 'image')} left out in all; left_out.csv names each, with the reason.")

@@ -1,0 +1,70 @@
+"""Scoring a network on labelled cases. A run's end and `evaluate` share it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from ..data.audit.audit import Audit
+from ..data.dataset import Case
+from ..data.formats.images import read_image
+from ..evaluation.calibration import calibrated
+from ..evaluation.decisions import Policy
+from ..evaluation.predictions import Predictions
+from ..inference.heatmaps import Explainer, overlay
+from ..inference.predictor import Embedded
+from ..models.network import Network
+from ..runs.content import Mistake
+from ..runs.record import DataFacts
+from ..tasks.task import joined_labels
+
+_MISTAKES = 6
+_PICTURE_WIDTH = 480
+
+
+def embed_cached(network: Network, features: Iterable[np.ndarray], cases: Sequence[Case]) -> Iterator[Embedded]:
+    """From the features of the cases, some at a time, as the cache gives them."""
+    done = 0
+    for chunk in features:
+        logits = np.asarray(network.head(chunk, training=False))
+        yield Embedded(cases[done : done + len(chunk)], chunk, calibrated(network.task, logits, network.temperature))
+        done += len(chunk)
+
+
+def data_facts(audit: Audit, label: str | None) -> DataFacts:
+    summary, path = audit.summary(), str(audit.dataset.source)
+    return DataFacts.model_validate({**summary, "path": path, "label": label, "fingerprint": audit.fingerprint})
+
+
+def worst_mistakes(
+    given: Predictions, policy: Policy, network: Network | None, outputs: np.ndarray | None = None
+) -> list[Mistake]:
+    """The most confident mistakes. `outputs` are the network's own probabilities, where its classes were merged.
+
+    With no network there are no heat maps, only scans.
+    """
+    verdicts = given.verdicts(policy)
+    wrong = np.flatnonzero((verdicts.chosen != given.targets).any(axis=1))
+    rows = wrong[np.argsort(-verdicts.confidence[wrong], kind="stable")][:_MISTAKES]
+    cases = [given.cases[row] for row in rows]
+    pictures = [[read_image(next(iter(case.images.values())))] for case in cases]
+    if network and cases:
+        blamed = given.task.blamed_class(given.probabilities, given.targets) if outputs is None else outputs.argmax(1)
+        for own, maps in zip(pictures, Explainer(network).maps(cases, blamed[rows].tolist()), strict=True):
+            own += [overlay(picture, heat) for picture, heat in maps]
+    return [
+        Mistake(
+            case.id,
+            joined_labels(case.labels),
+            joined_labels(given.task.labels(verdicts.chosen[row])),
+            float(verdicts.confidence[row]),
+            list(map(_jpeg, own)),
+        )
+        for row, case, own in zip(rows, cases, pictures, strict=True)
+    ]
+
+
+def _jpeg(picture: np.ndarray) -> bytes:
+    scale = _PICTURE_WIDTH / max(picture.shape[:2])
+    small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small)[1].tobytes()

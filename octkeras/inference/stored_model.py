@@ -1,0 +1,24 @@
+"""Running the model of a finished run."""
+
+from ..models.onnx.runner import Runner, onnx_runner
+from ..runs.run import Run
+from .familiarity import Familiarity, read_familiarity
+
+
+def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
+    """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
+    if run.record.onnx_sha256 and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
+        return onnx_runner(run.file("model.onnx").read_bytes())
+    from ..models.forward import runner
+
+    return runner(run.network().model_with_features())
+
+
+def familiarity_of(run: Run) -> Familiarity:
+    return read_familiarity(run.file("familiarity.npz"))
+
+
+def _has_gpu() -> bool:
+    from ..models.devices import device
+
+    return device().gpu

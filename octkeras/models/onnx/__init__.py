@@ -1,0 +1,1 @@
+"""Translating a Keras model to ONNX, and running the result."""

@@ -1,0 +1,68 @@
+"""All that a run or an evaluation has to store. The writer and the report work from this alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import Case, Omission
+from ..evaluation.levels import at_level
+from ..evaluation.metrics import score
+from ..evaluation.predictions import Predictions
+from ..recipe import Recipe
+from .record import Record
+
+
+@dataclass(frozen=True)
+class Mistake:
+    image: str
+    label: str
+    predicted: str
+    confidence: float
+    pictures: Sequence[bytes] = ()  # JPEGs: the scan, then its heat maps
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is known before training."""
+
+    recipe: Recipe
+    split: Sequence[Case]  # each with the part that it is in; none in an evaluation
+    omitted: Sequence[Omission]
+
+
+@dataclass(frozen=True)
+class SeenImages:
+    """What `evaluate` knows the training and validation images by."""
+
+    digests: Sequence[str]
+    signatures: np.ndarray
+
+
+@dataclass(frozen=True)
+class RunContent:
+    record: Record
+    setup: Setup
+    scans: Predictions  # of the test scans
+    by: Sequence[str] = ()  # the columns of the subgroups
+    validation: Predictions | None = None  # at the record's level
+    history: Sequence[dict[str, Any]] = ()
+    trials: Sequence[dict[str, Any]] = ()
+    mistakes: Sequence[Mistake] = ()
+    seen: SeenImages | None = None
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """Those that the test figures score."""
+        return at_level(self.scans, self.record.level, self.record.policy)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """metrics.json."""
+        policy, marks = self.record.policy, self.record.marks
+        test = score(self.predictions, policy, self.by)
+        if self.validation is None:  # `evaluate --json` prints the one block, which then needs the marks
+            return {"test": {**test, **marks}, **marks}
+        return {"test": test, "validation": {**score(self.validation, policy), "optimistic": True}, **marks}

@@ -1,0 +1,87 @@
+"""Taking an output folder: never another's files, never two processes, never other settings."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..support import files
+from ..support.errors import UserError
+from .record import RECORD_FILE, Status
+from .run import read_status
+from .writer import write_status
+
+_LOCK = ".octkeras.lock"
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints")
+
+
+@contextmanager
+def locked(folder: Path, request: Mapping[str, Any], resume_from: Path | None = None) -> Iterator[Status]:
+    """Lock the folder, and yield its run.json. `request` holds all that decides the results, by name."""
+    require_free(folder, RECORD_FILE)
+    if (folder / RECORD_FILE).exists():
+        require_same(folder, request)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another process is working in '{folder}'. Wait for it, or give another --out.") from None
+    try:
+        if not (folder / RECORD_FILE).exists():
+            write_status(folder, Status(command=request["command"], request=dict(request)))
+        require_same(folder, request)
+        for leftover in folder.rglob(f"{files.PARTIAL}*"):
+            leftover.unlink(missing_ok=True)
+        if resume_from and not read_status(folder).finished:
+            require_same(resume_from, request)
+            _copy_absent(resume_from, folder)
+        yield read_status(folder)
+    finally:
+        lock.release()
+
+
+def require_free(folder: Path, marker: str | None = None) -> None:
+    """The folder must be new, empty, or ours, which the file `marker` shows."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"'{folder}' is a file. Give a new or empty folder.")
+    if folder.is_dir() and not (marker and (folder / marker).exists()):
+        ignored = (files.PARTIAL, _LOCK, *_LITTER)
+        if other := next((path.name for path in folder.iterdir() if not path.name.startswith(ignored)), None):
+            raise UserError(f"'{folder}' holds other files, such as '{other}'. Give a new or empty folder.")
+
+
+def require_same(folder: Path, request: Mapping[str, Any]) -> None:
+    status, request = read_status(folder), json.loads(json.dumps(request))
+    before, unasked = status.request, status.migrated.unasked if status.migrated else []
+    changed = [name for name in {**before, **request} if before.get(name) != request.get(name) and name not in unasked]
+    if "command" in changed or "data" in changed:
+        changed = ["command" if "command" in changed else "data"]
+    if changed:
+        shown = ", ".join(f"{name} ({before.get(name)} then, {request.get(name)} now)" for name in changed[:4])
+        raise UserError(f"'{folder}' holds a run that differs in {shown}. Give another --out, or the same as then.")
+
+
+def require_same_healthy(folder: Path, healthy: str | None) -> None:
+    """A finished run of format 1 is not the run that is asked for, if it took other classes as healthy."""
+    migration = read_status(folder).migrated
+    guessed = migration.guessed_healthy if migration else None
+    if guessed is not None and healthy is not None and guessed != ([healthy] if healthy else []):
+        raise UserError(
+            f"'{folder}' holds a run that took {' and '.join(guessed) or 'no class'} as healthy, "
+            f"and now it is {healthy or 'none'}. Give another --out."
+        )
+
+
+def _copy_absent(source: Path, folder: Path) -> None:
+    """Each run.json comes after the files that it describes, so that an interrupted copy can be repeated."""
+    paths = [path for path in source.rglob("*") if path.is_file() and not path.name.startswith((files.PARTIAL, _LOCK))]
+    for path in sorted(paths, key=lambda path: (path.name == RECORD_FILE, -len(path.parts))):
+        target = folder / path.relative_to(source)
+        if not target.exists() or target == folder / RECORD_FILE:
+            with files.publishing(target) as partial:
+                shutil.copyfile(path, partial)

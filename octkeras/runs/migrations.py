@@ -1,0 +1,86 @@
+"""Runs of format 1, read as the present format. It happens in memory: no stored file is changed.
+
+A migrated record has the key `migrated`, for what the old format leaves open or got wrong.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..data.dataset import SPLITS
+from ..evaluation.healthy import inferred_healthy
+from ..support.cache import key_of
+from .record import Record
+
+_OWN_SIZES = {"inceptionv3": [299, 299], "xception": [299, 299], "efficientnetb3": [300, 300]}  # it left them unsaid
+ROUNDED = (
+    "An earlier octkeras stored probabilities to six places, which can move a log-loss or an AUROC made from them."
+)
+# The names that format 1 took to be healthy.
+_GUESSED_HEALTHY = re.compile(
+    r"(normal|healthy|control|negative)(e|s|es)?([ _-](eye|retina|macula|control)s?)?|non?[ _-].+|none|no|nor|wnl|0",
+    re.IGNORECASE,
+)
+
+
+def migrated_record(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """run.json of format 1, as format 2."""
+    request = dict(stored["request"])
+    new = {"recipe": None, **stored, "format": 2, "command": request["command"], "request": request}
+    if "policy" in stored:
+        policy = {"unsure_below" if name == "refer_below" else name: value for name, value in stored["policy"].items()}
+        new["policy"] = {**policy, "task": "findings" if policy["multilabel"] else "classes"}
+        new["data"] = {**stored["data"], "read": [], "notes": []}
+    for position, branch in enumerate((new["recipe"] or {}).get("branches", ())):
+        new["recipe"]["branches"][position]["size"] = branch["size"] or _OWN_SIZES.get(branch["backbone"])
+    for name in [name for name, value in request.items() if name.endswith(".size") and not value]:
+        request[name] = _OWN_SIZES.get(request[name.replace(".size", ".backbone")])
+    if "reporting" in request:  # an evaluation, whose positive classes are the run's and no part of the request
+        request["reporting"] = {**request["reporting"], "positive": [], "healthy": None}
+    if request["command"] != "experiment":
+        guessed = _guessed_healthy(stored)
+        new["migrated"] = {"unasked": ["healthy"], "guessed_healthy": guessed, "cautions": _cautions(stored, guessed)}
+    return new
+
+
+def migrated_column(name: str) -> str:
+    return "unsure" if name == "refer" else name
+
+
+def migrated_predictions(rows: Sequence[Mapping[str, str]], record: Record) -> list[dict[str, str]]:
+    new = [{migrated_column(name): cell for name, cell in row.items()} for row in rows]
+    for row in new:
+        if "screen_positive" in row and set(record.policy.positive) & set(record.task.labels_in(row["predicted"])):
+            row["screen_positive"] = "true"
+    return new
+
+
+def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:
+    """Format 1 has no hash of split.csv, but one of its images' names, unless those were changed for storing."""
+    if record.pseudonymized or any("\\" in row["image"] for row in rows):
+        return True
+    parts = [sorted(row["image"] for row in rows if row["split"] == part) for part in SPLITS]
+    return key_of(parts)[:12] == record.request["the split"]
+
+
+def _guessed_healthy(stored: Mapping[str, Any]) -> list[str] | None:
+    """None where no figure or threshold rests on the guess."""
+    if not stored.get("finished") or stored.get("level", "scan") == "scan" or stored["multilabel"]:
+        return None
+    others = [name for name in stored["classes"] if name not in stored["policy"]["positive"]]
+    return [name for name in others if _GUESSED_HEALTHY.fullmatch(name)] if len(others) > 1 else None
+
+
+def _cautions(stored: Mapping[str, Any], guessed: list[str] | None) -> dict[str, str]:
+    cautions = {}
+    if guessed is not None and guessed != [inferred_healthy(stored["classes"])]:
+        cautions["healthy"] = (
+            f"An earlier octkeras scored this run's {stored['level']}s and fixed its thresholds with "
+            f"{' and '.join(guessed) or 'no class'} taken as healthy. If that is wrong, train again with --healthy."
+        )
+    if stored.get("policy", {}).get("screening_threshold") is not None:
+        cautions["screening"] = (
+            "This run's stored screening figures are from an earlier octkeras, in which a predicted positive could "
+            "screen negative. `octkeras evaluate` gives today's."
+        )
+    return cautions

@@ -1,0 +1,170 @@
+"""--pseudonymize. Names are keyed hashes: a plain hash of a patient number is undone by trying all the numbers."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+
+from ..data.audit.findings import Finding
+from ..data.dataset import Case, Omission
+from ..data.names import folded
+from ..data.readers.manifest import shipped_manifests
+from ..recipe import Recipe
+from ..support import files
+from ..support.console import say
+from ..support.errors import UserError
+from .content import Mistake, RunContent, SeenImages, Setup
+from .record import Record
+
+Naming = Callable[[str], str]
+KEY_CHECK = "the key"  # its pseudonym, in run.json, shows whether a run was made with this user's key
+CACHE_NOTE = "The cache is not pseudonymized: it can hold scans, without their names, until `octkeras cache --clear`."
+_OWN_FILE = "a file of the user's"
+# Many patients can share a surname, so no count shows that a value is safe. Only these headers and values do.
+_HARMLESS_HEADER = re.compile(
+    r"sex|gender|eye|age( (group|band|range|decade))?|decade|ethnicity|site|cent(re|er)|hospital|clinic|country"
+    r"|device|scanner|vendor|manufacturer|quality|grade|stage|severity|(sub)?group( .+)?"
+)
+_HARMLESS_VALUE = re.compile(
+    r"|[fmyn01]|(fe)?male|other|unknown|od|os|left|right|yes|no|true|false|\d\d? ?(-|to) ?\d\d?|[<>]=? ?\d\d|\d\d\+"
+)
+
+
+def naming(pseudonymize: bool) -> Naming:
+    """How a name is stored. Even a plain one changes if it is not valid Unicode."""
+    if not pseudonymize:
+        return lambda text: text.encode(errors="backslashreplace").decode()
+    key = _key()
+    return lambda text: "x" + hmac.digest(key, text.encode(errors="backslashreplace"), "sha256").hex()[:15]
+
+
+def masked(signatures: np.ndarray, digests: Sequence[str]) -> np.ndarray:
+    """Noise without the key; a second call undoes it. Each set of images has its own mask."""
+    mask = hashlib.shake_256(_key() + "".join(digests).encode()).digest(signatures.size)
+    return signatures ^ np.frombuffer(mask, np.uint8).reshape(signatures.shape)
+
+
+def has_key_of(record: Record) -> bool:
+    return not record.pseudonymized or naming(True)(KEY_CHECK) == record.pseudonym_check
+
+
+def naming_of(record: Record) -> Naming:
+    """How a run names images and patients."""
+    if not has_key_of(record):
+        raise UserError(
+            f"That run was pseudonymized with another key than '{_key_file()}', so its patients cannot be "
+            "matched with yours. Copy that key here or, to evaluate on other patients, add --other-patients."
+        )
+    return naming(record.pseudonymized)
+
+
+def pseudonymized(content: RunContent) -> RunContent:
+    """Built anew from the parts that are known to be safe, so that a part added later is withheld until it is."""
+    name, setup = naming(True), pseudonymized_setup(content.setup)
+    scans = replace(content.scans, cases=[_renamed(case, name) for case in content.scans.cases])
+    scans = scans.subset(sorted(range(len(scans.cases)), key=lambda row: scans.cases[row].id))
+    for column in private_columns(scans.cases, content.by):
+        say(f"The values of '{column}' may be names, so they get pseudonyms. If none is, call it 'group {column}'.")
+        scans = replace(scans, cases=with_hidden_values(scans.cases, column))
+    seen = content.seen
+    return RunContent(
+        record=_pseudonymized_record(content.record, content.setup.recipe, name),
+        setup=setup,
+        scans=scans,
+        by=content.by,
+        validation=content.validation,  # only its figures are stored
+        history=content.history,
+        trials=content.trials,
+        mistakes=[Mistake(name(each.image), each.label, each.predicted, each.confidence) for each in content.mistakes],
+        seen=seen and SeenImages(seen.digests, masked(seen.signatures, seen.digests)),
+    )
+
+
+def pseudonymized_setup(setup: Setup) -> Setup:
+    """Rows are sorted anew, since the order of the real names would give them away. A detail can name a file."""
+    name = naming(True)
+    return Setup(
+        recipe=without_paths(setup.recipe),
+        split=sorted((_renamed(case, name) for case in setup.split), key=lambda case: case.id),
+        omitted=sorted(
+            (Omission(name(each.image), each.reason) for each in setup.omitted), key=lambda each: each.image
+        ),
+    )
+
+
+def without_paths(recipe: Recipe) -> Recipe:
+    """Only the endings of the user's weight and backbone files remain."""
+    settings = {}
+    for position, branch in enumerate(recipe.branches):
+        for setting, suffix in (("backbone", Path(branch.backbone).suffix), ("weights", Path(branch.weights).suffix)):
+            if suffix:
+                settings[f"branches.{position}.{setting}"] = f"own{suffix}"
+    return recipe.with_settings(settings)
+
+
+def _pseudonymized_record(record: Record, recipe: Recipe, name: Naming) -> Record:
+    withheld = "The audit found this. Its details can hold names, and are withheld; `octkeras audit` shows them."
+    public, sources = without_paths(recipe), [replace(each, detail=each.kind, example="") for each in record.data.read]
+    published_flaws = {flaw for manifest in shipped_manifests().values() for flaw in manifest.known_flaws}
+    changes: dict[str, Any] = {
+        "recipe": public,
+        "data": record.data.model_copy(update={"path": None, "read": sources, "notes": []}),
+        "findings": [Finding(each.kind, withheld, sorted(map(name, each.images))) for each in record.findings],
+        "weights": [
+            facts if own == shown else facts.model_copy(update={"backbone": shown.backbone, "source": _OWN_FILE})
+            for facts, own, shown in zip(record.weights, recipe.branches, public.branches, strict=True)
+        ],
+        "evaluation": record.evaluation and record.evaluation.model_copy(update={"run": None}),
+        "pseudonym_check": name(KEY_CHECK),
+    }
+    if not published_flaws.issuperset(record.known_flaws):
+        changes["known_flaws"] = ["The manifest lists known flaws. They can hold names, and are withheld."]
+    return record.model_copy(update=changes)
+
+
+def _renamed(case: Case, name: Naming) -> Case:
+    return replace(
+        case, id=name(case.id), patient=case.patient and name(case.patient), volume=case.volume and name(case.volume)
+    )
+
+
+def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:
+    """Those of the `--by` columns whose values may name or number a person."""
+    return [
+        column
+        for column in columns
+        if not _HARMLESS_HEADER.fullmatch(folded(column.replace("_", " ")))
+        and not all(_HARMLESS_VALUE.fullmatch(folded(case.columns.get(column, ""))) for case in cases)
+    ]
+
+
+def with_hidden_values(cases: Sequence[Case], column: str) -> list[Case]:
+    """The groups stay as they were: letter case and surrounding spaces do not count, and an empty cell stays empty."""
+    name = naming(True)
+    values = [case.columns.get(column, "").strip().casefold() for case in cases]
+    return [
+        replace(case, columns={**case.columns, column: value and name(value)})
+        for case, value in zip(cases, values, strict=True)
+    ]
+
+
+def _key() -> bytes:
+    path = _key_file()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            files.write(path, secrets.token_hex(32))
+            path.chmod(0o600)
+    return path.read_bytes()
+
+
+def _key_file() -> Path:
+    return platformdirs.user_data_path("octkeras") / "pseudonyms.key"

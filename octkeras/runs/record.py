@@ -1,0 +1,134 @@
+"""run.json, as types. docs/runs.md describes each key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field
+
+from ..data.audit.findings import Finding
+from ..data.readers.provenance import FactSource
+from ..evaluation.decisions import Policy
+from ..recipe import Recipe
+from ..tasks.task import Task
+
+FORMAT = 2
+RECORD_FILE = "run.json"
+MARKS = {
+    "synthetic": "Synthetic data: these figures say nothing about real scans.",
+    "leaking": "Leaking split: patients or images are on both sides, so these figures are too high.",
+}
+
+StoredPolicy = Annotated[
+    Policy,
+    PlainValidator(lambda value: value if isinstance(value, Policy) else Policy.from_json(value)),
+    PlainSerializer(Policy.to_json),
+]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class Migration(Stored):
+    """What an earlier format leaves open or got wrong. It exists only in memory."""
+
+    unasked: list[str]  # parts of a request that the format did not have
+    guessed_healthy: list[str] | None
+    cautions: dict[str, str]
+
+
+class Status(Stored):
+    """All that run.json holds until a run is finished, and all that an experiment's ever does."""
+
+    format: int = FORMAT
+    finished: bool = False
+    command: str
+    request: dict[str, Any]  # all that decides the results
+    extended: bool = False  # a search went on after its test split had been scored
+    migrated: Migration | None = Field(default=None, exclude=True)
+
+
+class DataFacts(Stored):
+    path: str | None
+    label: str | None
+    fingerprint: str
+    images: int
+    patients: int | None
+    read: list[FactSource]
+    notes: list[str]
+
+
+class WeightsFacts(Stored):
+    backbone: str
+    source: str | None
+    sha256: str | None
+    map: bool  # the backbone gives a map, and so has heat maps
+
+
+class SearchFacts(Stored):
+    trials: int
+    settings: dict[str, list[Any]]
+    best: dict[str, Any]
+
+
+class EvaluationFacts(Stored):
+    run: str | None
+    map: dict[str, str]
+    excluded: list[str]
+
+
+class Record(Status):
+    """A finished run or evaluation."""
+
+    finished: bool = True
+    recipe: Recipe | None  # an evaluation of format 1 has none
+    policy: StoredPolicy
+    level: str
+    data: DataFacts
+    findings: list[Finding]
+    known_flaws: list[str]
+    notes: list[str]
+    synthetic: bool
+    leaking: bool = False
+    pseudonymized: bool
+    pseudonym_check: str | None = None
+    weights: list[WeightsFacts]
+    parameters: dict[str, int]
+    multiply_accumulates: int
+    temperature: float
+    validation: Literal["held-out", "cross-validated"] | None = None
+    folds: int | None = None
+    search: SearchFacts | None = None
+    evaluation: EvaluationFacts | None = None
+    device: str | None = None
+    versions: dict[str, str] = {}
+    timings: dict[str, float] = {}
+    model_sha256: str | None = None
+    onnx_sha256: str | None = None
+    sha256: dict[str, str] = {}  # of the other files on which an answer or a figure rests
+
+    @property
+    def task(self) -> Task:
+        return self.policy.task
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def multilabel(self) -> bool:
+        return not self.task.exclusive
+
+    @property
+    def marks(self) -> dict[str, bool]:
+        return {"synthetic": self.synthetic, "leaking": self.leaking}
+
+    @property
+    def warnings(self) -> list[str]:
+        """They go with a figure wherever it is shown."""
+        return [MARKS[mark] for mark, applies in self.marks.items() if applies]
+
+    @property
+    def cautions(self) -> dict[str, str]:
+        return self.migrated.cautions if self.migrated else {}

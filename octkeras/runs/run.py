@@ -1,0 +1,159 @@
+"""Reading a run folder."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..data.prepare import Input
+from ..recipe import Recipe
+from ..support import files
+from ..support.errors import UserError
+from ..support.spreadsheet import read_csv
+from .migrations import is_own_split, migrated_predictions, migrated_record
+from .record import FORMAT, RECORD_FILE, Record, Status
+
+if TYPE_CHECKING:
+    import keras
+
+    from ..models.network import Network
+
+PROBABILITIES = "probabilities.npz"
+
+
+class Run:
+    """What `train`, `tune` and `finetune` leave behind. Get one from them, or from `octkeras.load`.
+
+    Attributes:
+        path: The run's folder.
+        finished: False if it stopped at a time limit. The other attributes then raise a `UserError`.
+        classes: In the order of the model's outputs.
+        recipe: The settings as they ran.
+        metrics: metrics.json, as in `run.metrics["test"]["accuracy"]["value"]`.
+        record: run.json.
+        split, predictions, history, trials: The tables of those names, each a list of rows of text.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.status = read_status(self.path)
+        self._checked: set[tuple[str, int, int]] = set()  # each file's name, size and time, so that it is hashed once
+
+    @property
+    def finished(self) -> bool:
+        return self.status.finished
+
+    @property
+    def record(self) -> Record:
+        if not self.finished:
+            raise UserError(f"The run in '{self.path}' is not finished. Run its command again to continue it.")
+        if not isinstance(self.status, Record):
+            raise self._holds_no_model()
+        return self.status
+
+    @property
+    def classes(self) -> list[str]:
+        return self.record.classes
+
+    @property
+    def recipe(self) -> Recipe:
+        """As it ran, whatever has since been done to recipe.yaml."""
+        if self.record.evaluation or not self.record.recipe:
+            raise self._holds_no_model()
+        return self.record.recipe
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [Input(modality, size, self.recipe.prepare) for modality, size in self.recipe.inputs]
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads(self.file("metrics.json").read_bytes())
+
+    @property
+    def split(self) -> list[dict[str, str]]:
+        rows = read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
+        if self.record.migrated and not is_own_split(rows, self.record):
+            raise not_its_own(self.path / "split.csv")
+        return rows
+
+    @property
+    def predictions(self) -> list[dict[str, str]]:
+        rows = read_csv(self.file("predictions.csv"), needed=("predicted",))
+        return migrated_predictions(rows, self.record) if self.record.migrated else rows
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        return read_csv(self.file("history.csv"))
+
+    @property
+    def trials(self) -> list[dict[str, str]]:
+        return read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
+
+    def model(self) -> "keras.Model":
+        """From prepared uint8 pixels to calibrated probabilities."""
+        from ..models.network import load_model
+
+        return load_model(self.file("model.keras"))
+
+    def network(self) -> "Network":
+        """The same model in its parts."""
+        from ..models.network import load_network
+
+        return load_network(self.file("model.keras"), self.recipe, self.record.task)
+
+    def file(self, name: str) -> Path:
+        """The path of one of the run's files, checked against its hash where the record has one."""
+        record, path = self.record, self.path / name
+        if not path.is_file():
+            if record.evaluation:
+                raise self._holds_no_model()
+            raise UserError(f"The run in '{self.path}' has lost its {name}. Copy the run folder again, whole.")
+        recorded = {"model.keras": record.model_sha256, "model.onnx": record.onnx_sha256, **record.sha256}.get(name)
+        state = name, path.stat().st_size, path.stat().st_mtime_ns
+        if recorded and state not in self._checked:
+            if files.sha256(path) != recorded:
+                raise not_its_own(path)
+            self._checked.add(state)
+        return path
+
+    def _holds_no_model(self) -> UserError:
+        command = self.status.command
+        return UserError(f"'{self.path}' was written by `{command}`, and holds no model. Give a run's folder.")
+
+    def __repr__(self) -> str:
+        if not isinstance(self.status, Record):
+            return f"Run('{self.path}', {'an experiment' if self.finished else 'not finished'})"
+        synthetic = ", synthetic" if self.record.synthetic else ""
+        return f"Run('{self.path}', test accuracy {self.metrics['test']['accuracy']['value']:.1%}{synthetic})"
+
+
+def not_its_own(path: Path) -> UserError:
+    return UserError(
+        f"'{path}' is no longer as octkeras wrote it: it is damaged, edited or another run's. "
+        "Copy the run folder again, whole."
+    )
+
+
+def as_run(run: Run | str | Path) -> Run:
+    return Run(run.path if isinstance(run, Run) else run)
+
+
+def read_status(folder: Path) -> Status:
+    """run.json, in the present format: a whole `Record`, once the run is finished."""
+    try:
+        stored = json.loads((folder / RECORD_FILE).read_bytes())
+        if (version := int(stored["format"])) > FORMAT:
+            raise UserError(
+                f"'{folder}' has format {version}, and this octkeras reads up to {FORMAT}. Upgrade octkeras."
+            )
+        if version == 1:
+            stored = migrated_record(stored)
+        is_whole = stored["finished"] and stored["command"] != "experiment"
+        return (Record if is_whole else Status).model_validate(stored)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(
+            f"'{folder}' is no run folder: it has no {RECORD_FILE}. Give a folder that a run wrote."
+        ) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"'{folder / RECORD_FILE}' is damaged, or is not octkeras's. Give another folder.") from None

@@ -1,0 +1,55 @@
+"""A finished run's test predictions, as they were scored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.dataset import Case
+from ..evaluation.predictions import Predictions
+from ..support.arrays import read_arrays
+from ..support.spreadsheet import read_csv
+from .record import RECORD_FILE
+from .run import PROBABILITIES, Run, not_its_own
+
+
+def stored_predictions(run: Run, level: str = "scan") -> Predictions:
+    """After cross-validation, each case comes with the operating points of the fold that predicted it."""
+    record = run.record
+    if record.folds:
+        folds = [Run(run.file(f"folds/{number + 1}/{RECORD_FILE}").parent) for number in range(record.folds)]
+        return pooled_folds(folds, level)
+    path = run.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
+    columns = [f"p_{name}" for name in run.classes]
+    rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar", *columns))
+    cases = [
+        Case(
+            row["image"],
+            {},
+            record.task.labels_in(row["label"]),
+            row["patient"] or None,
+            volume=row.get("volume") or None,
+        )
+        for row in rows
+    ]
+    if not record.migrated:
+        probabilities = read_arrays(run.file(PROBABILITIES))[level]
+    else:
+        try:
+            probabilities = np.array([[float(row[column]) for column in columns] for row in rows])
+        except ValueError:
+            raise not_its_own(path) from None
+        if not rows or (level == record.level and len(rows) != run.metrics["test"]["n"]):
+            raise not_its_own(path)
+    return Predictions(cases, record.task, probabilities, np.array([row["unfamiliar"] == "true" for row in rows]))
+
+
+def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
+    parts = [stored_predictions(fold, level) for fold in folds]
+    return replace(
+        parts[0],
+        cases=[case for part in parts for case in part.cases],
+        probabilities=np.concatenate([part.probabilities for part in parts]),
+        unfamiliar=np.concatenate([np.asarray(part.unfamiliar) for part in parts]),
+        policies=[fold.record.policy for fold, part in zip(folds, parts, strict=True) for _ in part.cases],
+    )

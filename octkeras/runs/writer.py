@@ -1,0 +1,87 @@
+"""The one place that writes a run's results, and that applies --pseudonymize to all of them."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.dataset import SYNTHETIC_MARKER
+from ..support import files
+from ..support.arrays import write_arrays
+from ..support.spreadsheet import write_csv
+from ..tasks.task import joined_labels
+from .content import RunContent, Setup
+from .pseudonyms import pseudonymized, pseudonymized_setup
+from .record import MARKS, RECORD_FILE, Status
+from .run import PROBABILITIES
+
+if TYPE_CHECKING:
+    from ..models.network import Network
+
+_HISTORY = ("stage", "epoch", "loss", "val_loss", "val_accuracy", "score", "learning_rate", "l2", "kept")
+_HASHED = ("*.npz", "split.csv", "predictions.csv", "predictions_by_*.csv", f"folds/*/{RECORD_FILE}")
+
+
+def write_status(folder: Path, status: Status) -> None:
+    files.write_json(folder / RECORD_FILE, status.model_dump(mode="json"))
+
+
+def write_setup(folder: Path, setup: Setup, synthetic: bool, pseudonymize: bool) -> None:
+    """For a look at a run in progress."""
+    _write_setup(folder, pseudonymized_setup(setup) if pseudonymize else setup)
+    if synthetic:  # the tables have no place to say so
+        files.write(folder / SYNTHETIC_MARKER, MARKS["synthetic"] + "\n")
+
+
+def write_results(folder: Path, content: RunContent, report: Callable[[Path, RunContent], None] | None) -> None:
+    """run.json comes last, so that a run that says that it is finished is whole."""
+    if content.record.pseudonymized:
+        content = pseudonymized(content)
+    record, scans = content.record, content.scans
+    _write_setup(folder, content.setup)
+    rows = scans.rows(record.policy)
+    if any(case.volume for case in scans.cases):
+        rows = [{**row, "volume": case.volume} for row, case in zip(rows, scans.cases, strict=True)]
+    write_csv(folder / "predictions.csv", rows)
+    if record.level != "scan":
+        write_csv(folder / f"predictions_by_{record.level}.csv", content.predictions.rows(record.policy))
+    # The tables are rounded, and a log-loss or an AUROC turns on the smallest probabilities.
+    write_arrays(folder / PROBABILITIES, {"scan": scans.probabilities, record.level: content.predictions.probabilities})
+    if content.seen:
+        digests = np.array(content.seen.digests, "S")
+        write_arrays(folder / "seen.npz", {"digests": digests, "signatures": content.seen.signatures})
+    if content.history:
+        write_csv(folder / "history.csv", content.history, _HISTORY)
+    files.write_json(folder / "metrics.json", content.metrics)
+    if report:
+        report(folder, content)
+    hashed = [path for pattern in _HASHED for path in sorted(folder.glob(pattern)) if not path.name.startswith(".")]
+    hashes = {path.relative_to(folder).as_posix(): files.sha256(path) for path in hashed}
+    write_status(folder, record.model_copy(update={"sha256": hashes}))
+
+
+def write_model(folder: Path, network: "Network") -> tuple[str, str | None]:
+    """Returns the hashes of model.keras and of model.onnx. Without the second, `predict` uses Keras."""
+    from ..models.onnx.graph import to_onnx
+    from ..models.onnx.layers import Unsupported
+
+    with files.publishing(folder / "model.keras", durable=True) as partial:
+        network.model().save(partial)
+    try:
+        files.write(folder / "model.onnx", to_onnx(network.model_with_features()).SerializeToString())
+    except Unsupported:
+        return files.sha256(folder / "model.keras"), None
+    return files.sha256(folder / "model.keras"), files.sha256(folder / "model.onnx")
+
+
+def _write_setup(folder: Path, setup: Setup) -> None:
+    write_csv(folder / "left_out.csv", list(map(asdict, setup.omitted)), ["image", "reason", "detail"])
+    if setup.split:
+        rows = [
+            {"image": case.id, "patient": case.patient, "label": joined_labels(case.labels), "split": case.split}
+            for case in setup.split
+        ]
+        write_csv(folder / "split.csv", rows)
+        files.write(folder / "recipe.yaml", setup.recipe.to_yaml())

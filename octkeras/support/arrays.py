@@ -1,0 +1,33 @@
+"""The .npz files of runs and exports."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from . import files
+from .errors import UserError
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """One of a run's .npz files. We never compress them, so one that is larger inside is not ours."""
+    try:
+        with np.load(path, allow_pickle=False) as stored:
+            if sum(member.file_size for member in stored.zip.infolist()) > path.stat().st_size:
+                raise ValueError
+            return dict(stored)
+    except (ValueError, TypeError, EOFError, MemoryError, BadZipFile):  # TypeError: one array, and no archive
+        raise damaged(path) from None
+
+
+def damaged(path: Path) -> UserError:
+    return UserError(f"'{path}' is damaged. Copy its folder again, whole.")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    files.write(path, content.getvalue())

@@ -1,0 +1,67 @@
+"""The cache: one file an entry, named by its content's origin. It changes speed, never results."""
+
+import hashlib
+import json
+import os
+import shutil
+import zlib
+from pathlib import Path
+
+import platformdirs
+
+from .errors import UserError
+from .files import publishing
+
+_FOLDER = "octkeras-cache-1"  # our own folder inside the one that the user names; the number is the entry format
+_RESERVE = 2**30  # bytes of disk that the cache leaves free
+
+
+def cache_folder(chosen: str | Path | None = None) -> Path:
+    parent = chosen or os.environ.get("OCTKERAS_CACHE") or platformdirs.user_cache_dir("octkeras")
+    return Path(parent).expanduser().absolute() / _FOLDER
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def made_cache_folder(chosen: str | Path | None = None) -> Path:
+    folder = cache_folder(chosen)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot make the cache '{folder}': {error.strerror}. Give another --cache-dir.") from None
+    return folder
+
+
+def has_room(cache: Path, size: int) -> bool:
+    cache.mkdir(parents=True, exist_ok=True)  # it may have been cleared meanwhile
+    return size == 0 or size + _RESERVE <= shutil.disk_usage(cache).free
+
+
+class DiskCache:
+    """The entries of one kind that were made in one way."""
+
+    def __init__(self, cache: Path, kind: str, *made_by: object) -> None:
+        self._folder = cache / kind / key_of(*made_by)
+
+    def has(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def get(self, key: str) -> bytes | None:
+        """None for an entry that is absent or damaged."""
+        try:
+            stored = self._path(key).read_bytes()
+        except FileNotFoundError:
+            return None
+        return stored[4:] if stored[:4] == self._checksum(key, stored[4:]) else None
+
+    def put(self, key: str, content: bytes) -> None:
+        with publishing(self._path(key)) as partial:
+            partial.write_bytes(self._checksum(key, content) + content)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / key
+
+    def _checksum(self, key: str, content: bytes) -> bytes:
+        return zlib.crc32(content, zlib.crc32(f"{self._folder.name}{key}".encode())).to_bytes(4)

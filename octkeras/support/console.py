@@ -1,0 +1,51 @@
+"""Progress, on standard error. Results go to standard output, and are the command line's to print."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+Item = TypeVar("Item")
+_LOG_EVERY = 30  # seconds between lines where there is no terminal to draw a bar on
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(text: str) -> None:
+    _console.print(text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def counting(task: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each number of items done."""
+    columns = TextColumn(task, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    drawn = _console.file.isatty() or _console.is_jupyter  # a notebook tells its subprocesses to act as terminals
+    started = logged = monotonic()
+    done = 0
+    with Progress(*columns, console=_console, transient=True, disable=not drawn, redirect_stdout=False) as bar:
+        row = bar.add_task(task, total=total)
+
+        def advance(count: int) -> None:
+            nonlocal logged, done
+            done += count
+            bar.advance(row, count)
+            if not drawn and done and monotonic() - logged > _LOG_EVERY:
+                logged = monotonic()
+                say(f"{task}: {done:,} of {total:,}, {duration((logged - started) * (total - done) / done)} left")
+
+        yield advance
+
+
+def with_progress(task: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+    with counting(task, total) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -1,0 +1,50 @@
+"""Atomic writes, and hashes of files."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+PARTIAL = ".octkeras-partial-"
+
+
+@contextmanager
+def publishing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` by rename, so that no reader sees half a file.
+
+    A durable file also outlasts a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix[:16]}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if str(error.filename) == str(partial):  # a name that the user has never seen
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Write a whole file atomically, and through to the disk."""
+    with publishing(path, durable=True) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,48 @@
+"""The data, weights and cache that a fit draws on. It holds no Keras object, so that it is made before Keras starts and can travel."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..data.audit.audit import Audit
+from ..models.weights import Weights, fetch_weights, require_described
+from ..recipe import Branch, Recipe
+
+
+@dataclass(frozen=True)
+class TrainingInputs:
+    audit: Audit
+    weights: Mapping[tuple[str, str], Weights | None]  # by a branch's `backbone` and `weights`
+    cache: Path
+
+    def weights_of(self, branch: Branch) -> Weights | None:
+        return self.weights[branch.backbone, branch.weights]
+
+
+def weights_for(recipes: Iterable[Recipe]) -> dict[tuple[str, str], Weights | None]:
+    found: dict[tuple[str, str], Weights | None] = {}
+    for recipe in recipes:
+        for position, branch in enumerate(recipe.branches):
+            key = branch.backbone, branch.weights
+            if key not in found:
+                found[key] = fetch_weights(branch)
+            require_described(branch, found[key], f"branches.{position}")
+    return found
+
+
+def check_files(recipes: Iterable[Recipe], weights: Mapping[tuple[str, str], Weights | None]) -> None:
+    """Where recipes use the user's files in several ways, build each now, so that none fails after the others ran.
+
+    Only Keras can tell whether such a file fits.
+    """
+    uses = {}
+    for recipe in recipes:
+        for position, branch in enumerate(recipe.branches):
+            if Path(branch.backbone).suffix or Path(branch.weights).suffix:
+                use = branch.backbone, branch.weights, branch.shape, branch.single_channel, branch.attention
+                uses[use] = position, branch
+    if uses and (len(uses) > 1 or len(weights) > 1):
+        from ..models.builders import build_branch
+
+        for position, branch in uses.values():
+            build_branch(branch, f"branch_{position}", weights[branch.backbone, branch.weights], seed=0)

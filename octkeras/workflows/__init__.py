@@ -1,1 +1,0 @@
-"""One module per command. These functions are the Python API."""

@@ -1,0 +1,161 @@
+"""Several GPUs, JAX, Ray and Kaggle, as far as one machine with no GPU can stand in for them."""
+
+import ipaddress
+import json
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from helpers import PROJECT, probabilities, python
+from nbclient import NotebookClient
+from octkeras.engine.presets import with_backbone
+
+import octkeras
+from octkeras.engine.executors.ray_cluster import RayExecutor
+from octkeras.engine.planning import plan
+from octkeras.engine.running import execute
+from octkeras.recipe import load_recipe
+
+QUIET = "import octkeras.report.page as page; page.write_report = lambda *_: None\n"
+MIRRORED = """
+import sys, octkeras, tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from octkeras.models import devices
+fake = devices.Device("two virtual GPUs", True, tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+devices.device = lambda: fake
+data, backbone, out, size = sys.argv[1:]
+settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3}}
+import keras
+replicas, fit = set(), keras.Model.fit
+keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
+octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
+streamed = {"augment.views": "fresh"}
+octkeras.tune(data, backbone=backbone, trials=1, epochs=1, settings=streamed, out=out + "-head")
+assert replicas == {2}
+
+import numpy as np
+from octkeras.models.forward import keras_runner
+from octkeras.recipe import Stage
+from octkeras.training.gradient import _optimizer
+with fake.scope():
+    x = keras.Input((1,))
+    sized = keras.Model(x, [x * 2, keras.layers.Lambda(lambda x: x * 0 + tf.cast(tf.shape(x)[0], tf.float32))(x)])
+    line = keras.Model(x, keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)(x))
+    line.compile(_optimizer(Stage(optimizer="sgd", learning_rate=0.25)), "mse")
+outputs = np.array(list(keras_runner(sized)(lambda n: [np.float32([n])], range(70))))
+assert outputs[..., 0].tolist() == [[2 * n, 32] for n in range(70)], "each device takes half of a batch"
+for second, expected in ((1e30, 1), (1, 0.5)):
+    line.fit(np.float32([[1], [second]]), np.zeros((2, 1)), batch_size=2, shuffle=False, verbose=0)
+    assert line.get_weights()[0].item() == expected, "only a step that overflows, on either device, is skipped"
+"""
+ON_JAX = """
+import sys
+sys.modules["tensorflow"] = None
+import octkeras
+data, backbone, out = sys.argv[1:]
+settings = {"stages.last": {"learning_rate": 1e-3, "patience": None}, "head.dropout": 0}
+import keras
+fit, errors = keras.Model.fit, [RuntimeError("RESOURCE_EXHAUSTED: out of memory")]
+def fit_but_first(model, *arguments, **options):
+    def step(*_):
+        raise errors.pop()
+    if errors:
+        model.train_function = step
+    return fit(model, *arguments, **options)
+keras.Model.fit = fit_but_first
+run = octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out, settings=settings)
+assert [trial["status"] for trial in run.trials] == ["out-of-memory", "ok"]
+octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
+"""
+
+
+def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_batch(
+    scans, tiny, tuned, tmp_path, no_report
+):
+    size = sum(row["split"] == "train" for row in tuned.split) - 1  # leaves one case for two replicas
+    python(QUIET + MIRRORED, scans, tiny, tmp_path / "two", size)
+    settings = {"stages.last": {"batch_size": size + size % 2, "optimizer": "sgd", "learning_rate": 1e-3}}
+    one = octkeras.finetune(scans, backbone=tiny, epochs=2, settings=settings, out=tmp_path / "one")
+    two = octkeras.Run(tmp_path / "two")
+    assert two.record.device == "two virtual GPUs"
+    for column in ("loss", "score"):
+        figures = [[float(row[column]) for row in run.history[2:]] for run in (one, two)]
+        assert len(figures[0]) == 2 and figures[1] == pytest.approx(figures[0], rel=0.05)
+    assert {layer.dtype_policy.name for layer in two.model()._flatten_layers()} == {"float32"}
+
+
+def test_jax_without_tensorflow(scans, tiny, tmp_path):
+    python(QUIET + ON_JAX, scans, tiny, tmp_path / "run", env={"KERAS_BACKEND": "jax"})
+    run = octkeras.Run(tmp_path / "run")
+    losses = [float(row["loss"]) for row in run.history if row["loss"]]
+    assert "jax" in run.record.device and losses[-1] < losses[0] and len(list(tmp_path.glob("run-maps/*.png"))) == 16
+    assert "scans of the run" in octkeras.export(run, out=tmp_path / "export").check  # TensorFlow agrees
+
+
+def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, tiny, tuned, tmp_path, no_report):
+    from octkeras.search.space import load_space
+
+    recipe = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.all.epochs": 4})
+    data = shutil.copytree(scans, tmp_path / "data")
+    job = replace(plan("tune", data, recipe, {}, load_space(None, recipe)), trials=3)
+    before = set(psutil.Process().children(recursive=True))
+    with RayExecutor("local") as cluster, ThreadPoolExecutor(1) as thread:
+
+        def started():
+            return set(psutil.Process().children(recursive=True)) - before
+
+        running, killed = thread.submit(execute, job, tmp_path / "run", cluster), None
+        while not killed and not running.done():
+            killed = next((each for each in started() if each.name().startswith("ray::_trial")), None)
+        killed.kill()
+        running.result()
+        trials = octkeras.Run(tmp_path / "run").trials
+        assert len(trials) == 3 and float(trials[0]["score"]) == pytest.approx(float(tuned.trials[0]["score"]), 1e-3)
+        sockets = [socket for each in (psutil.Process(), *started()) for socket in each.net_connections("inet")]
+        listening = [ipaddress.ip_address(socket.laddr.ip) for socket in sockets if socket.status == "LISTEN"]
+        assert listening and all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
+        assert not any("dashboard.py" in " ".join(each.cmdline()) for each in started())
+
+        cluster._address = "as if on other machines"
+        child, ship = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.ship
+        cluster.ship = lambda jobs: [ship(jobs), shutil.rmtree(data)][0]
+        cluster.execute_all({tmp_path / "child": child})
+        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{each.key}") for each in cluster._shipped.values())
+        assert len(list(unpacked.glob("*.png"))) == 64
+    assert not unpacked.exists()
+    found = octkeras.Run(tmp_path / "child").predictions
+    assert probabilities(found) == pytest.approx(probabilities(tuned.predictions), abs=1e-3)
+
+
+def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download_continues_an_earlier_output(
+    scans, tmp_path, monkeypatch
+):
+    inputs = tmp_path / "input/datasets/owner"
+    for number, path in enumerate(sorted(scans.glob("*/*.png"))):
+        for copy in ("OCT2017 ", "oct2017/OCT2017 "):
+            folder = inputs / "kermany2018" / copy / {0: "val", 1: "test", 2: "test"}.get(number // 2 % 8, "train")
+            (folder / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / path.parent.name)
+    octkeras.weights("resnet18", out=inputs / "bundle/weights")
+    (inputs / "bundle/wheels").mkdir()
+    (inputs / "bundle/wheels/octkeras-0-py3-none-any.whl").touch()  # the one that is installed satisfies pip
+    earlier = tmp_path / "input/notebooks/owner/first-try/run"
+    with monkeypatch.context() as patch:
+        patch.setattr("octkeras.support.deadline.monotonic", lambda: 1e9 * (earlier / "trials.csv").exists())
+        options = {"backbone": "resnet18", "trials": 2, "settings": {"branches.0.size": 64}}
+        stopped = octkeras.tune(inputs / "kermany2018", out=earlier, time_limit=1, **options)
+    notebook = nbformat.read(PROJECT / "experiments/kaggle.ipynb", 4)
+    notebook.cells[1].source += '\nOPTIONS += "--backbone resnet18 --trials 2 --set branches.0.size=64".split()'
+    for name, value in {"KAGGLE_ROOT": tmp_path, "HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "empty"}.items():
+        monkeypatch.setenv(name, str(value))
+    NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
+    run = octkeras.Run(tmp_path / "working/run")
+    assert len(run.trials) == 2 and all("/test/" in f"/{row['image']}" for row in run.predictions)
+    assert not stopped.finished and stopped.trials == run.trials[:1]  # with its seconds, so it was not run again
+    assert "iframe" in json.dumps(notebook.cells[-1].outputs)

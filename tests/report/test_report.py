@@ -1,0 +1,167 @@
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from generated_predictions import generated
+from generated_report import bare_content, full_content, generated_trials
+from markdown_it import MarkdownIt
+
+from octkeras.evaluation.levels import at_level
+from octkeras.evaluation.operating import fit_policy
+from octkeras.recipe import Recipe
+from octkeras.report import wording
+from octkeras.report.methods import methods
+from octkeras.report.page import write_report
+from octkeras.report.tables import importance
+
+NAMES = ("<script>", "$x$", "_a", "玻璃膜疣", "=1+1", "*b* [c](d) &lt;")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report [1]")
+    write_report(folder, full_content(classes=NAMES))
+    write_report(folder / "multilabel", full_content(classes=(*NAMES, "long" * 20), multilabel=True))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("no browser: install Chromium, so that `chromium` is on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.mark.parametrize("kind", ["", "multilabel"])
+def test_the_page_works_offline_on_a_phone_and_in_print(folder, browser, kind):
+    page, address = browser.new_page(), (folder / kind / "report.html").as_uri()
+    requests, messages = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: messages.append(message.text))
+    page.on("pageerror", messages.append)
+    page.goto(address)
+    assert [url for url in requests if not url.startswith("data:")] == [address] and not messages
+    assert page.locator("script").count() == 0
+    assert all(name in page.inner_text("#results") for name in NAMES)
+    assert all(words in page.inner_text("header") for words in ("120 test scans from 40 patients", "Synthetic"))
+    assert page.evaluate("document.images.length >= 11 && [...document.images].every(image => image.naturalWidth)")
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    assert "and 400 more" in page.inner_text("#data")
+    for media, width in [("screen", 1280), ("screen", 375), ("print", 670)]:
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("parseFloat(getComputedStyle(document.querySelector('small')).fontSize)") >= 10
+    assert page.locator("nav").is_hidden()
+
+
+def test_figures_keep_names_as_text_and_carry_the_caveats(folder):
+    texts = {path.stem: "".join(ElementTree.parse(path).getroot().itertext()) for path in folder.glob("figures/*")}
+    assert len(texts) == 8 and all("Synthetic data · Possible shortcut" in text for text in texts.values())
+    assert all(name in texts[figure] for name in NAMES for figure in ("confusion", "roc", "precision-recall"))
+
+
+def test_markdown_keeps_names_as_text(folder):
+    tokens = MarkdownIt().parse((folder / "methods.md").read_text(encoding="utf-8"))
+    texts = [child.content for token in tokens for child in token.children or () if child.type == "text"]
+    assert "Synthetic data." in texts
+    assert any(wording.in_prose(NAMES) in text for text in texts)
+
+
+def test_the_least_content_gives_the_same_page_twice(tmp_path):
+    one_class = generated().subset([0, 1])
+    anonymous = replace(one_class, cases=[replace(case, patient=None) for case in one_class.cases], unfamiliar=None)
+    content = bare_content(anonymous, command="evaluate", leaking=True, pseudonymized=True)
+    for name in "ab":
+        write_report(tmp_path / name, content)
+    first, second = ((tmp_path / name / "report.html").read_text(encoding="utf-8") for name in "ab")
+    assert first == second and first.count("not a medical device") == 1 and "/data/clinic" not in first
+    assert all(words in first.split("</header>")[0] for words in ("2 external scans.", "Leaking", "image-level"))
+
+
+def test_the_verdict_seldom_praises_a_model_that_guesses():
+    def praised(**options):
+        return "clearly better" in wording.verdict(bare_content(generated(**options)))[0]
+
+    assert praised(skill=2)
+    assert sum(praised(skill=0.001, seed=seed) for seed in range(30)) <= 3
+
+
+def test_rounding_never_claims_perfection():
+    assert [wording.percent(share) for share in (0, 1e-5, 0.99999, 1)] == ["0.0%", "0.1%", "99.9%", "100.0%"]
+
+
+def test_methods_tell_only_what_ran():
+    def text(content):
+        return " ".join(methods(content).values())
+
+    tuned = full_content()
+    assert all(words in text(tuned) for words in ("20 trials", "for 12 epochs", "T = 1.21", "No patient id was in"))
+    leaking = replace(tuned, split=[row | {"patient": "same"} for row in tuned.split])
+    assert "No patient id was in" not in text(leaking)
+    probe = replace(
+        bare_content(at_level(generated(), "eye")[0], validation="cross-validated", folds=5, level="eye"),
+        recipe=Recipe().with_settings({"stages.0.solver": "probe", "head.standardize": True, "augment.flip": True}),
+        history=[{"stage": 0, "epoch": 1, "l2": 0.01, "val_loss": 0.2, "val_accuracy": 0.9}],
+    )
+    assert all(words in text(probe) for words in ("penalty (0.01)", "5-fold", "80 out-of-fold eyes"))
+    assert not any(word in text(probe) for word in ("search", "epoch", "augmented", "temperature", "screening"))
+    external = bare_content(generated(), command="evaluate", evaluation={"map": {"A": "CNV"}, "excluded": ["RVO"]})
+    assert "Training" not in methods(external) and "(A to CNV)" in text(external) and "RVO" in text(external)
+
+
+def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():
+    content = full_content()
+    assert "Patient ids were taken from file names." in methods(content)["Data"]
+    assert "had no patient id" not in methods(content)["Data"]
+    content.record.data.images += 60
+    assert "60 images had no patient id, so one patient's" in methods(content)["Data"]
+
+
+def test_importance_finds_the_setting_that_decides():
+    trials = generated_trials(30)
+    trials[0] |= {"score": 1e6, "status": "diverged"}
+    shares = importance(trials)
+    assert shares["stages.last.learning_rate"] > 0.7 and shares["head.units"] < 0.15
+    assert importance(trials[:5]) == {}
+
+
+def test_no_heavy_library_is_imported():
+    modules = "octkeras.report.page, octkeras.evaluation.metrics, octkeras.evaluation.comparison"
+    check = f"import sys, {modules}; assert not {{'keras', 'tensorflow', 'sklearn', 'scipy'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_verdict_is_by_balanced_accuracy():
+    """One scan in ten is diseased. The model finds them all, and is wrong on a fifth of the others."""
+    test = generated(400, scans=1, classes=("DME", "NORMAL"))
+    cases = [replace(case, labels=("DME" if n < 40 else "NORMAL",)) for n, case in enumerate(test.cases)]
+    content = bare_content(replace(test, cases=cases, probabilities=np.eye(2)[(np.arange(400) >= 112).astype(int)]))
+    assert content.metrics["test"]["accuracy"]["high"] < content.metrics["test"]["majority_rate"]
+    assert all(words in wording.verdict(content)[0] for words in ("90.0%", "50.0%", "clearly better"))
+    assert "cannot show" in wording.verdict(bare_content(test.subset([0, 2])))[0]
+
+
+def test_a_screen_says_when_it_has_too_few_positives_or_misses_its_target():
+    def titles(positives, skill, folds=()):
+        policy = fit_policy(generated(4 * positives, scans=1, skill=9), ["DME"])
+        test = generated(200, scans=1, skill=skill)
+        test = replace(test, policies=[replace(policy, screening_positives=n) for n in folds] * 200)
+        return [caveat.title for caveat in wording.caveats(bare_content(test, policy))]
+
+    assert titles(19, skill=9) == []
+    assert titles(18, skill=9) == titles(19, skill=9, folds=[10]) == ["Too few positives"]
+    assert titles(19, skill=1) == ["Screening misses its target"]
+
+
+def test_nothing_tells_the_reader_to_refer(folder):
+    for path in (folder / "report.html", folder / "methods.md", folder / "figures/risk-coverage.svg"):
+        text = re.sub(r"base64,[^\"]+", "", path.read_text(encoding="utf-8")).lower()
+        assert "unsure" in text and not re.search(r"\brefer(s|red|ral)?\b", text)

@@ -1,0 +1,146 @@
+"""Runs that a release stored. The fixtures are never made again.
+
+`study.tar.xz` was written by commit 39084d0. It holds phantoms, runs on them, the pseudonyms' key, and in `predicted/`
+what that release predicted for the phantoms in `other/`.
+"""
+
+import json
+import shutil
+import tarfile
+
+import keras
+import pytest
+from helpers import PROJECT, probabilities
+
+import octkeras
+from octkeras import UserError
+from octkeras.report.terminal import run_summary
+from octkeras.support.cache import key_of
+from octkeras.support.spreadsheet import read_csv
+
+FORMAT_1 = PROJECT / "tests/fixtures/run-format-1"
+FINISHED = ("cbam-findings", "cbam-probe", "srn-folds", "screening", "pseudonymized")
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    with tarfile.open(FORMAT_1 / "study.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user"))
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_run_of_format_1_opens_and_predicts_as_it_did(study, name):
+    run = octkeras.load(study / "runs" / name)
+    assert run.split and run.history and len(run.predictions) >= run.metrics["test"]["n"] > 0
+    assert keras.saving.load_model(run.path / "model.keras").output_shape == (None, len(run.classes))
+    then, now = read_csv(study / "predicted" / f"{name}.csv"), octkeras.predict(run, study / "other/labels.csv")
+    assert probabilities(now) == pytest.approx(probabilities(then), abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "data"), [("cbam-findings", "findings/labels.csv"), ("srn-folds", "classes")])
+def test_our_layers_in_a_run_of_format_1_export(study, name, data):
+    exported = octkeras.export(study / "runs" / name, out=study / "export", data=study / data)
+    assert "scans of the run" in exported.check
+
+
+def test_runs_of_format_1_are_compared(study):
+    table = octkeras.compare(study / "runs/screening", study / "runs/cbam-probe")
+    assert table.rows[0]["mean"] == octkeras.Run(study / "runs/screening").metrics["test"]["accuracy"]["value"]
+    folds = octkeras.Run(study / "runs/srn-folds")
+    assert octkeras.compare(folds, folds).rows[0]["mean"] == folds.metrics["test"]["accuracy"]["value"]
+
+
+def test_a_pseudonymized_run_of_format_1_still_knows_its_patients(study, no_report):
+    result = octkeras.evaluate(study / "runs/pseudonymized", study / "paired/labels.csv")
+    assert result.metrics["n"] == 4
+
+
+def test_an_unfinished_run_of_format_1_continues(study, no_report):
+    assert octkeras.train(study / "classes", backbone=study / "tiny.keras", out=study / "runs/unfinished").finished
+
+
+def test_a_search_of_format_1_opens_and_predicts_as_it_did(tmp_path):
+    stored = shutil.copytree(FORMAT_1, tmp_path / "stored")
+    run = octkeras.load(stored / "run")
+    assert len(run.trials) == 2 and run.history and run.metrics["test"]["n"] == 4
+    expected = probabilities(run.predictions)
+    assert probabilities(octkeras.predict(run, stored / "scans")) == pytest.approx(expected, abs=0.01)
+    result = octkeras.evaluate(run, stored / "scans")
+    assert probabilities(read_csv(result.path / "predictions.csv")) == pytest.approx(expected, abs=0.01)
+    assert octkeras.export(run, out=tmp_path / "export").path.joinpath("model.onnx").exists()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edited(run, **changes):
+    """The record as format 1 would have stored it for other data."""
+    info = json.loads((run / "run.json").read_text())
+    info["policy"] |= changes.pop("policy", {})
+    (run / "run.json").write_text(json.dumps(info | changes))
+    return run
+
+
+def test_format_1_is_read_with_unsure_and_is_not_rewritten(study, capsys):
+    before, options = (
+        contents(study / "runs"),
+        {"positive": "DME", "sensitivity": 0.5, "backbone": study / "tiny.keras"},
+    )
+    run = octkeras.train(study / "classes", out=study / "runs/screening", **options)
+    assert "finished already" in capsys.readouterr().err and "stored screening figures" in run_summary(run)
+    stored = read_csv(run.path / "predictions.csv")
+    assert [row["unsure"] for row in run.predictions] == [row["refer"] for row in stored]
+    octkeras.predict(run, study / "other/labels.csv", out=study / "predicted/screening.csv")
+    assert "unsure" in read_csv(study / "predicted/screening.csv")[0] and "refer" not in run.predictions[0]
+    octkeras.compare(run, run, metric="log_loss")
+    assert "six places" in capsys.readouterr().err
+    assert {path: content for path, content in contents(study / "runs").items() if path.suffix != ".lock"} == before
+
+
+def test_a_command_finds_its_default_folder_of_format_1(study, monkeypatch, no_report):
+    monkeypatch.chdir(study)
+    request = json.loads((study / "runs/unfinished/run.json").read_text())["request"]
+    run = octkeras.train(study / "classes", backbone=study / "tiny.keras")
+    assert run.record.request == request and run.path.name.endswith(key_of(request)[:6])
+
+
+def test_a_predicted_positive_screens_positive_in_format_1(study):
+    run = octkeras.Run(edited(study / "runs/screening", policy={"screening_threshold": 0.999}))
+    table = run.path / "predictions.csv"
+    table.write_text(table.read_text().replace("true\n", "false\n"))
+    for rows in (run.predictions, octkeras.predict(run, study / "classes")):
+        assert {str(row["screen_positive"]).lower() for row in rows if row["predicted"] == "DME"} == {"true"}
+
+
+def test_a_healthy_class_that_format_1_guessed_is_asked_for(study, capsys):
+    classes = ["CNV", "DME", "non-exudative AMD", "Sano"]
+    run = octkeras.Run(edited(study / "runs/srn-folds", classes=classes, policy={"classes": classes}))
+    with pytest.raises(UserError, match="--healthy CLASS"):
+        octkeras.predict(run, study / "classes", level="patient")
+    assert octkeras.predict(run, study / "classes", level="patient", healthy="Sano")
+    assert "with non-exudative AMD taken as healthy" in capsys.readouterr().err
+
+
+def test_a_run_of_format_1_is_not_finished_already_for_another_healthy_class(study):
+    options = {"backbone": study / "tiny.keras", "positive": "DME", "sensitivity": 0.5, "healthy": "DRUSEN"}
+    assert octkeras.train(study / "classes", out=study / "runs/screening", **options).finished
+    with pytest.raises(UserError, match="took NORMAL as healthy"):
+        octkeras.train(study / "classes", out=edited(study / "runs/screening", level="patient"), **options)
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.onnx", "familiarity.npz", "seen.npz", "split.csv"])
+def test_what_can_be_checked_of_format_1_is(study, name, no_report):
+    run = study / "runs/screening"
+    shutil.copy(study / "runs/srn-folds" / name, run / name)
+    command = octkeras.evaluate if name in ("seen.npz", "split.csv") else octkeras.predict
+    with pytest.raises(UserError, match=f"{name}.* another"):
+        command(run, study / "classes")
+    if name == "familiarity.npz":
+        with pytest.raises(UserError, match="another model's"):
+            octkeras.export(run, out=study / "export")
+        shutil.copy(run / "seen.npz", run / name)
+        with pytest.raises(UserError, match="damaged"):
+            command(run, study / "classes")

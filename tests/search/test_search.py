@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import without_times
+
+import octkeras
+from octkeras.recipe import load_recipe
+from octkeras.search.oracle import Oracle
+from octkeras.search.space import load_space
+from octkeras.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("no_report")
+SPACE = load_space(None, load_recipe("bayesian-transfer"))
+
+
+def loss(point):
+    optimizer, rate, _, units, _ = SPACE.settings(point).values()
+    return 0.1 + 0.2 * (np.log10(rate) + 4) ** 2 + 0.3 * (optimizer != "rmsprop") + abs(np.log2(units) - 9) / 20
+
+
+def run_oracle(oracle, count):
+    points = []
+    for _ in range(count):
+        points.append(oracle.ask())
+        oracle.tell(points[-1], loss(points[-1]))
+    return points
+
+
+def test_the_oracle_beats_random_search_and_never_repeats():
+    searches = [run_oracle(Oracle(SPACE, seed), 20) for seed in range(5)]
+    assert all(len(set(points)) == 20 and not any(points[0]) for points in searches)
+    sizes = [len(values) for values in SPACE.choices.values()]
+    drawn = np.random.default_rng(0).integers(sizes, size=(200, 20, 5))
+    by_chance = np.mean([min(map(loss, points)) for points in drawn])
+    assert np.mean([min(map(loss, points)) for points in searches]) - 0.1 < (by_chance - 0.1) / 2
+
+
+def test_a_replayed_log_leads_to_the_same_trials():
+    points, resumed = run_oracle(Oracle(SPACE, 0), 10), Oracle(SPACE, 0)
+    for point in points[:7]:
+        resumed.tell(point, loss(point))
+    assert run_oracle(resumed, 3) == points[7:]
+
+
+def test_more_trials_extend_a_search_to_what_it_would_have_been(scans, tiny, tuned, tmp_path):
+    short = octkeras.tune(scans, backbone=tiny, trials=2, epochs=4, out=tmp_path).trials
+    extended = octkeras.tune(scans, backbone=tiny, trials=3, epochs=4, out=tmp_path)
+    assert extended.trials[:2] == short and without_times(extended.trials) == without_times(tuned.trials)
+    assert extended.predictions == tuned.predictions and "extended" in extended.record.notes[-1]
+
+
+def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch):
+    def fit(trainer, recipe, real=Trainer.fit, **options):
+        if recipe.stages[-1].learning_rate == 0.5:
+            raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating a tensor")
+        return real(trainer, recipe, **options)
+
+    monkeypatch.setattr(Trainer, "fit", fit)
+    space = tmp_path / "space.yaml"
+    space.write_text("settings: {stages.last.learning_rate: [1e30, 0.5, 1e-3]}")
+    settings = {"stages.last.optimizer": "sgd"}
+    run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, settings=settings, out=tmp_path / "run")
+    statuses = {float(trial["stages.last.learning_rate"]): trial["status"] for trial in run.trials}
+    assert statuses == {1e30: "diverged", 0.5: "out-of-memory", 1e-3: "ok"}
+    assert run.recipe.stages[-1].learning_rate == 1e-3
+
+
+def test_a_setting_that_is_set_is_not_searched():
+    space = load_space(None, load_recipe("extractor"), pinned=["stages.1.optimizer", "head"])
+    assert list(space.choices) == ["stages.last.learning_rate", "stages.last.batch_size"]
