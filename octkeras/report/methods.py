@@ -114,7 +114,7 @@ def _model(content: RunContent) -> Iterator[str]:
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
     yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
-    yield f"The model had {record.parameters['total']:,} parameters, {record.parameters['trainable']:,} of them trainable."
+    yield "The model had {total:,} parameters, {trainable:,} of them trainable.".format(**record.parameters)
 
 
 def _branch(branch: Branch, weights: WeightsFacts) -> str:

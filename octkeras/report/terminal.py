@@ -42,7 +42,8 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "External" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
-    yield f"{where} {record.task.accuracy_name} {_share(test['accuracy'])} on {counted(test['n'], record.level)}{patients}"
+    accuracy = f"{record.task.accuracy_name} {_share(test['accuracy'])}"
+    yield f"{where} {accuracy} on {counted(test['n'], record.level)}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     width = max(map(len, test["classes"]))
     for name, figures in test["classes"].items():

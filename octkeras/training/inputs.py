@@ -1,4 +1,4 @@
-"""The data, weights and cache that a fit draws on. It holds no Keras object, so that it is made before Keras starts and can travel."""
+"""The data, weights and cache that a fit draws on. They hold no Keras object, so they can be sent to a worker."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
