@@ -232,7 +232,7 @@ def test_an_image_that_is_listed_twice(read):
 
 def test_findings(read):
     dataset = read("image,sex,fluid,age,drusen", "a.png,0,1.0,61,TRUE", "b.png,1,0,70,no", "c.png,1,,55,1")
-    assert dataset.multilabel and dataset.classes == ("drusen", "fluid")
+    assert dataset.task.name == "findings" and dataset.classes == ("drusen", "fluid")
     assert dataset.targets(dataset.cases).tolist() == [[1, 1], [0, 0]]
     assert dataset.cases[0].columns == {"sex": "0", "age": "61"}
     assert left_out(dataset) == {("c.png", "unlabelled")}
@@ -240,7 +240,7 @@ def test_findings(read):
 
 def test_picking_the_label_column(read):
     dataset = read("image,label,DR grade", "a.png,x,2.0", "b.png,y,2", "c.png,y,0", label="dr_grade")
-    assert dataset.classes == ("0", "2") and not dataset.multilabel
+    assert dataset.classes == ("0", "2") and dataset.task.name == "classes"
     assert dataset.cases[0].columns == {"label": "x"}
 
 
