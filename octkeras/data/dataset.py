@@ -44,7 +44,7 @@ class Case:
     volume: str | None = None  # unique in the data set
     split: str | None = None  # as given with the data: one of SPLITS
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's other columns
-    possible_patient: str | None = None  # a name that keeps cases on one side of the split, and claims nothing
+    links: tuple[str, ...] = ()  # names that may be a patient's: they keep cases on one side, and claim nothing
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # by field; else the file itself
 
     def with_facts(self, origin: Origin, **facts: Any) -> "Case":

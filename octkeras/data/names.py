@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from hashlib import sha256
 
 PATIENT_WORDS = "patient|patientin|paciente|paziente|pacjent|participant|subject|subj|person|mrn"
@@ -18,23 +19,27 @@ _DIAGNOSIS = re.compile(
     r"normal[es]?|abnormal|healthy|controls?|diseased?|sick|sano|gesund|cnv|mnv|dme|csme|drusen|n?amd|armd|dmae|dmla"
     r"|csr|cscr?|dr|n?pdr|mh|erm|[bc]?rvo|rao|vmt|pcv|glaucoma|o?edema|retinopathy|atrophy|hole|membrane"
 )
+_BATCH_WORDS = (
+    "visit|session|exam|day|week|month|year|batch|part|fold|disk|site|centre|center|clinic|hospital|study|cohort"
+)
 _FILING_WORD = re.compile(
     r"images?|imgs?|pictures?|b?scans?|slices?|frames?|oct|data|dataset|files?|folder|exports?|raw|jpe?g|png|tiffs?"
-    r"|dicom|volumes?|vol|series|visit|v|session|ses|exam|baseline|day|week|month|year|batch|part|fold|disk"
-    r"|site|centre|center|clinic|hospital|study|cohort|device|scanner|spectralis|heidelberg|cirrus|zeiss|topcon"
+    rf"|dicom|volumes?|vol|series|v|ses|baseline|device|scanner|spectralis|heidelberg|cirrus|zeiss|topcon|{_BATCH_WORDS}"
 )
+DERIVED_PICTURES = re.compile(r"mask|segment|thumb|overlay|annotat|heat ?map|preview", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\d{1,3}([ ,.']\d{3})+")
 _ID_PREFIX = re.compile(rf"^(?:{PATIENT_WORDS}|{SHORT_PATIENT_WORDS})[\W_]*(?=\d)")
 
 
+@lru_cache(maxsize=4096)
 def folded(text: str) -> str:
     """The form in which spellings that differ by letter case or spacing are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def words_in(text: str) -> list[str]:
-    """The runs of letters, folded."""
-    return re.findall(r"[^\W\d_]+", folded(text))
+    """The runs of letters, folded. `HospitalA` has two."""
+    return re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text)))
 
 
 def without_zeros(text: str) -> str:
@@ -44,8 +49,13 @@ def without_zeros(text: str) -> str:
 
 def loose_id(name: str) -> str:
     """The form in which ids that may be one person's are equal, such as `7`, `007`, `P-07` and `patient 7`."""
-    bare = _ID_PREFIX.sub("", folded(name))
+    unaccented = "".join(
+        letter for letter in unicodedata.normalize("NFD", folded(name)) if not unicodedata.combining(letter)
+    )
+    bare = _ID_PREFIX.sub("", unaccented)
     parts = [re.sub(r"\D", "", bare)] if _THOUSANDS.fullmatch(bare) else re.findall(r"\d+|[^\W\d_]+", bare)
+    if len(parts) > 1 and parts[-1] in ("od", "os", "left", "right"):
+        parts.pop()
     return without_zeros(" ".join(parts)) or name
 
 
@@ -55,6 +65,7 @@ def spellings_of(name: str) -> set[str]:
     return {spell(form) for form in (name, *padded) for spell in (str, str.lower, str.upper, str.title)}
 
 
+@lru_cache(maxsize=4096)
 def eye_named(text: str) -> str | None:
     """OD or OS, from any of the usual spellings."""
     return _EYES.get("".join(filter(str.isalnum, folded(text))))
@@ -68,6 +79,14 @@ def split_named(text: str) -> str | None:
 def names_a_diagnosis(text: str) -> bool:
     """Evidence that a name is a class's. Its absence proves nothing: classes have all sorts of names."""
     return any(map(_DIAGNOSIS.fullmatch, words_in(text)))
+
+
+def names_a_batch(name: str) -> bool:
+    """Whether a name is that of an eye, a year, a site, a visit or the like, as `batch 2` and `site Leeds` are."""
+    words = words_in(name)
+    if eye_named(name) or re.fullmatch(r"(19|20)\d\d", name) or (words and re.fullmatch(_BATCH_WORDS, words[0])):
+        return True
+    return any(map(is_filing_word, words)) and all(len(word) == 1 or is_filing_word(word) for word in words)
 
 
 def is_filing_word(word: str) -> bool:

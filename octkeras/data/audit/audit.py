@@ -148,7 +148,7 @@ def _groups(cases: Sequence[Case], copies: Mapping[ImageRef, int]) -> dict[str, 
     """Connected cases, each set named after its first id."""
 
     def ties(case: Case) -> list[Hashable]:
-        names = (("patient", case.patient), ("patient", case.possible_patient), ("volume", case.volume))
+        names = (("patient", case.patient), ("volume", case.volume), *(("patient", name) for name in case.links))
         named = [(kind, loose_id(name)) for kind, name in names if name]
         return [*named, *(copies[ref] for ref in case.images.values() if ref in copies)]
 

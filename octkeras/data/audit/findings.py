@@ -1,5 +1,6 @@
 """What the audit tells the user, in plain words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -65,6 +66,7 @@ def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
 
 def _is_slip_for(name: str, other: str) -> bool:
     """`grade 1` is no slip for `grade 2`, nor `PDR` for `NPDR`."""
+    name = re.sub(r"( - copy| copy| \(\d\))+$", "", name, flags=re.IGNORECASE)  # as a file manager renames a folder
     typed, meant = (without_zeros("".join(filter(str.isalnum, folded(text)))) for text in (name, other))
     if typed == meant:
         return True

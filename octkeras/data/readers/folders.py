@@ -5,15 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from ...support.errors import UserError
 from ...support.wording import listed
 from ..dataset import Case, Omission
-from ..names import eye_named, folded, split_named
+from ..names import DERIVED_PICTURES, eye_named, folded, names_a_batch, names_a_diagnosis, split_named, words_in
 from .discovery import Listing, cases_in
 from .identity import FOLDER_NAMES
-from .layout import are_cases, are_diagnoses, only_file_scans
+from .layout import are_batches, are_cases, are_diagnoses
 
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size
 _MOST_CLASSES_OF_ONE = 5  # folders that hold a single file each
@@ -95,18 +96,29 @@ def class_folders(listing: Listing) -> list[ClassFolder]:
     first = list(_first_folders(listing))
     names = {folder.label for folder in first}
     of_cases = are_cases(names)
-    if are_diagnoses(names):
+    if not of_cases and not are_batches(names):
         return first
     level = [replace(folder, case=folder.label if of_cases else None) for folder in first]
     while level := [inner for folder in level for inner in _subfolders(folder)]:
         labels = {folded(folder.label) for folder in level}
-        if (
-            len(labels) > 1
-            and are_diagnoses(labels)
-            and (of_cases or only_file_scans(names) or len(labels) < len(level))
-        ):
+        if len(labels) > 1 and are_diagnoses(labels):
             return level
     return first
+
+
+def only_scans(listing: Listing, modality: str) -> Listing:
+    """Without the folders of masks, or of photographs, that lie beside those of the scans."""
+
+    @cache
+    def holds_others(folder: str) -> bool:
+        photographs = modality == "oct" and "fundus" in words_in(folder)
+        return (photographs or bool(DERIVED_PICTURES.search(folder))) and not names_a_diagnosis(folder)
+
+    others = {name for name in listing.scans if any(map(holds_others, name.split("/")[:-1]))}
+    if len(others) == len(listing.scans):
+        return replace(listing, omitted=[])
+    omitted = [Omission(name, f"not-{modality}", "its folder's name says so") for name in others]
+    return replace(listing, scans=[name for name in listing.scans if name not in others], omitted=omitted)
 
 
 def _subfolders(folder: ClassFolder) -> Iterator[ClassFolder]:
@@ -120,9 +132,17 @@ def why_no_classes(folders: Sequence[ClassFolder]) -> str | None:
     one_file_each = len(names) > _MOST_CLASSES_OF_ONE and all(len(folder.files) == 1 for folder in folders)
     if are_cases(names) or (one_file_each and not are_diagnoses(names)):
         return f"The folders {listed(names)} seem to hold one patient or case each, so they are not classes."
-    if len(names) > 1 and only_file_scans(names):
-        return f"The folders {listed(names)} seem to be eyes, visits, sites or batches, so they are not classes."
+    if names and are_batches(names):
+        return f"The folders {listed(names)} only file the scans, by eye, visit, site or kind, so they are not classes."
+    below = {frozenset(_children(folder.files)) for folder in folders}
+    inner = sorted(below.pop()) if len(below) == 1 else []
+    if len(names) > 1 and len(inner) > 1 and not are_diagnoses(names) and all(map(_could_be_a_class, inner)):
+        return f"Each of the folders {listed(names)} holds {listed(inner)}, so either level may be the classes."
     return None
+
+
+def _could_be_a_class(name: str) -> bool:
+    return not names_a_batch(name) and not re.search(r"\d", name)
 
 
 def _first_folders(listing: Listing) -> Iterator[ClassFolder]:
@@ -182,9 +202,9 @@ def read_class_folders(
             if owner and numbered_anew:
                 owner = f"{folder.split} {owner}"
             for case in cases_in(place / name, prefix + folder.path + name, omitted, modality):
-                case = case.with_facts(FOLDER_NAMES, labels=(folder.label,), split=folder.split)
-                case = case if case.volume else case.with_facts(FOLDER_NAMES, volume=volume)
-                cases.append(replace(case, possible_patient=owner) if owner else case)
+                own_volume = None if case.volume else volume
+                case = case.with_facts(FOLDER_NAMES, labels=(folder.label,), split=folder.split, volume=own_volume)
+                cases.append(replace(case, links=(owner,)) if owner else case)
     if labelled and len(stray) == len(listing.scans):
         omitted += [
             Omission(prefix + name, "unlabelled", "give each class a folder, or add a label table") for name in stray

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ..dataset import Case, Origin
@@ -13,6 +13,8 @@ from ..names import (
     eye_named,
     folded,
     is_filing_word,
+    loose_id,
+    names_a_batch,
     names_a_diagnosis,
     split_named,
     words_in,
@@ -20,21 +22,22 @@ from ..names import (
 
 FILE_NAMES, FOLDER_NAMES = Origin("file names"), Origin("folder names")
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
+_MOST_YEARS = 15
 
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"[ _T-]?(?:[01]\d|2[0-3])[-_.:]?[0-5]\d[-_.:]?[0-5]\d"
 _MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _PLAIN_DATE = re.compile(
     rf"(?<![^\W_])(?:{_YEAR}([-_.])(?:0?[1-9]|1[0-2])\1[0-3]?\d|[0-3]?\d([-_.])[0-3]?\d\2{_YEAR}"
+    rf"|\d\d([-.])(?:{_MONTH}\3\d\d|{_DAY}\3\d\d)"
     rf"|[0-3]?\d[-_ ]?{_MONTH_NAME}[-_ ]?{_YEAR}|{_YEAR}{_MONTH}{_DAY}(?={_TIME}))(?:{_TIME})?(?!\d)",
     re.IGNORECASE,
 )
 # One id can look like this by chance. Nearly all of a data set's cannot.
 _LIKE_A_DATE = re.compile(
-    rf"(?:{_YEAR}|\d\d)(-?){_MONTH}\1{_DAY}|(?:{_DAY}(-?){_MONTH}\2|{_MONTH}(-?){_DAY}\3)(?:{_YEAR}|\d\d)"
-    rf"|{_YEAR}-?{_MONTH}(?:-\d+)?"
+    rf"(?:{_YEAR}|\d\d){_MONTH}{_DAY}|(?:{_DAY}{_MONTH}|{_MONTH}{_DAY})(?:{_YEAR}|\d\d)|{_YEAR}{_MONTH}"
 )
-_CLASS_PATIENT_NUMBER = re.compile(r"(?P<label>.+?)(?P<separator>[-_])(?P<numbers>(?P<id>\d+)(?:\2\d+)+)")
+_CLASS_PATIENT_NUMBER = re.compile(r"(?P<label>.+?)(?P<separator>[-_])(?P<id>\d+)\2\d+")
 _KERMANY_CLASSES = ("cnv", "dme", "drusen", "normal")
 _MARKED_ID = re.compile(
     rf"(?<![^\W_])(?:(?P<sure>{PATIENT_WORDS})[ _#-]*(?:id|no|nr)?[ _#.-]*(?P<id>[a-z]{{0,3}}\d+)"
@@ -67,27 +70,47 @@ class _Found:
     path: _Path
     depth: int
     text: str
+    sure: bool = True  # else it only keeps cases together
 
 
 def with_identities(cases: Sequence[Case]) -> list[Case]:
     """The cases, with the patients and eyes that their paths show. What a table or a header gave stays."""
-    if all(case.patient and case.eye for case in cases):
-        return list(cases)
     paths = _paths(cases)
     eyes = _eyes(paths)
-    unnamed = [path for path in paths if not path.case.patient]
-    patients = {found.path.case.id: found for found in _after_the_class(unnamed)}
-    for rule in (_marked, _before_the_eye):
-        unnamed = [path for path in unnamed if path.case.id not in patients]
+    patients: dict[str, _Found] = {}
+    for rule in (_after_the_class, _marked, _before_the_eye):
+        unnamed = [path for path in paths if not path.case.patient and path.case.id not in patients]
         patients |= {found.path.case.id: found for found in rule(unnamed, eyes)}
     result = []
     for case in cases:
-        if patient := patients.get(case.id):
+        if (patient := patients.get(case.id)) and patient.sure:
             case = case.with_facts(patient.path.origin(patient.depth), patient=patient.text)
+        elif patient:
+            case = replace(case, links=(*case.links, patient.text))
         if not case.eye and (eye := eyes.get(case.id)):
             case = case.with_facts(eye.path.origin(eye.depth), eye=eye_named(eye.text))
         result.append(case)
-    return result
+    return _told_apart_by_class(result)
+
+
+def _told_apart_by_class(cases: list[Case]) -> list[Case]:
+    """Where each diagnosis's folder numbers its patients 1, 2, 3, equal numbers are other people. They stay linked."""
+    folders = [next(filter(_is_diagnosis, case.id.split("/")[:-1]), None) for case in cases]
+    numbers = defaultdict(set)
+    for folder, case in zip(folders, cases, strict=True):
+        numbers[folder].add(case.patient)
+    counted_from_one = (
+        {loose_id(name or "") for name in own} == set(map(str, range(1, len(own) + 1))) for own in numbers.values()
+    )
+    if None in numbers or len(numbers) < 2 or min(map(len, numbers.values())) < 3 or not all(counted_from_one):
+        return cases
+    return [
+        replace(case, patient=f"{folder} {case.patient}", links=(*case.links, str(case.patient)))
+        for folder, case in zip(folders, cases, strict=True)
+    ]
+
+
+_is_diagnosis = lru_cache(maxsize=1024)(names_a_diagnosis)
 
 
 def _paths(cases: Sequence[Case]) -> list[_Path]:
@@ -131,19 +154,21 @@ def _eyes(paths: Sequence[_Path]) -> dict[str, _Found]:
     return {each.path.case.id: each for each in found}
 
 
-def _after_the_class(paths: Sequence[_Path]) -> list[_Found]:
+def _after_the_class(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Found]:
     """`CNV-1016042-3`. The id stands alone, since one patient can appear under several classes."""
-    found, numbers, hyphens = [], [], True
+    found, hyphens = [], True
     for path in paths:
         match = _CLASS_PATIENT_NUMBER.match(path.parts[-1])
-        classes = (*_KERMANY_CLASSES, *map(folded, path.case.labels or path.file.split("/")[-2:-1]))
-        if match and folded(match["label"]) in classes:
+        if match and folded(match["label"]) in (*_KERMANY_CLASSES, *map(folded, _class_names(path))):
             found.append(_Found(path, len(path.parts) - 1, match["id"]))
-            numbers.append(match["numbers"].replace("_", "-"))
             hyphens = hyphens and match["separator"] == "-"
-    if _are_dates(found) or _mostly_like_dates(number for number in numbers if len(number.split("-")[0]) <= 4):
+    if not hyphens and not (_repeat(found) and _are_many(found)):
         return []
-    return found if hyphens or _repeat(found) else []
+    return _unless_dates(found)
+
+
+def _class_names(path: _Path) -> Sequence[str]:
+    return path.case.labels or path.file.split("/")[-2:-1]
 
 
 def _marked(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Found]:
@@ -151,12 +176,20 @@ def _marked(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Found]:
     sure, short = [], []
     for path in paths:
         matches = [(depth, match) for depth, part in enumerate(path.parts) for match in _MARKED_ID.finditer(part)]
-        if spelled_out := [_Found(path, depth, match["id"]) for depth, match in matches if match["sure"]]:
+        if spelled_out := [
+            _Found(path, depth, match["id"], sure=not re.match(r"-\d{3}", match.string[match.end() :]))  # site-patient
+            for depth, match in matches
+            if match["sure"]
+        ]:
             sure.append(spelled_out[0])
         elif matches:
             depth, match = matches[0]
             if not re.search(r"\d", path.parts[depth][: match.start()]):  # in `0012_p2`, it is a page or a position
                 short.append(_Found(path, depth, match["short"]))
+    if _are_many(sure):
+        sure = [replace(each, sure=True) for each in sure]
+    elif not all(each.sure for each in sure):
+        sure = []
     if len(short) > 2 * _FEWEST_PATIENTS and len({each.text for each in short}) < 3:
         return sure
     if 2 * len(short) <= len(paths) - len(sure) or not _repeat(short):
@@ -171,34 +204,36 @@ def _before_the_eye(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Fo
         if eye := eyes.get(path.case.id):
             for rank, name in enumerate(_names_before(eye)):
                 candidates[rank].append(name)
+    unexplained = False  # then the name may be only a part of the id, as after a site's number
     for found in candidates.values():
-        ids = {each.text for each in found}
-        enough = len(ids) >= _FEWEST_PATIENTS or (len(ids) > 1 and all(re.search(r"\d{3}", name) for name in ids))
-        if 2 * len(found) > len(paths) and enough and not _are_dates(found) and not _count_files(found):
-            return found
+        if 2 * len(found) <= len(paths) or _count_files(found) or not (found := _unless_dates(found)):
+            continue
+        if _are_many(found):
+            return [replace(each, sure=each.sure and not unexplained and not each.text.isalpha()) for each in found]
+        unexplained = unexplained or not all(each.text.isalpha() for each in found)
     return []
 
 
 def _names_before(eye: _Found) -> Iterable[_Found]:
-    """In the eye's part of the path, then in each folder above it: what has digits, and last the other words."""
+    """In the eye's part of the path, and then in each folder above it."""
     path = eye.path
     labels = {word for label in path.case.labels or () for word in words_in(label)}
     for depth in range(eye.depth, -1, -1):
         tokens = _tokens(path.parts[depth])
         if depth == eye.depth:
             tokens = tokens[: tokens.index(eye.text)]
-        words = []
         for previous, token in zip(("", *tokens), tokens, strict=False):
-            word = token.rstrip("0123456789")
             counts_something_else = is_filing_word(previous) and token.isdigit() and len(token) < 3
-            if counts_something_else or is_filing_word(word) or split_named(token):
-                continue
-            if not token.isalpha():
+            is_class = token.isalpha() and (folded(token) in labels or _is_diagnosis(token))
+            if not (
+                counts_something_else or is_class or is_filing_word(token.rstrip("0123456789")) or split_named(token)
+            ):
                 yield _Found(path, depth, token)
-            elif folded(token) not in labels and not names_a_diagnosis(token):
-                words.append(token)
-        if words:
-            yield _Found(path, depth, " ".join(words))
+
+
+def _are_many(found: Sequence[_Found]) -> bool:
+    ids = {each.text for each in found}
+    return len(ids) >= _FEWEST_PATIENTS or (len(ids) > 1 and all(re.search(r"\d{4}", name) for name in ids))
 
 
 def _repeat(found: Sequence[_Found]) -> bool:
@@ -216,21 +251,20 @@ def _count_files(found: Sequence[_Found]) -> bool:
         for folder, members in by_folder.items()
         if any(each.text.lstrip("0") in ("", "1") for each in members)
         and (members[0].depth or not _repeat(members))
-        and not any(map(is_filing_word, words_in(folder[-1]) if folder else ()))
+        and not (folder and names_a_batch(folder[-1]))
     ]
     return not _repeat(found) or (len(restarting) > 1 and 2 * len(restarting) > len(by_folder))
 
 
-def _are_dates(found: Sequence[_Found]) -> bool:
+def _unless_dates(found: list[_Found]) -> list[_Found]:
     """Patients may be numbered 2001, 2002 and so on. But a patient seldom has several diagnoses, and a year has."""
     classes = defaultdict(set)
     for each in found:
-        classes[each.text].add(each.path.case.labels or each.path.file.rpartition("/")[0])
-    years = all(re.fullmatch(r"199\d|20[0-3]\d", name) for name in classes)
+        classes[each.text].add(tuple(_class_names(each.path)))
+    like_dates = [bool(_LIKE_A_DATE.fullmatch(name)) for name in classes if len(classes) > 2 or len(name) == 8]
+    if sum(like_dates) > 0.9 * len(like_dates):
+        return []
+    if len(classes) > _MOST_YEARS or not all(re.fullmatch(r"199\d|20[0-2]\d", name) for name in classes):
+        return found
     mixed = 2 * sum(len(own) > 1 for own in classes.values()) > len(classes)
-    return (years and mixed) or _mostly_like_dates(name for name in classes if len(classes) > 2 or len(name) == 8)
-
-
-def _mostly_like_dates(texts: Iterable[str]) -> bool:
-    alike = [bool(_LIKE_A_DATE.fullmatch(text)) for text in set(texts)]
-    return sum(alike) > 0.9 * len(alike)
+    return [] if mixed else [replace(each, sure=False) for each in found]

@@ -11,8 +11,9 @@ from ..dataset import Case, Omission, Origin
 from ..names import folded
 from .assembly import is_marked_synthetic
 from .discovery import Listing, list_folder
-from .folders import ClassFolder, class_folders, read_class_folders, top_folder, why_no_classes
+from .folders import ClassFolder, class_folders, only_scans, read_class_folders, top_folder, why_no_classes
 from .identity import with_identities
+from .layout import are_diagnoses
 from .manifest import Manifest, Part
 from .rules import with_pattern
 from .tables.columns import Table
@@ -21,7 +22,7 @@ from .tables.locating import Locator
 from .tables.rows import Ids, TableReader, listed_once, with_row, with_split_folders
 
 _TABLE_NAMES = Origin("the names of the tables")
-_OWN_PATTERN = "If they are the classes all the same, give a manifest with a `pattern` that has a group `label`."
+_OWN_PATTERN = "Or name the classes' level in a manifest, as `pattern: '^(?P<label>[^/]+)/'` names the first."
 
 
 @dataclass
@@ -67,11 +68,17 @@ class PartReader:
         listing = self._listing_of(folder)
         tables = tables_in(listing, folder, self.manifest, self.locator)
         self.notes += tables.notes()
-        if any(table.label_columns for table in tables.naming_images):
-            return self._from_tables(tables, folder, modality, labelled)
+        if graded := [table for table in tables.naming_images if table.label_columns]:
+            found = self._from_tables(tables, folder, modality, labelled)
+            if len(found.cases) < len(listing.scans) / 2:
+                _require_above_the_scans(graded, listing)
+            return found
+        listing = only_scans(listing, modality)
         folders = class_folders(listing)
         objection = None if self._names_as_classes(folders) else why_no_classes(folders)
         has_classes = not objection and len({folded(each.label) for each in folders}) > 1
+        if has_classes and not are_diagnoses({each.label for each in folders}):
+            has_classes = not any(table.columns_of_diagnoses for table in tables.naming_images)
         column = self.manifest.label or next(iter(self.manifest.findings), None)
         if tables.naming_images and (column or (labelled and not has_classes)):
             return self._from_tables(tables, folder, modality, labelled)
@@ -85,6 +92,7 @@ class PartReader:
         if column:
             raise UserError(f"'{listing.root}' holds no label table, so there is no column '{column}'. Leave it out.")
         prefix = "" if folder == "." else f"{folder}/"
+        self.omitted += [replace(item, image=prefix + item.image) for item in listing.omitted]
         cases = read_class_folders(listing, [] if objection else folders, prefix, self.omitted, modality, labelled)
         cases = self._with_facts_from(tables.naming_images, cases, Ids(tables.naming_images), modality)
         return Found(cases, synthetic=is_marked_synthetic(listing.root, listing.root / top_folder(listing)))
@@ -137,6 +145,16 @@ class PartReader:
             for names in (whole.scans, whole.others)
         )
         return Listing(whole.root / folder, scans, others)
+
+
+def _require_above_the_scans(tables: Sequence[Table], listing: Listing) -> None:
+    """A short table in a folder of its own is as likely to be somebody's notes as the labels."""
+    top = listing.root / top_folder(listing)
+    if not top.is_relative_to(tables[0].sheet.path.parent) and len(tables) == 1:
+        raise UserError(
+            f"'{tables[0].sheet.path}' labels fewer than half of the scans in '{listing.root}'. "
+            "Give that table as DATA to use only those, or move it away to use the folders."
+        )
 
 
 def _in_its_split(cases: list[Case], table: Table, among: Sequence[Table]) -> list[Case]:

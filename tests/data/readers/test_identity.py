@@ -37,8 +37,6 @@ def read(template, first=1040):
         ("{label}/{p}_{year}-03-0{n}_{eye}.png", "1040"),
         ("{label}/{year}03{day}_{p}_{eye}.png", "1040"),
         ("{label}/{year}03{day}_1015{day}_{p}_{eye}.png", "1040"),
-        ("{label}/0{site}_{p}_{eye}.png", "1040"),
-        ("{label}/{name}_Ann_{eye}_1.png", "Abel Ann"),
         ("{label}/{p}/visit {n}/{eye}/1.png", "1040"),
         ("{label}/{p}/00{n}_{eye}.png", "1040"),
         ("batch{n}/{p}_{eye}.png", "1040"),
@@ -73,8 +71,18 @@ def test_a_date_or_a_running_number_is_no_patient(template):
     assert not any(case.patient for case in read(template))
 
 
-def test_patients_may_be_numbered_like_years():
-    assert len({case.patient for case in read("{label}/{label}-{p}-{n}.jpeg", first=2001)}) == 8
+@pytest.mark.parametrize(
+    ("template", "first"),
+    [
+        ("{label}/0{site}_{p}_{eye}.png", 1040),
+        ("{label}/{name}_Ann_{eye}_1.png", 1040),
+        ("{label}/{label}-{p}-{n}.jpeg", 2001),
+    ],
+)
+def test_a_name_that_may_be_a_patient_links_its_scans_and_claims_nothing(template, first):
+    cases = read(template, first)
+    links = [case.links for case in cases]
+    assert not any(case.patient for case in cases) and links[::2] == links[1::2] and len(set(links)) == 8
 
 
 @pytest.mark.parametrize("template", ["{label}/P{p}_{eye}_03.png", "{label}/{p}_{side}.png", "{label}/{eye}/{p}.png"])

@@ -99,7 +99,7 @@ def test_numbered_classes_are_classes(tmp_path, folders):
     assert set(read_dataset(tmp_path).classes) == set(folders)
 
 
-@pytest.mark.parametrize("above", [("patient 1", "patient 2"), ("Leeds", "York"), ("OD", "OS")])
+@pytest.mark.parametrize("above", [("patient 1", "patient 2"), ("site Leeds", "HospitalB"), ("OD", "OS")])
 def test_diagnoses_below_other_folders_are_the_classes(tmp_path, above):
     dataset = read_dataset(tree(tmp_path, *(f"{top}/{label}/a.png" for top in above for label in ("CNV", "normal"))))
     assert labels(dataset) == ["CNV", "normal"] * 2

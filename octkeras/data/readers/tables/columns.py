@@ -1,14 +1,15 @@
 """Which column of a label table is which, and what its label columns say."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ....support.errors import UserError, unknown
 from ....support.wording import listed
 from ...dataset import Origin
-from ...names import PATIENT_WORDS, folded, split_named
+from ...names import PATIENT_WORDS, folded, split_named, words_in
+from ..layout import are_diagnoses
 from ..manifest import Manifest
 from .image_column import Finder, image_column, names_images
 from .sheets import NotALabelTable, Sheet, is_image_name
@@ -24,15 +25,17 @@ _NAMES = {
     "label": "label labels class diagnosis disease",
 }
 _USUAL = {role: names.split() for role, names in _NAMES.items()}
-_USUAL["patient"] = [
-    *(
-        f"{word}{ending}"
-        for word in PATIENT_WORDS.split("|")
-        for ending in ("", "id", "no", "nr", "num", "number", "code", "key", "identifier")
-    ),
-    *("patid", "patno", "patnr", "ptid", "ptno", "pid", "idpatient", "idpaciente", "hospitalnumber", "patientname"),
-]
-_USUAL_SETS = {role: frozenset(names) for role, names in _USUAL.items()}
+_PATIENT_ENDING = "id|no|nr|num|number|code|key|identifier|hash"
+_PATIENT = (  # in order of preference
+    re.compile(rf"({PATIENT_WORDS})({_PATIENT_ENDING})?|pid"),
+    re.compile(rf".*({PATIENT_WORDS}|patienten|subj)({_PATIENT_ENDING})|(pat|pt|nhs|hospital)({_PATIENT_ENDING})"),
+    re.compile(rf"id({PATIENT_WORDS})|patientname"),
+)
+_MAYBE_PATIENT = re.compile(rf"(record|study|case|chart)({_PATIENT_ENDING})|case")
+_LIKE_A_LABEL = frozenset({"label", "class", "diagnosis", "dx", "disease", "grade", "stage"})
+_MOST_STUDIES = 8  # a `study_id` with more values numbers people
+_DITTO = frozenset({"ditto", "same", '"', "''", "〃"})
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?-[A-Z][a-z]{2}")
 _NO_FINDINGS = frozenset({"", "sex", "gender", "male", "female"})
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "falsch", "faux", "falso"), False
@@ -46,6 +49,7 @@ class NoLabels(UserError):
     """The table does not say which column is the target."""
 
 
+@lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     """A remark in brackets does not count, as in `Eye (OD/OS)`."""
     return "".join(filter(str.isalnum, folded(re.sub(r"(?<=\w)\s*[(\[].*[)\]]$", "", name)))) or name
@@ -55,7 +59,14 @@ def known_names(manifest: Manifest, cells: Sequence[str]) -> int:
     """How many roles the cells of a row would fill, were it the header."""
     keys = set(map(_key, filter(None, cells)))
     given = {**manifest.columns.model_dump(), "label": manifest.label}
-    return sum(not keys.isdisjoint([_key(name)] if name else _USUAL_SETS[role]) for role, name in given.items())
+    return sum(_key(name) in keys if name else bool(_usual_names(role, keys)) for role, name in given.items())
+
+
+def _usual_names(role: str, keys: Collection[str]) -> list[str]:
+    """Those of a header's names that are usual for a role, the likeliest first."""
+    if role == "patient":
+        return [key for pattern in _PATIENT for key in keys if pattern.fullmatch(key)]
+    return [name for name in _USUAL[role] if name in keys]
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,9 @@ class Target:
 class Table:
     """A sheet that names images, and the position of each column that has a meaning."""
 
-    def __init__(self, sheet: Sheet, manifest: Manifest, folder: str, find: Finder) -> None:
+    def __init__(
+        self, sheet: Sheet, manifest: Manifest, folder: str, find: Finder, count_scans: Callable[[], int]
+    ) -> None:
         """`folder` is where its images are looked for, and `find` looks there."""
         self.sheet, self.folder = sheet, folder
         self._manifest = manifest
@@ -80,9 +93,11 @@ class Table:
             raise NotALabelTable(str(self._unknown(next(name for name in given.values() if not self.has(name)))))
         self.roles = {role: self._position(name) for role, name in given.items()}
         for role in ("fundus", "patient", "eye", "volume", "split"):
-            if role not in self.roles and (name := next((n for n in _USUAL[role] if self._serves(role, n)), None)):
+            if role not in self.roles and (
+                name := next((n for n in _usual_names(role, self._keys) if self._serves(role, n)), None)
+            ):
                 self.roles[role] = self._position(name)
-        if "image" not in self.roles and (position := self._image_column(find)) is not None:
+        if "image" not in self.roles and (position := self._image_column(find, count_scans)) is not None:
             self.roles["image"] = position
         if self.roles.keys().isdisjoint(("image", "fundus")):
             raise self._names_no_image()
@@ -91,7 +106,10 @@ class Table:
 
     def _require_header(self, find: Finder) -> None:
         header = self.sheet.header
-        if any(is_image_name(cell) and find(cell) for cell in header):
+        listing = (
+            sum(any(map(is_image_name, cells)) for _, cells in self.sheet.rows[:20]) >= len(self.sheet.rows[:20]) / 2
+        )
+        if listing and any(is_image_name(cell) and find(cell) for cell in header):
             no_facts = all(is_image_name(cell) or _DIGEST.fullmatch(cell) for cell in header)
             kind = NotALabelTable if no_facts and not self.split_in_name else UserError
             raise kind(
@@ -99,7 +117,7 @@ class Table:
                 "Add a row that names the columns, such as `image`, `label` and `patient`."
             )
 
-    def _image_column(self, find: Finder) -> int | None:
+    def _image_column(self, find: Finder, count_scans: Callable[[], int]) -> int | None:
         by_name = [self._position(name) for name in _USUAL["image"] if self.has(name)]
         labels = {*_USUAL["label"], *map(_key, (self._manifest.label or "", *self._manifest.findings))} - {""}
         taken = {position for role, position in self.roles.items() if role not in ("patient", "volume")}
@@ -109,7 +127,7 @@ class Table:
         if "fundus" in self.roles:  # a column of patients may name the folders of the photographs
             candidates = [n for n in candidates if n in plain_names or names_images(self.sheet, n)]
         of_cases = [*plain_names, *(self.roles[role] for role in ("patient", "volume") if role in self.roles)]
-        return image_column(self.sheet, find, candidates, by_name, of_cases)
+        return image_column(self.sheet, find, count_scans, candidates, by_name, of_cases)
 
     def _names_no_image(self) -> UserError:
         """A table of labels whose images are all absent was still meant to be used."""
@@ -120,11 +138,12 @@ class Table:
             lack = "a header and no rows" if sheet.header else "no header row"
             return NotALabelTable(f"'{sheet.path}' has {lack}. It needs one row for each image, under a header.")
         for position, key in enumerate(self._keys):
-            if names_images(sheet, position) or (key in _USUAL["image"] and key != "name"):
-                kind = UserError if self.label_columns else NotALabelTable
-                return kind(
+            is_usual = key in _USUAL["image"] and key not in ("name", "images")
+            if names_images(sheet, position) or (is_usual and self.label_columns):
+                return UserError(
                     f"No image that '{sheet.path}' names can be found, such as "
-                    f"'{next(filter(None, sheet.column(position)), ''):.200}'. Write the paths relative to the table."
+                    f"'{next(filter(None, sheet.column(position)), ''):.200}'. Write the paths relative to the table, "
+                    "with the suffix that the files have."
                 )
         return NotALabelTable(
             f"No column of '{sheet.path}' names an image that can be found. Its header is: "
@@ -148,12 +167,12 @@ class Table:
 
     def _serves(self, role: str, name: str) -> bool:
         """Some usual names are common words, which count only where the cells bear them out."""
-        if not self.has(name):
-            return False
         cells = [cell for cell in self.values(self._position(name)) if cell]
         if role == "split" and name != "split":
             return bool(cells) and all(map(split_named, cells))
-        return bool(cells)
+        return bool(cells) and not (
+            role == "patient" and all(cell.isalpha() and cell.lower() in _FLAGS for cell in cells)
+        )
 
     def _position(self, name: str) -> int:
         header, path = self.sheet.header, self.sheet.path
@@ -184,7 +203,38 @@ class Table:
                     f"Line {line} of '{self.sheet.path}' has the {role} '{cell}': a spreadsheet cut off its digits. "
                     "Save the original as XLSX, or with that column formatted as text."
                 )
-        return cells
+        if 0 < sum(bool(_DATE.fullmatch(cell)) for cell in cells) < sum(map(bool, cells)) and role == "patient":
+            raise UserError(
+                f"'{self.sheet.path}' has the patient '{next(filter(_DATE.fullmatch, cells))}': a spreadsheet took "
+                "an id for a date. Type the ids again, in a column that is formatted as text."
+            )
+        return ["" if folded(cell) in _DITTO else cell for cell in cells]
+
+    def links(self) -> list[tuple[str, ...]]:
+        """For each row, names that may be its patient's.
+
+        They come from a column such as `record_id`, or from the row above where each id is typed only once.
+        """
+        patients = self.ids("patient")
+        typed = list(filter(None, patients))
+        if not typed:
+            columns = [self.values(n) for n, key in enumerate(self._keys) if _MAYBE_PATIENT.fullmatch(key)]
+            patients = next((cells for cells in columns if len(set(cells)) > _MOST_STUDIES), patients)
+        elif len(typed) == len(set(typed)):
+            for row in range(1, len(patients)):
+                patients[row] = patients[row] or patients[row - 1]
+        return [(name,) if name else () for name in patients]
+
+    @cached_property
+    def columns_of_diagnoses(self) -> list[int]:
+        """Spare columns that look like a label, by their header or their cells."""
+        return [
+            position
+            for position in self.spare_columns
+            if position not in self.flag_columns
+            and len(values := set(self.values(position)) - {""}) > 1
+            and (_LIKE_A_LABEL.intersection(words_in(self.sheet.header[position])) or are_diagnoses(values))
+        ]
 
     @cached_property
     def label_columns(self) -> list[str]:
@@ -210,7 +260,7 @@ class Table:
         named, spare, flags = self.label_columns, self.spare_columns, self.flag_columns
         if len(named) == 1:
             return self._single(self._position(named[0]))
-        if len(flags) > 1 and not named:
+        if len(flags) > 1 and not named and not self.columns_of_diagnoses:
             return self._findings([self._position(self.sheet.header[position]) for position in flags])
         if len(flags) == len(spare) == 1:
             return self._single(flags[0])
@@ -223,11 +273,17 @@ class Table:
     def _holds_flags(self, position: int) -> bool:
         """A few other values do not make it another kind of column: they are typing errors, and are refused."""
         flags = [_FLAGS.get(cell.lower()) for cell in self.values(position) if cell]
+        if len(flags) == len(self.sheet.rows) >= 10 and all(flags):  # such as consent
+            return False
         others = flags.count(None)
         return bool(flags) and (not others or (False in flags and others <= max(1, len(flags) // 20) < len(flags) / 2))
 
     def _single(self, position: int) -> Target:
-        return Target([(cell,) if cell else None for cell in self.values(position)], [position])
+        cells = self.values(position)
+        spellings = {cell.lower() for cell in cells if cell}
+        if len(spellings) > 2 and spellings <= _FLAGS.keys():  # as 1 in one row and TRUE in the next
+            cells = [cell and str(int(_FLAGS[cell.lower()])) for cell in cells]
+        return Target([(cell,) if cell else None for cell in cells], [position])
 
     def _findings(self, positions: list[int]) -> Target:
         positions = sorted(positions, key=self.sheet.header.__getitem__)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ....support.errors import UserError
+from ...names import DERIVED_PICTURES
 from ..layout import are_cases
 from .sheets import Sheet, is_image_name
 
 _SAMPLE = 300  # rows, spread over the table
-_DERIVED = re.compile(r"mask|segment|thumb|overlay|annotat|heat ?map|preview", re.IGNORECASE)
+_GLANCE = 12  # rows, in which a column must name something to be looked at further
 
 Finder = Callable[[str], list[str]]  # from a cell to the files that it can mean, or the folders, with a final slash
 
@@ -22,21 +23,42 @@ class _Evidence:
 
 
 def image_column(
-    sheet: Sheet, find: Finder, candidates: Sequence[int], by_name: Sequence[int], of_cases: Sequence[int]
+    sheet: Sheet,
+    find: Finder,
+    count_scans: Callable[[], int],
+    candidates: Sequence[int],
+    by_name: Sequence[int],
+    of_cases: Sequence[int],
 ) -> int | None:
     """The position of the column, or None if no cell names an image that is there.
 
-    `by_name` are the `candidates` with a usual header for images, the likeliest first. They, and the columns
-    `of_cases`, may name any folders; other columns only folders that are plainly cases, and not classes.
+    `by_name` are the `candidates` with a usual header for images, the likeliest first. The columns `of_cases` may
+    name any folders; other columns only folders that are plainly cases, and not classes.
     """
-    candidates = [position for position in candidates if not _DERIVED.search(sheet.header[position])]
-    sample = range(0, len(sheet.rows), max(1, len(sheet.rows) // _SAMPLE))
-    if by_name and sample and all(_spells_out_a_file(sheet.rows[row][1][by_name[0]], find) for row in sample):
+    candidates = [position for position in candidates if not DERIVED_PICTURES.search(sheet.header[position])]
+    if (
+        by_name
+        and sheet.rows
+        and all(_spells_out_a_file(sheet.rows[row][1][by_name[0]], find) for row in _spread(sheet))
+    ):
         return by_name[0]  # spares the search for what the other columns might name
-    evidence = [_evidence(sheet, find, position, sample, position in of_cases) for position in candidates]
-    if not any(each.found for each in evidence) and len(sample) < len(sheet.rows):  # few of the files may be here
-        likely = [position for position in candidates if position in by_name or names_images(sheet, position)]
-        evidence = [_evidence(sheet, find, position, range(len(sheet.rows)), False) for position in likely]
+    spelled_out = [position for position in candidates if names_images(sheet, position)]
+    if spelled_out:  # where their files are absent, no other column may stand in by chance
+        candidates = [position for position in candidates if position in (*spelled_out, *by_name)]
+
+    def evidence_in(position: int, rows: Sequence[int]) -> _Evidence:
+        found = _evidence(sheet, find, position, rows, position in of_cases)
+        # Ages, counts and row numbers fit some files of a numbered set by chance.
+        by_chance = found.strength == 1 and (
+            spelled_out or (position not in by_name and len(sheet.rows) < count_scans() / 2)
+        )
+        return _Evidence(position, {}, 0) if by_chance else found
+
+    likely = [position for position in candidates if position in (*spelled_out, *by_name)]
+    others = [n for n in candidates if n not in likely and _names_something(sheet, find, n)]
+    evidence = [evidence_in(position, _spread(sheet)) for position in (*likely, *others)]
+    if not any(each.found for each in evidence):  # few of the files may be here
+        evidence = [evidence_in(position, range(len(sheet.rows))) for position in likely]
     most = max((len(each.found) for each in evidence), default=0)
     rivals = [each for each in evidence if each.found and 2 * len(each.found) >= most]
     strongest = max((each.strength for each in rivals), default=0)
@@ -58,6 +80,15 @@ def names_images(sheet: Sheet, position: int) -> bool:
     return any(is_image_name(cells[position]) for _, cells in sheet.rows[:_SAMPLE])
 
 
+def _spread(sheet: Sheet, count: int = _SAMPLE) -> range:
+    return range(0, len(sheet.rows), max(1, len(sheet.rows) // count))
+
+
+def _names_something(sheet: Sheet, find: Finder, position: int) -> bool:
+    cells = {sheet.rows[row][1][position] for row in _spread(sheet, _GLANCE)}
+    return any(find(cell) for cell in cells if cell and not re.fullmatch(r"-?\d+[.,]\d+", cell))
+
+
 def _spells_out_a_file(cell: str, find: Finder) -> bool:
     return is_image_name(cell) and len(find(cell)) == 1
 
@@ -71,17 +102,12 @@ def _evidence(sheet: Sheet, find: Finder, position: int, rows: Sequence[int], an
     files = {row: name for row, name in found.items() if not name.endswith("/")}
     if files:
         numbers = all(cells[row].isdigit() for row in files)
-        if numbers and not any_folder and not _tell_rows_apart(cells, files):
+        if numbers and len(set(files.values())) <= 0.9 * len(files):  # a count or a 0/1 column
             return _Evidence(position, {}, 0)
         return _Evidence(position, files, 1 if numbers else 2)
     if not any_folder and not are_cases({name.split("/")[-2] for name in found.values()}):
         return _Evidence(position, {}, 0)
     return _Evidence(position, found, 0)
-
-
-def _tell_rows_apart(cells: dict[int, str], files: dict[int, str]) -> bool:
-    """Ages, counts and 0/1 columns fit some files of a numbered set by chance."""
-    return len(files) > 2 and len(set(files.values())) > 0.9 * len(cells)
 
 
 def _agree(first: _Evidence, second: _Evidence) -> bool:

@@ -16,7 +16,7 @@ from .rows import FRAME
 from .sheets import TABLE_SUFFIXES, NotALabelTable, Sheet, read_sheets
 
 _OTHER_SPREADSHEETS = frozenset({".xls", ".xlsb", ".ods", ".numbers"})
-_OTHER_TABLES = frozenset({".json", ".jsonl", ".parquet", ".sav", ".dta"})
+_OTHER_TABLES = frozenset({".json", ".parquet", ".sav", ".dta"})
 
 
 @dataclass
@@ -72,9 +72,13 @@ def tables_in(listing: Listing, root: str, manifest: Manifest, locator: Locator)
             _add_sheets(tables, listing.root / name, list(dict.fromkeys([beside, root])), manifest, locator)
         elif suffix_of(name) in _OTHER_SPREADSHEETS | _OTHER_TABLES and posixpath.splitext(name)[0] not in stems:
             tables.unread.append(name)
-    tables.predictions = [table.sheet.name for table in tables.naming_images if table.has("predicted")]
-    tables.naming_images = [table for table in tables.naming_images if not table.has("predicted")]
+    tables.predictions = [table.sheet.name for table in tables.naming_images if _holds_predictions(table)]
+    tables.naming_images = [table for table in tables.naming_images if not _holds_predictions(table)]
     return tables
+
+
+def _holds_predictions(table: Table) -> bool:
+    return (table.has("predicted") and table.has("label")) or "submission" in table.sheet.name.lower()
 
 
 def _add_sheets(tables: Tables, path: Path, folders: Sequence[str], manifest: Manifest, locator: Locator) -> None:
@@ -103,7 +107,7 @@ def _table(sheet: Sheet, folders: Sequence[str], manifest: Manifest, locator: Lo
         return [f"{name}#{frame[2]}" for name in locator.find(frame[1], folder)] if frame else []
 
     try:
-        return Table(sheet, manifest, folder, find)
+        return Table(sheet, manifest, folder, find, partial(locator.count, folder))
     except UserError:
         if not further:
             raise

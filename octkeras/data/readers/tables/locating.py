@@ -3,6 +3,8 @@
 import os
 import posixpath
 import re
+import sys
+from bisect import bisect_left
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -62,19 +64,25 @@ class Locator:
         inside = "" if folder == "." else f"{folder}/"
         found = self._by_path.get(folded(name)) or _within(self._by_end.get(folded(typed), []), inside)
         files = [path for path in found if not path.endswith("/")]
+        if not found and "/" in typed and not self.exists(inside + typed.partition("/")[0]):
+            return self._moved(typed, folder, kept=2)  # a bare name would fit a namesake in another folder
         if not typed.isdigit() or (files and not self._slices_are_numbered):
             return files or found
         numbered = _within(self._by_number.get(without_zeros(typed), []), inside)
         folders = [path for path in numbered if path.endswith("/")]
         return folders or found or numbered
 
+    def count(self, folder: str) -> int:
+        """How many scans lie in a folder."""
+        return len(_within(self.listing.scans, "" if folder == "." else f"{folder}/"))
+
     def _is_folder(self, name: str) -> bool:
         return suffix_of(name) not in SCAN_SUFFIXES and (self.base / name).is_dir()
 
-    def _moved(self, typed: str, folder: str) -> list[str]:
-        """A path from another computer, which ends as one under the table does."""
+    def _moved(self, typed: str, folder: str, kept: int = 1) -> list[str]:
+        """A path or an address from another computer, which ends as one under the table does, in `kept` parts."""
         parts = typed.split("/")
-        ends = (posixpath.normpath("/".join([folder, *parts[start:]])) for start in range(1, len(parts)))
+        ends = (posixpath.normpath("/".join([folder, *parts[start:]])) for start in range(1, len(parts) - kept + 1))
         return next((self._by_path[folded(end)] for end in ends if folded(end) in self._by_path), [])
 
     @cached_property
@@ -95,7 +103,7 @@ class Locator:
         for key, names in self._by_path.items():
             while key := key.partition("/")[2]:
                 index[key] += names
-        return index
+        return {key: sorted(names) for key, names in index.items()}
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
@@ -103,7 +111,7 @@ class Locator:
         for key, names in self._by_path.items():
             if (number := posixpath.basename(key)).isdigit():
                 index[without_zeros(number)] += names
-        return index
+        return {key: sorted(names) for key, names in index.items()}
 
     @cached_property
     def _slices_are_numbered(self) -> bool:
@@ -124,4 +132,5 @@ class Locator:
 
 
 def _within(paths: list[str], folder: str) -> list[str]:
-    return [path for path in paths if path.startswith(folder)] if folder else paths
+    """Those of the sorted paths that lie in a folder."""
+    return paths[bisect_left(paths, folder) : bisect_left(paths, folder + chr(sys.maxunicode))]

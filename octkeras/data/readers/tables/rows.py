@@ -10,7 +10,7 @@ from ...dataset import Case, Omission, Origin
 from ...names import eye_named, folded, split_named
 from ..assembly import commonest_spellings
 from ..discovery import cases_in, list_folder
-from ..identity import FOLDER_NAMES
+from ..identity import FOLDER_NAMES, with_identities
 from .columns import NoLabels, Table, Target
 from .locating import Locator
 
@@ -44,6 +44,7 @@ class TableReader:
     ids: Ids
     named: set[str] = field(default_factory=set)
     findings: tuple[str, ...] = ()
+    passed_over: set[str] = field(default_factory=set)  # slices of folders, of which a row may mean only some
     _volumes: dict[str, list[Case]] = field(default_factory=dict)
 
     def read(self, table: Table, modality: str, *, labelled: bool) -> list[Case]:
@@ -70,13 +71,29 @@ class TableReader:
         for (line, cells), facts in zip(table.sheet.rows, _facts(table, target, self.ids), strict=True):
             typed = {kind: cells[position] for kind, position in columns.items()}
             found = self._images(typed, table.folder, f"line {line} of {table.sheet.name}")
+            if len(found) > 1:
+                found = self._of_that_eye_and_visit(found, facts.eye, cells)
             cases += [with_row(case, facts) for case in found]
         return cases
+
+    def _of_that_eye_and_visit(self, slices: list[Case], eye: str | None, cells: list[str]) -> list[Case]:
+        """A row that names a patient's folder speaks only for its own eye, and for a folder inside that it names."""
+        inside = [set(map(folded, case.id.removeprefix(f"{case.volume}/").split("/")[:-1])) for case in slices]
+        named = set(map(folded, cells)) & set().union(*inside)
+        kept = [
+            replace(case, volume="/".join([str(case.volume), *sorted(named)]), links=(str(case.volume),))
+            if named
+            else case
+            for case, folders, identified in zip(slices, inside, with_identities(slices), strict=True)
+            if named <= folders and (not eye or identified.eye in (None, eye))
+        ]
+        self.passed_over.update(case.id for case in slices)
+        return kept
 
     def unnamed_frames(self, cases: list[Case]) -> list[Omission]:
         """The rest of each volume of which rows name single frames."""
         known = {case.id for case in cases} | {item.image for item in self.omitted}
-        frames = (frame.id for volume in self._volumes.values() for frame in volume)
+        frames = self.passed_over | {frame.id for volume in self._volumes.values() for frame in volume}
         return [Omission(name, "unlisted", "no row of the table names it") for name in frames if name not in known]
 
     def _images(self, typed: dict[str, str], folder: str, where: str) -> list[Case]:
@@ -143,16 +160,20 @@ def _no_target(table: Table) -> Target:
 def with_row(case: Case, row: Case) -> Case:
     """What a row says takes the place of what the image's file or folder said."""
     facts = {name: getattr(row, name) for name in row.origins}
-    return replace(case, **facts, columns={**case.columns, **row.columns}, origins={**case.origins, **row.origins})
+    return replace(
+        case,
+        **facts,
+        columns={**case.columns, **row.columns},
+        links=case.links + row.links,
+        origins={**case.origins, **row.origins},
+    )
 
 
 def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     """What each row says besides its images."""
     sheet = table.sheet
-    patients, eyes, volumes, splits = (
-        table.values(table.roles.get(role)) for role in ("patient", "eye", "volume", "split")
-    )
-    named = map(ids.of, patients, volumes)
+    eyes, splits = (table.values(table.roles.get(role)) for role in ("eye", "split"))
+    named = map(ids.of, table.ids("patient"), table.ids("volume"))
     used = {*table.roles.values(), *target.columns}
     if not all(eye_named(eye) for eye in set(eyes) - {""}):
         used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
@@ -160,8 +181,8 @@ def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     split_of = {text: split_named(text) for text in set(splits)}
     origins = {role: table.origin(position) for role, position in table.roles.items()}
     label_origin = table.origin(*target.columns)
-    rows = zip(sheet.rows, target.labels, named, eyes, splits, strict=True)
-    for (line, cells), labels, (patient, volume), eye, split in rows:
+    rows = zip(sheet.rows, target.labels, named, eyes, splits, table.links(), strict=True)
+    for (line, cells), labels, (patient, volume), eye, split, links in rows:
         if split and not split_of[split]:
             raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
         facts = {"patient": patient, "eye": eye_named(eye), "volume": volume, "split": split_of[split]}
@@ -169,7 +190,7 @@ def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
         if labels is not None:
             stated["labels"] = label_origin
         columns = {name: cells[position] for position, name in others}
-        yield Case("", {}, labels, patient, facts["eye"], volume, facts["split"], columns, origins=stated)
+        yield Case("", {}, labels, patient, facts["eye"], volume, facts["split"], columns, links, stated)
 
 
 def listed_once(cases: list[Case], omitted: list[Omission], *, labelled: bool) -> list[Case]:

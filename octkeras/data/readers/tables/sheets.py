@@ -4,11 +4,12 @@ import csv
 import datetime
 import io
 import itertools
+import json
 import re
 import warnings
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..discovery import suffix_of
 MAX_ROWS = 1_000_000
 MAX_BYTES = 200_000_000  # of text, or of a workbook once it is unpacked
 WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm"})
-TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".prn"}
+TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".prn", ".jsonl"}
 _ROWS_ABOVE_HEADER = 100
 _MAX_COLUMNS = 2000
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how ids are shielded from a spreadsheet that would drop their zeros
@@ -57,7 +58,7 @@ def read_sheets(path: Path, rate: Rating) -> list[Sheet]:
         _check_bytes(path, path.stat().st_size)
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return _workbook_sheets(path, rate)
-        return [_text_sheet(path, rate)]
+        return [_json_lines(path) if path.suffix.lower() == ".jsonl" else _text_sheet(path, rate)]
     except OSError as error:
         raise UserError(f"Cannot open the table '{path}': {error.strerror}. Check the path.") from None
 
@@ -77,11 +78,13 @@ def _header_and_body(path: Path, rows: list[Row], rate: Rating) -> tuple[list[st
 
     position = max(range(len(above_images)), key=likelihood)
     header = top[position]
-    if len(header) > _MAX_COLUMNS and any(header[_MAX_COLUMNS:]):
-        raise UserError(f"'{path}' is over the limit of {_MAX_COLUMNS:,} columns. Remove those that you do not need.")
     body = [(line, cells) for line, cells in rows[position + 1 :] if cells != header]  # pasted tables repeat it
-    if len(body) > MAX_ROWS:
-        raise _too_many_rows(path)
+    _check_size(path, header, body)
+    if rate(header) > 1 and (line := next((n for n, cells in body if set(cells) == set(header)), None)):
+        raise UserError(f"Line {line} of '{path}' repeats the header in another order. Give all rows the same columns.")
+    if position:  # a header of two rows may name a column in the upper one only
+        upper = itertools.zip_longest(header, top[position - 1], fillvalue="")
+        header = [own or (above if rate([above]) else "") for own, above in upper]
     return header[: max(n for n, cell in enumerate(header) if cell) + 1], body
 
 
@@ -92,6 +95,29 @@ def is_image_name(cell: str) -> bool:
 def _fitted(rows: list[Row], width: int) -> list[Row]:
     rows = [(line, cells[:width] + [""] * (width - len(cells))) for line, cells in rows]
     return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _json_lines(path: Path) -> Sheet:
+    """As in the `metadata.jsonl` of a Hugging Face data set."""
+    try:
+        records = {
+            n: dict(json.loads(line)) for n, line in enumerate(path.read_bytes().splitlines(), 1) if line.strip()
+        }
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UserError(f"'{path}' does not hold one JSON object a line ({error}). Save it as CSV.") from None
+    header = list(dict.fromkeys(name for record in records.values() for name in record))
+    _check_size(path, header, records)
+    rows = [
+        (n, ["" if record.get(name) is None else str(record[name]) for name in header]) for n, record in records.items()
+    ]
+    return Sheet(path, None, header, rows)
+
+
+def _check_size(path: Path, header: Sequence[str], rows: Sized) -> None:
+    if any(header[_MAX_COLUMNS:]):
+        raise UserError(f"'{path}' is over the limit of {_MAX_COLUMNS:,} columns. Remove those that you do not need.")
+    if len(rows) > MAX_ROWS:
+        raise _too_many_rows(path)
 
 
 def _text_sheet(path: Path, rate: Rating) -> Sheet:
