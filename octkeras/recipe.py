@@ -80,6 +80,11 @@ class Augmentation(Settings):
     colour: Fraction = 0
     speckle: Fraction = 0
 
+    @property
+    def fixed_views(self) -> int:
+        """How many views of an image can be cached."""
+        return 1 if self.views == "fresh" else self.views
+
 
 class Loss(Settings):
     """Class-balanced focal loss; plain cross-entropy at beta 0 and gamma 0."""
@@ -98,7 +103,7 @@ class Schedule(Settings):
 
 
 class Stage(Settings):
-    solver: Literal["gradient", "probe"] = "gradient"  # a probe is a cross-validated ridge regression
+    solver: str = "gradient"  # a name from training/solvers/table.py
     trainable: Literal["head", "top", "all"] = "head"  # "head" includes projections, "top" attention
     batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
     loss: Loss = Loss()
@@ -144,15 +149,6 @@ class Recipe(Settings):
     split: Splitting = Splitting()
     space: str = "extract"  # what `tune` searches unless it is given another
     phantoms: Literal["classes", "findings"] = "classes"  # what stands in when there is no DATA
-
-    @model_validator(mode="after")
-    def _probe_is_linear(self) -> Self:
-        for position, stage in enumerate(self.stages):
-            if stage.solver == "probe" and (position or stage.trainable != "head" or not self.head.standardize):
-                raise ValueError("a probe is a first stage, with `trainable: head` and `head.standardize: true`")
-        if self.stages[-1].solver == "probe" and self.head.layers:
-            raise ValueError("a probe trains no hidden layers; for those, start from the recipe `extractor`")
-        return self
 
     @property
     def inputs(self) -> list[tuple[str, tuple[int, int]]]:

@@ -1,16 +1,15 @@
 """From a recipe as it is asked for to the one that is trained, for a command and for each trial. Needs no Keras."""
 
-import json
-import zipfile
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .backbones import backbone_named
+from .models.backbones.own import stored_size
+from .models.backbones.table import backbone_named
 from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, load_recipe
 from .support.errors import UserError
+from .training.solvers.table import solver_of
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
 
@@ -54,6 +53,8 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
         recipe = _adjusted(recipe, _for_modalities(recipe, draft.modalities), unless=choices)
         _check_modalities(recipe, draft.modalities)
     recipe = recipe.with_settings(_from_the_backbone_table(recipe))
+    for position, stage in enumerate(recipe.stages):
+        solver_of(stage).check(recipe, position)
     for position, branch in enumerate(recipe.branches):
         _check_branch(branch, f"branches.{position}")
         _check_random_layers(recipe, branch, f"branches.{position}")
@@ -77,15 +78,6 @@ def starts_at_random(branch: Branch) -> bool:
     return not backbone.is_own and (choice == "none" or (choice == "default" and backbone.weights is None))
 
 
-def _own_size(backbone: str) -> list[int] | None:
-    """The input size in a Keras file, if it has one. A bad file is refused, with the reason, when it is loaded."""
-    path = Path(backbone).expanduser()
-    with suppress(OSError, LookupError, ValueError, TypeError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        size = json.loads(archive.read("config.json"))["config"]["layers"][0]["config"]["batch_shape"][1:3]
-        return size if len(size) == 2 and all(size) else None
-    return None
-
-
 def _with_backbone(recipe: Recipe, backbone: str | None) -> Recipe:
     if backbone is None:
         return recipe
@@ -93,18 +85,18 @@ def _with_backbone(recipe: Recipe, backbone: str | None) -> Recipe:
         raise UserError(f"'{recipe.name}' has several backbones. Change one with --set branches.0.backbone=NAME.")
     settings: dict[str, Any] = {"branches.all.backbone": backbone}
     if backbone_named(backbone).is_own:
-        settings |= {"branches.all.pooling.depths": 1, "branches.all.size": _own_size(backbone)}
+        settings |= {"branches.all.pooling.depths": 1, "branches.all.size": stored_size(backbone)}
     return recipe.with_settings(settings)
 
 
 def _with_stages(recipe: Recipe, draft: Draft) -> Recipe:
-    if draft.add_head and recipe.stages[-1].solver == "probe":
+    if draft.add_head and not solver_of(recipe.stages[-1]).iterative:
         extractor = load_recipe("extractor")
         recipe = recipe.model_copy(update={"head": extractor.head, "stages": extractor.stages})
     stages = recipe.stages
     if not draft.continues and not (draft.fine_tune and stages[-1].trainable == "head"):
         return recipe
-    if stages[0].solver == "probe" and not draft.continues:
+    if not solver_of(stages[0]).iterative and not draft.continues:
         stages = stages[:1]  # hidden layers then train with the top
     goal = {"loss": stages[-1].loss, "balance": stages[-1].balance}
     fine_tuning = load_recipe("fine-tuner").stages[-1].model_copy(update=goal)
@@ -146,7 +138,7 @@ def _for_own_backbones(recipe: Recipe, before: Recipe) -> dict[str, Any]:
     for position, branch in enumerate(recipe.branches):
         if backbone_named(branch.backbone).is_own and branch.backbone != earlier.get(position):
             adjustments[f"branches.{position}.pooling.depths"] = 1
-            adjustments[f"branches.{position}.size"] = _own_size(branch.backbone) or branch.size
+            adjustments[f"branches.{position}.size"] = stored_size(branch.backbone) or branch.size
     return adjustments
 
 
@@ -160,7 +152,7 @@ def _for_random_weights(recipe: Recipe) -> dict[str, Any]:
 def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:
     if draft.epochs is None:
         return {}
-    positions = [position for position, stage in enumerate(recipe.stages) if stage.solver == "gradient"]
+    positions = [position for position, stage in enumerate(recipe.stages) if solver_of(stage).iterative]
     if draft.continues:
         positions = positions[-1:]
     return {f"stages.{position}.epochs": draft.epochs for position in positions}
@@ -208,21 +200,21 @@ def _check_random_layers(recipe: Recipe, branch: Branch, setting: str) -> None:
 
     A later stage does not mend that probe: it starts from it, and keeps it unless an epoch does better.
     """
-    first = recipe.stages[0]
+    first, solver = recipe.stages[0], solver_of(recipe.stages[0])
     if starts_at_random(branch) and first.trainable != "all":
         raise UserError(
             f"{branch.backbone} starts from random weights, which the first stage would leave frozen. "
             "Leave out your settings of the stages, or use --set 'stages=[{trainable: all, batch_norm: train}]'."
         )
     all_frozen = all(stage.trainable == "head" for stage in recipe.stages)
-    if branch.attention != "none" and (first.solver == "probe" or all_frozen):
-        fault = "a probe does not train it" if first.solver == "probe" else "`trainable: head` does not train it"
+    if branch.attention != "none" and (not solver.iterative or all_frozen):
+        fault = "`trainable: head`" if solver.iterative else f"a {solver.name}"
         raise UserError(
-            f"CBAM starts from random weights, and {fault}. Train it with "
+            f"CBAM starts from random weights, and {fault} does not train it. Train it with "
             f"--set 'stages=[{{trainable: top, learning_rate: 1.0e-4}}]', or use --set {setting}.attention=none."
         )
-    if branch.projection and first.solver == "probe":
+    if branch.projection and not solver.iterative:
         raise UserError(
-            "A projection starts from random weights, and a probe does not train it. Train it with "
+            f"A projection starts from random weights, and a {solver.name} does not train it. Train it with "
             f"--set 'stages=[{{trainable: head}}]', or use --set {setting}.projection=null."
         )

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from octkeras import UserError
 from octkeras.recipe import Recipe, load_recipe, parse_setting
+from octkeras.resolve import Draft
 from octkeras.search.space import load_space
 from octkeras.support import files, yaml_files
 from octkeras.support.spreadsheet import read_csv, to_csv
@@ -40,7 +41,7 @@ def test_any_path_gives_a_recipe_or_a_message(parts):
 
 def test_a_probe_has_no_optimizer_to_search():
     with pytest.raises(UserError, match="nothing to search"):
-        load_space("extract", load_recipe("default"))
+        load_space("extract", Draft(load_recipe("default")))
 
 
 def test_typed_settings():
@@ -58,8 +59,8 @@ def test_typed_settings():
 @pytest.mark.parametrize("name", [name for name in yaml_files.shipped("recipe") if name != "default"])
 def test_shipped_recipes_and_their_spaces_are_valid(name):
     recipe = load_recipe(name)
-    space = load_space(None, recipe)
-    assert recipe.description and all(variant.name == name for variant in space.variants(recipe))
+    space = load_space(None, Draft(recipe))
+    assert recipe.description and all(variant.name == name for variant in space.variants())
     assert recipe.with_settings(space.settings((0,) * len(space.choices))) == recipe
     assert ("head.units" in space.choices) == bool(recipe.head.layers)
 

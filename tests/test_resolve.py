@@ -45,12 +45,12 @@ def test_a_shipped_recipe_resolves_to_itself(name):
 )
 def test_a_layer_that_would_stay_random_is_refused_with_fixes_that_work(name, settings):
     with pytest.raises(UserError, match="starts from random weights") as refusal:
-        resolve(Draft(load_recipe(name), settings))
+        resolve(Draft(load_recipe(name), settings=settings))
     fixes = str(refusal.value).removesuffix(".").split("--set ")[1:]
     assert fixes
     for fix in fixes:
         path, value = parse_setting(fix.removesuffix(", or use ").strip("'"))
-        resolve(Draft(load_recipe(name), {**settings, path: value}))
+        resolve(Draft(load_recipe(name), settings={**settings, path: value}))
 
 
 def test_train_refuses_cbam_before_a_probe(scans, tiny, tmp_path, no_training):
@@ -65,7 +65,7 @@ def test_the_stage_that_first_trains_cbam_cannot_keep_the_model_that_it_got(scan
 
 
 def test_a_trial_is_adjusted_as_a_command_is(tiny):
-    draft = Draft(load_recipe("extractor"), {"stages.last.batch_size": 8}, epochs=3, modalities=("fundus",))
+    draft = Draft(load_recipe("extractor"), settings={"stages.last.batch_size": 8}, epochs=3, modalities=("fundus",))
     scratch = resolve(draft, {"branches.0.backbone": "srn8", "stages.last.learning_rate": 0.5})
     (stage,), (branch,) = scratch.stages, scratch.branches
     assert (stage.trainable, stage.epochs, stage.batch_size, stage.learning_rate) == ("all", 3, 8, 0.5)
@@ -105,7 +105,7 @@ def test_a_search_trains_a_backbone_without_weights_whole_and_probes_the_others(
     ],
 )
 def test_a_choice_or_a_combination_that_is_invalid_is_named(settings, fault, tmp_path):
-    space = load_space(space_file(tmp_path, settings), load_recipe("default"))
+    space = load_space(space_file(tmp_path, settings), Draft(load_recipe("default")))
     with pytest.raises(UserError, match=f"The search cannot try .*{fault}"):
         list(space.variants())
 
@@ -117,3 +117,12 @@ def test_a_search_refuses_a_choice_before_its_first_trial(scans, tiny, tmp_path,
         with pytest.raises(UserError, match=fault):
             octkeras.tune(scans, backbone=tiny, space=space, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [({"stages.0.solver": "prob"}, "Did you mean 'probe'"), ({"head.standardize": False}, "A probe is a first stage")],
+)
+def test_a_stage_is_checked_against_its_solver(settings, fault):
+    with pytest.raises(UserError, match=fault):
+        resolve(Draft(load_recipe("default"), settings=settings))

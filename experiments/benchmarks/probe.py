@@ -3,7 +3,6 @@
 import argparse
 
 import numpy as np
-from octkeras.engine.stored import network_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
@@ -11,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import octkeras
 from octkeras.support.cache import cache_folder
-from octkeras.training.rear import frozen_rear
+from octkeras.training.unfrozen import cached_features
 
 
 def main():
@@ -20,7 +19,7 @@ def main():
     runs = [octkeras.Run(path) for path in parser.parse_args().runs]
     audit = octkeras.audit(runs[0].record.data.path)
     cases = audit.dataset.cases
-    x = np.concatenate(list(frozen_rear(network_of(runs[0]), cases, audit.digests, cache_folder()).features(cases)))
+    x = np.concatenate(list(cached_features(runs[0].network(), cases, audit.digests, cache_folder())))
     y, results = np.array([case.labels[0] for case in cases]), []
     for run in runs:
         parts = {row["image"]: row["split"] for row in run.split}

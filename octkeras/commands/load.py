@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..models.layers import register_layers
 from ..runs.run import Run
 
 
@@ -18,6 +19,5 @@ def load(path: str | Path) -> Run:
         >>> model = octkeras.load("runs/mine").model()
     """
     run = Run(path)
-    from ..models import builders  # noqa: F401 (importing it registers them)
-
+    register_layers()
     return run

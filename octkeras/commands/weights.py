@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ..backbones import backbone_named
+from ..models.backbones.table import backbone_named
 from ..models.weights import fetch_weights, weights_filename
 from ..recipe import Branch
 from ..support import files

@@ -51,7 +51,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             say(CACHE_NOTE)
         from ..models.devices import device  # Keras takes seconds to start
         from ..report.page import write_report
-        from ..training.rear import cached_features
+        from ..training.unfrozen import cached_features
         from .scoring import data_facts, embed_cached, worst_mistakes
 
         say(f"Device: {device().name}")

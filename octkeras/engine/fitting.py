@@ -31,8 +31,9 @@ from ..support.arrays import write_arrays
 from ..support.console import say
 from ..support.errors import UserError
 from ..training.checkpoints import discard, folder_of
-from ..training.gradient import Diverged
-from ..training.trainer import FOLDS, Fit, Trainer
+from ..training.solvers.probe import FOLDS
+from ..training.solvers.solver import Diverged
+from ..training.trainer import Fit, Trainer
 from .executors.executor import Executor
 from .job import Job
 from .recording import record_of
@@ -46,7 +47,7 @@ def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], 
     timings: dict[str, float] = {}
     trials: list[Trial] = []
     recipe, checkpoints = job.recipe, folder / "checkpoints"
-    trainer = Trainer(job.inputs, job.split.train, job.split.validation, ahead=job.split.test)
+    trainer = Trainer(job.inputs, job.split.train, job.split.validation, prefetch=job.split.test)
     if job.space:
         # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
         runner = executor.trial_runner(job, trainer, checkpoints if deadline.is_set() else None)
@@ -80,12 +81,15 @@ def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], 
 
 def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
     """A trial leaves only its score, so the best one is fitted again; the same seed gives the same model."""
-    start = load_network(job.start, recipe, job.dataset.task) if job.start else None
+    folder = folder_of(checkpoints, recipe)
     try:
-        fit = trainer.fit(recipe, checkpoints=folder_of(checkpoints, recipe), start=start)
+        if job.start:
+            fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
+        else:
+            fit = trainer.fit(recipe, checkpoints=folder)
         if job.folds and not fit.cross_validated:
             say("Fitting the final model on all the data, for the same epochs.")
-            fit = trainer.fit(recipe, checkpoints=folder_of(checkpoints, recipe, on_all_data=True), repeat=fit)
+            fit = trainer.refit_on_all_data(fit, checkpoints=folder_of(checkpoints, recipe, on_all_data=True))
     except Diverged:
         raise UserError("Training diverged. Lower the rate, as in --set stages.all.learning_rate=1e-4.") from None
     except Exception as error:

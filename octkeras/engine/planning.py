@@ -20,6 +20,7 @@ from ..support.console import counting, say
 from ..support.errors import UserError
 from ..support.wording import counted
 from ..training.inputs import TrainingInputs, check_files, weights_for
+from ..training.solvers.table import solver_of
 from .job import Job
 from .options import Options, PathLike
 from .reporting import reporting_for
@@ -75,7 +76,7 @@ def with_modalities_for(recipe: Recipe, audit: Audit) -> tuple[Audit, list[str]]
 
 def _notes_on_training(recipes: Sequence[Recipe], options: Options) -> Iterator[str]:
     stages = [stage for recipe in recipes for stage in recipe.stages]
-    if options.get("epochs") is not None and all(stage.solver == "probe" for stage in stages):
+    if options.get("epochs") is not None and not any(solver_of(stage).iterative for stage in stages):
         yield "This recipe is solved exactly, so --epochs has no effect."
     from_scratch = [any(map(starts_at_random, recipe.branches)) for recipe in recipes]
     if all(from_scratch):

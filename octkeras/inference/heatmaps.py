@@ -10,7 +10,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..data.prepare import Input, onto_picture, prepare
 from ..models.devices import gradients
-from ..models.graph import bare, call
+from ..models.graph import call, single_or_list
 from ..models.network import Network
 from ..models.pooling import pooled_maps
 from .predictor import picture_for
@@ -24,7 +24,7 @@ class Explainer:
         for branch in network.branches:
             maps = pooled_maps(branch)
             self._fronts.append(keras.Model(branch.inputs[0], maps or branch.outputs))
-            self._rests.append(keras.Model(bare(maps), branch.outputs[0]) if maps else None)
+            self._rests.append(keras.Model(single_or_list(maps), branch.outputs[0]) if maps else None)
 
     @property
     def has_maps(self) -> bool:

@@ -5,8 +5,8 @@ from math import prod
 import keras
 from keras import layers
 
-from .cbam import CBAM
-from .srn import SRNBlock
+from .layers.cbam import CBAM
+from .layers.srn_block import SRNBlock
 
 _KERNEL_AT_EACH_POSITION = (
     layers.Dense,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..support.errors import UserError
 from ..support.threads import CORES
+from .keras_internals import all_layers
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def device() -> Device:
 @contextmanager
 def mixed_precision(*models: keras.Model) -> Iterator[None]:
     """On a GPU, these models compute in float16 meanwhile. Their weights, and what is saved, stay float32."""
-    layers = [layer for model in models for layer in model._flatten_layers()] if device().gpu else []
+    layers = [layer for model in models for layer in all_layers(model)] if device().gpu else []
     before = [layer.dtype_policy for layer in layers]
     for layer in layers:
         if not isinstance(layer, keras.layers.InputLayer):

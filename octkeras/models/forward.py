@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support.threads import in_threads
 from .devices import device
-from .graph import bare
+from .graph import single_or_list
 from .onnx.graph import to_onnx
 from .onnx.layers import Unsupported
 from .onnx.runner import Runner, onnx_runner
@@ -42,7 +42,7 @@ def keras_runner(model: keras.Model) -> Runner:
         loaded = in_threads(load, items)
         while rows := list(islice(loaded, size)):
             padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
-            outputs = keras.tree.flatten(forward(bare([np.stack(x) for x in zip(*padded, strict=True)])))
+            outputs = keras.tree.flatten(forward(single_or_list([np.stack(x) for x in zip(*padded, strict=True)])))
             arrays = [np.asarray(output, np.float32) for output in outputs]
             yield from ([array[row] for array in arrays] for row in range(len(rows)))
 

@@ -1,115 +1,85 @@
-"""Read a weight file into a backbone's layers."""
+"""A backbone's graph, with the weights of a file in its layers."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import keras
 import numpy as np
-from keras import layers
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from ..backbones import Backbone, Normalization
+from ..recipe import Branch
 from ..support.errors import UserError
-from . import normalization
-from .architectures import stock_graph
-from .timm_config import has_variants
-from .timm_names import TIMM_NAMES
+from .backbones.backbone import Backbone
+from .backbones.normalization import is_normalizing, normalize
+from .keras_internals import initialize_with
 from .weights import Weights
 
-_TIMM_VARIABLES = {
-    "kernel": "weight",
-    "bias": "bias",
-    "gamma": "weight",
-    "beta": "bias",
-    "moving_mean": "running_mean",
-    "moving_variance": "running_var",
-}
-_TIMM_CLASSIFIERS = ("classifier.", "fc.", "AuxLogits.")
 
-
-def pretrained(
-    backbone: Backbone, weights: Weights, stock: keras.Model | None, build: Callable[[], keras.Model]
+def backbone_model(
+    backbone: Backbone, branch: Branch, pixels: keras.KerasTensor, weights: Weights | None
 ) -> keras.Model:
-    """The graph that `build` makes, holding the file's weights. A stem on one channel gets the sum of the three.
-
-    `stock` is what `read_keras` made of the file, where it is not timm's.
-    """
-    with keras.StatelessScope():  # variables come to be when it ends, so none is first filled at random
-        graph = build()
-        weighted = weighted_layers(graph)
-        if stock is None:
-            values = _read_timm(backbone, weighted, weights)
+    """From uint8 pixels to the last map. The file decides the normalization, and whose layout the graph has."""
+    stock = _read_keras(backbone, weights.path) if weights and not weights.from_timm else None
+    timm = weights.timm if weights else None
+    expected = backbone.keras_normalization(stock) if stock else backbone.normalization
+    if timm and timm.normalization:
+        expected = timm.normalization
+    x = normalize(pixels, branch.normalization or expected, 1 if branch.single_channel else 3)
+    keras_layout = stock is not None or bool(timm and timm.ported)
+    if weights is None:
+        return keras.Model(pixels, backbone.build(x, keras_layout))
+    with keras.StatelessScope():  # variables are created when it ends, so none is first filled at random
+        model = keras.Model(pixels, backbone.build(x, keras_layout))
+        layers = [layer for layer in model.layers if layer.weights and not is_normalizing(layer)]
+        if stock:
+            values = [stock.get_layer(layer.name).get_weights() for layer in layers]
         else:
-            values = [stock.get_layer(layer.name).get_weights() for layer in weighted]
-        stem = weighted[0].weights[0]
-        if stem.shape[2] == 1:
+            values = _read_timm(backbone, layers, weights)
+        if branch.single_channel:
             values[0][0] = values[0][0].sum(axis=2, keepdims=True)
-        for layer, arrays in zip(weighted, values, strict=True):
+        for layer, arrays in zip(layers, values, strict=True):
             for variable, array in zip(layer.weights, arrays, strict=True):
                 if tuple(variable.shape) != array.shape:
-                    raise _misfit(backbone, weights.path, f"its {layer.name} is {array.shape}, not {variable.shape}")
-                variable._initializer = lambda shape, dtype, array=array: array.astype(dtype, order="C")
-    if not np.array_equal(stem.numpy(), values[0][0], equal_nan=True):
+                    raise backbone.misfit(weights.path, f"its {layer.name} is {array.shape}, not {variable.shape}")
+                initialize_with(variable, array)
+    if not np.array_equal(layers[0].weights[0].numpy(), values[0][0], equal_nan=True):
         raise RuntimeError(f"Keras {keras.__version__} did not take the loaded weights.")
-    return graph
+    return model
 
 
-def weighted_layers(model: keras.Model) -> list[layers.Layer]:
-    """The layers that have weights to learn, from the stem on."""
-    return [layer for layer in model.layers if layer.weights and not layer.name.startswith(normalization.PREFIX)]
-
-
-def _read_timm(backbone: Backbone, weighted: Sequence[layers.Layer], weights: Weights) -> list[list[np.ndarray]]:
+def _read_timm(backbone: Backbone, layers: Sequence[keras.Layer], weights: Weights) -> list[list[np.ndarray]]:
     path = weights.path
-    if backbone.name not in TIMM_NAMES:
+    if not backbone.timm:
         raise UserError(f"{backbone.name} cannot take timm's weights, such as '{path}'. Give a Keras .h5 file for it.")
     try:
         tensors = load_file(path)
     except (SafetensorError, TypeError) as error:
-        raise _misfit(backbone, path, f"it cannot be read as safetensors ({error})") from None
-    counts = [int(array) for key, array in tensors.items() if key.endswith("num_batches_tracked")]
-    # PyTorch counts the batches that it trains on, so a count of none shows weights that were trained elsewhere.
-    if has_variants(backbone) and weights.timm and not weights.timm.ported and counts and not any(counts):
-        raise UserError(
-            f"'{path}' was not trained in PyTorch, so it seems to be a tf_efficientnet, but its config.json names "
-            "efficientnet. Put the config.json that was published with it in that one's place."
-        )
-    values = []
-    for layer in weighted:
-        prefix = TIMM_NAMES[backbone.name](layer.name)
-        keys = [f"{prefix}.{_TIMM_VARIABLES[variable.name]}" for variable in layer.weights]
-        if missing := [key for key in keys if key not in tensors]:
-            raise _misfit(backbone, path, f"it lacks {missing[0]}")
-        axes = (2, 3, 0, 1) if isinstance(layer, layers.DepthwiseConv2D) else (2, 3, 1, 0)
-        values.append([array.transpose(axes) if array.ndim == 4 else array for array in map(tensors.pop, keys)])
+        raise backbone.misfit(path, f"it cannot be read as safetensors ({error})") from None
+    if weights.timm:
+        backbone.check_timm_file(path, tensors, weights.timm.ported)
+    taken = set()
+
+    def take(key: str) -> np.ndarray:
+        if key not in tensors:
+            raise backbone.misfit(path, f"it lacks {key}")
+        taken.add(key)
+        return tensors[key]
+
+    values = [backbone.from_timm(layer, take) for layer in layers]
     for key in tensors:  # a deeper network of the same family holds every tensor of a shallower one
-        if not key.startswith(_TIMM_CLASSIFIERS) and not key.endswith("num_batches_tracked"):
-            raise _misfit(backbone, path, f"it also holds {key}")
+        if key not in taken and not key.startswith(backbone.timm_unused) and not key.endswith("num_batches_tracked"):
+            raise backbone.misfit(path, f"it also holds {key}")
     return values
 
 
-def read_keras(backbone: Backbone, path: Path) -> keras.Model:
+def _read_keras(backbone: Backbone, path: Path) -> keras.Model:
     """Keras's files go by the position of a layer, so they load only into the very network that they came from."""
-    stock = stock_graph(backbone.name, (*backbone.size, 3))
+    stock = backbone.stock_model((*backbone.size, 3))
     try:
         with warnings.catch_warnings(action="ignore"):  # one warning a layer, before the error
             stock.load_weights(path)
     except (OSError, ValueError, KeyError):
-        raise _misfit(backbone, path, "Keras cannot load it into that network without its classifier") from None
+        raise backbone.misfit(path, "Keras cannot load it into that network without its classifier") from None
     return stock
-
-
-def keras_normalization(backbone: Backbone, stock: keras.Model) -> Normalization:
-    """What the weights in a Keras file expect. EfficientNet's say whether they began as ImageNet's, or on 0..1."""
-    if any(isinstance(layer, layers.Normalization) and not layer.get_weights()[0].any() for layer in stock.layers):
-        return "unit"
-    return backbone.keras_normalization or backbone.normalization
-
-
-def _misfit(backbone: Backbone, path: Path, reason: str) -> UserError:
-    return UserError(
-        f"The weights in '{path}' do not fit {backbone.name}: {reason}. "
-        "Give the file of this backbone, or name the backbone that the file belongs to."
-    )

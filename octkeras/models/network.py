@@ -1,39 +1,55 @@
 """A recipe's model in its parts, which training, evaluation and heat maps need apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
 import keras
+from keras import layers
 
 from ..recipe import Recipe
 from ..support.errors import UserError
 from ..tasks.task import Task
-from .builders import assemble
+from .builders import BRANCH_PREFIX, CHANNELS, HEAD
 from .devices import device
-from .graph import bare, nodes
+from .graph import single_or_list
+from .layers import register_layers
+
+_TEMPERATURE = "temperature"  # a stored model is searched for this name
 
 
-@dataclass
+@dataclass(frozen=True)
 class Network:
     recipe: Recipe
-    branches: list[keras.Model]
+    branches: Sequence[keras.Model]
     head: keras.Model
     task: Task
     temperature: float = 1.0
 
-    def model(self) -> keras.Model:
-        """Prepared pixels to calibrated probabilities: what `model.keras` holds."""
-        return assemble(self.recipe, self.branches, self.head, self.task, self.temperature)
+    def model(self, with_features: bool = False) -> keras.Model:
+        """Prepared pixels, one input for each of `recipe.inputs`, to calibrated probabilities: `model.keras`.
+
+        `with_features` adds what enters the head as a second output. The parts are shared, not copied.
+        """
+        inputs = {
+            (kind, shape): keras.Input((*shape, CHANNELS[kind]), dtype="uint8", name=f"{kind}_{shape[0]}x{shape[1]}")
+            for kind, shape in self.recipe.inputs
+        }
+        pairs = zip(self.recipe.branches, self.branches, strict=True)
+        parts = [model(inputs[branch.modality, branch.shape]) for branch, model in pairs]
+        features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
+        x = layers.Rescaling(1 / float(self.temperature), dtype="float32", name=_TEMPERATURE)(self.head(features))
+        x = layers.Activation(self.task.activation, dtype="float32", name="probabilities")(x)
+        outputs = [x, features] if with_features else x
+        return keras.Model(single_or_list(list(inputs.values())), outputs, name="octkeras")
 
     def model_with_features(self) -> keras.Model:
-        """The same, with the features that enter the head as a second output."""
-        model = self.model()
-        (features,) = next(node for node in nodes(model) if node.operation is self.head).input_tensors
-        return keras.Model(bare(model.inputs), [model.outputs[0], features])
+        return self.model(with_features=True)
 
 
 def load_model(path: Path) -> keras.Model:
+    register_layers()
     try:
         with device().scope():
             return keras.saving.load_model(path, compile=False, safe_mode=True)
@@ -44,5 +60,5 @@ def load_model(path: Path) -> keras.Model:
 
 def load_network(path: Path, recipe: Recipe, task: Task) -> Network:
     model = load_model(path)
-    branches = [model.get_layer(f"branch_{position}") for position in range(len(recipe.branches))]
-    return Network(recipe, branches, model.get_layer("head"), task, 1 / model.get_layer("temperature").scale)
+    branches = [model.get_layer(f"{BRANCH_PREFIX}{position}") for position in range(len(recipe.branches))]
+    return Network(recipe, branches, model.get_layer(HEAD), task, 1 / model.get_layer(_TEMPERATURE).scale)

@@ -6,9 +6,10 @@ import keras
 from keras import KerasTensor, layers, ops
 
 from ..recipe import Pooling
-from .graph import nodes
+from .graph import inputs_of
+from .keras_internals import nodes
 
-_PREFIX = "pooled"
+_PREFIX = "pooled"  # stored models are searched for it
 _ROOT_OFFSET = 1e-3  # keeps the root's slope finite at 0
 
 
@@ -32,10 +33,8 @@ def pool(taps: list[KerasTensor], settings: Pooling) -> KerasTensor:
 
 def pooled_maps(branch: keras.Model) -> list[KerasTensor]:
     """The maps that a branch pools, deepest first."""
-    own = [node for node in nodes(branch) if node.operation.name.startswith(_PREFIX)]
-    made = {id(x) for node in own for x in node.outputs}
-    maps = {id(x): x for node in own for x in node.input_tensors if id(x) not in made}
-    return sorted(maps.values(), key=lambda x: x.shape[1] * x.shape[2])
+    maps = inputs_of([node for node in nodes(branch) if node.operation.name.startswith(_PREFIX)])
+    return sorted(maps, key=lambda x: x.shape[1] * x.shape[2])
 
 
 def _regions(tap: KerasTensor, settings: Pooling, depth: int) -> list[KerasTensor]:

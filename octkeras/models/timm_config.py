@@ -10,24 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backbones import BACKBONES, NORMALIZATIONS, Backbone, Normalization
 from ..support.errors import UserError
-
-_ARCHITECTURES = {  # where timm's name is not ours
-    "inceptionv3": ("inception_v3",),
-    "efficientnetb0": ("efficientnet_b0", "tf_efficientnet_b0"),
-    "efficientnetb3": ("efficientnet_b3", "tf_efficientnet_b3"),
-}
+from .backbones.backbone import Backbone
+from .backbones.normalization import NORMALIZATIONS, Normalization
+from .backbones.table import BACKBONES
 
 
 @dataclass(frozen=True)
 class TimmConfig:
     normalization: Normalization | None  # None if it is none of ours
     ported: bool = False  # from TensorFlow, with its padding and its BatchNorm epsilon
-
-
-def has_variants(backbone: Backbone) -> bool:
-    return len(_ARCHITECTURES.get(backbone.name, ())) > 1
 
 
 def timm_config(backbone: Backbone, path: Path, sha256: str) -> TimmConfig | None:
@@ -48,12 +40,9 @@ def timm_config(backbone: Backbone, path: Path, sha256: str) -> TimmConfig | Non
             f"'{beside}' is not timm's description of '{path.name}', with an architecture, a mean and a deviation. "
             "Put the config.json that was published with the weights in its place."
         ) from None
-    if architecture not in _ARCHITECTURES.get(backbone.name, (backbone.name,)) or changes:
+    if architecture not in backbone.timm or changes:
         changed = f" with a changed {changes[0]}" if changes else ""
-        raise UserError(
-            f"The weights in '{path}' do not fit {backbone.name}: '{beside.name}' says that they are of "
-            f"{architecture}{changed}. Give the file of this backbone, or name the backbone that the file belongs to."
-        )
+        raise backbone.misfit(path, f"'{beside.name}' says that they are of {architecture}{changed}")
     return TimmConfig(normalization, ported=architecture.startswith("tf_"))
 
 

@@ -8,11 +8,12 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from ..backbones import Backbone, Source, backbone_named
 from ..recipe import Branch
 from ..support import files
 from ..support.errors import UserError
-from .timm_config import TimmConfig, has_variants, timm_config
+from .backbones.backbone import Backbone, Source
+from .backbones.table import backbone_named
+from .timm_config import TimmConfig, timm_config
 
 FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"
 _HUB_FILE = "model.safetensors"
@@ -58,9 +59,10 @@ def require_described(branch: Branch, weights: Weights | None, setting: str) -> 
         return
     fetch = f"Save the config.json that was published with it as '{weights.path.with_suffix('.json')}'"
     state = f"--set {setting}.normalization=imagenet, symmetric or unit"
-    if weights.timm is None and has_variants(backbone_named(branch.backbone)):
+    variants = backbone_named(branch.backbone).timm
+    if weights.timm is None and len(variants) > 1:
         raise UserError(
-            f"'{weights.path}' does not say whether it is timm's efficientnet or tf_efficientnet, which have the same "
+            f"'{weights.path}' does not say whether it is timm's {' or '.join(variants)}, which have the same "
             f"tensors and compute different things. {fetch}."
         )
     if branch.normalization:

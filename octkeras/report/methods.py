@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any
 
-from ..recipe import Augmentation, Branch, Pooling, Stage
+from ..recipe import Augmentation, Branch, Pooling
 from ..runs.content import RunContent
-from ..runs.record import DataFacts, Record, WeightsFacts
+from ..runs.record import DataFacts, WeightsFacts
 from ..support.wording import counted
+from ..training.solvers.table import solver_of
 from .tables import split_parts
 from .wording import caveats, estimate, in_prose, item, percent, setting, tested_on
 
@@ -19,8 +19,6 @@ _STEPS = {
     "crop": "the scan was cropped to the retina",
     "normalize": "intensity was normalized",
 }
-_TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
-_OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
 
 
 def methods(content: RunContent) -> dict[str, str]:
@@ -143,7 +141,7 @@ def _pooling(pooling: Pooling) -> str:
 
 def _training(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
-    if recipe.augment.views != "fresh" or recipe.stages[-1].solver == "gradient":
+    if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
         yield from _augmentation(recipe.augment)
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
@@ -155,19 +153,14 @@ def _training(content: RunContent) -> Iterator[str]:
         if search.best:
             yield f"It chose {in_prose(f'{path} = {setting(value)}' for path, value in search.best.items())}."
     for position, stage in enumerate(recipe.stages):
-        rows = [row for row in content.history if row["stage"] == position and row["epoch"]]
+        rows = [row for row in content.history if row["stage"] == position]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
-        if stage.solver == "probe":
-            penalty = f" ({setting(rows[0]['l2'])})" if rows and rows[0].get("l2") is not None else ""
-            yield f"{opening} fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
-        else:
-            yield from _gradient_stage(opening, stage, len(rows))
-            yield _kept(stage, [row for row in content.history if row["stage"] == position], record)
+        yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=bool(record.folds)))}"
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
     if record.validation == "cross-validated":
         yield "Out-of-fold predictions for the images outside the test data served as validation data."
-        yield "The ridge classifier was then fitted on all those images."
+        yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
 
 
@@ -182,38 +175,6 @@ def _augmentation(augment: Augmentation) -> Iterator[str]:
     if changes and augment.views != 1:
         views = "anew in each epoch" if augment.views == "fresh" else f"to {augment.views} fixed views each"
         yield f"Training images were augmented {views}, with {in_prose(changes)}."
-
-
-def _gradient_stage(opening: str, stage: Stage, epochs: int) -> Iterator[str]:
-    loss = f"focal loss (gamma {stage.loss.gamma:g})" if stage.loss.gamma else "cross-entropy"
-    if stage.loss.beta:
-        loss = f"class-balanced (beta {stage.loss.beta:g}) {loss}"
-    details = [f"learning rate {stage.learning_rate:.3g}", f"batch size {stage.batch_size}"]
-    if stage.momentum and stage.optimizer == "sgd":
-        details.append(f"momentum {stage.momentum:g}")
-    if stage.l2:
-        details.append(f"L2 penalty {stage.l2:.3g}" + " on the head" * (stage.l2_on == "head"))
-    length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
-    optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
-    yield f"{opening} trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."
-    if stage.trainable != "head" and stage.batch_norm == "frozen":
-        yield "Any batch normalization in the backbone stayed frozen."
-    if stage.schedule.kind != "constant":
-        when = "after every" if stage.schedule.kind == "step" else "after each plateau of"
-        period = counted(stage.schedule.epochs, "epoch")
-        yield f"The schedule multiplied the learning rate by {stage.schedule.factor:g} {when} {period}."
-
-
-def _kept(stage: Stage, rows: Sequence[Mapping[str, Any]], record: Record) -> str:
-    patience = f", with a patience of {counted(stage.patience, 'epoch')}" if stage.patience else ""
-    if record.folds:
-        return (
-            f"Validation {stage.monitor} chose the epoch{patience}; the final model repeated as many on all the data."
-        )
-    epoch = next((row["epoch"] for row in rows if row.get("kept")), None)
-    if epoch == 0:
-        return f"No epoch was better on validation data{patience}, so the model stayed as it was before this stage."
-    return f"The weights of best validation {stage.monitor} were kept{f' (epoch {epoch})' if epoch else ''}{patience}."
 
 
 def _operating_points(content: RunContent) -> Iterator[str]:

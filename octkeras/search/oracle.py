@@ -46,7 +46,8 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
         self.end_trial(trial)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        point, self._forced = self._forced or self._next(), None
+        point = self._forced or self._next()
+        self._forced = None
         return {"status": "RUNNING", "values": dict(zip(self._space.choices, point, strict=True))}
 
     def _next(self) -> Point:
@@ -89,6 +90,8 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
     def _point(self, trial: Any) -> Point:
         return tuple(trial.hyperparameters.values[path] for path in self._space.choices)
 
+    # From here on: all that overrides keras-tuner's private methods, or its storage. Tests guard each.
+
     def _make_gpr(self) -> GaussianProcessRegressor:
         kernel = kernels.Matern(1.0, (0.4, 5.0), nu=2.5) + kernels.WhiteKernel(0.05, (1e-3, 0.5))
         return GaussianProcessRegressor(kernel, normalize_y=True)
@@ -97,4 +100,4 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
         """The run folder's trial log is the only state."""
 
     def _save_trial(self, trial: Any) -> None:
-        """As `save`."""
+        """No file is written for a trial either."""

@@ -15,6 +15,7 @@ from ..recipe import Recipe, Settings, validated
 from ..resolve import INTERACTING, Draft, resolve
 from ..support import yaml_files
 from ..support.errors import UserError
+from ..training.solvers.table import solver_of
 
 Point = tuple[int, ...]  # the position of a choice for each setting
 MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
@@ -93,8 +94,7 @@ def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection
             raise UserError(f"'{path}' searches '{setting}', which would change the split. Remove that line.")
         places = recipe.places(setting)
         idle = setting in _NEED_HIDDEN_LAYERS and not recipe.head.layers and "head.layers" not in listed
-        probing = tuple(f"stages.{n}." for n, stage in enumerate(recipe.stages) if stage.solver == "probe")
-        idle = idle or all(place.startswith(probing) and not place.endswith(("balance", "solver")) for place in places)
+        idle = idle or all(_ignored_by_solver(recipe, place) for place in places)
         if idle or any(f"{place}.".startswith(f"{other}.") for place in places for other in fixed):
             continue
         own = next(iter(places.values()))
@@ -107,6 +107,13 @@ def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection
         )
     numeric = [setting for setting, values in choices.items() if all(type(v) in (int, float) for v in values)]
     return Space(choices, numeric, draft)
+
+
+def _ignored_by_solver(recipe: Recipe, place: str) -> bool:
+    match place.split("."):
+        case ["stages", position, setting, *_]:
+            return setting not in solver_of(recipe.stages[int(position)]).settings
+    return False
 
 
 def _number(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Protocol
 from ..models.devices import is_out_of_memory
 from ..recipe import Recipe
 from ..training.checkpoints import discard, folder_of
-from ..training.gradient import Diverged
+from ..training.solvers.solver import Diverged
 from ..training.trainer import Trainer
 from .space import Point
 
@@ -39,10 +39,8 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoin
     started, rows = monotonic(), []
     try:
         fit = trainer.fit(recipe, to_beat=to_beat, checkpoints=checkpoints and folder_of(checkpoints, recipe))
-        status, rows = (
-            fit.status,
-            [row for row in fit.history if row["stage"] == fit.kept[-1]["stage"] and row["epoch"]],
-        )
+        status = fit.status
+        rows = [row for row in fit.history if row["stage"] == fit.kept[-1]["stage"] and row["epoch"]]
     except Diverged:
         status = "diverged"
     except Exception as error:
@@ -51,10 +49,8 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoin
         status = "out-of-memory"
     if checkpoints:
         discard(checkpoints)
-    seconds, usable = (
-        round(monotonic() - started, 2),
-        [row for row in rows if row.get("score", math.nan) < FAILED_SCORE],
-    )
+    seconds = round(monotonic() - started, 2)
+    usable = [row for row in rows if row.get("score", math.nan) < FAILED_SCORE]
     if not usable:
         return TrialResult(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
     best = fit.kept[-1] if fit.kept[-1]["epoch"] else min(usable, key=lambda row: row["score"])

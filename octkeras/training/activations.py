@@ -15,23 +15,23 @@ from ..data.dataset import Case
 from ..data.pixel_cache import PixelCache, View
 from ..models.devices import device
 from ..models.forward import runner
-from ..models.graph import nodes
+from ..models.keras_internals import nodes
 from ..models.onnx.runner import Runner
 from ..support import deadline
 from ..support.cache import DiskCache, has_room
 from ..support.console import counting, say
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
-_IDLE = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
+_IRRELEVANT = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
 class Activations:
-    """Stored where they fit and computed for each batch where not, with the same values either way."""
+    """The values of `tensors` in a branch. They are cached, or computed for each batch if the disk has no room."""
 
     def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: PixelCache, cache: Path) -> None:
-        self.branch, self.tensors, self.pixels, self.cache = branch, tensors, pixels, cache
-        self._front = _front(branch, tensors)
+        self.input, self.tensors, self.pixels, self.cache = branch.inputs[0], tensors, pixels, cache
+        self._front = _front(self.input, tensors)
         # Maps are large, and half precision is ample for them; pooled features are small.
         kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
@@ -50,7 +50,7 @@ class Activations:
         stacked = np.frombuffer(b"".join(records), self._layout)
         return [stacked[str(n)] for n in range(len(self.tensors))]
 
-    def lacking(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
+    def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
         items = {self.pixels.key(case, view): (case, view) for case, view in wanted if self.storing}
         return [item for key, item in items.items() if key not in self._held and not self._disk.has(key)]
 
@@ -79,55 +79,56 @@ class Activations:
         return runner(self._front)
 
 
-Lacking = dict[Activations, list[tuple[Case, View]]]
+CacheMisses = dict[Activations, list[tuple[Case, View]]]
 
 
-def fill(fronts: Sequence[Activations], wanted: Sequence[tuple[Case, View]]) -> None:
-    """Store what these fronts of one branch lack, in one pass over the images for them all."""
-    lacking = _that_fit({front: items for front in fronts if (items := front.lacking(wanted))})
-    if not lacking:
+def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tuple[Case, View]]) -> None:
+    """Store the activations that these fronts of one branch do not have yet, in one pass over the images for them all."""
+    fronts = [source for source in sources if isinstance(source, Activations)]
+    misses = _that_fit({front: items for front in fronts if (items := front.missing(wanted))})
+    if not misses:
         return
-    items = list({(case.id, view): (case, view) for some in lacking.values() for case, view in some}.values())
-    branch, pixels = fronts[0].branch, fronts[0].pixels
-    if not has_room(fronts[0].cache, _size(lacking) + len(items) * math.prod(pixels.spec.shape)):
+    items = list({(case.id, view): (case, view) for some in misses.values() for case, view in some}.values())
+    pixels = fronts[0].pixels
+    if not has_room(fronts[0].cache, _size(misses) + len(items) * math.prod(pixels.spec.shape)):
         pixels.storing = False  # activations save far more time
-    tensors = {id(x): x for front in lacking for x in front.tensors}
-    run = runner(_front(branch, list(tensors.values())))
+    tensors = {id(x): x for front in misses for x in front.tensors}
+    run = runner(_front(fronts[0].input, list(tensors.values())))
     with counting("Running the backbone", len(items)) as advance:
-        started, finished = tee(_still_lacking(items, list(lacking), advance))
+        started, finished = tee(_still_missing(items, list(misses), advance))
         for outputs, item in zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True):
             by_tensor = dict(zip(tensors, outputs, strict=True))
-            for front in lacking:
+            for front in misses:
                 front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
             deadline.check()
 
 
-def _size(lacking: Lacking) -> int:
-    return sum(len(items) * front.bytes_a_view for front, items in lacking.items())
+def _size(misses: CacheMisses) -> int:
+    return sum(len(items) * front.bytes_a_view for front, items in misses.items())
 
 
-def _that_fit(lacking: Lacking) -> Lacking:
-    while lacking and not has_room(next(iter(lacking)).cache, size := _size(lacking)):
-        largest = max(lacking, key=lambda front: front.bytes_a_view)
+def _that_fit(misses: CacheMisses) -> CacheMisses:
+    while misses and not has_room(next(iter(misses)).cache, size := _size(misses)):
+        largest = max(misses, key=lambda front: front.bytes_a_view)
         largest.storing = False
-        del lacking[largest]
+        del misses[largest]
         say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")
-    return lacking
+    return misses
 
 
-def _still_lacking(
+def _still_missing(
     items: Sequence[tuple[Case, View]], fronts: Sequence[Activations], advance: Callable[[int], object]
 ) -> Iterator[tuple[Case, View]]:
     """Each process takes its own order and skips what is there by then, so several share one pass."""
     for row in np.random.default_rng().permutation(len(items)):
-        if any(front.lacking([items[row]]) for front in fronts):
+        if any(front.missing([items[row]]) for front in fronts):
             yield items[row]
         advance(1)
 
 
-def _front(branch: keras.Model, tensors: list[keras.KerasTensor]) -> keras.Model:
+def _front(pixels: keras.KerasTensor, tensors: list[keras.KerasTensor]) -> keras.Model:
     with device().scope():  # a model runs on the devices of the scope that it was made in
-        return keras.Model(branch.inputs[0], tensors)
+        return keras.Model(pixels, tensors)
 
 
 def _identity(front: keras.Model) -> str:
@@ -135,10 +136,10 @@ def _identity(front: keras.Model) -> str:
     found = hashlib.sha256()
     positions = {id(front.inputs[0]): 0}
     for node in nodes(front):
-        operation, idle = node.operation, _IDLE if isinstance(node.operation, keras.Layer) else ("name",)
+        operation, irrelevant = node.operation, _IRRELEVANT if isinstance(node.operation, keras.Layer) else ("name",)
         given = keras.tree.flatten([node.arguments.args, node.arguments.kwargs])
         arguments = [[positions[id(x)]] if id(x) in positions else x for x in given]
-        found.update(repr((type(operation).__name__, _plain([operation.get_config(), arguments], idle))).encode())
+        found.update(repr((type(operation).__name__, _plain([operation.get_config(), arguments], irrelevant))).encode())
         positions.update({id(x): len(positions) + n for n, x in enumerate(node.outputs)})
     found.update(repr([positions[id(x)] for x in front.outputs]).encode())
     for weight in front.weights:
@@ -146,9 +147,10 @@ def _identity(front: keras.Model) -> str:
     return found.hexdigest()
 
 
-def _plain(config: Any, idle: Sequence[str]) -> object:
+def _plain(config: Any, irrelevant: Sequence[str]) -> object:
     if isinstance(config, dict):
-        return [(k, _plain(v, idle)) for k, v in config.items() if k not in idle and not k.endswith("initializer")]
+        keys = [key for key in config if key not in irrelevant and not key.endswith("initializer")]
+        return [(key, _plain(config[key], irrelevant)) for key in keys]
     if isinstance(config, list | tuple):
-        return [_plain(value, idle) for value in config]
+        return [_plain(value, irrelevant) for value in config]
     return np.asarray(config).tolist() if hasattr(config, "shape") else config  # an array's repr leaves values out

@@ -8,7 +8,8 @@ from ..support.cache import key_of
 
 
 def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:
-    return checkpoints / (key_of(recipe.model_dump(mode="json"))[:12] + "-all" * on_all_data)
+    key = key_of(recipe.model_dump(mode="json"))[:12]
+    return checkpoints / (f"{key}-all" if on_all_data else key)
 
 
 def file_of(folder: Path, stage: int) -> Path:

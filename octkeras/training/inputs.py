@@ -42,7 +42,7 @@ def check_files(recipes: Iterable[Recipe], weights: Mapping[tuple[str, str], Wei
                 use = branch.backbone, branch.weights, branch.shape, branch.single_channel, branch.attention
                 uses[use] = position, branch
     if uses and (len(uses) > 1 or len(weights) > 1):
-        from ..models.builders import build_branch
+        from ..models.builders import BRANCH_PREFIX, build_branch
 
         for position, branch in uses.values():
-            build_branch(branch, f"branch_{position}", weights[branch.backbone, branch.weights], seed=0)
+            build_branch(branch, f"{BRANCH_PREFIX}{position}", weights[branch.backbone, branch.weights], seed=0)

@@ -9,10 +9,11 @@ import pytest
 from helpers import PROJECT
 from keras import applications, layers
 
-from octkeras.backbones import BACKBONES, backbone_named
+from octkeras.models.backbones.table import BACKBONES, backbone_named
 from octkeras.models.builders import build_branch, set_trainable
 from octkeras.models.weights import fetch_weights
-from octkeras.recipe import Branch, Stage
+from octkeras.recipe import Branch, Recipe, Stage
+from octkeras.resolve import Draft, resolve
 from octkeras.support.errors import UserError
 
 TIMM = np.load(PROJECT / "tests/fixtures" / "timm" / "references.npz")
@@ -100,9 +101,25 @@ def test_names_ignore_case_and_own_files_need_not_exist():
 
 def test_too_small_an_input_names_the_setting():
     with pytest.raises(UserError, match=r"at least 75 .* branches\.2\.size"):
-        build_branch(Branch(backbone="inceptionv3", size=(64, 128)), "branch_2", None, 0)
+        resolve(Draft(Recipe(branches=[Branch(), Branch(), Branch(backbone="inceptionv3", size=(64, 128))])))
 
 
 def test_the_table_and_the_weights_import_no_keras():
-    code = "import sys, octkeras.models.weights; sys.exit('keras' in sys.modules)"
+    code = "import sys, octkeras.models.weights, octkeras.resolve; sys.exit('keras' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_table_imports_no_library_that_would_slow_list():
+    code = "import sys, octkeras.models.backbones.table; sys.exit('numpy' in sys.modules or 'pydantic' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_default_converter_transposes_a_dense_kernel_and_refuses_one_that_it_does_not_know():
+    tensors = {"conv1.weight": np.arange(9.0).reshape(3, 3), "conv1.bias": np.ones(3)}
+    dense, einsum = layers.Dense(3, name="conv1_conv"), layers.EinsumDense("ab,bc->ac", 3, name="conv1_conv")
+    for layer in dense, einsum:
+        layer.build((None, 3))
+    dense.set_weights(BACKBONES["resnet18"].from_timm(dense, tensors.get))
+    np.testing.assert_allclose(dense(np.array([[1.0, 0, 0]]))[0], tensors["conv1.weight"] @ [1, 0, 0] + 1)
+    with pytest.raises(NotImplementedError, match="must order the axes"):
+        BACKBONES["resnet18"].from_timm(einsum, tensors.get)

@@ -7,22 +7,25 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from octkeras.models.builders import assemble, build_branch, build_head, set_standardization, set_trainable
+from octkeras.models.builders import build_branch, build_head, set_standardization, set_trainable
 from octkeras.models.cost import multiply_accumulates
 from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.network import Network
 from octkeras.recipe import Branch, Head, Recipe, Stage, load_recipe
 from octkeras.support import yaml_files
+from octkeras.tasks.classes import Classes
+from octkeras.tasks.findings import Findings
 
 rng = np.random.default_rng(0)
 
 
-def build(recipe, multilabel=False, temperature=1.0):
+def build(recipe, kind=Classes, temperature=1.0):
     """From scratch, for four classes, and trainable as in the first stage."""
     branches = [build_branch(branch, f"branch_{n}", None, recipe.seed) for n, branch in enumerate(recipe.branches)]
     for model, branch in zip(branches, recipe.branches, strict=True):
         set_trainable(model, branch, recipe.stages[0])
     head = build_head(recipe.head, sum(model.output.shape[-1] for model in branches), 4, recipe.seed)
-    return assemble(recipe, branches, head, multilabel, temperature)
+    return Network(recipe, branches, head, kind(tuple("abcd")), temperature).model()
 
 
 def trainable_parameters(model):
@@ -43,7 +46,7 @@ def test_the_srns_have_the_papers_parameters(backbone, parameters):
 
 
 def test_ms_srn_has_the_papers_parameters_and_nearly_its_operations():
-    model = build(load_recipe("ms-srn"), multilabel=True)
+    model = build(load_recipe("ms-srn"), kind=Findings)
     assert round(trainable_parameters(model), -4) == 5_180_000
     assert multiply_accumulates(model) == pytest.approx(5.79e9, rel=0.03)
 
@@ -76,7 +79,7 @@ def test_the_papers_space_starts_at_its_recipe_and_holds_all_its_tuned_values():
 
 def test_multi_scale_learning_goes_around_another_backbone():
     settings = {"branches.all.backbone": "resnet18", "branches.0.size": 32, "branches.1.size": [48, 64]}
-    model = build(load_recipe("ms-srn").with_settings(settings), multilabel=True, temperature=2)
+    model = build(load_recipe("ms-srn").with_settings(settings), kind=Findings, temperature=2)
     small, large = random_pixels(model)
     assert small.shape == (4, 32, 32, 1) and large.shape == (4, 48, 64, 1)
     features = np.concatenate([model.get_layer("branch_0")(small), model.get_layer("branch_1")(large)], axis=1)
@@ -95,7 +98,7 @@ def test_stage_two_of_a_reloaded_m2lc_net_trains_only_its_dense_layers(tmp_path)
         set_trainable(model.get_layer(f"branch_{n}"), branch, recipe.stages[1])
     before = model.get_weights()
     logits = keras.Model(model.inputs, model.get_layer("temperature").output)
-    logits.compile("sgd", ClassBalancedFocal([50, 9, 3, 1], 0.9999, 2), run_eagerly=True)
+    logits.compile("sgd", ClassBalancedFocal(Classes(tuple("abcd")), [50, 9, 3, 1], 0.9999, 2), run_eagerly=True)
     logits.train_on_batch(pixels, np.eye(4))
     changed = [w.path for w, old in zip(model.weights, before, strict=True) if not np.array_equal(w.numpy(), old)]
     assert sorted(path.split("/")[-2] for path in changed) == ["logits"] * 2 + ["projection"] * 4

@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from octkeras.models.backbones.table import backbone_named
 from octkeras.models.builders import build_branch, set_trainable
-from octkeras.models.dense_top import DenseTop
 from octkeras.models.graph import call
+from octkeras.models.layers.dense_top import DenseTop
 from octkeras.recipe import Stage, load_recipe
-from octkeras.training.gradient import moving_variables
-from octkeras.training.rear import cut, pixels_for
+from octkeras.training.solvers.gradient_descent import changing_variables
+from octkeras.training.unfrozen import Fronts
 
 
 @pytest.fixture(scope="module", params=["none", "cbam"])
@@ -20,8 +21,8 @@ def densenet(request, tmp_path_factory):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):  # as built, each is the identity
             layer.set_weights([random.uniform(0.5, 1.5, w.shape) - (n in (1, 2)) for n, w in enumerate(layer.weights)])
-    made = cut(model, branch, Stage(trainable="top"), pixels_for(recipe, branch, {}, cache), cache)
-    return branch, model, made.rest, keras.Model(made.source.tensors, model.outputs[0])
+    plain = keras.Model(Fronts({}, cache).of(recipe, branch, model, "top").tensors, model.outputs[0])
+    return branch, model, backbone_named(branch.backbone).faster_top(plain), plain
 
 
 def step(top, inputs):
@@ -39,7 +40,7 @@ def test_features_and_gradients_are_those_of_the_plain_top(densenet, batch_norm)
     assert any(isinstance(layer, DenseTop) for layer in quick.layers)
     for ours, theirs in zip(step(quick, inputs), step(plain, inputs), strict=True):
         assert np.abs(ours - theirs).max() < 1e-3 * np.abs(theirs).max()
-    in_checkpoint = [moving_variables(keras.Model(plain.inputs, top(plain.inputs))) for top in (quick, plain)]
+    in_checkpoint = [changing_variables(keras.Model(plain.inputs, top(plain.inputs))) for top in (quick, plain)]
     assert all(ours is theirs for ours, theirs in zip(*in_checkpoint, strict=True))
 
 

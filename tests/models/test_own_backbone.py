@@ -7,7 +7,8 @@ from keras import layers
 
 from octkeras.models.builders import build_branch, set_trainable
 from octkeras.models.weights import fetch_weights
-from octkeras.recipe import Branch, Stage
+from octkeras.recipe import Branch, Recipe, Stage
+from octkeras.resolve import Draft, resolve
 from octkeras.support.errors import UserError
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), dtype=np.uint8)
@@ -19,6 +20,7 @@ def as_branch(tmp_path):
     def build(model, **settings):
         model.save(tmp_path / "my [own] model.keras")
         branch = Branch(**{"backbone": str(tmp_path / "my [own] model.keras"), "size": 32, **settings})
+        resolve(Draft(Recipe(branches=[Branch(), branch], stages=[Stage(trainable="top")])))
         return branch, build_branch(branch, "branch_1", fetch_weights(branch), 0)
 
     return build

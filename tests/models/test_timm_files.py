@@ -58,7 +58,7 @@ def test_an_efficientnet_of_unknown_or_misstated_variant_is_refused(ported, scan
     path = tmp_path / "efficientnet_b0.ra_in1k.safetensors"
     path.write_bytes(ported.read_bytes())
     settings = {"branches.0.normalization": "imagenet"}
-    with pytest.raises(UserError, match=r"efficientnet or tf_efficientnet.*config\.json"):
+    with pytest.raises(UserError, match=r"efficientnet_b0 or tf_efficientnet_b0.*config\.json"):
         octkeras.train(scans, backbone="efficientnetb0", weights=path, settings=settings, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
     describe(tmp_path / "config.json", "efficientnet_b0")

@@ -15,9 +15,9 @@ from keras import applications
 from keras.src.legacy.saving.legacy_h5_format import save_weights_to_hdf5_group
 from safetensors.numpy import load_file, save_file
 
-from octkeras.backbones import BACKBONES, Source
+from octkeras.models.backbones.backbone import Source
+from octkeras.models.backbones.table import BACKBONES
 from octkeras.models.builders import build_branch
-from octkeras.models.loading import keras_normalization
 from octkeras.models.weights import fetch_weights, weights_filename
 from octkeras.recipe import Branch
 from octkeras.support.errors import UserError
@@ -76,9 +76,9 @@ def test_a_keras_efficientnet_file_is_normalized_once(tmp_path):
     theirs = np.mean(np.asarray(early(COLOUR)), axis=(1, 2))
     ours = features(COLOUR, backbone="efficientnetb0", weights=str(tmp_path / "b0.h5"), pooling={"depths": 4})
     assert_close(ours[:, -theirs.shape[1] :], theirs)
-    assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "imagenet"
+    assert BACKBONES["efficientnetb0"].keras_normalization(stock) == "imagenet"
     normalize.set_weights([np.zeros(3), np.ones(3), np.array(0)])  # as in one that began from scratch
-    assert keras_normalization(BACKBONES["efficientnetb0"], stock) == "unit"
+    assert BACKBONES["efficientnetb0"].keras_normalization(stock) == "unit"
 
 
 def test_default_keras_weights_come_from_the_folder_and_sum_to_one_channel(tmp_path, monkeypatch, offline):

@@ -5,12 +5,13 @@ from helpers import without_times
 
 import octkeras
 from octkeras.recipe import load_recipe
+from octkeras.resolve import Draft
 from octkeras.search.oracle import Oracle
 from octkeras.search.space import load_space
 from octkeras.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
-SPACE = load_space(None, load_recipe("bayesian-transfer"))
+SPACE = load_space(None, Draft(load_recipe("bayesian-transfer")))
 
 
 def loss(point):
@@ -66,5 +67,17 @@ def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path
 
 
 def test_a_setting_that_is_set_is_not_searched():
-    space = load_space(None, load_recipe("extractor"), pinned=["stages.1.optimizer", "head"])
+    space = load_space(None, Draft(load_recipe("extractor")), pinned=["stages.1.optimizer", "head"])
     assert list(space.choices) == ["stages.last.learning_rate", "stages.last.batch_size"]
+
+
+def test_keras_tuner_still_calls_the_private_methods_that_we_override(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    called, make_gpr = set(), Oracle._make_gpr
+    monkeypatch.setattr(Oracle, "_make_gpr", lambda oracle: called.add("_make_gpr") or make_gpr(oracle))
+    monkeypatch.setattr(Oracle, "_save_trial", lambda oracle, trial: called.add("_save_trial"))
+    oracle = Oracle(SPACE, 0)
+    run_oracle(oracle, 2)
+    changed = "keras-tuner has changed: adapt octkeras/search/oracle.py"
+    assert called == {"_make_gpr", "_save_trial"} and "WhiteKernel" in str(oracle.gpr.kernel), changed
+    assert not list(tmp_path.iterdir()), changed

@@ -1,11 +1,12 @@
+import gc
 import shutil
+import weakref
 from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 from helpers import SMALL_RESNET, probabilities, without_times
-from octkeras.engine.presets import with_backbone, with_fine_tuning
 from PIL import Image
 
 import octkeras
@@ -14,6 +15,7 @@ from octkeras.data.prepare import Input
 from octkeras.engine.planning import plan
 from octkeras.inference.predictor import prepared
 from octkeras.recipe import load_recipe
+from octkeras.resolve import Draft, resolve
 from octkeras.training import activations
 from octkeras.training.trainer import Trainer
 
@@ -21,12 +23,12 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def trainer_for(data, recipe, **options):
-    job = plan("train", data, recipe, options)
+    job = plan("train", data, Draft(recipe), options)
     return Trainer(job.inputs, job.split.train, job.split.validation), job
 
 
 def two_stages(tiny, **settings):
-    recipe = with_fine_tuning(with_backbone(load_recipe("extractor"), tiny))
+    recipe = resolve(Draft(load_recipe("extractor"), str(tiny), continues=True))
     return recipe.with_settings({"stages.all.epochs": 2, "stages.last.learning_rate": 1e-3, **settings})
 
 
@@ -64,6 +66,28 @@ def test_cached_training_agrees_with_plain_keras_on_the_whole_model(scans, tiny)
     assert sum(not np.array_equal(*pair) for pair in zip(trained, before, strict=True)) == 6
 
 
+@pytest.mark.parametrize("trainable", ["top", "all"])
+def test_two_fine_tuned_models_exist_at_once_and_share_only_what_is_frozen(scans, tiny, trainable):
+    recipe = two_stages(tiny, stages=[{"trainable": trainable, "batch_norm": "train", "epochs": 1}])
+    trainer, _ = trainer_for(scans, recipe)
+    (first,) = trainer.fit(recipe).network.branches
+    before = first.get_weights()
+    (second,) = trainer.fit(recipe.with_settings({"stages.0.learning_rate": 0.01})).network.branches
+    assert all(map(np.array_equal, first.get_weights(), before)) and not same_weights(first, second)
+    assert [a is b for a, b in zip(first.weights, second.weights, strict=True)] == [
+        trainable == "top" and n < 18 for n in range(24)
+    ]
+    assert same_weights(trainer.fit(recipe).network.branches[0], first)
+
+
+def test_a_trainer_does_not_keep_the_trained_layers_of_its_fits(scans, tiny):
+    recipe = two_stages(tiny)
+    trainer, _ = trainer_for(scans, recipe)
+    kernel = weakref.ref(trainer.fit(recipe).network.branches[0].trainable_weights[0])
+    gc.collect()
+    assert kernel() is None
+
+
 def test_a_penalty_on_the_head_leaves_the_backbone_out(scans, tiny):
     def first_loss(**penalty):
         recipe = two_stages(tiny, stages=[{"trainable": "top", "learning_rate": 1e-30, "epochs": 1, **penalty}])
@@ -86,7 +110,7 @@ def test_the_front_runs_once_an_image_for_a_whole_search(scans, tiny, tmp_path, 
 
 
 def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_path, monkeypatch):
-    recipe, done = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.1.epochs": 1}), []
+    recipe, done = resolve(Draft(load_recipe("extractor"), str(tiny), epochs=1)), []
     trainer_for(scans, recipe, cache_dir=tmp_path / "other")[0].fit(recipe)
 
     def keep(*arguments, real=activations.Activations.keep):
@@ -165,21 +189,21 @@ def test_stage_two_of_m2lc_net_leaves_every_convolution_unchanged(paired):
     recipe = load_recipe("m2lc-net").with_settings({"branches.all.size": 32, "stages.all.epochs": 1})
     trainer, _ = trainer_for(paired, recipe)
     second, first_stage = trainer.fit(recipe).network, recipe.model_copy(update={"stages": recipe.stages[:1]})
-    after = {id(weight): weight.numpy() for branch in second.branches for weight in branch.weights}
     first = trainer.fit(first_stage).network
-    moved = {w.path for b in first.branches for w in b.weights if not np.array_equal(w.numpy(), after[id(w)])}
+    pairs = zip(*([w for branch in each.branches for w in branch.weights] for each in (first, second)), strict=True)
+    moved = {before.path for before, after in pairs if not np.array_equal(before.numpy(), after.numpy())}
     assert moved == {"projection/kernel", "projection/bias"}
 
 
 def test_a_backbone_without_weights_trains_whole(scans, tmp_path):
     run = octkeras.train(scans, backbone="srn8", epochs=1, settings={"branches.0.size": 32}, out=tmp_path)
-    assert [stage.trainable for stage in run.recipe.stages] == ["all"] and run.record.weights[0]["source"] is None
+    assert [stage.trainable for stage in run.recipe.stages] == ["all"] and run.record.weights[0].source is None
 
 
 def test_findings_are_learned_each_with_its_own_threshold(tmp_path):
     table = write_phantoms(tmp_path / "data", "findings", patients=120, scans=1)
     run = octkeras.train(table, settings={**SMALL_RESNET, "split.test": 0.3}, out=tmp_path / "run")
-    assert len(set(run.record.policy["thresholds"])) == len(run.classes)
+    assert len(set(run.record.policy.thresholds)) == len(run.classes)
     assert np.mean([own["auroc"]["value"] for own in run.metrics["test"]["classes"].values()]) > 0.8
 
 

@@ -13,9 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..cbam import CBAM
-from ..graph import nodes
-from ..srn import SRNBlock
+from ..keras_internals import nodes
 from .layers import TO_FIRST, TRANSLATORS, Graph, Value, channels_last, require
 
 _OPSET, _IR_VERSION = 17, 8
@@ -63,15 +61,18 @@ def _translate(graph: Graph, model: keras.Model, inputs: Sequence[Value]) -> lis
     known = {id(x): value for x, value in zip(model.inputs, inputs, strict=True)}
     for node in nodes(model):
         layer, given = node.operation, [known[id(x)] for x in node.input_tensors]
-        if isinstance(layer, CBAM | SRNBlock):
+        shape = node.outputs[0].shape
+        is_ours = keras.saving.get_registered_name(type(layer)).startswith("octkeras>")
+        if is_ours and not hasattr(layer, "to_onnx"):
             x = keras.Input(given[0].shape[1:])
             layer = keras.Model(x, layer.call(x))
         if isinstance(layer, keras.Model) and isinstance(layer, keras.Function):
             results = _translate(graph, layer, given)
+        elif is_ours:
+            results = [Value(layer.to_onnx(graph, *given), shape)]
         else:
-            translate = TRANSLATORS.get(type(layer).__name__)
-            shape = node.outputs[0].shape
-            require(translate and len(shape) <= 4 and type(layer).__module__.startswith("keras."), layer)
+            require(type(layer).__name__ in TRANSLATORS, layer)
+            require(len(shape) <= 4 and type(layer).__module__.startswith("keras."), layer)
             require(getattr(layer, "data_format", "channels_last") == "channels_last", layer)
             if not isinstance(layer, keras.Layer):  # an operation, whose arguments may be numbers
                 given = [known.get(id(x), x) for x in keras.tree.flatten(node.arguments.args)]

@@ -1,18 +1,18 @@
-"""The decisions between epochs. They follow from the epochs' figures alone, so replaying those resumes them."""
+"""Early stopping, the learning-rate schedule, and which epoch to keep.
+
+All three follow from the epochs' figures alone, so a resumed fit recovers them by recording those figures again.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from ..recipe import Stage
+from ...recipe import Stage
+from .solver import Row
 
-Row = dict[str, Any]
 _PACE_EPOCHS = 3
 
 
-class Course:
-    """`score` in a row is the validation log-loss after calibration, which is what the finished model has."""
-
+class EarlyStopping:
     def __init__(
         self, stage: Stage, continues: bool = False, to_beat: float | None = None, rates: Sequence[float] | None = None
     ) -> None:
@@ -24,24 +24,24 @@ class Course:
         self.kept: Row | None = None
         self.status = "ok"
         self._rate = stage.learning_rate
-        self._mark = math.inf
-        self._stale = self._plateau = 0
+        self._best_watched = math.inf
+        self._epochs_without_gain = self._plateau = 0
 
     @property
     def epoch(self) -> int:
-        """How many are done."""
+        """How many epochs are done."""
         return self.rows[-1]["epoch"] if self.rows else 0
 
     @property
     def learning_rate(self) -> float:
-        """Of the next epoch."""
+        """The rate of the next epoch."""
         return self._rates[self.epoch] if self._rates and not self.finished else self._rate
 
     @property
     def finished(self) -> bool:
         if self._rates is not None:
             return self.epoch >= len(self._rates) or self.status != "ok"
-        out_of_patience = self.stage.patience is not None and self._stale >= self.stage.patience
+        out_of_patience = self.stage.patience is not None and self._epochs_without_gain >= self.stage.patience
         return self.epoch >= self.stage.epochs or out_of_patience or self.status != "ok"
 
     def record(self, figures: Row) -> bool:
@@ -79,9 +79,10 @@ class Course:
         return (self._watched(row), row["score"]) < (self._watched(self.kept), self.kept["score"])
 
     def _follow_schedule(self, row: Row) -> None:
-        gained = self._watched(row) < self._mark - self.stage.min_gain
-        self._mark = self._watched(row) if gained else self._mark
-        self._stale, self._plateau = (0, 0) if gained else (self._stale + 1, self._plateau + 1)
+        gained = self._watched(row) < self._best_watched - self.stage.min_gain
+        self._best_watched = self._watched(row) if gained else self._best_watched
+        self._epochs_without_gain = 0 if gained else self._epochs_without_gain + 1
+        self._plateau = 0 if gained else self._plateau + 1
         schedule = self.stage.schedule
         on_step = schedule.kind == "step" and row["epoch"] and row["epoch"] % schedule.epochs == 0
         if on_step or (schedule.kind == "plateau" and self._plateau >= schedule.epochs):

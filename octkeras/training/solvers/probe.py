@@ -4,14 +4,21 @@ It needs only sums over the images. So every fold and penalty costs one small de
 not grow with the data.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..evaluation.calibration import fit_temperature, log_loss
-from ..tasks.task import Task
+from ...data.pixel_cache import View
+from ...data.splits.stratify import grouped_folds
+from ...evaluation.calibration import fit_temperature, log_loss
+from ...recipe import Recipe, Stage
+from ...support.errors import UserError
+from ...tasks.task import Task
+from .solver import Problem, Row, Solution, Solver
 
+FOLDS = 5
 PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
 MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
 
@@ -19,17 +26,57 @@ MAX_RANK = 2048  # exact up to this many views or features; past both, within th
 Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
 
 
+class Probe(Solver):
+    name, noun = "probe", "ridge classifier"
+    iterative, cross_validates = False, True
+    settings = ("solver", "balance")
+
+    def solve(self, problem: Problem) -> Solution:
+        from ...models.builders import linear_layer, standardized
+
+        recipe, cases, unfrozen, dataset = problem.recipe, problem.cases, problem.unfrozen, problem.audit.dataset
+
+        def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
+            return (standardized(unfrozen.head, x) for x in unfrozen.features([cases[n] for n in rows], View(view)))
+
+        def fit() -> Ridge:
+            targets = dataset.targets(cases)
+            folds = _folds(targets, [problem.audit.groups[case.id] for case in cases], recipe.seed)
+            return fit_ridge(features, recipe.augment.fixed_views, targets, problem.case_weights(), folds, dataset.task)
+
+        ridge, layer = problem.once((self.name, problem.stage.balance), fit), linear_layer(unfrozen.head)
+        row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out, cases)}
+        return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
+
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+        penalty = f" ({history[0]['l2']:g})" if history and history[0].get("l2") is not None else ""
+        yield f"fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
+
+    def check(self, recipe: Recipe, position: int) -> None:
+        if position or recipe.stages[position].trainable != "head" or not recipe.head.standardize:
+            raise UserError("A probe is a first stage, with `trainable: head` and `head.standardize: true`.")
+        if len(recipe.stages) == 1 and recipe.head.layers:
+            raise UserError("A probe trains no hidden layers; for those, start from the recipe `extractor`.")
+
+
+def _folds(targets: np.ndarray, groups: Sequence[Any], seed: int) -> np.ndarray:
+    rarest = min(len({group for group, has in zip(groups, column, strict=True) if has}) for column in targets.T)
+    # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.
+    count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
+    return grouped_folds(targets, groups, count, seed)
+
+
 @dataclass(frozen=True)
-class Probe:
+class Ridge:
     kernel: np.ndarray
     bias: np.ndarray
     penalty: float
     held_out: np.ndarray  # each case's logits from the folds that did not hold it
 
 
-def fit_probe(
+def fit_ridge(
     features: Features, views: int, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task
-) -> Probe:
+) -> Ridge:
     basis = _basis(features, views, len(targets))
     rank, numbers = basis.shape[1], np.unique(folds)
 
@@ -57,7 +104,7 @@ def fit_probe(
     best = int(np.argmin([log_loss(task, each, targets, weights) for each in logits]))
     (kernel,), (bias,) = _solve(total, [PENALTIES[best]])
     slope, offset = lines[best]
-    return Probe(basis @ kernel * slope, bias * slope + offset, PENALTIES[best], logits[best])
+    return Ridge(basis @ kernel * slope, bias * slope + offset, PENALTIES[best], logits[best])
 
 
 def _basis(features: Features, views: int, cases: int) -> np.ndarray:

@@ -1,12 +1,11 @@
-"""The small residual networks of the MS-SRN paper."""
+"""The block of the small residual networks of the MS-SRN paper."""
 
 from typing import Any
 
 import keras
 from keras import layers, ops
 
-BN_MOMENTUM = 0.9  # Keras's 0.99 leaves the moving statistics far behind on a small data set
-BN_EPSILON = 1e-5
+from . import BN_EPSILON, BN_MOMENTUM
 
 
 @keras.saving.register_keras_serializable(package="octkeras")
@@ -63,15 +62,3 @@ class SRNBlock(layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "depth": self.depth, "shortcut": self.shortcut}
-
-
-def srn(x: keras.KerasTensor, depths: tuple[int, ...], shortcut: bool = True) -> keras.KerasTensor:
-    """The stem strides in place of the paper's first pooling, which comes closest to its count of operations."""
-    x = layers.Conv2D(32, 7, 2, padding="same", use_bias=False, kernel_initializer="he_normal", name="stem_conv")(x)
-    x = layers.BatchNormalization(momentum=BN_MOMENTUM, epsilon=BN_EPSILON, name="stem_bn")(x)
-    x = layers.Activation("relu", name="stem_relu")(x)
-    for stage, depth in enumerate(depths, start=1):
-        x = SRNBlock(16 * 2**stage, depth, shortcut, name=f"block{stage}")(x)
-        padding = "valid" if min(x.shape[1:3]) > 1 else "same"  # a tiny input would vanish
-        x = layers.MaxPooling2D(2, padding=padding, name=f"pool{stage}")(x)
-    return x

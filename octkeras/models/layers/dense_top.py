@@ -11,15 +11,14 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from .architectures import replay
+from ..graph import walk
 
-DENSENETS = ("densenet121", "densenet201")
 _CHANNELWISE = layers.Activation | layers.Cropping2D | layers.GlobalAveragePooling2D | layers.GlobalMaxPooling2D
 
 
 @dataclass(frozen=True)
-class _Apart:
-    """Stands for the concatenation of these two."""
+class _Halves:
+    """A concatenation that is put off: the channels from the frozen front, and those from layers that train."""
 
     frozen: Any
     learned: Any
@@ -37,23 +36,23 @@ class DenseTop(keras.Layer):
         return keras.KerasTensor(self.top.outputs[0].shape)
 
     def call(self, inputs: Any) -> Any:
-        return _joined(replay(self.top, inputs, partial(_step, keras.tree.flatten(inputs))))
+        return _joined(walk(self.top, inputs, partial(_step, keras.tree.flatten(inputs))))
 
 
 def _step(given: list[Any], layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
     x = arguments[0]
-    if isinstance(layer, layers.Concatenate) and layer.name.endswith("_concat"):
+    if isinstance(layer, layers.Concatenate) and len(layer.output.shape) == 4:  # of maps, and not of pooled features
         earlier, new = x
-        if isinstance(earlier, _Apart):
-            return _Apart(earlier.frozen, layer([earlier.learned, new]))
+        if isinstance(earlier, _Halves):
+            return _Halves(earlier.frozen, layer([earlier.learned, new]))
         if any(earlier is tensor for tensor in given):
-            return _Apart(earlier, new)
-    if isinstance(x, _Apart):
+            return _Halves(earlier, new)
+    if isinstance(x, _Halves):
         front, rest = slice(x.frozen.shape[-1]), slice(x.frozen.shape[-1], None)
         if isinstance(layer, _CHANNELWISE):
-            return _Apart(layer(x.frozen), layer(x.learned))
+            return _Halves(layer(x.frozen), layer(x.learned))
         if isinstance(layer, layers.BatchNormalization) and not layer.trainable:
-            return _Apart(ops.stop_gradient(_normalized(layer, x.frozen, front)), _normalized(layer, x.learned, rest))
+            return _Halves(ops.stop_gradient(_normalized(layer, x.frozen, front)), _normalized(layer, x.learned, rest))
         if isinstance(layer, layers.Conv2D):  # 1x1, with no bias
             kernel = layer.kernel[0, 0]
             return ops.tensordot(x.frozen, kernel[front], 1) + ops.tensordot(x.learned, kernel[rest], 1)
@@ -66,4 +65,4 @@ def _normalized(layer: layers.BatchNormalization, x: Any, channels: slice) -> An
 
 
 def _joined(x: Any) -> Any:
-    return ops.concatenate([x.frozen, x.learned], axis=-1) if isinstance(x, _Apart) else x
+    return ops.concatenate([x.frozen, x.learned], axis=-1) if isinstance(x, _Halves) else x

@@ -1,0 +1,94 @@
+"""What every backbone defines. A family subclasses `Backbone`, and overrides what it does in its own way."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from ...support.errors import UserError
+from .normalization import Normalization
+
+Array = Tensor = Model = Layer = Any  # NumPy's and Keras's types: `list` imports the families, and neither library
+
+_TIMM_VARIABLES = {"kernel": "weight", "gamma": "weight", "bias": "bias", "beta": "bias"}
+_TIMM_VARIABLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
+_TIMM_KERNEL_AXES = {"Dense": (1, 0), "Conv2D": (2, 3, 1, 0), "DepthwiseConv2D": (2, 3, 0, 1)}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a backbone's ImageNet weights are published."""
+
+    publisher: Literal["timm", "keras"]
+    location: str  # a repository on huggingface.co, or a URL
+    digest: str | None  # SHA-256 of timm's file; of Keras's, the MD5 that Keras itself checks
+
+
+def timm_source(model: str, sha256: str) -> Source:
+    return Source("timm", f"timm/{model}", sha256)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    description: str
+    weights: Source | None = None
+    _: KW_ONLY
+    taps: tuple[str, ...]  # the layers that can be pooled, deepest first
+    top_after: str = ""  # the top, which fine-tuning trains, is all that this layer does not depend on
+    timm: tuple[str, ...] = ()  # the architectures in timm whose weights it takes
+    normalization: Normalization = "imagenet"
+    size: tuple[int, int] = (224, 224)
+    smallest: int = 32  # side of the input
+
+    is_own: ClassVar[bool] = False  # whether it is the user's own model file
+    timm_unused: ClassVar[tuple[str, ...]] = ("classifier.", "fc.", "AuxLogits.")  # tensors that we leave out
+
+    def build(self, x: Tensor, keras_layout: bool) -> Tensor:
+        """From normalized pixels to the last map. Where timm's network and Keras's differ, `keras_layout` chooses."""
+        raise NotImplementedError
+
+    def stock_model(self, shape: tuple[int, ...]) -> Model:
+        """The network that a Keras weight file of this backbone was saved from."""
+        import keras
+
+        x = keras.Input(shape)
+        return keras.Model(x, self.build(x, keras_layout=True))
+
+    def keras_normalization(self, stock: Model) -> Normalization:
+        """What the weights of a Keras file expect, once they are loaded into `stock_model`."""
+        return self.normalization
+
+    def timm_name(self, layer: str) -> str:
+        """What timm calls the layer of this name."""
+        raise NotImplementedError
+
+    def from_timm(self, layer: Layer, take: Callable[[str], Array]) -> list[Array]:
+        """An array for each of the layer's weights. `take` gives the file's tensor of a name.
+
+        Override it for tensors that are fused, split or resized, such as attention's and position embeddings.
+        """
+        prefix, axes = self.timm_name(layer.name), _TIMM_KERNEL_AXES.get(type(layer).__name__)
+        arrays = [take(f"{prefix}.{_TIMM_VARIABLES[variable.name]}") for variable in layer.weights]
+        if axes is None and any(array.ndim > 1 for array in arrays):
+            raise NotImplementedError(f"{type(self).__name__}.from_timm must order the axes of {layer.name}.")
+        return [array.transpose(axes) if axes and array.ndim == len(axes) else array for array in arrays]
+
+    def check_timm_file(self, path: Path, tensors: Mapping[str, Array], ported: bool) -> None:
+        """Refuse a file whose tensors contradict its config.json. `ported` is whether that names a tf_ model."""
+
+    def misfit(self, path: Path, reason: str) -> UserError:
+        return UserError(
+            f"The weights in '{path}' do not fit {self.name}: {reason}. "
+            "Give the file of this backbone, or name the backbone that the file belongs to."
+        )
+
+    def layers_below_top(self, branch: Model) -> list[Layer]:
+        """Those that stay frozen while the top trains."""
+        import keras
+
+        return keras.Model(branch.input, branch.get_layer(self.top_after).output).layers
+
+    def faster_top(self, top: Model) -> Model:
+        """A model that computes what `top` does, with its weights, and trains faster on a CPU."""
+        return top

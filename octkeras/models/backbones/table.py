@@ -1,0 +1,17 @@
+"""Every backbone, by name."""
+
+from ...support.errors import unknown
+from . import applications, densenet, efficientnet, inception, own, resnet, srn
+from .backbone import Backbone
+
+_FAMILIES = (densenet, resnet, inception, efficientnet, applications, srn)
+BACKBONES: dict[str, Backbone] = {entry.name: entry for family in _FAMILIES for entry in family.BACKBONES}
+
+
+def backbone_named(name: str) -> Backbone:
+    """An entry of the table, or one for the user's own .keras file, which a stored run no longer needs to exist."""
+    if name.lower().endswith(".keras"):
+        return own.OwnBackbone(name, "your own model", taps=("output",), normalization="raw")
+    if name.lower() not in BACKBONES:
+        raise unknown("backbone", name, [*BACKBONES, "or a .keras file"])
+    return BACKBONES[name.lower()]

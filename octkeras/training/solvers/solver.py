@@ -1,0 +1,88 @@
+"""What every solver is given, what it returns, and what the rest of the package may ask of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from ...data.dataset import Case
+from ...evaluation.calibration import calibrated, fit_temperature, log_loss
+from ...recipe import Recipe, Stage
+
+if TYPE_CHECKING:
+    from ...data.audit.audit import Audit
+    from ..unfrozen import Unfrozen
+
+Row = dict[str, Any]  # of history.csv
+
+
+class Diverged(Exception):
+    """The loss stopped being a number before any usable epoch."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One stage to fit."""
+
+    recipe: Recipe
+    position: int  # of the stage in the recipe
+    unfrozen: "Unfrozen"  # the features or activations, and the layers after them, which no other fit shares
+    audit: "Audit"
+    cases: Sequence[Case]  # to learn from
+    validation: Sequence[Case]
+    once: Callable[[object, Callable[[], Any]], Any]  # keeps a named result while fits have the same untrained features
+    checkpoint: Path | None = None
+    to_beat: float | None = None  # the best trial's score
+    rates: Sequence[float] | None = None  # of each epoch of an earlier fit, which is repeated with no validation
+
+    @property
+    def stage(self) -> Stage:
+        return self.recipe.stages[self.position]
+
+    def case_weights(self) -> np.ndarray:
+        dataset = self.audit.dataset
+        targets = dataset.targets(self.cases)
+        return dataset.task.balancing_weights(targets) if self.stage.balance else np.ones(len(targets))
+
+    def figures(self, logits: np.ndarray, cases: Sequence[Case]) -> Row:
+        """`score` is the log-loss after calibration, which is what the finished model has."""
+        task, targets = self.audit.dataset.task, self.audit.dataset.targets(cases)
+        if not np.isfinite(logits).all():
+            return {"score": float("nan"), "val_accuracy": float("nan")}
+        right = (task.decide(calibrated(task, logits), None)[0] == targets).all(axis=1)
+        return {
+            "val_loss": log_loss(task, logits, targets),
+            "val_accuracy": float(right.mean()),
+            "score": log_loss(task, logits / fit_temperature(task, logits, targets), targets),
+        }
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Sequence[tuple[Any, np.ndarray]]  # variables of the problem's model, each with its fitted value
+    held_out: Sequence[Case]
+    logits: np.ndarray  # of those cases, from weights that were not fitted on them
+    history: Sequence[Row]
+    kept: Row  # the row of those weights
+    status: str = "ok"
+
+
+class Solver(ABC):
+    name: ClassVar[str]
+    noun: ClassVar[str]  # what methods.md calls the thing that it fits
+    iterative: ClassVar[bool]  # it trains any layer, in epochs; if not, it fits the head's linear layer alone
+    cross_validates: ClassVar[bool]  # it needs no validation split, so as the last stage it learns from that too
+    settings: ClassVar[tuple[str, ...]]  # those of a stage that have an effect, and so are worth searching
+
+    @abstractmethod
+    def solve(self, problem: Problem) -> Solution: ...
+
+    @abstractmethod
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+        """Sentences for methods.md, the first without its "We". `refitted`: the fit was repeated on all the data."""
+
+    def check(self, recipe: Recipe, position: int) -> None:  # noqa: B027 (most recipes suit most solvers)
+        """Raise a UserError if it cannot fit this stage of the recipe."""

@@ -1,0 +1,14 @@
+"""Every solver, by the name that a stage's `solver` setting gives."""
+
+from ...recipe import Stage
+from ...support.errors import unknown
+from . import gradient, probe
+from .solver import Solver
+
+SOLVERS: dict[str, Solver] = {solver.name: solver for solver in (gradient.Gradient(), probe.Probe())}
+
+
+def solver_of(stage: Stage) -> Solver:
+    if stage.solver not in SOLVERS:
+        raise unknown("solver", stage.solver, SOLVERS)
+    return SOLVERS[stage.solver]

@@ -1,0 +1,114 @@
+"""A network split for one stage: frozen fronts, which the cache stands in for, and the unfrozen layers after them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ..data.dataset import Case, ImageRef
+from ..data.pixel_cache import PLAIN, PixelCache, View
+from ..data.prepare import Input
+from ..models.backbones.table import backbone_named
+from ..models.builders import set_trainable, trained_layers
+from ..models.devices import device, mixed_precision
+from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
+from ..models.keras_internals import nodes
+from ..models.network import Network
+from ..recipe import Branch, Recipe, Stage
+from .activations import Activations, precompute
+
+Front = PixelCache | Activations  # where a branch's batches come from: pixels, if nothing is frozen
+
+
+class Fronts:
+    """Makes the frozen fronts of branches, and keeps the latest, with the activations that they hold in memory."""
+
+    def __init__(self, digests: Mapping[ImageRef, str], cache: Path) -> None:
+        self._digests, self._cache = digests, cache
+        self._kept: dict[tuple[object, ...], Activations] = {}
+
+    def of(self, recipe: Recipe, branch: Branch, model: keras.Model, trainable: str) -> Front:
+        """What is frozen of `model` in a stage with this `trainable`. With "head" and no projection, all of it."""
+        spec = Input(branch.modality, branch.shape, recipe.prepare)
+        pixels = PixelCache(spec, recipe.augment, self._digests, self._cache)
+        if trainable == "all":
+            return pixels
+        tensors = inputs_of(_unfrozen_nodes(model, branch, trainable)) or model.outputs
+        key = *map(id, tensors), recipe.prepare, recipe.augment
+        if key not in self._kept:
+            self._kept[key] = Activations(model, tensors, pixels, self._cache)
+            limit = 2 * len(recipe.branches)  # one for the head and one for the top; a search must not pile them up
+            self._kept = dict(list(self._kept.items())[-limit:])
+        return self._kept[key]
+
+
+def trainable_copy(model: keras.Model, branch: Branch, stage: Stage) -> keras.Model:
+    """The branch with its own copy of the layers that this stage changes. It shares the frozen ones with `model`."""
+    if unfrozen := _unfrozen_nodes(model, branch, stage.trainable):
+        with device().scope():
+            model = with_copies(model, unfrozen)
+    set_trainable(model, branch, stage)
+    return model
+
+
+class Unfrozen:
+    """`model` goes from what the fronts give to logits, through the network's own layers."""
+
+    def __init__(self, network: Network, fronts: Sequence[Front], trainable: str) -> None:
+        self._fronts, self.head = fronts, network.head
+        inputs, parts = [], []
+        for branch, model, front in zip(network.recipe.branches, network.branches, fronts, strict=True):
+            top = _after(front, model)
+            if top and trainable == "top" and not device().gpu:
+                top = backbone_named(branch.backbone).faster_top(top)
+            own = [keras.Input(x.shape[1:], dtype=x.dtype) for x in (top.inputs if top else model.outputs)]
+            inputs += own
+            parts.append(call(top, own) if top else own[0])
+        features = keras.layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
+        with device().scope():  # a model trains on the devices of the scope that it was made in
+            self.model = keras.Model(single_or_list(inputs), network.head(features))
+        all_frozen = list(map(id, parts)) == list(map(id, inputs))
+        self._features = None if all_frozen else keras.Model(single_or_list(inputs), features)
+        self._chunk = 32 if any(len(x.shape) > 2 for x in inputs) else 256
+
+    def load(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        return [array for front in self._fronts for array in front.batch(cases, views)]
+
+    def features(self, cases: Sequence[Case], view: View = PLAIN) -> Iterator[np.ndarray]:
+        """What enters the head, some cases at a time. Called eagerly: compiling would cost more than it saves."""
+        for start in range(0, len(cases), self._chunk):
+            some = cases[start : start + self._chunk]
+            arrays = self.load(some, [view] * len(some))
+            features = call(self._features, arrays, training=False) if self._features else np.hstack(arrays)
+            yield np.asarray(features, np.float32)
+
+    def logits(self, cases: Sequence[Case]) -> np.ndarray:
+        chunks = [np.asarray(self.head(features, training=False)) for features in self.features(cases)]
+        return np.concatenate(chunks) if chunks else np.empty(0)
+
+
+def cached_features(
+    network: Network, cases: Sequence[Case], digests: Mapping[ImageRef, str], cache: Path
+) -> Iterator[np.ndarray]:
+    """What enters the head of a finished network, some cases at a time."""
+    recipe, maker = network.recipe, Fronts(digests, cache)
+    fronts = [maker.of(recipe, *pair, "head") for pair in zip(recipe.branches, network.branches, strict=True)]
+    with mixed_precision(*network.branches):
+        for front in fronts:
+            precompute([front], [(case, PLAIN) for case in cases])
+        yield from Unfrozen(network, fronts, "head").features(cases)
+
+
+def _unfrozen_nodes(model: keras.Model, branch: Branch, trainable: str) -> list[object]:
+    """BatchNorm counts even where it is frozen: at the foot of the top, it would be stored beside its own input."""
+    return nodes(model) if trainable == "all" else nodes_from(model, trained_layers(model, branch, trainable))
+
+
+def _after(front: Front, branch: keras.Model) -> keras.Model | None:
+    """The rest of the branch; None where the front gives its features."""
+    if isinstance(front, PixelCache):
+        return branch
+    if front.tensors[0] is branch.outputs[0]:
+        return None
+    return keras.Model(single_or_list(front.tensors), branch.outputs[0])
