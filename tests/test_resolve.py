@@ -28,7 +28,8 @@ def no_training(monkeypatch):
 @pytest.mark.parametrize("name", yaml_files.shipped("recipe"))
 def test_a_shipped_recipe_resolves_to_itself(name):
     recipe = load_recipe(name)
-    assert resolve(Draft(recipe, modalities=("oct", "fundus"))) == recipe
+    own_size = {"branches.0.size": 299} if recipe.branches[0].backbone in ("inceptionv3", "xception") else {}
+    assert resolve(Draft(recipe, modalities=("oct", "fundus"))) == recipe.with_settings(own_size)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ CacheMisses = dict[Activations, list[tuple[Case, View]]]
 
 
 def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tuple[Case, View]]) -> None:
-    """Store the activations that these fronts of one branch do not have yet, in one pass over the images for them all."""
+    """Store the activations that these fronts of one branch do not have yet, in one pass over the images."""
     fronts = [source for source in sources if isinstance(source, Activations)]
     misses = _that_fit({front: items for front in fronts if (items := front.missing(wanted))})
     if not misses:

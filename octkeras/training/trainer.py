@@ -75,8 +75,9 @@ class Trainer:
     def _fit_stages(
         self, network: Network, first: int, folder: Path | None, to_beat: float | None = None, repeat: Fit | None = None
     ) -> Fit:
-        recipe, history, kept, sizes = network.recipe, [], [], {}
-        validation = () if repeat else self._validation
+        recipe, validation = network.recipe, () if repeat else self._validation
+        history, kept = [], []
+        sizes: dict[tuple[str, str, int], int] = {}
         for position in range(first, len(recipe.stages)):
             stage, is_last = recipe.stages[position], position == len(recipe.stages) - 1
             on_all_data = repeat or (is_last and solver_of(stage).cross_validates)

@@ -8,7 +8,11 @@ from typing import Any, ClassVar, Literal
 from ...support.errors import UserError
 from .normalization import Normalization
 
-Array = Tensor = Model = Layer = Any  # NumPy's and Keras's types: `list` imports the families, and neither library
+# NumPy's and Keras's types. `list` imports every family, and must not wait for either library.
+Array = Any
+Tensor = Any
+Layer = Any
+Model = Any
 
 _TIMM_VARIABLES = {"kernel": "weight", "gamma": "weight", "bias": "bias", "beta": "bias"}
 _TIMM_VARIABLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
