@@ -3,11 +3,17 @@
 import numpy as np
 
 from octkeras.data.dataset import Case
-from octkeras.evaluation.calibration import probabilities
 from octkeras.evaluation.decisions import Policy
+from octkeras.evaluation.operating import check_screening, fit_policy
 from octkeras.evaluation.predictions import Predictions
+from octkeras.tasks.classes import Classes
+from octkeras.tasks.findings import Findings
 
 CLASSES = ("CNV", "DME", "DRUSEN", "NORMAL")
+
+
+def task_of(classes, multilabel=False):
+    return (Findings if multilabel else Classes)(tuple(classes))
 
 
 def generated(patients=40, scans=3, classes=CLASSES, skill=2.5, multilabel=False, seed=0):
@@ -29,8 +35,16 @@ def generated(patients=40, scans=3, classes=CLASSES, skill=2.5, multilabel=False
         )
         for row, number in enumerate(patient)
     ]
-    return Predictions(cases, tuple(classes), multilabel, probabilities(logits, multilabel), np.zeros(len(cases), bool))
+    task = task_of(classes, multilabel)
+    return Predictions(cases, task, task.probabilities(logits), np.zeros(len(cases), bool))
 
 
 def plain_policy(predictions):
-    return Policy(list(predictions.classes), predictions.multilabel)
+    return Policy(predictions.task)
+
+
+def fitted_policy(validation, positive=(), sensitivity=0.95):
+    """As a training command fits it, with the check of its options."""
+    positive = check_screening(validation.task, positive, sensitivity)
+    aims = Policy(validation.task, positive=positive, target_sensitivity=sensitivity if positive else None)
+    return fit_policy(validation, aims)

@@ -4,38 +4,37 @@ import io
 from dataclasses import replace
 
 import numpy as np
-from generated_predictions import generated
+from generated_predictions import fitted_policy, generated
 from PIL import Image
 
 from octkeras.data.dataset import Omission
-from octkeras.evaluation.metrics import score
-from octkeras.evaluation.operating import fit_policy
 from octkeras.recipe import Recipe
-from octkeras.runs.content import Mistake, RunContent
+from octkeras.runs.content import Mistake, RunContent, Setup
+from octkeras.runs.record import Record
 
 READ = [{"fact": "patients", "kind": "file names", "detail": "file names", "images": 840, "example": "P1.png -> P1"}]
 
 
 def bare_content(test, policy=None, **record):
-    policy = policy or fit_policy(test)
+    data = {"path": "/data/clinic", "label": None, "fingerprint": "3fa9" * 16, "images": 840, "patients": 280}
     required = {
-        "format": 1,
         "command": "train",
+        "request": {},
+        "recipe": Recipe(),
+        "policy": policy or fitted_policy(test),
+        "level": "scan",
+        "data": {**data, "read": READ, "notes": []},
+        "findings": [],
+        "known_flaws": [],
+        "notes": [],
         "synthetic": False,
-        "leaking": False,
         "pseudonymized": False,
-        "classes": list(test.classes),
-        "multilabel": test.multilabel,
-        "data": {
-            "path": "/data/clinic",
-            "fingerprint": "3fa9" * 16,
-            "images": 840,
-            "patients": 280,
-            "read": READ,
-            "notes": [],
-        },
+        "weights": [],
+        "parameters": {"trainable": 7684, "total": 18329668},
+        "multiply_accumulates": 10**9,
+        "temperature": 1,
     }
-    return RunContent(required | record, Recipe(), {"test": score(test, policy)}, test, policy)
+    return RunContent(Record.model_validate(required | record), Setup(Recipe(), (), ()), test)
 
 
 def generated_trials(count=20):
@@ -59,7 +58,7 @@ def generated_trials(count=20):
 def full_content(**options):
     test, validation = generated(**options), generated(**options, seed=1)
     first, second = test.classes[:2]
-    policy = fit_policy(validation, [first, second])
+    policy = fitted_policy(validation, [first, second])
     content = bare_content(
         test,
         policy,
@@ -69,29 +68,27 @@ def full_content(**options):
             {"kind": "shortcut", "message": f"Image size nearly gives away {first}.", "images": []},
             {"kind": "duplicate", "message": "500 images are copies.", "images": [f"{first}/{n}" for n in range(500)]},
         ],
-        weights=[{"backbone": "densenet201", "source": "timm/densenet201.tv_in1k", "sha256": "0c" * 32}],
+        weights=[{"backbone": "densenet201", "source": "timm/densenet201.tv_in1k", "sha256": "0c" * 32, "map": True}],
         versions={"keras": "3.13"},
         timings={"features": 41.2, "search": 30.5},
-        parameters={"trainable": 7684, "total": 18329668},
         temperature=1.21,
         validation="held-out",
         search={"trials": 20, "settings": {"head.units": [64, 256]}, "best": {"head.units": 64}},
     )
     jpeg = io.BytesIO()
     Image.linear_gradient("L").resize((200, 130)).save(jpeg, "JPEG")
+    parts = ("train", "validation", "test")
+    split = [replace(case, patient=part + case.patient, split=part) for part in parts for case in test.cases]
+    omitted = [Omission(f"{first}/broken.png", "unreadable", "The file is cut short.")]
     return replace(
         content,
-        metrics={"test": score(test, policy, ["site"]), "validation": score(validation, policy)},
-        split=[
-            {"image": case.id, "patient": part + case.patient, "label": "|".join(case.labels), "split": part}
-            for part in ("train", "validation", "test")
-            for case in test.cases
-        ],
+        setup=Setup(Recipe(), split, omitted),
+        by=["site"],
+        validation=validation,
         history=[
             {"stage": 0, "epoch": n, "loss": 1 / n, "val_loss": 0.2 + 1 / n, "val_accuracy": 0.92 - 0.3 / n}
             for n in range(1, 13)
         ],
         trials=generated_trials(),
-        omitted=[Omission(f"{first}/broken.png", "unreadable", "The file is cut short.")],
         mistakes=[Mistake(f"{first}/7.png", first, second, 0.97, [jpeg.getvalue()] * 2)] * 2,
     )

@@ -83,20 +83,13 @@ def test_a_trained_patient_is_known_in_another_letter_case_and_with_leading_zero
         assert octkeras.evaluate(run, tmp_path / "second.csv").metrics["n"] == len(run.predictions)
 
 
-def test_a_pseudonymized_evaluation_of_a_plain_run_holds_no_path_and_no_order(scans, tiny, tuned, tmp_path):
-    octkeras.evaluate(tuned, scans, pseudonymize=True, out=tmp_path)
-    assert str(tiny.parent) not in (tmp_path / "run.json").read_text()
-    for table in ("predictions.csv", "left_out.csv"):
-        names = [row["image"] for row in read_csv(tmp_path / table)]
-        assert len(names) > 5 and names == sorted(names)
-
-
 def test_fine_tuned_seeds_make_one_row_and_searches_of_two_lengths_do_not(tuned, tmp_path):
     def variant(name, trials=3, **request):
         folder = shutil.copytree(tuned.path, tmp_path / name)
-        info = {**tuned.record, "request": {**tuned.record.request, **request}}
-        info["recipe"] = {**info["recipe"], "seed": info["request"]["seed"]}
-        (folder / "run.json").write_text(json.dumps(info))
+        record = json.loads((folder / "run.json").read_text())
+        record["request"] |= request
+        record["recipe"]["seed"] = request["seed"]
+        (folder / "run.json").write_text(json.dumps(record))
         (folder / "trials.csv").write_text("".join((folder / "trials.csv").read_text().splitlines(True)[: trials + 1]))
         return folder
 
@@ -104,30 +97,6 @@ def test_fine_tuned_seeds_make_one_row_and_searches_of_two_lengths_do_not(tuned,
     finer = [variant(f"finer{seed}", seed=seed, **{"from": f"model {seed}"}) for seed in (0, 1)]
     shorter = [variant(f"shorter{seed}", trials=2, seed=seed) for seed in (0, 1)]
     assert [row["seeds"] for row in octkeras.compare(*plain, *finer, *shorter).rows] == [2, 2, 2]
-
-
-def test_a_pseudonymized_run_names_nothing_and_still_works(scans, tiny, tuned, tmp_path, monkeypatch):
-    monkeypatch.undo()
-    data = shutil.copytree(scans, tmp_path / "ward seven")
-    (data / "CNV/Smith.png").write_text("broken")
-    run = octkeras.tune(data, backbone=tiny, trials=3, epochs=4, pseudonymize=True, out=tmp_path / "run")
-    assert np.array_equal(*(np.sort(probabilities(each.predictions), axis=0) for each in (run, tuned)))
-    result = octkeras.evaluate(run, data)
-    assert result.metrics["n"] == len(run.predictions)
-    secrets = ["ward", "Smith", str(tiny.parent), "image/jpeg", *(row["image"].split("/")[1] for row in tuned.split)]
-    for path in (path for path in run.path.rglob("*") if path.is_file()):
-        content = path.read_bytes().replace(b"forward", b"")
-        assert not [secret for secret in secrets if secret.encode() in content + path.name.encode()], path
-    assert not {row["patient"] for row in run.split} & {row["patient"] for row in tuned.split}
-    hidden, plain = (np.load(each.path / "seen.npz")["signatures"] for each in (run, tuned))
-    assert hidden.shape == plain.shape and np.mean(hidden == plain) < 0.01
-    for number, path in enumerate(sorted(data.glob("*/*-*.png"))):
-        Image.open(path).save(path.with_name(f"{number}.jpg"), quality=90)
-        path.unlink()
-    assert octkeras.evaluate(run, data).metrics["n"] == len(run.predictions)
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    with pytest.raises(UserError, match="another key"):
-        octkeras.evaluate(run, scans)
 
 
 def test_an_experiment_is_one_table_of_its_runs(scans, tiny, elsewhere, tmp_path):

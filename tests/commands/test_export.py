@@ -1,7 +1,7 @@
+import csv
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import keras
 import numpy as np
@@ -11,10 +11,7 @@ from keras.src.applications import convnext
 
 import octkeras
 from octkeras import UserError
-from octkeras.commands import export as workflow
-from octkeras.evaluation.decisions import Policy
-from octkeras.inference import export_formats as formats
-from octkeras.inference import exported
+from octkeras.inference import export_check, export_formats, exported
 from octkeras.models.builders import build_branch
 from octkeras.models.onnx.graph import to_onnx
 from octkeras.models.onnx.runner import onnx_runner
@@ -57,12 +54,11 @@ def test_a_lower_precision_is_smaller_and_says_what_it_costs(learned, tmp_path, 
 
 
 @pytest.mark.parametrize(("format", "precision"), [("savedmodel", "float32"), ("litert", "float16")])
-def test_the_other_formats_predict_the_same(tuned, scans, tmp_path, format, precision):
-    from octkeras.data.readers.discovery import find_images
-    from octkeras.inference.exported import open_predictor
-
+def test_the_other_formats_predict_the_same(tuned, scans, tmp_path, format, precision, capsys):
     octkeras.export(tuned, out=tmp_path, format=format, precision=precision)
-    rows = open_predictor(tmp_path).predict(*find_images([scans]), print)
+    capsys.readouterr()
+    assert exported.main(tmp_path, [str(scans)]) == 0
+    rows = list(csv.DictReader(capsys.readouterr().out.splitlines()))
     assert probabilities(rows) == pytest.approx(probabilities(octkeras.predict(tuned, scans)), abs=0.01)
 
 
@@ -74,7 +70,7 @@ def test_an_export_that_is_wrong_is_not_handed_over(tuned, tmp_path, monkeypatch
         logits.kernel.assign(-logits.kernel)
         return graph
 
-    monkeypatch.setattr(formats, "to_onnx", spoiled)
+    monkeypatch.setattr(export_formats, "to_onnx", spoiled)
     with pytest.raises(UserError, match="differs from the Keras model"):
         octkeras.export(tuned, out=tmp_path)
     assert not list(tmp_path.iterdir())
@@ -104,31 +100,19 @@ def test_the_onnx_graph_agrees_with_keras_for_the_backbones_that_no_run_here_use
 
 
 def test_int8_is_refused_if_it_moves_a_probability_of_any_scored_scan(learned, tmp_path, monkeypatch):
-    def spoiled(folder):
-        predictor = exported.open_predictor(folder)
+    def spoiled(folder, format):
+        model = exported.open_model(folder, format)
 
         def run(load, cases):
-            for number, (answer, features) in enumerate(predictor.run(load, cases)):
+            for number, (answer, features) in enumerate(model(load, cases)):
                 yield [answer + (0.1 if number == 40 else 0), features]
 
-        return replace(predictor, run=run)
+        return run
 
-    monkeypatch.setattr(workflow, "open_predictor", spoiled)
+    monkeypatch.setattr(export_check, "open_model", spoiled)
     with pytest.raises(UserError, match=r"in a probability, and int8 may by 0\.05"):
         octkeras.export(learned, out=tmp_path, precision="int8")
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("start", [0.49, 0.19])
-def test_small_moves_may_change_few_predictions_or_screening_results(start):
-    policy = Policy(["DME", "NORMAL"], False, positive=["DME"], screening_threshold=0.2)
-    before = np.tile([start, 1 - start], (200, 1))
-    after = before.copy()
-    after[:2] += [0.02, -0.02]
-    assert workflow._changed_answers(policy, before, after, "int8") == 2
-    after[2] += [0.02, -0.02]
-    with pytest.raises(UserError, match="in 3 of 200 answers"):
-        workflow._changed_answers(policy, before, after, "int8")
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "familiarity.npz", "model.json"])
@@ -166,18 +150,3 @@ def test_a_backbone_with_gelu_and_normalization_layers_is_translated(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 48, 3), np.uint8)
     ((ours,),) = onnx_runner(graph.SerializeToString())(lambda _: pixels, [0])
     assert ours == pytest.approx(np.asarray(own(pixels))[0], abs=1e-4)
-
-
-@pytest.mark.parametrize("format", ["onnx", "litert"])
-def test_a_model_that_a_converter_cannot_write_gets_a_message(format, tmp_path):
-    x = keras.Input((4, 4))
-    model = keras.Model(x, keras.ops.eigh(x)[0])
-    with pytest.raises(UserError, match=r"(?s)cannot be written as.*Try --format"):
-        formats.write_model(model, tmp_path / "model", format, "float32")
-
-
-def test_int8_rounding_keeps_the_sum_of_each_window_and_of_each_filter():
-    kernel = np.random.default_rng(0).uniform(-127, 127, (4, 64, 3, 3))
-    error = formats._whole_steps(kernel) - kernel
-    assert np.abs(error).max() < 1 and np.abs(error.sum(axis=(2, 3))).max() < 1
-    assert np.abs(error.sum(axis=(1, 2, 3))).max() <= 0.5

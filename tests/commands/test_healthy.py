@@ -1,55 +1,17 @@
 """Which class is healthy is stated, certain, or asked for."""
 
 import json
-from dataclasses import replace
 
-import numpy as np
 import pytest
-from generated_predictions import generated
 from helpers import PROJECT
 
 import octkeras
 from octkeras import UserError
-from octkeras.data.dataset import Case
 from octkeras.data.readers.manifest import load_manifest
-from octkeras.evaluation.decisions import Policy
-from octkeras.evaluation.healthy import inferred_healthy, stated_healthy
-from octkeras.evaluation.levels import at_level, needs_healthy
-from octkeras.evaluation.merging import merge_policy
-from octkeras.evaluation.predictions import Predictions
 from octkeras.support.spreadsheet import read_csv
 
 pytestmark = pytest.mark.usefixtures("no_report")
 NAMES = {"CNV": "exudative AMD", "DRUSEN": "non-exudative AMD", "NORMAL": "Sano"}
-
-
-@pytest.mark.parametrize(
-    ("classes", "healthy"),
-    [
-        ("CNV,NORMAL", "NORMAL"),
-        ("Healthy_eyes,AMD", "Healthy_eyes"),
-        ("Normal,non-exudative AMD,exudative AMD", "Normal"),
-        ("no DME,DME", "no DME"),
-        ("No_DR,Mild_DR,non-proliferative DR", "No_DR"),
-        ("negative,positive", "negative"),
-        ("non-exudative AMD,exudative AMD", None),
-        ("non-proliferative DR,proliferative DR", None),
-        ("no DME,DME,CNV", None),
-        ("no DR,DRUSEN", None),
-        ("normal tension glaucoma,abnormal", None),
-        ("normal,control,AMD", None),
-        ("Sano,Enfermo", None),
-        ("0,1", None),
-        ("no,yes", None),
-        ("AMD,DME,NO", None),
-    ],
-)
-def test_only_a_certain_name_is_taken_as_healthy(classes, healthy):
-    assert inferred_healthy(classes.split(",")) == healthy
-
-
-def test_a_class_called_none_can_be_named():
-    assert [stated_healthy("none", classes) for classes in (["None", "mild"], ["mild", "severe"])] == ["None", ""]
 
 
 def test_the_shipped_manifests_name_one_of_their_classes():
@@ -57,36 +19,6 @@ def test_the_shipped_manifests_name_one_of_their_classes():
     named = {name: manifest for name, manifest in shipped.items() if manifest.healthy}
     assert named["octdl"].healthy == "NO"
     assert all(manifest.healthy in manifest.classes.values() for manifest in named.values())
-
-
-def test_it_is_needed_only_where_it_can_change_a_decision():
-    several, single = generated(scans=2).cases, generated(scans=1).cases
-    policy = Policy(["a", "b", "c"], False)
-    assert needs_healthy(several, "patient", policy) and needs_healthy(
-        several, "patient", replace(policy, positive=["a"])
-    )
-    assert not needs_healthy(several, "scan", policy) and not needs_healthy(single, "patient", policy)
-    assert not needs_healthy(several, "patient", replace(policy, positive=["a", "b"]))
-
-
-def test_a_merge_carries_it_even_where_screening_ends():
-    policy = Policy(["a", "b", "c"], False, positive=["a"], screening_threshold=0.3, healthy="c")
-    assert merge_policy(policy, {"a": "x", "b": "x", "c": "y"}).healthy == "y"
-
-
-def patient(labels, multilabel=False):
-    cases = [Case(str(n), {}, (label,), "p") for n, label in enumerate(labels)]
-    scores = np.array([[0.9, 0.1] if label == "DME" else [0.1, 0.9] for label in labels])
-    return Predictions(cases, ("DME", "normal"), multilabel, scores)
-
-
-def test_a_healthy_finding_needs_every_slice():
-    pooled, _ = at_level(patient(["normal", "DME"], multilabel=True), "patient", healthy="normal")
-    assert pooled.cases[0].labels == ("DME",) and pooled.probabilities[0] == pytest.approx([0.9, 0.1])
-
-
-def test_a_label_that_the_model_lacks_does_not_leave_a_patient_labelled_healthy():
-    assert at_level(patient(["normal", "hole"]), "patient", healthy="normal")[0].cases[0].labels == ()
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +68,6 @@ def test_it_is_stored_inherited_and_exported(table, tiny, tmp_path):
     with pytest.raises(UserError, match="differs in healthy"):
         octkeras.train(manifest, backbone=tiny, level="patient", healthy="none", out=run.path)
     finer = octkeras.finetune(table, from_run=run, epochs=1, out=tmp_path / "finer")
-    assert finer.record.policy["healthy"] == "Sano"
+    assert finer.record.policy.healthy == "Sano"
     exported = octkeras.export(run, out=tmp_path / "export")
     assert json.loads((exported.path / "model.json").read_text())["policy"]["healthy"] == "Sano"

@@ -13,13 +13,13 @@ import psutil
 import pytest
 from helpers import PROJECT, probabilities, python
 from nbclient import NotebookClient
-from octkeras.engine.presets import with_backbone
 
 import octkeras
 from octkeras.engine.executors.ray_cluster import RayExecutor
 from octkeras.engine.planning import plan
-from octkeras.engine.running import execute
+from octkeras.engine.running import execute, execute_all
 from octkeras.recipe import load_recipe
+from octkeras.resolve import Draft
 
 QUIET = "import octkeras.report.page as page; page.write_report = lambda *_: None\n"
 MIRRORED = """
@@ -101,9 +101,9 @@ def test_jax_without_tensorflow(scans, tiny, tmp_path):
 def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, tiny, tuned, tmp_path, no_report):
     from octkeras.search.space import load_space
 
-    recipe = with_backbone(load_recipe("extractor"), tiny).with_settings({"stages.all.epochs": 4})
+    draft = Draft(load_recipe("extractor"), str(tiny), epochs=4)
     data = shutil.copytree(scans, tmp_path / "data")
-    job = replace(plan("tune", data, recipe, {}, load_space(None, recipe)), trials=3)
+    job = replace(plan("tune", data, draft, {}, load_space(None, draft)), trials=3)
     before = set(psutil.Process().children(recursive=True))
     with RayExecutor("local") as cluster, ThreadPoolExecutor(1) as thread:
 
@@ -123,10 +123,10 @@ def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, ti
         assert not any("dashboard.py" in " ".join(each.cmdline()) for each in started())
 
         cluster._address = "as if on other machines"
-        child, ship = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.ship
-        cluster.ship = lambda jobs: [ship(jobs), shutil.rmtree(data)][0]
-        cluster.execute_all({tmp_path / "child": child})
-        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{each.key}") for each in cluster._shipped.values())
+        child, send = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.send_files
+        cluster.send_files = lambda jobs: [send(jobs), shutil.rmtree(data)][0]
+        execute_all({tmp_path / "child": child}, cluster)
+        (unpacked,) = (Path(tempfile.gettempdir(), f"octkeras-{each.key}") for each in cluster._sent.values())
         assert len(list(unpacked.glob("*.png"))) == 64
     assert not unpacked.exists()
     found = octkeras.Run(tmp_path / "child").predictions

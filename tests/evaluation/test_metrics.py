@@ -3,13 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from generated_predictions import generated, plain_policy
+from generated_predictions import fitted_policy, generated, plain_policy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from octkeras.evaluation.metrics import score, subgroups
-from octkeras.evaluation.operating import fit_policy
 from octkeras.evaluation.statistics import number_patients, statistics
 from octkeras.support.errors import UserError
 
@@ -65,7 +64,7 @@ def test_figures_agree_with_scikit_learn(seed, classes, patients, tied):
 
 def test_multilabel_figures_agree_with_scikit_learn():
     predictions = generated(multilabel=True, skill=1.5)
-    policy = fit_policy(predictions, ["CNV", "DME"])
+    policy = fitted_policy(predictions, ["CNV", "DME"])
     true, scores = predictions.targets, predictions.probabilities
     called, block = scores >= policy.thresholds, score(predictions, policy)
 

@@ -7,17 +7,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from generated_predictions import generated
+from generated_predictions import fitted_policy, generated
 from generated_report import bare_content, full_content, generated_trials
 from markdown_it import MarkdownIt
 
-from octkeras.evaluation.levels import at_level
-from octkeras.evaluation.operating import fit_policy
 from octkeras.recipe import Recipe
 from octkeras.report import wording
 from octkeras.report.methods import methods
 from octkeras.report.page import write_report
 from octkeras.report.tables import importance
+from octkeras.runs.content import Setup
+from octkeras.runs.pseudonyms import pseudonymized
 
 NAMES = ("<script>", "$x$", "_a", "玻璃膜疣", "=1+1", "*b* [c](d) &lt;")
 
@@ -78,7 +78,9 @@ def test_markdown_keeps_names_as_text(folder):
 def test_the_least_content_gives_the_same_page_twice(tmp_path):
     one_class = generated().subset([0, 1])
     anonymous = replace(one_class, cases=[replace(case, patient=None) for case in one_class.cases], unfamiliar=None)
-    content = bare_content(anonymous, command="evaluate", leaking=True, pseudonymized=True)
+    weights = [{"backbone": "densenet201", "source": None, "sha256": None, "map": True}]
+    content = bare_content(anonymous, command="evaluate", leaking=True, pseudonymized=True, weights=weights)
+    content = pseudonymized(content)
     for name in "ab":
         write_report(tmp_path / name, content)
     first, second = ((tmp_path / name / "report.html").read_text(encoding="utf-8") for name in "ab")
@@ -104,16 +106,19 @@ def test_methods_tell_only_what_ran():
 
     tuned = full_content()
     assert all(words in text(tuned) for words in ("20 trials", "for 12 epochs", "T = 1.21", "No patient id was in"))
-    leaking = replace(tuned, split=[row | {"patient": "same"} for row in tuned.split])
+    one_patient = [replace(case, patient="same") for case in tuned.setup.split]
+    leaking = replace(tuned, setup=replace(tuned.setup, split=one_patient))
     assert "No patient id was in" not in text(leaking)
+    recipe = Recipe().with_settings({"stages.0.solver": "probe", "head.standardize": True, "augment.flip": True})
     probe = replace(
-        bare_content(at_level(generated(), "eye")[0], validation="cross-validated", folds=5, level="eye"),
-        recipe=Recipe().with_settings({"stages.0.solver": "probe", "head.standardize": True, "augment.flip": True}),
+        bare_content(generated(), recipe=recipe, validation="cross-validated", folds=5, level="eye"),
+        setup=Setup(recipe, (), ()),
         history=[{"stage": 0, "epoch": 1, "l2": 0.01, "val_loss": 0.2, "val_accuracy": 0.9}],
     )
     assert all(words in text(probe) for words in ("penalty (0.01)", "5-fold", "80 out-of-fold eyes"))
     assert not any(word in text(probe) for word in ("search", "epoch", "augmented", "temperature", "screening"))
-    external = bare_content(generated(), command="evaluate", evaluation={"map": {"A": "CNV"}, "excluded": ["RVO"]})
+    evaluation = {"run": None, "map": {"A": "CNV"}, "excluded": ["RVO"]}
+    external = bare_content(generated(), command="evaluate", evaluation=evaluation)
     assert "Training" not in methods(external) and "(A to CNV)" in text(external) and "RVO" in text(external)
 
 
@@ -121,7 +126,8 @@ def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():
     content = full_content()
     assert "Patient ids were taken from file names." in methods(content)["Data"]
     assert "had no patient id" not in methods(content)["Data"]
-    content.record.data.images += 60
+    data = content.record.data.model_copy(update={"images": content.record.data.images + 60})
+    content = replace(content, record=content.record.model_copy(update={"data": data}))
     assert "60 images had no patient id, so one patient's" in methods(content)["Data"]
 
 
@@ -151,7 +157,7 @@ def test_the_verdict_is_by_balanced_accuracy():
 
 def test_a_screen_says_when_it_has_too_few_positives_or_misses_its_target():
     def titles(positives, skill, folds=()):
-        policy = fit_policy(generated(4 * positives, scans=1, skill=9), ["DME"])
+        policy = fitted_policy(generated(4 * positives, scans=1, skill=9), ["DME"])
         test = generated(200, scans=1, skill=skill)
         test = replace(test, policies=[replace(policy, screening_positives=n) for n in folds] * 200)
         return [caveat.title for caveat in wording.caveats(bare_content(test, policy))]

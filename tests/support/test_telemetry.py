@@ -41,7 +41,7 @@ def test_an_exported_model_leaves_nothing_in_the_home_folder(left_at_home, tuned
 def test_any_module_of_ours_silences_the_libraries_that_are_imported_after_it(left_at_home):
     """As on a worker of Ray, which starts by importing the module of its task."""
     script = (
-        "import octkeras.workflows.cluster, onnxruntime, huggingface_hub.constants as hub\n"
+        "import octkeras.engine.executors.ray_cluster, onnxruntime, huggingface_hub.constants as hub\n"
         "onnxruntime.SessionOptions()\n"
         "assert hub.HF_HUB_DISABLE_TELEMETRY"
     )

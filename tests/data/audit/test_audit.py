@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from generated_predictions import task_of
 from PIL import Image, ImageEnhance, ImageOps
 
 from octkeras.commands.audit import audit
@@ -51,9 +52,9 @@ def case(tmp_path):
 
 @pytest.fixture
 def run(tmp_path):
-    def audit_cases(cases, **fields):
+    def audit_cases(cases, multilabel=False, **fields):
         classes = tuple(sorted({label for case in cases for label in case.labels}))
-        return audit_dataset(Dataset(tmp_path, cases, classes, **fields))
+        return audit_dataset(Dataset(tmp_path, cases, task_of(classes, multilabel), **fields))
 
     return audit_cases
 
@@ -173,7 +174,7 @@ def test_colour_and_progress(case, tmp_path):
     red = Image.merge("RGB", [grain(0, low=100), grain(1).point(lambda v: v // 4), grain(2).point(lambda v: v // 4)])
     done = []
     for image, colour in ((red, True), (grain(0).convert("RGB"), False)):
-        assert audit_dataset(Dataset(tmp_path, [case("a.png", image)], ("A",)), done.append).colour is colour
+        assert audit_dataset(Dataset(tmp_path, [case("a.png", image)], task_of("A")), done.append).colour is colour
     assert done == [1, 1]
 
 
@@ -238,7 +239,7 @@ def test_class_folders_and_a_size_or_folder_for_each_patient_are_no_shortcut(cas
 def test_the_audit_loads_no_heavy_library(case, tmp_path):
     for n in range(4):
         case(f"{'AB'[n % 2]}/{n}.png", grain(n % 2))
-    code = "import sys; from octkeras.workflows.audit import audit; print(len(audit(sys.argv[1]).groups), *sys.modules)"
+    code = "import sys; from octkeras.commands.audit import audit; print(len(audit(sys.argv[1]).groups), *sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     assert words[0] == "4"
     assert not {"tensorflow", "keras", "sklearn", "scipy.stats"} & set(words)

@@ -69,7 +69,7 @@ def test_octmnist_gets_its_class_names_and_split(tmp_path):
 def test_an_archive_with_findings(tmp_path):
     np.savez(tmp_path / "a.npz", test_images=FRAMES, test_labels=[[0, 0], [1, 0], [1, 1]])
     dataset = read_dataset(tmp_path / "a.npz")
-    assert dataset.multilabel and dataset.targets(dataset.cases).tolist() == [[0, 0], [1, 0], [1, 1]]
+    assert dataset.task.name == "findings" and dataset.targets(dataset.cases).tolist() == [[0, 0], [1, 0], [1, 1]]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pathlib import Path
 import hypothesis
 import numpy as np
 import pytest
+from generated_predictions import task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,7 +29,7 @@ def audited(rows, multilabel=False, merged=None):
     ]
     classes = tuple(sorted({label for case in cases for label in case.labels}))
     groups = {case.id: (merged or {}).get(case.patient, case.patient) for case in cases}
-    return Audit(Dataset(Path("scans"), cases, classes, multilabel), [], groups, {}, {}, False, "")
+    return Audit(Dataset(Path("scans"), cases, task_of(classes, multilabel)), [], groups, {}, {}, False, "")
 
 
 def cohort(patients, split=None, classes="AB", scans=2, prefix=""):

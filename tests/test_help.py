@@ -1,0 +1,21 @@
+"""`help()` is the manual of the Python API."""
+
+import inspect
+import pydoc
+import re
+
+import pytest
+
+import octkeras
+from octkeras.engine.options import Options
+
+
+@pytest.mark.parametrize("name", [name for name in dir(octkeras) if name.islower()])
+def test_help_explains_every_argument_and_shows_a_call(name):
+    function = getattr(octkeras, name)
+    text = pydoc.render_doc(function, renderer=pydoc.plaintext)
+    expected = set()
+    for parameter in inspect.signature(function).parameters.values():
+        expected |= set(Options.__annotations__) if parameter.kind == parameter.VAR_KEYWORD else {parameter.name}
+    assert expected <= set(re.findall(r"^ +\*?(\w+): \S", text, re.MULTILINE))
+    assert re.search(rf">>> .*octkeras\.{name}\(", text)
