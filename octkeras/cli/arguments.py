@@ -78,7 +78,7 @@ def expanded(words: Sequence[str]) -> list[str]:
 
 
 def _is_path(word: str) -> bool:
-    """DATA may follow the list. A bare word stays in it even if a folder has that name, as a class's folder does."""
+    """Whether a word after `--positive A B` is DATA. A bare word is not, since a class's folder has its name."""
     return (Path(word).name != word or bool(Path(word).suffix)) and os.path.exists(word)  # noqa: PTH110
 
 

@@ -1,4 +1,4 @@
-"""The command line: arguments in, one workflow called, its result printed."""
+"""The command line: arguments in, one command called, its result printed."""
 
 import errno
 import inspect
@@ -14,26 +14,12 @@ from typer import Argument, Option
 import octkeras
 
 from ..support.errors import UserError
-from .arguments import (
-    SHARED,
-    ByColumn,
-    CacheDir,
-    Data,
-    Healthy,
-    Label,
-    Level,
-    Pseudonymize,
-    Ray,
-    RunFolder,
-    Set,
-    TimeLimit,
-    expanded,
-    pairs,
-    settings_from,
-)
+from . import arguments
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 Backbone = Annotated[str | None, Option(metavar="NAME|FILE", help="From `octkeras list`, or your own .keras file.")]
+Clear = Annotated[bool, Option("--clear", help="Delete it.")]
+NeededData = Annotated[Path, Argument(metavar="DATA")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -43,7 +29,7 @@ def main() -> None:
         list_command()
         return
     try:
-        app(expanded(sys.argv[1:]), prog_name="octkeras")
+        app(arguments.expanded(sys.argv[1:]), prog_name="octkeras")
     except UserError as error:
         _fail(str(error))
     except OSError as error:
@@ -59,14 +45,14 @@ def _fail(message: str) -> None:
     sys.exit(2)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(wanted: bool) -> None:
+    if wanted:
         print(f"octkeras {octkeras.__version__}")
         raise typer.Exit
 
 
 @app.callback(epilog="Example: octkeras tune scans/ --backbone densenet201")
-def _(
+def top_level(
     version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
     """From a folder of retinal OCT scans to a tuned classifier and a figure that survives peer review."""
@@ -76,13 +62,13 @@ def training_command(example: str) -> Callable[[Callable[..., Any]], None]:
     """Registers a command that also takes the shared options, and prints the run that it returns."""
 
     def register(start: Callable[..., Any]) -> None:
-        def command(set: list[str] | None, **arguments: Any) -> None:
+        def command(set: list[str] | None, **given: Any) -> None:
             from ..report.terminal import run_summary
 
-            print(run_summary(start(settings=settings_from(set), **arguments)))
+            print(run_summary(start(settings=arguments.settings_from(set), **given)))
 
         own = [each for each in inspect.signature(start).parameters.values() if each.kind != each.VAR_KEYWORD]
-        command.__signature__ = inspect.Signature([*own, *SHARED])  # type: ignore[attr-defined]
+        command.__signature__ = inspect.Signature([*own, *arguments.SHARED])  # type: ignore[attr-defined]
         command.__annotations__ = {}
         app.command(start.__name__, help=start.__doc__, epilog=f"Example: {example}")(command)
 
@@ -91,7 +77,7 @@ def training_command(example: str) -> Callable[[Callable[..., Any]], None]:
 
 @training_command("octkeras train scans/ --shots 20")
 def train(
-    data: Data = None,
+    data: arguments.Data = None,
     recipe: Annotated[str, Option(metavar="NAME|FILE", help="From `octkeras list`, or a YAML file.")] = "default",
     backbone: Backbone = None,
     **shared: Any,
@@ -102,7 +88,7 @@ def train(
 
 @training_command("octkeras tune scans/ --backbone densenet201 --trials 20")
 def tune(
-    data: Data = None,
+    data: arguments.Data = None,
     backbone: Backbone = None,
     mode: Annotated[str, Option(metavar="extract|finetune", help="Whether the backbone's top trains.")] = "extract",
     trials: Annotated[int, Option(help="A larger number extends a finished search.")] = 20,
@@ -116,7 +102,7 @@ def tune(
 
 @training_command("octkeras finetune --from runs/tuned")
 def finetune(
-    data: Data = None,
+    data: arguments.Data = None,
     backbone: Backbone = None,
     from_run: Annotated[Path | None, Option("--from", metavar="RUN", help="Start from its model and split.")] = None,
     **shared: Any,
@@ -128,26 +114,27 @@ def finetune(
 @app.command(epilog="Example: octkeras experiment frozen-ensemble scans/ --seeds 5")
 def experiment(
     grid: Annotated[str, Argument(metavar="NAME|FILE", help="From `octkeras list`, or a YAML file.")],
-    data: Data = None,
+    data: arguments.Data = None,
     out: Annotated[Path | None, Option(help="The folder for its runs and its table.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds, in place of the grid's.")] = None,
     only: Annotated[list[str] | None, Option(metavar="ROW...", help="Run only these rows.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs of each stage.")] = None,
-    set: Set = None,
-    label: Label = None,
+    set: arguments.Set = None,
+    label: arguments.Label = None,
     external: Annotated[Path | None, Option(metavar="DATA", help="Also score the models on this data.")] = None,
-    cache_dir: CacheDir = None,
-    ray: Ray = None,
-    time_limit: TimeLimit = None,
+    cache_dir: arguments.CacheDir = None,
+    ray: arguments.Ray = None,
+    time_limit: arguments.TimeLimit = None,
 ) -> None:
     """Train a grid of recipes and seeds, and print one table."""
-    chosen: dict[str, Any] = {"seeds": seeds, "only": only, "epochs": epochs, "settings": settings_from(set)}
+    settings = arguments.settings_from(set)
+    chosen: dict[str, Any] = {"seeds": seeds, "only": only, "epochs": epochs, "settings": settings}
     running: dict[str, Any] = {"cache_dir": cache_dir, "ray": ray, "time_limit": time_limit}
     print(octkeras.experiment(grid, data, out=out, label=label, external=external, **chosen, **running) or "")
 
 
 @app.command(epilog="Example: octkeras audit scans/")
-def audit(data: Annotated[Path, Argument(metavar="DATA")], label: Label = None, as_json: Json = False) -> None:
+def audit(data: NeededData, label: arguments.Label = None, as_json: Json = False) -> None:
     """Find copies, leaks, shortcuts and unusable files."""
     from ..report.terminal import audit_summary
 
@@ -157,24 +144,24 @@ def audit(data: Annotated[Path, Argument(metavar="DATA")], label: Label = None, 
 
 @app.command(epilog="Example: octkeras evaluate runs/mine other-hospital/ --map CNV=AMD --map DRUSEN=AMD")
 def evaluate(
-    run: RunFolder,
-    data: Annotated[Path, Argument(metavar="DATA")],
+    run: arguments.RunFolder,
+    data: NeededData,
     map: Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
-    level: Level = None,
-    healthy: Healthy = None,
-    by: ByColumn = None,
-    label: Label = None,
+    level: arguments.Level = None,
+    healthy: arguments.Healthy = None,
+    by: arguments.ByColumn = None,
+    label: arguments.Label = None,
     other_patients: Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")] = False,
-    pseudonymize: Pseudonymize = False,
+    pseudonymize: arguments.Pseudonymize = False,
     out: Annotated[Path | None, Option(help="By default, a folder inside the run.")] = None,
-    cache_dir: CacheDir = None,
+    cache_dir: arguments.CacheDir = None,
     as_json: Json = False,
 ) -> None:
     """Score a run on other labelled data."""
     from ..report.terminal import run_summary
 
-    scope: dict[str, Any] = {"mapping": pairs(map), "exclude": exclude, "other_patients": other_patients}
+    scope: dict[str, Any] = {"mapping": arguments.pairs(map), "exclude": exclude, "other_patients": other_patients}
     shown: dict[str, Any] = {"level": level, "healthy": healthy, "by": by, "pseudonymize": pseudonymize}
     result = octkeras.evaluate(run, data, label=label, out=out, cache_dir=cache_dir, **scope, **shown)
     print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
@@ -182,12 +169,12 @@ def evaluate(
 
 @app.command(epilog="Example: octkeras predict runs/mine new-scans/ --out predictions.csv --heatmaps maps/")
 def predict(
-    run: RunFolder,
+    run: arguments.RunFolder,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, volumes, folders, or one table.")],
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Draw where the model looked.")] = None,
-    level: Level = None,
-    healthy: Healthy = None,
+    level: arguments.Level = None,
+    healthy: arguments.Healthy = None,
 ) -> None:
     """Predict for each image."""
     from ..support.spreadsheet import print_csv
@@ -209,7 +196,7 @@ def compare(
 
 @app.command(epilog="Example: octkeras export runs/mine --format onnx --out handover/")
 def export(
-    run: RunFolder,
+    run: arguments.RunFolder,
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     format: Annotated[str, Option(metavar="onnx|litert|savedmodel")] = "onnx",
     precision: Annotated[str, Option(metavar="float32|float16|int8")] = "float32",
@@ -227,7 +214,7 @@ def list_command() -> None:
 
 
 @app.command(epilog="Example: octkeras cache --clear")
-def cache(clear: Annotated[bool, Option("--clear", help="Delete it.")] = False, cache_dir: CacheDir = None) -> None:
+def cache(clear: Clear = False, cache_dir: arguments.CacheDir = None) -> None:
     """Show or clear the cache."""
     sizes = octkeras.cache(clear=clear, cache_dir=cache_dir)
     for part, size in sizes.items():

@@ -1,6 +1,5 @@
 """`octkeras cache`: see the cache, or clear it."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -22,10 +21,8 @@ def cache(*, clear: bool = False, cache_dir: str | Path | None = None) -> dict[P
     """
     folder = cache_folder(cache_dir)
     parts = sorted(path for path in folder.glob("*") if path.is_dir())
-    sizes = {
-        part: sum(Path(root, name).stat().st_size for root, _, names in os.walk(part) for name in names)
-        for part in parts
-    }
-    for part in parts if clear else ():
-        shutil.rmtree(part)
+    sizes = {part: sum(path.stat().st_size for path in part.rglob("*") if path.is_file()) for part in parts}
+    if clear:
+        for part in parts:
+            shutil.rmtree(part)
     return sizes

@@ -62,6 +62,6 @@ def evaluate(
     run.file("model.keras")
     audit = audited(data, label)
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
-    asked = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
-    result = evaluate_on(run, audit, asked, Path(out).expanduser() if out else None, made_cache_folder(cache_dir))
+    options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
+    result = evaluate_on(run, audit, options, Path(out).expanduser() if out else None, made_cache_folder(cache_dir))
     return Evaluation(result.path, result.metrics["test"])

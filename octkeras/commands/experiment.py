@@ -10,7 +10,7 @@ from ..data.audit.audit import Audit
 from ..data.splits.splits import make_split
 from ..engine.comparing import Entry, tabulate
 from ..engine.evaluating import evaluate_on
-from ..engine.grid import External, Grid, GridRow
+from ..engine.grid import External, Grid
 from ..engine.job import Job
 from ..engine.matching import match_classes
 from ..engine.options import Options, PathLike, draft_of, names
@@ -26,7 +26,7 @@ from ..runs.run import Run
 from ..runs.writer import write_status
 from ..support import yaml_files
 from ..support.cache import key_of, made_cache_folder
-from ..support.errors import UserError, unknown
+from ..support.errors import UserError
 from ..training.inputs import TrainingInputs, check_files, weights_for
 
 
@@ -75,7 +75,7 @@ def experiment(
     values = plan.vary.values if plan.vary else [None]
     cells = {}
     for column, value in enumerate(values):
-        for row in _rows(plan, names(only)):
+        for row in plan.chosen_rows(names(only)):
             changes = {**plan.settings, **row.settings, **({plan.vary.setting: value} if plan.vary else {})}
             beside = path.parent / row.recipe
             recipe = load_recipe(beside if beside.is_file() else row.recipe)
@@ -92,7 +92,7 @@ def experiment(
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
     jobs, places = {}, {}
     for (column, name), (_, draft) in cells.items():
-        cell = folder / slug(f"{name} {_heading(plan, column)}")
+        cell = folder / slug(f"{name} {plan.heading(column)}")
         places[column, name] = [cell / f"seed-{seed}" for seed in numbers]
         for place, seed in zip(places[column, name], numbers, strict=True):
             seeded = replace(draft, settings={**draft.settings, "seed": seed})
@@ -100,45 +100,18 @@ def experiment(
     with until_time_is_up(time_limit), locked(folder, request) as status:
         with executor_at(ray) as executor:
             execute_all(jobs, executor)
-        entries = [
-            Entry(
-                name,
-                _heading(plan, column),
-                [Run(p) for p in places[column, name]],
-                plan.metric,
-                _published(row, column),
-            )
-            for (column, name), (row, _) in cells.items()
-        ]
+        entries = []
+        for (column, name), (row, _) in cells.items():
+            runs = [Run(place) for place in places[column, name]]
+            entries.append(Entry(name, plan.heading(column), runs, plan.metric, row.published_in(column)))
         if other:
-            last = [entry for entry in entries if entry.condition == _heading(plan, len(values) - 1)]
+            last = [entry for entry in entries if entry.condition == plan.heading(len(values) - 1)]
             entries += [_on_other_data(entry, other, plan.external, cache) for entry in last]
         table = tabulate(entries, plan.published_on)
         table.write(folder)
         write_status(folder, status.model_copy(update={"finished": True}))
         return table
     return None
-
-
-def _rows(plan: Grid, only: Sequence[str]) -> list[GridRow]:
-    known = [slug(row.name) for row in plan.rows]
-    if len(set(known)) < len(known):
-        raise UserError("Two rows of the experiment have the same name. Rename one.")
-    for name in only:
-        if slug(name) not in known:
-            raise unknown("row", name, [row.name for row in plan.rows])
-    return [row for row in plan.rows if not only or slug(row.name) in map(slug, only)]
-
-
-def _heading(plan: Grid, column: int) -> str:
-    if not plan.vary:
-        return ""
-    value = plan.vary.values[column]
-    return f"{plan.vary.setting.rpartition('.')[2]} {'all' if value is None else value}"
-
-
-def _published(row: GridRow, column: int) -> float | None:
-    return dict(enumerate(row.published)).get(column) if isinstance(row.published, list) else row.published
 
 
 def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
@@ -162,15 +135,15 @@ def _about_other_data() -> Iterator[None]:
 
 
 def _other_data(data: PathLike, external: External, classes: Sequence[str]) -> Audit:
-    """Checked before any training."""
+    """The --external data, audited and matched with the classes, so that a mistake is refused before any training."""
     with _about_other_data():
         audit = audited(data, external.label)
-        match_classes(classes, audit, external.asked)
+        match_classes(classes, audit, external.options)
     check_metric(external.metric, audit.dataset.task)
     return audit
 
 
 def _on_other_data(entry: Entry, audit: Audit, external: External, cache: Path) -> Entry:
     with _about_other_data():
-        scored = [evaluate_on(run, audit, external.asked, None, cache) for run in entry.runs]
+        scored = [evaluate_on(run, audit, external.options, None, cache) for run in entry.runs]
     return replace(entry, condition="external data", scored=scored, metric=external.metric, published=None)

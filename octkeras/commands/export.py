@@ -19,12 +19,13 @@ from ..inference.runtime import write_runtime
 from ..inference.stored_model import familiarity_of
 from ..report.card import model_card
 from ..runs.lock import require_free
-from ..runs.pseudonyms import naming_of, without_paths
+from ..runs.pseudonyms import naming_of
 from ..runs.run import Run, as_run
 from ..support import files
 from ..support.errors import UserError, unknown
 
-_SCORED = 2000  # scans at most, on which a lower precision is checked
+_MOST_SCANS = 2000  # on which a lower precision is checked
+_REQUIREMENTS = "numpy>=2\nopencv-python-headless>=4.8\npillow>=10.1\n"
 _ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "tensorflow"}
 
 
@@ -79,9 +80,7 @@ def export(
         _write_companions(run, folder, format, precision)
         with exact_float32():
             check = check_export(run, model, folder, cases, format, precision)
-        files.write(
-            folder / "MODEL_CARD.md", model_card(run.record, without_paths(run.recipe), run.metrics["test"], check)
-        )
+        files.write(folder / "MODEL_CARD.md", model_card(run, check))
         for path in folder.iterdir():
             path.rename(out / path.name)
     return Export(out, check)
@@ -99,7 +98,7 @@ def _check_options(format: str, precision: str) -> None:
 
 
 def _test_cases(run: Run, data: PathLike | None) -> list[Case]:
-    """Empty if the data is no longer where it was. A model fitted on everything has only its validation cases."""
+    """The scans to check the export on: test scans, or validation scans after --folds. Empty if the data has moved."""
     found, source = [], data or run.record.data.path
     wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.record.folds else "test")}
     try:
@@ -112,7 +111,7 @@ def _test_cases(run: Run, data: PathLike | None) -> list[Case]:
             raise
     if data and not found:
         raise UserError(f"'{data}' holds none of the run's test scans. Give --data the DATA that it was trained on.")
-    return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_SCORED]]
+    return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_MOST_SCANS]]
 
 
 def _write_companions(run: Run, folder: Path, format: str, precision: str) -> None:
@@ -122,7 +121,5 @@ def _write_companions(run: Run, folder: Path, format: str, precision: str) -> No
     described |= {"inputs": inputs, "policy": run.record.policy.to_json(), "sha256": checksums(folder, format)}
     files.write_json(folder / DESCRIPTION, described)
     write_runtime(folder)
-    needs = [f"{_ENGINES[format]}>={'.'.join(version(_ENGINES[format]).split('.')[:2])}"]
-    files.write(
-        folder / "requirements.txt", "\n".join([*needs, "numpy>=2", "opencv-python-headless>=4.8", "pillow>=10.1", ""])
-    )
+    major, minor, *_ = version(_ENGINES[format]).split(".")
+    files.write(folder / "requirements.txt", f"{_ENGINES[format]}>={major}.{minor}\n{_REQUIREMENTS}")

@@ -41,8 +41,9 @@ def finetune(
     check_options(options)
     if from_run is None:
         return launch(plan("finetune", data, draft_of(load_recipe("fine-tuner"), options, backbone), options), options)
+    given = {"backbone": backbone, **options}
     for name in _INHERITED:
-        if {"backbone": backbone, **options}.get(name) is not None:
+        if given.get(name) is not None:
             raise UserError(f"--from inherits that run's model and split. Leave out --{name.replace('_', '-')}.")
     parent = as_run(from_run)
     draft = replace(draft_of(parent.recipe, options), continues=True)
@@ -59,7 +60,7 @@ def finetune(
 
 
 def _with_inherited(options: Options, record: Record) -> Options:
-    """What the earlier run reported on, unless the options say otherwise."""
+    """The options, with the earlier run's label, level, subgroups and screening for those that are not given."""
     inherited = {name: record.request[name] for name in ("positive", "level", "by", "pseudonymize")}
     inherited |= {"label": record.data.label, "healthy": record.policy.healthy}
     if record.policy.positive:

@@ -76,7 +76,7 @@ def predict(
         group_at_level(cases, level)
         policy = with_healthy(policy, cases, level, healthy, healthy_in_data)
     if out is not None:
-        _require_ours(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
+        _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
     if run.record.synthetic:
         say(SYNTHETIC_WARNING)
     for note in (*notes_on_use(run, level), *omitted):
@@ -85,9 +85,9 @@ def predict(
     embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
     scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
     rows = at_level(scans, level, policy).rows(policy)
-    doubts = (sum(row[flag] for row in rows) for flag in ("unsure", "unfamiliar"))
+    unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
     units = counted(len(rows), "image" if level == "scan" else level)
-    say("{}: {} unsure, of which {} unlike the training data.".format(units, *doubts))
+    say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
     if out is not None:
         write_csv(Path(out).expanduser(), rows, columns)
     if heatmaps is not None:
@@ -108,13 +108,12 @@ def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omiss
 
 
 def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:
-    """What the rows will be about, with the labels that they will show. No probability has a say in those."""
-    return at_level(
-        Predictions(cases, policy.task, np.zeros((len(cases), len(policy.task.classes)))), level, policy
-    ).cases
+    """The scans, volumes, eyes or patients that will get a row, with their labels. These need no model."""
+    blank = Predictions(cases, policy.task, np.zeros((len(cases), len(policy.task.classes))))
+    return at_level(blank, level, policy).cases
 
 
-def _require_ours(out: Path, columns: Sequence[str], units: Sequence[Case]) -> None:
+def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case]) -> None:
     """Only an earlier table of predictions is replaced, and only if nobody has filled in labels or ids."""
     if out.is_dir():
         raise UserError(f"'{out}' is a folder. Give --out a file name, such as predictions.csv.")

@@ -37,7 +37,7 @@ def _drawn_amounts(settings: Augmentation, rng: np.random.Generator) -> dict[str
     """A signed amount for each change. All are always drawn, so that one setting never alters another's draw."""
     amounts = {}
     for name in ("rotation", "shear", "shift", "zoom", "axial_scale", *_PLAIN_VERSIONS, "speckle"):
-        limit = getattr(settings, name) * (rng.random() < settings.probability)
+        limit = getattr(settings, name) if rng.random() < settings.probability else 0
         amounts[name] = limit * rng.uniform(-1, 1)
         if name == "shift":
             amounts["shift_down"] = limit * rng.uniform(-1, 1)

@@ -1,4 +1,4 @@
-"""The pixel store: each image is decoded and prepared once, and its views are drawn from that."""
+"""The pixel cache: each image is decoded and prepared once, and its views are drawn from that."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass

@@ -1,11 +1,14 @@
 """The file of an experiment: its rows, its seeds, and the setting that it varies."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from ..recipe import Settings
+from ..support.errors import UserError, unknown
 from .matching import EvaluationOptions
+from .planning import slug
 
 
 class GridRow(Settings):
@@ -13,6 +16,11 @@ class GridRow(Settings):
     recipe: str
     settings: dict[str, Any] = Field(default_factory=dict)
     published: float | list[float | None] | None = None  # the paper's figure, or one for each value of `vary`
+
+    def published_in(self, column: int) -> float | None:
+        if not isinstance(self.published, list):
+            return self.published
+        return self.published[column] if column < len(self.published) else None
 
 
 class Vary(Settings):
@@ -31,15 +39,9 @@ class External(Settings):
     third: bool = False
 
     @property
-    def asked(self) -> EvaluationOptions:
-        return EvaluationOptions(
-            self.map,
-            tuple(self.exclude),
-            label=self.label,
-            other_patients=self.other_patients,
-            third=self.third,
-            report=False,
-        )
+    def options(self) -> EvaluationOptions:
+        shared = self.model_dump(include={"label", "other_patients", "third"})
+        return EvaluationOptions(self.map, tuple(self.exclude), report=False, **shared)
 
 
 class Grid(Settings):
@@ -51,3 +53,19 @@ class Grid(Settings):
     rows: Annotated[list[GridRow], Field(min_length=1)]  # the others are tested against the first
     published_on: str = ""  # the data behind the paper's figures
     external: External = External()
+
+    def chosen_rows(self, only: Sequence[str]) -> list[GridRow]:
+        known = [slug(row.name) for row in self.rows]
+        if len(set(known)) < len(known):
+            raise UserError("Two rows of the experiment have the same name. Rename one.")
+        for name in only:
+            if slug(name) not in known:
+                raise unknown("row", name, [row.name for row in self.rows])
+        return [row for row in self.rows if not only or slug(row.name) in map(slug, only)]
+
+    def heading(self, column: int) -> str:
+        """The name of one value of `vary`, such as "shots 20"."""
+        if not self.vary:
+            return ""
+        value = self.vary.values[column]
+        return f"{self.vary.setting.rpartition('.')[2]} {'all' if value is None else value}"

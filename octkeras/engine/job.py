@@ -20,6 +20,8 @@ from ..training.inputs import TrainingInputs
 
 @dataclass(frozen=True)
 class Reporting:
+    """The options that change how a run is scored and stored, and not its model."""
+
     positive: tuple[str, ...] = ()
     sensitivity: float = 0.95
     level: str = "scan"

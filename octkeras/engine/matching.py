@@ -48,7 +48,7 @@ def for_model(run: Run, audit: Audit) -> Audit:
     return audit if len(given) > 1 else audit.as_modality(wanted.pop())
 
 
-def match_classes(classes: Sequence[str], audit: Audit, asked: EvaluationOptions) -> tuple[dict[str, str], list[str]]:
+def match_classes(classes: Sequence[str], audit: Audit, options: EvaluationOptions) -> tuple[dict[str, str], list[str]]:
     """The model's classes in the data's spelling, and the data's classes that are excluded."""
 
     def spelled(name: str, known: Sequence[str], kind: str) -> str:
@@ -58,9 +58,9 @@ def match_classes(classes: Sequence[str], audit: Audit, asked: EvaluationOptions
         return match
 
     theirs = (*audit.dataset.classes, *audit.absent)
-    excluded = [spelled(name, theirs, "class of the data") for name in asked.exclude]
+    excluded = [spelled(name, theirs, "class of the data") for name in options.exclude]
     mapping = {ours: name for ours in classes for name in theirs if name.casefold() == ours.casefold()}
-    for ours, name in asked.mapping.items():
+    for ours, name in options.mapping.items():
         mapping[spelled(ours, classes, "class of the model")] = spelled(name, theirs, "class of the data")
     if unmapped := [name for name in audit.dataset.classes if name not in (*mapping.values(), *excluded)]:
         raise UserError(
@@ -71,17 +71,16 @@ def match_classes(classes: Sequence[str], audit: Audit, asked: EvaluationOptions
 
 
 def unseen_cases(
-    run: Run, audit: Audit, asked: EvaluationOptions, excluded: Sequence[str]
+    run: Run, audit: Audit, options: EvaluationOptions, excluded: Sequence[str]
 ) -> tuple[list[Case], list[Omission]]:
+    """The cases to score, and those that are left out because they are excluded or the run trained on them."""
     cases = audit.dataset.cases
     ordered, signatures = _seen_images(run)
     if run.record.pseudonymized:
         signatures = masked(signatures, ordered) if has_key_of(run.record) else signatures[:0]
-    digests, copied = (
-        set(ordered),
-        copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1),
-    )
-    patients = set() if asked.other_patients else _seen_patients(run, cases)
+    digests = set(ordered)
+    copied = copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1)
+    patients = set() if options.other_patients else _seen_patients(run, cases)
     why = {}
     for case, copies in zip(cases, copied, strict=True):
         if copies.any() or any(audit.digests[ref] in digests for ref in case.images.values()):
@@ -94,7 +93,7 @@ def unseen_cases(
         labels = tuple(label for label in case.labels or () if label not in excluded)
         if audit.dataset.task.exclusive and not labels:
             omitted.append(Omission(case.id, "excluded", "its class is excluded"))
-        elif asked.third and not set_aside(case):
+        elif options.third and not set_aside(case):
             omitted.append(Omission(case.id, "excluded", "it is not in the third that is set aside"))
         elif audit.groups[case.id] in groups:
             omitted.append(Omission(case.id, "trained-on", why.get(case.id, "the run trained on a related image")))
@@ -111,7 +110,7 @@ def unseen_cases(
 
 
 def _seen_images(run: Run) -> tuple[list[str], np.ndarray]:
-    """Digests and signatures. Format 1 has no hash of their file, so its shape is checked too."""
+    """The digests and signatures in seen.npz. Format 1 has no hash of that file, so its shape is checked too."""
     seen = read_arrays(run.file("seen.npz"))
     trained = sum(row["split"] != "test" for row in run.split)
     if {name: (array.dtype.kind, array.ndim) for name, array in seen.items()} != _SEEN_ARRAYS:
@@ -123,7 +122,10 @@ def _seen_images(run: Run) -> tuple[list[str], np.ndarray]:
 
 
 def _seen_patients(run: Run, cases: Sequence[Case]) -> set[str | None]:
-    """In any letter case, and with any leading zeros. A pseudonym hides its spelling, so the usual ones are tried."""
+    """The patients of `cases` whom the run trained on, in any letter case and with any leading zeros.
+
+    A pseudonym hides its spelling, so the usual spellings are tried.
+    """
     seen = {row["patient"] for row in run.split if row["split"] != "test" and row["patient"]}
     patients = {case.patient for case in cases if case.patient}
     if run.record.pseudonymized:

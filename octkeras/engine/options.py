@@ -10,7 +10,13 @@ from ..runs.run import Run
 from ..support.errors import UserError, unknown
 
 PathLike = str | Path
-_OPTIONS_HELP = """
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Options(TypedDict, total=False):
+    """Each is the command-line option of that name. None is the same as leaving it out.
+
+    Args:
         out: The run's folder, new or empty. By default it lies under `runs/`, named by the data and the settings.
         seed: Of the split and the training; 0 by default.
         epochs: The most epochs of each stage.
@@ -30,17 +36,13 @@ _OPTIONS_HELP = """
         cache_dir: Where prepared scans and features are kept; by default OCTKERAS_CACHE, or the user's cache.
         ray: "local" or a cluster's address, to spread trials and folds over Ray.
         time_limit: Minutes after which it stops. The same call then continues.
-        resume_from: A read-only earlier output to continue from."""
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-class Options(TypedDict, total=False):
-    """Each is the command-line option of that name. None is the same as leaving it out."""
+        resume_from: A read-only earlier output to continue from.
+    """
 
     out: PathLike | None
     seed: int | None
     epochs: int | None
-    settings: Mapping[str, Any] | None  # --set, by dotted path
+    settings: Mapping[str, Any] | None
     weights: PathLike | None
     label: str | None
     shots: int | None
@@ -50,18 +52,19 @@ class Options(TypedDict, total=False):
     positive: Sequence[str] | None
     sensitivity: float | None
     level: str | None
-    healthy: str | None  # a class, or "none"
+    healthy: str | None
     by: Sequence[str] | None
     pseudonymize: bool | None
     cache_dir: PathLike | None
-    ray: str | None  # "local", or a cluster's address
-    time_limit: float | None  # minutes
+    ray: str | None
+    time_limit: float | None
     resume_from: PathLike | None
 
 
 def documents_options(command: Command) -> Command:
     """Puts the shared options into a command's docstring, where it says `**options`."""
-    command.__doc__ = (command.__doc__ or "").replace("**options", _OPTIONS_HELP.strip())
+    shared = (Options.__doc__ or "").partition("Args:")[2].strip()
+    command.__doc__ = (command.__doc__ or "").replace("**options", shared)
     return command
 
 
@@ -85,5 +88,5 @@ def check_options(options: Options) -> None:
 
 
 def names(given: Sequence[str] | None) -> tuple[str, ...]:
-    """A lone name is a list of one, not of letters."""
+    """The names in an option that takes a list. A plain string counts as one name."""
     return (given,) if isinstance(given, str) else tuple(given or ())

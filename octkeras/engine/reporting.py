@@ -19,7 +19,7 @@ from .options import Options, names
 
 
 def reporting_for(audit: Audit, options: Options) -> Reporting:
-    """For a training command."""
+    """The reporting options of a training command, checked against the data."""
     dataset, sensitivity = audit.dataset, options.get("sensitivity")
     sensitivity = Reporting.sensitivity if sensitivity is None else sensitivity
     positive = check_screening(dataset.task, names(options.get("positive")), sensitivity)
@@ -30,15 +30,14 @@ def reporting_for(audit: Audit, options: Options) -> Reporting:
         healthy = inferred_healthy(dataset.classes)
     elif healthy in positive and healthy != inferred_healthy(dataset.classes):
         raise UserError(f"{healthy} cannot be both healthy and positive. Give --positive the diseases to screen for.")
-    reporting = replace(
-        breakdown_for(audit, options), positive=tuple(positive), sensitivity=sensitivity, healthy=healthy
-    )
+    breakdown = breakdown_for(audit, options)
+    reporting = replace(breakdown, positive=tuple(positive), sensitivity=sensitivity, healthy=healthy)
     require_healthy(dataset.cases, reporting.level, reporting.aims(dataset.task))
     return reporting
 
 
 def breakdown_for(audit: Audit, options: Options) -> Reporting:
-    """The level and the subgroups."""
+    """The part of them that `evaluate` shares: the level, the subgroups and --pseudonymize."""
     level = (options.get("level") or "scan").lower()
     group_at_level(audit.dataset.cases, level)
     by = subgroups(audit.dataset.cases, names(options.get("by")))
@@ -47,7 +46,7 @@ def breakdown_for(audit: Audit, options: Options) -> Reporting:
 
 
 def manifest_healthy(dataset: Dataset) -> str | None:
-    """A part of a public data set may lack the healthy class. In the user's own manifest that is a mistake."""
+    """The manifest's healthy class. The data must have it, unless it is only a part of a public data set."""
     if dataset.healthy is not None and dataset.source.suffix.lower() in (".yaml", ".yml"):
         return stated_healthy(dataset.healthy, dataset.classes, f"'{dataset.source}'")
     return class_named(dataset.healthy, dataset.classes)

@@ -14,16 +14,17 @@ from ..search.log import read_log
 from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted
-from .executors.executor import Executor
-from .executors.local import LocalExecutor
+from .executors.executor import Executor, LocalExecutor
 from .executors.ray_cluster import RayExecutor
 from .job import Job
 from .options import Options
 from .planning import folder_for
 
+_LOCAL = LocalExecutor()
+
 
 def launch(job: Job, options: Options) -> Run:
-    """The run is unfinished if it reached the time limit."""
+    """Carry out a command's job. The run that it returns is unfinished if the time limit was reached."""
     folder, earlier = folder_for(job, options.get("out")), options.get("resume_from")
     with until_time_is_up(options.get("time_limit")), executor_at(options.get("ray")) as executor:
         execute(job, folder, executor, Path(earlier).expanduser() if earlier else None)
@@ -40,11 +41,10 @@ def until_time_is_up(minutes: float | None) -> Iterator[None]:
 
 
 def executor_at(ray_address: str | None) -> AbstractContextManager[Executor]:
-    return RayExecutor(ray_address) if ray_address else nullcontext(LocalExecutor())
+    return RayExecutor(ray_address) if ray_address else nullcontext(_LOCAL)
 
 
-def execute(job: Job, folder: Path, executor: Executor | None = None, resume_from: Path | None = None) -> None:
-    executor = executor or LocalExecutor()
+def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Path | None = None) -> None:
     with locked(folder, job.request, resume_from) as status:
         if is_done(job, folder):
             say(f"The run in '{folder}' is finished already.")
@@ -64,7 +64,7 @@ def execute(job: Job, folder: Path, executor: Executor | None = None, resume_fro
 
 
 def execute_all(jobs: Mapping[Path, Job], executor: Executor) -> None:
-    """Child runs, each in its own folder."""
+    """Carry out those child runs that are not finished, each in its own folder."""
     executor.run_children({folder: job for folder, job in jobs.items() if not is_done(job, folder)}, execute)
 
 

@@ -42,7 +42,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class Verdicts:
-    """For each scan."""
+    """What a policy decides, with a row for each case."""
 
     chosen: np.ndarray
     confidence: np.ndarray

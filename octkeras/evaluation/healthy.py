@@ -15,7 +15,7 @@ _ABSENCE = re.compile(r"(?:no|not|without) (.+)")
 
 
 def inferred_healthy(classes: Sequence[str]) -> str | None:
-    """Only where the names leave no doubt. `0`, `NO` and `none` are codes, whose meaning their author knows."""
+    """The healthy class, where the names leave no doubt. Codes such as `0`, `NO` and `none` do leave some."""
     words = {name: folded(re.sub(r"[_-]", " ", name)) for name in classes}
     found = [name for name, text in words.items() if _PLAINLY_HEALTHY.fullmatch(text)]
     if not found:
@@ -24,7 +24,7 @@ def inferred_healthy(classes: Sequence[str]) -> str | None:
 
 
 def _denies(text: str, others: Sequence[str]) -> bool:
-    """As "no DME" does beside "DME", and "no DR" beside "mild DR" and "severe DR"."""
+    """Whether a name is the absence of all the others: "no DME" beside "DME", "no DR" beside "mild DR"."""
     if text == "negative":
         return list(others) == ["positive"]
     absence = _ABSENCE.fullmatch(text)

@@ -68,7 +68,7 @@ def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:
 
 
 def require_healthy(cases: Sequence[Case], level: str, policy: Policy) -> None:
-    """Unless the healthy class is known, a few diseased slices are outvoted by the healthy ones around them."""
+    """Refuse to pool slices without knowing the healthy class, whose many slices would outvote a few diseased."""
     if policy.healthy is None and needs_healthy(cases, level, policy):
         raise UserError(
             f"One decision for each {level} lets its diseased scans outrank its healthy ones, and it is not clear "

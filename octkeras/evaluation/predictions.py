@@ -26,6 +26,7 @@ class Predictions:
         return self.task.classes
 
     def verdicts(self, policy: Policy) -> Verdicts:
+        """The decision for each case: by its own fold's policy after cross-validation, and else by `policy`."""
         found = verdicts(policy, self.probabilities, self.unfamiliar)
         owners = np.array([id(own) for own in self.policies])
         for own in {id(own): own for own in self.policies}.values():
@@ -66,7 +67,7 @@ class Predictions:
 
     @property
     def interval_unit(self) -> str:
-        """The weakest kind of unit that any case needed."""
+        """What the intervals count as independent: patients, or volumes or images where ids are missing."""
         if all(case.patient for case in self.cases):
             return "patient"
         return "volume" if all(case.patient or case.volume for case in self.cases) else "image"

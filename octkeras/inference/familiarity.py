@@ -43,7 +43,7 @@ class Familiarity:
 
 
 def fit_familiarity(features: np.ndarray, folds: np.ndarray) -> Familiarity:
-    """The limit comes from images of patients that the Gaussian was not fitted on, as new ones will be."""
+    """Fit the Gaussian. Its limit is set on held-out patients, who lie as far from it as new ones will."""
     held_out = [_gaussian(features[folds != fold]).distance(features[folds == fold]) for fold in np.unique(folds)]
     return replace(_gaussian(features), limit=_MARGIN * float(np.quantile(np.concatenate(held_out), _QUANTILE)))
 
@@ -51,7 +51,7 @@ def fit_familiarity(features: np.ndarray, folds: np.ndarray) -> Familiarity:
 def read_familiarity(path: Path) -> Familiarity:
     arrays: dict[str, Any] = read_arrays(path)
     shapes = {name: array.shape for name, array in arrays.items() if array.dtype.kind == "f"}
-    width, axes = (*shapes.get("axes", ()), 0, 0)[:2]
+    width, axes = shapes["axes"] if len(shapes.get("axes", ())) == 2 else (0, 0)
     expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,), "limit": ()}
     if shapes != expected:
         raise damaged(path)

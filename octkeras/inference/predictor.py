@@ -26,7 +26,7 @@ class Embedded(NamedTuple):
 
 
 def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
-    """The features are not kept, so that memory does not grow with the cases."""
+    """Collect the probabilities and flag unfamiliar cases. Features are dropped as they come, to save memory."""
     cases: list[Case] = []
     probabilities, unfamiliar = [], []
     for some in embedded:
@@ -59,7 +59,7 @@ def embed_files(
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:
-    """A lone image serves whichever modality the model takes."""
+    """The case's image of the input's modality, or its only image."""
     return read_image(case.images.get(spec.modality) or next(iter(case.images.values())))
 
 

@@ -1,18 +1,17 @@
 """The model card of an exported folder. It holds figures and settings, and nothing that names a scan or a person."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from ..recipe import Recipe
-from ..runs.record import Record
+from ..runs.pseudonyms import without_paths
+from ..runs.run import Run
 from .methods import escaped
 from .wording import estimate, screening_caveats
 
 
-def model_card(record: Record, recipe: Recipe, test: Mapping[str, Any], check: str) -> str:
+def model_card(run: Run, check: str) -> str:
+    record, recipe, test = run.record, without_paths(run.recipe), run.metrics["test"]
     images = "SCAN FUNDUS ..." if len({modality for modality, _ in recipe.inputs}) > 1 else "IMAGE..."
     flaws = sorted({finding.kind for finding in record.findings})
     tested = f"{record.folds}-fold cross-validation" if record.folds else "the test split"
+    other_level = f"The thresholds were fitted for {record.level}s, and `predict.py` decides each scan."
     rows = (
         f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} |"
         for name, own in test["classes"].items()
@@ -27,8 +26,7 @@ def model_card(record: Record, recipe: Recipe, test: Mapping[str, Any], check: s
         "Where `unsure` is true the model does not stand by its answer; `unfamiliar` means that the image is unlike "
         "the training data. `model.json` has the classes, the thresholds and the inputs. "
         "DICOM files also need pydicom.",
-        f"The thresholds were fitted for {record.level}s, and `predict.py` decides each scan."
-        * (record.level != "scan"),
+        other_level if record.level != "scan" else "",
         "## Model",
         escaped("; ".join(f"{b.backbone} on {b.modality}, {b.shape[0]} x {b.shape[1]} px" for b in recipe.branches))
         + f". Preparation: {', '.join([*recipe.prepare, 'resize'])}. {record.parameters['total']:,} parameters.",
@@ -38,7 +36,7 @@ def model_card(record: Record, recipe: Recipe, test: Mapping[str, Any], check: s
         f"Intervals are 95%, {test['interval_unit']}-level.",
         "\n".join(["| class | n | sensitivity | specificity |", "|---|---|---|---|", *rows]),
         *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test)),
-        f"The audit of that data found: {', '.join(flaws)}." * bool(flaws),
+        f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
         "## Check of this export",
         check,

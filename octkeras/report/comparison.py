@@ -32,16 +32,14 @@ class ComparisonTable:
         widths = [max(len(heading), *(len(cells[heading]) for cells in shown)) for heading in headings]
         lines = [headings, ["-" * width for width in widths], *([cells[h] for h in headings] for cells in shown)]
         table = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
-        return "\n".join([*self._warnings(), *table, "", *self._notes(quote)])
+        warnings = [f"{text}\n" for mark, text in MARKS.items() if any(row[mark] for row in self.rows)]
+        return "\n".join([*warnings, *table, "", *self._notes(quote)])
 
     def __str__(self) -> str:
         return self.text()
 
     def _repr_markdown_(self) -> str:
         return self.text(escaped)
-
-    def _warnings(self) -> list[str]:
-        return [f"{text}\n" for mark, text in MARKS.items() if any(row[mark] for row in self.rows)]
 
     def _notes(self, quote: Callable[[str], str]) -> list[str]:
         notes = [

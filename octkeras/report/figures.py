@@ -157,9 +157,7 @@ def _reliability(axes: Axes, content: RunContent) -> None:
     error = wording.decimal(content.metrics["test"]["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
-    _percent_axes(
-        axes, *(("Confidence", "Accuracy") if given.task.exclusive else ("Stated probability", "Share present"))
-    )
+    _percent_axes(axes, *given.task.forecast_names)
     start = min(0.5, claimed.min(), observed.min()) // 0.1 * 0.1 - 0.02
     axes.set(xlim=(start, 1.02), ylim=(start, 1.02))
     axes.legend()

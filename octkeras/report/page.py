@@ -17,32 +17,29 @@ MAX_LISTED = 100
 def write_report(folder: Path, content: RunContent) -> None:
     """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
     figures, paragraphs = draw_figures(content), methods(content)
-    page = (
-        _environment()
-        .get_template("report.html")
-        .render(
-            record=content.record,
-            task=content.record.task,
-            policy=content.record.policy,
-            recipe=content.setup.recipe,
-            omitted=content.setup.omitted,
-            history=content.history,
-            trials=content.trials,
-            mistakes=content.mistakes,
-            test=content.metrics["test"],
-            validation=content.metrics.get("validation"),
-            item=wording.item(content),
-            tested_on=wording.tested_on(content),
-            verdict=wording.verdict(content),
-            chance=wording.chance(content),
-            caveats=wording.caveats(content),
-            parts=tables.split_parts(content),
-            confusions=tables.confusions(content),
-            searched=tables.searched_settings(content.trials),
-            importance=tables.importance(content.trials),
-            figures=figures,
-            methods=paragraphs,
-        )
+    template = _environment().get_template("report.html")
+    page = template.render(
+        record=content.record,
+        task=content.record.task,
+        policy=content.record.policy,
+        recipe=content.setup.recipe,
+        omitted=content.setup.omitted,
+        history=content.history,
+        trials=content.trials,
+        mistakes=content.mistakes,
+        test=content.metrics["test"],
+        validation=content.metrics.get("validation"),
+        item=content.record.level,
+        tested_on=wording.tested_on(content),
+        verdict=wording.verdict(content),
+        chance=wording.chance(content),
+        caveats=wording.caveats(content),
+        parts=tables.split_parts(content),
+        confusions=tables.confusions(content),
+        searched=tables.searched_settings(content.trials),
+        importance=tables.importance(content.trials),
+        figures=figures,
+        methods=paragraphs,
     )
     for name, figure in figures.items():
         files.write(folder / "figures" / f"{name}.svg", figure.svg)

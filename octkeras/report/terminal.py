@@ -13,9 +13,7 @@ _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
 
 def run_summary(run: Run) -> str:
-    if not run.finished:
-        return f"Not finished: {run.path}"
-    return "\n".join(_result_lines(run))
+    return "\n".join(_result_lines(run)) if run.finished else f"Not finished: {run.path}"
 
 
 def audit_summary(audit: Audit) -> str:
@@ -51,9 +49,8 @@ def _result_lines(run: Run) -> Iterator[str]:
     if screening := test.get("screening"):
         yield f"Screening for {', '.join(screening['positive'])}: {_detection(screening)}"
     for column, groups in test.get("by", {}).items():
-        yield from (
-            f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}" for value, block in groups.items()
-        )
+        for value, block in groups.items():
+            yield f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}"
     yield f"Unsure {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
     yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
     yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))

@@ -63,9 +63,8 @@ def tested_on(content: RunContent) -> str:
     if content.record.folds and kind == "test":
         kind = "out-of-fold"
     known = block["interval_unit"] == "patient" and item(content) != "patient"
-    return counted(block["n"], f"{kind} {item(content)}") + (
-        f" from {counted(block['patients'], 'patient')}" if known else ""
-    )
+    patients = f" from {counted(block['patients'], 'patient')}" if known else ""
+    return counted(block["n"], f"{kind} {item(content)}") + patients
 
 
 def chance(content: RunContent) -> float | None:
@@ -77,7 +76,7 @@ def chance(content: RunContent) -> float | None:
 
 
 def against_guessing(content: RunContent) -> str:
-    """By balanced accuracy: where one class is common, a useful model can be below that class's share in accuracy."""
+    """Whether the model beats guessing, by balanced accuracy. Plain accuracy misleads where one class is common."""
     balanced, rate = content.metrics["test"]["balanced_accuracy"], chance(content)
     if rate is None:
         return "This test holds only one answer, so it cannot show whether the model is better than guessing."
@@ -129,10 +128,10 @@ def caveats(content: RunContent) -> list[Caveat]:
     if shortcuts := [finding.message for finding in record.findings if finding.kind == "shortcut"]:
         found.append(Caveat("Possible shortcut", " ".join(shortcuts[:3])))
     if block["interval_unit"] != "patient":
+        where = " where ids are absent" if block["patients"] else ""
         text = (
-            f"The intervals are {block['interval_unit']}-level{' where ids are absent' * bool(block['patients'])}. "
-            "If a patient gave several scans, the intervals are too narrow, and the model may have learnt from "
-            "that patient."
+            f"The intervals are {block['interval_unit']}-level{where}. If a patient gave several scans, "
+            "the intervals are too narrow, and the model may have learnt from that patient."
         )
         found.append(Caveat("Some patient ids are missing" if block["patients"] else "No patient ids", text))
     share = block.get("unfamiliar", {}).get("value") or 0

@@ -55,7 +55,7 @@ class RunContent:
 
     @cached_property
     def predictions(self) -> Predictions:
-        """Those that the test figures score."""
+        """The test predictions at the run's level, which are what the figures score."""
         return at_level(self.scans, self.record.level, self.record.policy)
 
     @cached_property

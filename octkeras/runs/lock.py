@@ -1,4 +1,4 @@
-"""Taking an output folder: never another's files, never two processes, never other settings."""
+"""The lock on an output folder. It refuses a second process, a run with other settings, and the user's files."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ from .run import read_status
 from .writer import write_status
 
 _LOCK = ".octkeras.lock"
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints")
+_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints")
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def require_free(folder: Path, marker: str | None = None) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"'{folder}' is a file. Give a new or empty folder.")
     if folder.is_dir() and not (marker and (folder / marker).exists()):
-        ignored = (files.PARTIAL, _LOCK, *_LITTER)
+        ignored = (files.PARTIAL, _LOCK, *_SYSTEM_FILES)
         if other := next((path.name for path in folder.iterdir() if not path.name.startswith(ignored)), None):
             raise UserError(f"'{folder}' holds other files, such as '{other}'. Give a new or empty folder.")
 
@@ -67,7 +67,7 @@ def require_same(folder: Path, request: Mapping[str, Any]) -> None:
 
 
 def require_same_healthy(folder: Path, healthy: str | None) -> None:
-    """A finished run of format 1 is not the run that is asked for, if it took other classes as healthy."""
+    """Refuse a finished run of format 1 that guessed other healthy classes than `healthy`."""
     migration = read_status(folder).migrated
     guessed = migration.guessed_healthy if migration else None
     if guessed is not None and healthy is not None and guessed != ([healthy] if healthy else []):

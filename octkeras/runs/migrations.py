@@ -31,8 +31,8 @@ def migrated_record(stored: Mapping[str, Any]) -> dict[str, Any]:
         policy = {"unsure_below" if name == "refer_below" else name: value for name, value in stored["policy"].items()}
         new["policy"] = {**policy, "task": "findings" if policy["multilabel"] else "classes"}
         new["data"] = {**stored["data"], "read": [], "notes": []}
-    for position, branch in enumerate((new["recipe"] or {}).get("branches", ())):
-        new["recipe"]["branches"][position]["size"] = branch["size"] or _OWN_SIZES.get(branch["backbone"])
+    for branch in new["recipe"]["branches"] if new["recipe"] else ():
+        branch["size"] = branch["size"] or _OWN_SIZES.get(branch["backbone"])
     for name in [name for name, value in request.items() if name.endswith(".size") and not value]:
         request[name] = _OWN_SIZES.get(request[name.replace(".size", ".backbone")])
     if "reporting" in request:  # an evaluation, whose positive classes are the run's and no part of the request
@@ -56,7 +56,7 @@ def migrated_predictions(rows: Sequence[Mapping[str, str]], record: Record) -> l
 
 
 def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:
-    """Format 1 has no hash of split.csv, but one of its images' names, unless those were changed for storing."""
+    """Check split.csv against the hash of its image names. Pseudonyms and escaped names cannot be checked."""
     if record.pseudonymized or any("\\" in row["image"] for row in rows):
         return True
     parts = [sorted(row["image"] for row in rows if row["split"] == part) for part in SPLITS]
@@ -64,7 +64,7 @@ def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:
 
 
 def _guessed_healthy(stored: Mapping[str, Any]) -> list[str] | None:
-    """None where no figure or threshold rests on the guess."""
+    """The classes that format 1 took to be healthy; None where no figure or threshold rests on that."""
     if not stored.get("finished") or stored.get("level", "scan") == "scan" or stored["multilabel"]:
         return None
     others = [name for name in stored["classes"] if name not in stored["policy"]["positive"]]

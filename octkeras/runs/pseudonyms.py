@@ -39,7 +39,7 @@ _HARMLESS_VALUE = re.compile(
 
 
 def naming(pseudonymize: bool) -> Naming:
-    """How a name is stored. Even a plain one changes if it is not valid Unicode."""
+    """The function from a name to its stored form: a pseudonym, or the name with invalid Unicode escaped."""
     if not pseudonymize:
         return lambda text: text.encode(errors="backslashreplace").decode()
     key = _key()
@@ -47,7 +47,7 @@ def naming(pseudonymize: bool) -> Naming:
 
 
 def masked(signatures: np.ndarray, digests: Sequence[str]) -> np.ndarray:
-    """Noise without the key; a second call undoes it. Each set of images has its own mask."""
+    """Encrypt signatures with the user's key, or decrypt them. Each set of images has its own key stream."""
     mask = hashlib.shake_256(_key() + "".join(digests).encode()).digest(signatures.size)
     return signatures ^ np.frombuffer(mask, np.uint8).reshape(signatures.shape)
 
@@ -67,13 +67,13 @@ def naming_of(record: Record) -> Naming:
 
 
 def pseudonymized(content: RunContent) -> RunContent:
-    """Built anew from the parts that are known to be safe, so that a part added later is withheld until it is."""
+    """A copy that names nobody. Only the parts listed here are copied, so a new part is withheld by default."""
     name, setup = naming(True), pseudonymized_setup(content.setup)
     scans = replace(content.scans, cases=[_renamed(case, name) for case in content.scans.cases])
     scans = scans.subset(sorted(range(len(scans.cases)), key=lambda row: scans.cases[row].id))
     for column in private_columns(scans.cases, content.by):
         say(f"The values of '{column}' may be names, so they get pseudonyms. If none is, call it 'group {column}'.")
-        scans = replace(scans, cases=with_hidden_values(scans.cases, column))
+        scans = replace(scans, cases=[_with_hidden_value(case, column, name) for case in scans.cases])
     seen = content.seen
     return RunContent(
         record=_pseudonymized_record(content.record, content.setup.recipe, name),
@@ -89,15 +89,11 @@ def pseudonymized(content: RunContent) -> RunContent:
 
 
 def pseudonymized_setup(setup: Setup) -> Setup:
-    """Rows are sorted anew, since the order of the real names would give them away. A detail can name a file."""
+    """A copy that names nobody. Rows are sorted by pseudonym, since their order would give the names away."""
     name = naming(True)
-    return Setup(
-        recipe=without_paths(setup.recipe),
-        split=sorted((_renamed(case, name) for case in setup.split), key=lambda case: case.id),
-        omitted=sorted(
-            (Omission(name(each.image), each.reason) for each in setup.omitted), key=lambda each: each.image
-        ),
-    )
+    split = sorted((_renamed(case, name) for case in setup.split), key=lambda case: case.id)
+    omitted = sorted((Omission(name(each.image), each.reason) for each in setup.omitted), key=lambda each: each.image)
+    return Setup(without_paths(setup.recipe), split, omitted)
 
 
 def without_paths(recipe: Recipe) -> Recipe:
@@ -131,9 +127,8 @@ def _pseudonymized_record(record: Record, recipe: Recipe, name: Naming) -> Recor
 
 
 def _renamed(case: Case, name: Naming) -> Case:
-    return replace(
-        case, id=name(case.id), patient=case.patient and name(case.patient), volume=case.volume and name(case.volume)
-    )
+    patient, volume = case.patient and name(case.patient), case.volume and name(case.volume)
+    return replace(case, id=name(case.id), patient=patient, volume=volume)
 
 
 def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:
@@ -146,14 +141,10 @@ def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:
     ]
 
 
-def with_hidden_values(cases: Sequence[Case], column: str) -> list[Case]:
+def _with_hidden_value(case: Case, column: str, name: Naming) -> Case:
     """The groups stay as they were: letter case and surrounding spaces do not count, and an empty cell stays empty."""
-    name = naming(True)
-    values = [case.columns.get(column, "").strip().casefold() for case in cases]
-    return [
-        replace(case, columns={**case.columns, column: value and name(value)})
-        for case, value in zip(cases, values, strict=True)
-    ]
+    value = case.columns.get(column, "").strip().casefold()
+    return replace(case, columns={**case.columns, column: value and name(value)})
 
 
 def _key() -> bytes:

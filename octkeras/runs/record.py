@@ -126,7 +126,7 @@ class Record(Status):
 
     @property
     def warnings(self) -> list[str]:
-        """They go with a figure wherever it is shown."""
+        """The warnings that must be shown beside any of this run's figures."""
         return [MARKS[mark] for mark, applies in self.marks.items() if applies]
 
     @property

@@ -22,16 +22,10 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     path = run.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
     columns = [f"p_{name}" for name in run.classes]
     rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar", *columns))
-    cases = [
-        Case(
-            row["image"],
-            {},
-            record.task.labels_in(row["label"]),
-            row["patient"] or None,
-            volume=row.get("volume") or None,
-        )
-        for row in rows
-    ]
+    cases = []
+    for row in rows:
+        labels = record.task.labels_in(row["label"])
+        cases.append(Case(row["image"], {}, labels, row["patient"] or None, volume=row.get("volume") or None))
     if not record.migrated:
         probabilities = read_arrays(run.file(PROBABILITIES))[level]
     else:

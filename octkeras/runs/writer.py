@@ -29,7 +29,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 
 def write_setup(folder: Path, setup: Setup, synthetic: bool, pseudonymize: bool) -> None:
-    """For a look at a run in progress."""
+    """Write the split and the recipe before training, so that the user can look at them meanwhile."""
     _write_setup(folder, pseudonymized_setup(setup) if pseudonymize else setup)
     if synthetic:  # the tables have no place to say so
         files.write(folder / SYNTHETIC_MARKER, MARKS["synthetic"] + "\n")
@@ -63,7 +63,7 @@ def write_results(folder: Path, content: RunContent, report: Callable[[Path, Run
 
 
 def write_model(folder: Path, network: "Network") -> tuple[str, str | None]:
-    """Returns the hashes of model.keras and of model.onnx. Without the second, `predict` uses Keras."""
+    """Write model.keras and, if its layers allow it, model.onnx. Returns their hashes."""
     from ..models.onnx.graph import to_onnx
     from ..models.onnx.layers import Unsupported
 

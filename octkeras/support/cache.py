@@ -1,4 +1,4 @@
-"""The cache: one file an entry, named by its content's origin. It changes speed, never results."""
+"""The disk cache: a file for each entry, named by a hash of what made it. It changes speed, never results."""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ def has_room(cache: Path, size: int) -> bool:
 
 
 class DiskCache:
-    """The entries of one kind that were made in one way."""
+    """The entries of one `kind`, such as pixels. `made_by` holds every setting and version that they depend on."""
 
     def __init__(self, cache: Path, kind: str, *made_by: object) -> None:
         self._folder = cache / kind / key_of(*made_by)

@@ -48,5 +48,5 @@ def read_csv(path: Path, needed: Sequence[str] = ()) -> list[dict[str, str]]:
 
 
 def print_csv(rows: Sequence[Mapping[str, Any]]) -> None:
-    """As bytes, so that no platform's text mode changes the encoding or doubles the line ends."""
+    """Print the rows as bytes, so that no platform's text mode changes the encoding or doubles the line ends."""
     sys.stdout.buffer.write(to_csv(rows, list(rows[0])).encode(errors="backslashreplace"))

@@ -12,6 +12,7 @@ from .task import SMALLEST_PROBABILITY, Labels, Task, mean_of_highest
 class Classes(Task):
     name, exclusive, activation = "classes", True, "softmax"
     noun, plural, accuracy_name = "class", "classes", "accuracy"
+    is_right_on, forecast_names = "is right on", ("Confidence", "Accuracy")
     labelling = "one label an image (--label COLUMN)"
 
     def labels_in(self, cell: str) -> Labels:
@@ -25,7 +26,7 @@ class Classes(Task):
         return ops.sum(targets * penalty(ops.log_softmax(logits)) * class_weights, axis=-1)
 
     def probe_scale(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """To a size at which the temperature's bounds leave it free."""
+        """Scale the scores to unit spread, so that the best temperature lies within its bounds."""
         return np.full(len(self.classes), 1 / (scores.std() + 1e-6)), np.zeros(len(self.classes))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
@@ -44,9 +45,6 @@ class Classes(Task):
     def forecasts(self, probabilities: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         top = probabilities.argmax(axis=1)[:, None]
         return np.take_along_axis(probabilities, top, 1), np.take_along_axis(targets, top, 1)
-
-    def fit_thresholds(self, probabilities: np.ndarray, targets: np.ndarray) -> None:
-        """The likeliest class needs none."""
 
     def decide(self, probabilities: np.ndarray, thresholds: Sequence[float] | None) -> tuple[np.ndarray, np.ndarray]:
         return probabilities.argmax(axis=1)[:, None] == np.arange(len(self.classes)), probabilities.max(axis=1)

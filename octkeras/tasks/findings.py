@@ -14,13 +14,14 @@ FEWEST_FOR_A_THRESHOLD = 5  # validation cases with a finding, and without it
 class Findings(Task):
     name, exclusive, activation = "findings", False, "sigmoid"
     noun, plural, accuracy_name = "finding", "findings", "exact match"
+    is_right_on, forecast_names = "gets every finding right in", ("Stated probability", "Share present")
     labelling = "a 0/1 column for each finding"
 
     def labels_in(self, cell: str) -> Labels:
         return tuple(filter(None, cell.split(LABEL_SEPARATOR)))
 
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
-        """Rare findings are served by their own thresholds instead."""
+        """Equal weights: a rare finding gets a threshold of its own instead."""
         return np.ones(len(targets))
 
     def loss(self, ops: Any, targets: Any, logits: Any, penalty: Callable[[Any], Any], class_weights: Any) -> Any:
@@ -41,9 +42,6 @@ class Findings(Task):
     def log_losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (np.logaddexp(0, logits) - targets * logits).mean(axis=1)
 
-    def centred(self, logits: Any) -> Any:
-        return logits
-
     def rivals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return ~targets
 
@@ -61,7 +59,7 @@ class Findings(Task):
         return probabilities.max(axis=1)
 
     def pooled_probabilities(self, slices: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """A finding needs a few slices, and a healthy one needs them all."""
+        """A unit has a finding if a few of its slices do, but is healthy only if they all are."""
         return np.where(ranks == 0, 1 - mean_of_highest(1 - slices), mean_of_highest(slices))
 
     def pooled_labels(self, labels: Sequence[Labels], ranks: np.ndarray) -> Labels:

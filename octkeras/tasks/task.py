@@ -1,5 +1,6 @@
 """What every kind of target must define. The rest of the package asks a `Task`, and never which kind it is."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Task(ABC):
     noun: ClassVar[str]  # what a report calls one class
     plural: ClassVar[str]
     accuracy_name: ClassVar[str]  # what it calls the share of cases that are wholly right
+    is_right_on: ClassVar[str]  # the same as a verb, for the report's headline
+    forecast_names: ClassVar[tuple[str, str]]  # of the two arrays of `forecasts`, for the axes of a figure
     labelling: ClassVar[str]  # how the data must be labelled
 
     # Labels
@@ -40,13 +43,13 @@ class Task(ABC):
 
     @abstractmethod
     def labels_in(self, cell: str) -> Labels:
-        """From a cell of a table that we wrote."""
+        """The inverse of `joined_labels`, for a cell of a table that we wrote."""
 
     # Training
 
     @abstractmethod
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
-        """For each case, with a mean of 1, so that rare classes count as much as common ones."""
+        """A weight for each case, with a mean of 1, so that rare classes count as much as common ones."""
 
     @abstractmethod
     def loss(self, ops: Any, targets: Any, logits: Any, penalty: Callable[[Any], Any], class_weights: Any) -> Any:
@@ -65,9 +68,9 @@ class Task(ABC):
     def log_losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Each case's cross-entropy."""
 
-    @abstractmethod
     def centred(self, logits: Any) -> Any:
         """The logits, as an array or a tensor, less any part that changes no probability."""
+        return logits
 
     @abstractmethod
     def rivals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -79,9 +82,9 @@ class Task(ABC):
 
     # Decisions
 
-    @abstractmethod
     def fit_thresholds(self, probabilities: np.ndarray, targets: np.ndarray) -> list[float] | None:
-        """What `decide` needs to know from validation data."""
+        """The thresholds that `decide` needs, fitted on validation data; by default none."""
+        return None
 
     @abstractmethod
     def decide(self, probabilities: np.ndarray, thresholds: Sequence[float] | None) -> tuple[np.ndarray, np.ndarray]:
@@ -122,6 +125,9 @@ def joined_labels(labels: Labels | None) -> str:
 
 
 def mean_of_highest(slices: np.ndarray) -> np.ndarray:
-    """The plain mean would hide a small lesion; the maximum would let one noisy slice in a hundred decide."""
-    count = min(3, -(-len(slices) // 10))
+    """The mean of the highest tenth of the slices, and of three at most.
+
+    The plain mean would hide a small lesion; the maximum would let one noisy slice in a hundred decide.
+    """
+    count = min(3, math.ceil(len(slices) / 10))
     return np.sort(slices, axis=0)[-count:].mean(axis=0)

@@ -38,7 +38,8 @@ class Audit:
 
     def as_modality(self, modality: str) -> "Audit":
         """For data with one image a case: the same, with that image taken to be of this modality."""
-        cases = [replace(case, images=dict.fromkeys([modality], *case.images.values())) for case in self.dataset.cases]
+        (own,) = self.dataset.modalities
+        cases = [replace(case, images={modality: case.images[own]}) for case in self.dataset.cases]
         return replace(self, dataset=replace(self.dataset, cases=cases))
 
     def summary(self) -> dict[str, Any]:
@@ -70,7 +71,8 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     }
     readable = [case for case in cases if case.id not in unreadable]
     if not readable:
-        example = "".join(f" ({first.image}: {first.detail})" for first in list(unreadable.values())[:1])
+        first = next(iter(unreadable.values()), None)
+        example = f" ({first.image}: {first.detail})" if first else ""
         raise UserError(f"No image in '{dataset.source}' can be read{example}. Copy or export the scans again.")
 
     likely, certain = _copy_numbers(traits)
@@ -127,7 +129,7 @@ def _copy_numbers(traits: Mapping[ImageRef, Traits]) -> tuple[dict[ImageRef, int
 
 
 def _conflicts(cases: Sequence[Case], modality: str, copies: Mapping[ImageRef, int]) -> dict[str, Omission]:
-    """In a pair only the scan counts: one fundus photograph may well go with scans that are graded differently."""
+    """The copies of one picture that have different labels. Of a pair only the scan counts."""
     examples: dict[int, dict[Labels | None, Case]] = defaultdict(dict)
     for case in cases:
         examples[copies[case.images[modality]]].setdefault(case.labels, case)
@@ -160,9 +162,6 @@ def _fingerprint(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> st
     content = sha256()
     for case in cases:
         digests = sorted((modality, traits[ref].digest) for modality, ref in case.images.items())
-        content.update(
-            json.dumps(
-                [case.id, digests, sorted(case.labels or ()), case.patient, case.eye, case.volume, case.split]
-            ).encode()
-        )
+        facts = [case.id, digests, sorted(case.labels or ()), case.patient, case.eye, case.volume, case.split]
+        content.update(json.dumps(facts).encode())
     return content.hexdigest()

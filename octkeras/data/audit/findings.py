@@ -49,12 +49,12 @@ def unlisted(names: Sequence[str]) -> Iterator[Finding]:
 
 
 def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
-    """A rare class whose name is nearly a common one's is more likely a slip than a disease."""
+    """A rare class whose name is nearly a common one's is more likely a typo than a disease."""
     sizes = label_counts(cases)
     common = [name for name, _ in sizes.most_common(_MOST_CLASSES)]
     for name, size in sizes.items():
         larger = (other for other in common if sizes[other] >= (2 if size == 1 else 4) * size)
-        if meant := next((other for other in larger if _is_slip_for(name, other)), None):
+        if meant := next((other for other in larger if _is_typo_for(name, other)), None):
             yield Finding(
                 "similar-classes",
                 f"The class '{name}' has only {counted(size, 'image')}, and its name is nearly '{meant}'. "
@@ -63,16 +63,13 @@ def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
             )
 
 
-def _is_slip_for(name: str, other: str) -> bool:
-    """`grade 1` is no slip for `grade 2`, nor `PDR` for `NPDR`."""
+def _is_typo_for(name: str, other: str) -> bool:
+    """Whether `name` looks like `other` mistyped. `grade 1` for `grade 2` does not, nor `PDR` for `NPDR`."""
     typed, meant = (without_zeros("".join(filter(str.isalnum, folded(text)))) for text in (name, other))
     if typed == meant:
         return True
-    if (
-        words_in(name) == words_in(other)
-        or min(len(typed), len(meant)) < 2
-        or (names_a_diagnosis(typed) and len(typed) < 5)
-    ):
+    abbreviation = names_a_diagnosis(typed) and len(typed) < 5
+    if abbreviation or words_in(name) == words_in(other) or min(len(typed), len(meant)) < 2:
         return False
     longer = max(len(typed), len(meant))
     alike = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from ...support import files
 from ...support.errors import UserError
 from ..dataset import ImageRef
 from . import arrays, pictures
@@ -87,7 +88,7 @@ def digest(ref: ImageRef) -> str:
             row = arrays.row(ref.path, ref.member, ref.frame or 0)
             scale = "" if row.dtype == np.uint8 else arrays.scale(ref.path, ref.member)
             return hashlib.sha256(f"{row.shape}{row.dtype.str}{scale}".encode() + row.tobytes()).hexdigest()
-        own = _file_hash(ref.path) if ref.frame is None else _text_hash(f"{_volume_hash(ref.path)}#{ref.frame}")
+        own = files.sha256(ref.path) if ref.frame is None else _text_hash(f"{_volume_hash(ref.path)}#{ref.frame}")
         return _text_hash(f"{own}{ref.scale}") if isinstance(ref, SliceRef) else own
 
 
@@ -128,9 +129,4 @@ def _text_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-_volume_hash = PerFile(_file_hash)
+_volume_hash = PerFile(files.sha256)

@@ -1,4 +1,4 @@
-"""What no file can say alone: which files make up one volume, and the scale of grey that they share."""
+"""Volumes that are stored as several files: which files belong together, and the grey scale that they share."""
 
 import re
 from collections import defaultdict
@@ -44,7 +44,7 @@ def _path(case: Case, modality: str) -> Path | None:
 
 
 def _without_screenshots(cases: Sequence[Case], modality: str, omitted: list[Omission]) -> Sequence[Case]:
-    """A device that exports its images as such uses secondary captures for other things."""
+    """Leave out secondary captures if the data also has native DICOM images: they are then likely screenshots."""
     files = _files(cases, modality)
     captures = {path for path, found in files.items() if found.captured}
     if not captures or not any(found.modality == modality and not found.captured for found in files.values()):

@@ -1,4 +1,4 @@
-"""Which module reads a file. A new format is a module with the three names of `Format`, and a line in `FORMATS`."""
+"""Which module reads a file. A new format is a module with the three names of `Format`, and an entry in `FORMATS`."""
 
 from pathlib import Path
 from typing import Protocol
@@ -15,13 +15,7 @@ class Format(Protocol):
     def frame(self, path: Path, number: int) -> Frame: ...
 
 
-FORMATS: tuple[Format, ...] = (
-    pictures,
-    dicom,
-    heidelberg_e2e,
-    heidelberg_vol,
-    topcon,
-)
+FORMATS: tuple[Format, ...] = (pictures, dicom, heidelberg_e2e, heidelberg_vol, topcon)
 _BY_SUFFIX = {suffix: module for module in FORMATS for suffix in module.SUFFIXES}
 # Scans that cannot be read are listed all the same, so that they are reported and do not vanish.
 _UNSUPPORTED = frozenset({".gif", ".heic", ".avif", ".jp2", ".j2k", ".img", ".oct", ".nii", ".mha", ".avi", ".mp4"})

@@ -20,6 +20,7 @@ from .drawing import FINDINGS, draw_fundus, draw_scan, random_eye
 Kind = Literal["classes", "findings", "paired"]
 VERSION = 1  # raise it when the pictures or the layout change, so that cached sets are drawn again
 TABLE = "labels.csv"
+_NOTICE = "These pictures are synthetic phantoms from octkeras. None is of a person.\n"
 _COLUMNS = {
     "findings": ("image", "patient", *FINDINGS),
     "paired": ("image", "fundus", "label", "patient", "eye", "sex"),
@@ -69,9 +70,7 @@ def write_phantoms(
     _check(kind, patients, scans, seed, size)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"'{folder}' is in use, and phantoms must not mix with other files. Name a new folder.")
-    files.write(
-        folder / SYNTHETIC_MARKER, "These pictures are synthetic phantoms from octkeras. None is of a person.\n"
-    )
+    files.write(folder / SYNTHETIC_MARKER, _NOTICE)
     rows = []
     for scan in phantom_scans(kind, patients, scans, seed, size):
         _write_png(folder / scan.name, scan.pixels)

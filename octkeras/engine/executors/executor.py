@@ -1,13 +1,17 @@
-"""What a job needs of the place where it is computed."""
+"""Where trials and child runs are computed: what an executor must offer, and the one for this process."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from ...recipe import Recipe
+from ...search.space import Point
+from ...support import deadline
+from ...support.console import say
 from ..job import Job
 
 if TYPE_CHECKING:
-    from ...search.trials import TrialRunner
+    from ...search.trials import TrialResult, TrialRunner
     from ...training.trainer import Trainer
 
 Execute = Callable[[Job, Path], None]  # carries out one job in its folder
@@ -17,7 +21,39 @@ class Executor(Protocol):
     def trial_runner(self, job: Job, trainer: "Trainer", checkpoints: Path | None) -> "TrialRunner": ...
 
     def run_children(self, jobs: Mapping[Path, Job], execute: Execute) -> None:
-        """Folds, or the runs of an experiment, by their folders."""
+        """Carry out folds, or the runs of an experiment, each in the folder that is its key."""
 
     def release_gpus(self) -> None:
         """Called when no trial or child run is to follow."""
+
+
+class LocalExecutor:
+    """One after another, in this process."""
+
+    def trial_runner(self, job: Job, trainer: "Trainer", checkpoints: Path | None) -> "_LocalTrials":
+        return _LocalTrials(trainer, checkpoints)
+
+    def run_children(self, jobs: Mapping[Path, Job], execute: Execute) -> None:
+        for number, (folder, job) in enumerate(jobs.items(), start=1):
+            deadline.check()
+            say(f"Run {number} of {len(jobs)}: {folder}")
+            execute(job, folder)
+
+    def release_gpus(self) -> None:
+        """There are no workers to hold any."""
+
+
+class _LocalTrials:
+    width = 1
+
+    def __init__(self, trainer: "Trainer", checkpoints: Path | None) -> None:
+        self._trainer, self._checkpoints = trainer, checkpoints
+
+    def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None:
+        self._waiting = point, recipe, to_beat
+
+    def collect(self) -> "tuple[Point, TrialResult]":
+        from ...search.trials import run_trial  # it starts Keras
+
+        point, recipe, to_beat = self._waiting
+        return point, run_trial(self._trainer, recipe, to_beat, self._checkpoints)

@@ -45,7 +45,7 @@ class RayExecutor:
     def __init__(self, address: str) -> None:
         self._address = address
         self._tasks: list[Any] = []
-        self._shipped: dict[tuple[Path, ...], _SentFiles] = {}
+        self._sent: dict[tuple[Path, ...], _SentFiles] = {}
 
     def __enter__(self) -> Self:
         if not find_spec("ray"):
@@ -62,7 +62,7 @@ class RayExecutor:
                 ray.init(self._address, **quiet)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"Cannot reach a Ray cluster at '{self._address}': {error}") from None
-        self._ray, resources = ray, ray.cluster_resources()
+        self.ray, resources = ray, ray.cluster_resources()
         cores, cards = int(resources.get("CPU", 1)), int(resources.get("GPU", 0))
         # Each worker holds a backbone, so one for every core would exhaust a laptop's memory.
         smallest = min(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Resources"].get("CPU"))
@@ -74,28 +74,28 @@ class RayExecutor:
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._shipped:
+            if self._sent:
                 self._delete_sent_files()
         finally:
-            self._ray.shutdown()
+            self.ray.shutdown()
 
     def _delete_sent_files(self) -> None:
         """Delete the images from every machine, even where the worker that unpacked them was killed."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         for task in self._tasks:
-            self._ray.cancel(task, force=True)
+            self.ray.cancel(task, force=True)
         if self._tasks:  # one may still be unpacking
-            self._ray.wait(self._tasks, num_returns=len(self._tasks), timeout=30)
-        keys = [sent.key for sent in self._shipped.values()]
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], False) for node in self._ray.nodes() if node["Alive"]]
-        tasks = [self._ray.remote(num_cpus=0, scheduling_strategy=at)(_discard).remote(keys) for at in places]
-        self._ray.wait(tasks, num_returns=len(tasks), timeout=60)
+            self.ray.wait(self._tasks, num_returns=len(self._tasks), timeout=30)
+        keys = [sent.key for sent in self._sent.values()]
+        places = [NodeAffinitySchedulingStrategy(node["NodeID"], False) for node in self.ray.nodes() if node["Alive"]]
+        tasks = [self.ray.remote(num_cpus=0, scheduling_strategy=at)(_discard).remote(keys) for at in places]
+        self.ray.wait(tasks, num_returns=len(tasks), timeout=60)
 
     def release_gpus(self) -> None:
-        """An idle worker keeps the memory that it once needed."""
+        """Stop the local workers, since an idle one keeps its GPU's memory."""
         if self._address == LOCAL and "num_gpus" in self._needs:
-            self._ray.shutdown()
+            self.ray.shutdown()
 
     def trial_runner(self, job: Job, trainer: object, checkpoints: Path | None) -> "_Trials":
         return _Trials(self, job)
@@ -103,7 +103,7 @@ class RayExecutor:
     def run_children(self, jobs: Mapping[Path, Job], execute: Execute) -> None:
         if self._address != LOCAL and any(job.reporting.pseudonymize for job in jobs.values()):
             raise UserError("Folds on other machines would not have your pseudonyms' key. Use --ray with no address.")
-        sent = self.ship(jobs.values())
+        sent = self.send_files(jobs.values())
         pending = {self.start(_child, execute, sent, job, folder.absolute()): folder for folder, job in jobs.items()}
         while pending:
             task, contents = self.next_result(pending)
@@ -113,45 +113,42 @@ class RayExecutor:
                     files.write(folder / name, contents[name])
             say(f"Run {len(jobs) - len(pending)} of {len(jobs)} is done: {folder}")
 
-    def ship(self, jobs: Iterable[Job]) -> _SentFiles | None:
+    def send_files(self, jobs: Iterable[Job]) -> _SentFiles | None:
         if self._address == LOCAL:
             return None
         paths = tuple(sorted({path for job in jobs for path in _files(job)}))
-        if paths in self._shipped:
-            return self._shipped[paths]
+        if paths in self._sent:
+            return self._sent[paths]
         chunks, chunk, size = [], {}, 0
         for path in paths:
-            chunk[_shipped_name(path)] = content = path.read_bytes()
+            chunk[_sent_name(path)] = content = path.read_bytes()
             size += len(content)
             if size > _CHUNK or path == paths[-1]:
-                chunks.append(self._ray.put(chunk))
+                chunks.append(self.ray.put(chunk))
                 chunk, size = {}, 0
-        self._shipped[paths] = _SentFiles(uuid.uuid4().hex, chunks, sum(path.stat().st_size for path in paths))
-        return self._shipped[paths]
-
-    def put(self, value: Any) -> Any:
-        return self._ray.put(value)
+        self._sent[paths] = _SentFiles(uuid.uuid4().hex, chunks, sum(path.stat().st_size for path in paths))
+        return self._sent[paths]
 
     def start(self, work: Any, *arguments: Any) -> Any:
-        self._tasks.append(self._ray.remote(max_retries=_RETRIES, **self._needs)(work).remote(*arguments))
+        self._tasks.append(self.ray.remote(max_retries=_RETRIES, **self._needs)(work).remote(*arguments))
         return self._tasks[-1]
 
     def next_result(self, tasks: Iterable[Any]) -> tuple[Any, Any]:
-        while not (ready := self._ray.wait(list(tasks), timeout=1)[0]):
+        while not (ready := self.ray.wait(list(tasks), timeout=1)[0]):
             deadline.check()
         self._tasks.remove(ready[0])
         try:
-            return ready[0], self._ray.get(ready[0])
-        except self._ray.exceptions.RayTaskError as error:
+            return ready[0], self.ray.get(ready[0])
+        except self.ray.exceptions.RayTaskError as error:
             raise error.cause from None if isinstance(error.cause, UserError) else error
-        except self._ray.exceptions.RayError as error:
+        except self.ray.exceptions.RayError as error:
             cause = type(error).__name__
             raise UserError(f"Ray lost a task {_RETRIES} times ({cause}). Check the workers, then run again.") from None
 
 
 class _Trials:
     def __init__(self, cluster: RayExecutor, job: Job) -> None:
-        self._cluster, self._sent, self._job = cluster, cluster.ship([job]), cluster.put(job)
+        self._cluster, self._sent, self._job = cluster, cluster.send_files([job]), cluster.ray.put(job)
         self._key = key_of(job.request)
         self._running: dict[Any, Point] = {}
         self.width = 1  # the first trial fills the cache, which the other workers of its machine then share
@@ -174,23 +171,23 @@ def _trial(sent: _SentFiles | None, job: Job, key: str, recipe: Recipe, to_beat:
     from ...training.trainer import Trainer
 
     if key not in _trainers:
-        job = _arrived(job, sent)
+        job = _with_local_files(job, sent)
         _trainers.clear()
         _trainers[key] = Trainer(job.inputs, job.split.train, job.split.validation)
     return run_trial(_trainers[key], recipe, to_beat)
 
 
 def _child(execute: Execute, sent: _SentFiles | None, job: Job, home: Path) -> dict[str, bytes]:
-    """The files to bring home. On this machine it works there directly, and so resumes like any run."""
+    """Carry out a child run, and return its files. A local worker writes to `home` itself, and so can resume."""
     if sent is None:
         execute(job, home)
         return {}
     with tempfile.TemporaryDirectory() as folder:
-        execute(_arrived(job, sent), Path(folder))
+        execute(_with_local_files(job, sent), Path(folder))
         return {path.name: path.read_bytes() for path in Path(folder).iterdir() if not path.name.startswith(".")}
 
 
-def _arrived(job: Job, sent: _SentFiles | None) -> Job:
+def _with_local_files(job: Job, sent: _SentFiles | None) -> Job:
     """The job with its files where the first worker of this machine put them, and this machine's cache."""
     import ray
 
@@ -206,7 +203,7 @@ def _arrived(job: Job, sent: _SentFiles | None) -> Job:
                 for name, content in ray.get(chunk).items():
                     (folder / name).write_bytes(content)
             (folder / "whole").touch()
-    return job.moved(lambda path: folder / _shipped_name(path), cache_folder())
+    return job.moved(lambda path: folder / _sent_name(path), cache_folder())
 
 
 def _discard(keys: Iterable[str]) -> None:
@@ -223,5 +220,5 @@ def _files(job: Job) -> Iterator[Path]:
     yield from (weights.path for weights in job.inputs.weights.values() if weights)
 
 
-def _shipped_name(path: Path) -> str:
+def _sent_name(path: Path) -> str:
     return key_of(str(path)) + "".join(path.suffixes[-2:])

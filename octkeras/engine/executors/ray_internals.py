@@ -1,8 +1,7 @@
 """All that we use of Ray's private API. tests/engine/test_ray_internals.py fails if Ray changes any of it."""
 
+import os
 from typing import Any
-
-from ...support.telemetry import os
 
 
 def start_on_loopback(**options: Any) -> None:
