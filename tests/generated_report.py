@@ -29,10 +29,10 @@ def bare_content(test, policy=None, **record):
         "notes": [],
         "synthetic": False,
         "pseudonymized": False,
-        "weights": [],
+        "weights": [{"backbone": "densenet201", "source": None, "sha256": None, "map": True}],
         "parameters": {"trainable": 7684, "total": 18329668},
         "multiply_accumulates": 10**9,
-        "temperature": 1,
+        "temperature": 0,  # none was fitted
     }
     return RunContent(Record.model_validate(required | record), Setup(Recipe(), (), ()), test)
 

@@ -78,8 +78,7 @@ def test_markdown_keeps_names_as_text(folder):
 def test_the_least_content_gives_the_same_page_twice(tmp_path):
     one_class = generated().subset([0, 1])
     anonymous = replace(one_class, cases=[replace(case, patient=None) for case in one_class.cases], unfamiliar=None)
-    weights = [{"backbone": "densenet201", "source": None, "sha256": None, "map": True}]
-    content = bare_content(anonymous, command="evaluate", leaking=True, pseudonymized=True, weights=weights)
+    content = bare_content(anonymous, command="evaluate", leaking=True, pseudonymized=True)
     content = pseudonymized(content)
     for name in "ab":
         write_report(tmp_path / name, content)
