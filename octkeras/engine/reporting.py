@@ -28,12 +28,17 @@ def reporting_for(audit: Audit, options: Options) -> Reporting:
         healthy = stated_healthy(stated, dataset.classes)
     if healthy is None:
         healthy = inferred_healthy(dataset.classes)
-    elif healthy in positive and healthy != inferred_healthy(dataset.classes):
-        raise UserError(f"{healthy} cannot be both healthy and positive. Give --positive the diseases to screen for.")
+    _require_not_positive(healthy, positive, dataset.classes)
     breakdown = breakdown_for(audit, options)
     reporting = replace(breakdown, positive=tuple(positive), sensitivity=sensitivity, healthy=healthy)
     require_healthy(dataset.cases, reporting.level, reporting.aims(dataset.task))
     return reporting
+
+
+def _require_not_positive(healthy: str | None, positive: Sequence[str], classes: Sequence[str]) -> None:
+    """A class whose name says that it is healthy may be screened for. Any other is a disease by being positive."""
+    if healthy in positive and healthy != inferred_healthy(classes):
+        raise UserError(f"{healthy} cannot be both healthy and positive. Name the class that means no disease.")
 
 
 def breakdown_for(audit: Audit, options: Options) -> Reporting:
@@ -57,6 +62,7 @@ def with_healthy(policy: Policy, cases: Sequence[Case], level: str, stated: str 
     known = {policy.healthy, class_named(of_data, policy.task.classes)} - {None}
     if stated is not None:
         healthy: str | None = stated_healthy(stated, policy.task.classes)
+        _require_not_positive(healthy, policy.positive, policy.task.classes)
     elif known:
         healthy = known.pop() if len(known) == 1 else None  # where the run and the data disagree, we ask
     else:

@@ -25,6 +25,8 @@ from .solvers.table import solver_of
 from .unfrozen import Fronts, Unfrozen, trainable_copy
 
 _VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
+# Building a backbone takes seconds. Folds and trials can share one, since a fit trains a copy of its layers.
+_untrained_branch = lru_cache(maxsize=4)(build_branch)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,6 @@ class Trainer:
         self._inputs, self._train, self._validation, self._prefetch = inputs, train, validation, prefetch
         self._dataset = inputs.audit.dataset
         self._fronts = Fronts(inputs.audit.digests, inputs.cache)
-        self._untrained_branch = lru_cache(maxsize=4)(build_branch)
         self._results: dict[object, tuple[object, Any]] = {}
 
     def fit(self, recipe: Recipe, *, checkpoints: Path | None = None, to_beat: float | None = None) -> Fit:
@@ -123,7 +124,7 @@ class Trainer:
     def _untrained(self, recipe: Recipe) -> Network:
         with device().scope():
             branches = [
-                self._untrained_branch(branch, f"{BRANCH_PREFIX}{n}", self._inputs.weights_of(branch), recipe.seed)
+                _untrained_branch(branch, f"{BRANCH_PREFIX}{n}", self._inputs.weights_of(branch), recipe.seed)
                 for n, branch in enumerate(recipe.branches)
             ]
         return Network(recipe, branches, self._head(recipe, branches), self._dataset.task)

@@ -17,7 +17,7 @@ from octkeras import UserError
 from octkeras.cli import main as cli
 from octkeras.data.pixel_cache import PixelCache
 from octkeras.support.cache import DiskCache
-from octkeras.training.course import Course
+from octkeras.training.solvers.early_stopping import EarlyStopping
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -63,7 +63,7 @@ def test_a_fit_that_is_stopped_after_every_epoch_ends_the_same(scans, tiny, tmp_
     def interrupt(course):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Course, "describe", interrupt)
+    monkeypatch.setattr(EarlyStopping, "describe", interrupt)
     while True:
         try:
             resumed = octkeras.train(scans, out=tmp_path / "resumed", **options)
@@ -162,8 +162,8 @@ def test_a_time_limit_keeps_the_epoch_that_ran_past_it(scans, tiny, tmp_path):
 
 
 def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tuned, tmp_path, monkeypatch):
-    epochs, describe = [], Course.describe
-    monkeypatch.setattr(Course, "describe", lambda course: epochs.append(course.epoch) or describe(course))
+    epochs, describe = [], EarlyStopping.describe
+    monkeypatch.setattr(EarlyStopping, "describe", lambda course: epochs.append(course.epoch) or describe(course))
     monkeypatch.setattr(
         "octkeras.support.deadline.monotonic", lambda: 40 * len(epochs)
     )  # a minute passes in the second epoch
