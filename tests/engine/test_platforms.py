@@ -42,7 +42,7 @@ assert replicas == {2}
 import numpy as np
 from octkeras.models.forward import keras_runner
 from octkeras.recipe import Stage
-from octkeras.training.gradient import _optimizer
+from octkeras.training.solvers.gradient_descent import _optimizer
 with fake.scope():
     x = keras.Input((1,))
     sized = keras.Model(x, [x * 2, keras.layers.Lambda(lambda x: x * 0 + tf.cast(tf.shape(x)[0], tf.float32))(x)])
