@@ -79,6 +79,10 @@ class Augmentation(Settings):
     sharpness: Fraction = 0
     colour: Fraction = 0
     speckle: Fraction = 0
+    # For OCT only, and for every view but the first: see data/other_slices.py.
+    off_centre: Fraction = 0
+    shadows: Fraction = 0
+    noise: Fraction = 0
 
     @property
     def fixed_views(self) -> int:

@@ -12,5 +12,16 @@ branches:
 head: {standardize: true}
 stages:
   - {solver: probe, balance: true}
-# More views gain too little for their time. These ranges apply if you ask for some.
-augment: {views: 1, flip: true, zoom: 0.2, axial_scale: 0.15, brightness: 0.3, contrast: 0.3, sharpness: 0.9, speckle: 0.15}
+augment:
+  views: 2 # the scan, and its mirror as a noisy slice beside the fovea would look
+  flip: true
+  off_centre: 0.34
+  shadows: 0.7
+  noise: 0.14
+  # These change only further views, if you ask for some.
+  zoom: 0.2
+  axial_scale: 0.15
+  brightness: 0.3
+  contrast: 0.3
+  sharpness: 0.9
+  speckle: 0.15

@@ -15,7 +15,7 @@ from ..engine.job import Job
 from ..engine.matching import match_classes
 from ..engine.options import Options, PathLike, draft_of, names
 from ..engine.planning import audited, phantoms_for, slug, with_modalities_for
-from ..engine.reporting import reporting_for
+from ..engine.reporting import reporting_for, with_healthy_marked
 from ..engine.running import execute_all, executor_at, until_time_is_up
 from ..evaluation.comparison import check_metric
 from ..recipe import load_recipe, validated
@@ -118,9 +118,11 @@ def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
     audit, notes = with_modalities_for(resolve(draft), inputs.audit)
     recipe = resolve(replace(draft, modalities=audit.dataset.modalities))
     own = {(branch.backbone, branch.weights): inputs.weights_of(branch) for branch in recipe.branches}
+    reporting = reporting_for(audit, {})
+    audit = with_healthy_marked(audit, reporting.healthy)
     split = make_split(audit, recipe.split, recipe.seed)
     inputs = TrainingInputs(audit, own, inputs.cache)
-    return Job("train", recipe, inputs, split, reporting_for(audit, {}), label, tuple(notes), child=True)
+    return Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ..recipe import Augmentation
+from .other_slices import off_centre, with_noise, with_shadows
 
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13  # Pillow's SMOOTH filter
 
@@ -31,6 +32,18 @@ def augmented(
         gain = 1 + deviation * rng.standard_normal((*pixels.shape[:2], 1), np.float32)
         picture = np.rint(picture * gain).clip(0, 255).astype(np.uint8)
     return picture
+
+
+def as_other_slice(pixels: np.ndarray, settings: Augmentation, seed: Sequence[int], healthy: bool) -> np.ndarray:
+    """The changes that only a B-scan, uint8 (H, W, 1), takes."""
+    scan, rngs = np.ascontiguousarray(pixels[..., 0]), np.random.default_rng(seed).spawn(3)
+    if settings.off_centre:
+        scan = off_centre(scan, settings.off_centre, healthy, rngs[0])
+    if settings.shadows:
+        scan = with_shadows(scan, settings.shadows, rngs[1])
+    if settings.noise:
+        scan = with_noise(scan, settings.noise, rngs[2])
+    return scan[..., None]
 
 
 def _drawn_amounts(settings: Augmentation, rng: np.random.Generator) -> dict[str, float]:

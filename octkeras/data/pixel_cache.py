@@ -12,7 +12,7 @@ from ..recipe import Augmentation
 from ..support.cache import DiskCache, has_room, key_of
 from ..support.errors import UserError
 from . import prepare as preparation
-from .augment import augmented
+from .augment import as_other_slice, augmented
 from .dataset import Case, ImageRef
 from .formats import images
 from .prepare import Input
@@ -44,17 +44,20 @@ class PixelCache:
     def key(self, case: Case, view: View) -> str:
         """Names a fixed view by content. No run's seed is in it, so that runs share their views."""
         content = self._digests[case.images[self.spec.modality]]
-        return key_of(content, view.number, self._changes) if view.number else content
+        return key_of(content, view.number, self._changes, case.healthy) if view.number else content
 
     def view(self, case: Case, view: View = PLAIN) -> np.ndarray:
         ref = case.images[self.spec.modality]
         pixels = self._prepared(ref)
         if view == PLAIN:
             return pixels
+        seed = int(self._digests[ref][:8], 16), view.number, *view.draw
+        if self.spec.modality == "oct":
+            pixels = as_other_slice(pixels, self._augment, seed, case.healthy)
         if view == View(1) and self._augment.flip:
             return np.ascontiguousarray(pixels[:, ::-1])
         mirror = bool(view.number % 2) if self._augment.flip and not view.draw else None
-        return augmented(pixels, self._augment, (int(self._digests[ref][:8], 16), view.number, *view.draw), mirror)
+        return augmented(pixels, self._augment, seed, mirror)
 
     def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
         return [np.stack([self.view(case, view) for case, view in zip(cases, views, strict=True)])]

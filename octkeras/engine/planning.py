@@ -23,7 +23,7 @@ from ..training.inputs import TrainingInputs, check_files, weights_for
 from ..training.solvers.table import solver_of
 from .job import Job
 from .options import Options, PathLike
-from .reporting import reporting_for
+from .reporting import reporting_for, with_healthy_marked
 
 
 def plan(
@@ -55,6 +55,7 @@ def plan(
         if options.get("pseudonymize"):
             _require_no_paths(space)
     reporting = reporting_for(audit, options)
+    audit = with_healthy_marked(audit, reporting.healthy)
     split, folds = _splits(audit, recipe, options, parent)
     notes += _notes_on_training(recipes, options)
     inputs = TrainingInputs(audit, weights, cache)

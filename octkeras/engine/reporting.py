@@ -41,6 +41,12 @@ def _require_not_positive(healthy: str | None, positive: Sequence[str], classes:
         raise UserError(f"{healthy} cannot be both healthy and positive. Name the class that means no disease.")
 
 
+def with_healthy_marked(audit: Audit, healthy: str | None) -> Audit:
+    """Each case then says whether it is free of disease, which its views may use."""
+    cases = [replace(case, healthy=case.labels in ((), (healthy,))) for case in audit.dataset.cases]
+    return replace(audit, dataset=replace(audit.dataset, cases=cases))
+
+
 def breakdown_for(audit: Audit, options: Options) -> Reporting:
     """The part of them that `evaluate` shares: the level, the subgroups and --pseudonymize."""
     level = (options.get("level") or "scan").lower()
