@@ -9,7 +9,7 @@ from ..data.dataset import Case
 from ..evaluation.decisions import Policy
 from ..evaluation.healthy import class_named
 from ..evaluation.merging import merge_classes, merge_policy, only_findings
-from ..inference.predictor import predictions_from
+from ..inference.predictor import FROM_ELSEWHERE, predictions_from
 from ..inference.stored_model import familiarity_of
 from ..runs.content import RunContent, Setup
 from ..runs.lock import locked, require_same_healthy
@@ -51,13 +51,19 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             say(CACHE_NOTE)
         from ..models.devices import device  # Keras takes seconds to start
         from ..report.page import write_report
+        from ..training.columns import cached_columns
         from ..training.unfrozen import cached_features
         from .scoring import data_facts, embed_cached, worst_mistakes
 
         say(f"Device: {device().name}")
         network = run.network()
-        embedded = embed_cached(network, cached_features(network, cases, audit.digests, cache), cases)
-        own = predictions_from(embedded, run.record.task, familiarity_of(run))
+        familiarity = familiarity_of(run)
+        columns = familiarity.columns and cached_columns(network, audit.digests, cache)
+        features = cached_features(network, cases, audit.digests, cache, columns)
+        own = predictions_from(embed_cached(network, features, cases, columns), run.record.task, familiarity)
+        if own.from_elsewhere:
+            say(FROM_ELSEWHERE)
+            notes.append(FROM_ELSEWHERE)
         scans = merge_classes(own, mapping)
         if not scans.task.exclusive:  # a finding that the data does not grade can be neither right nor wrong
             graded = {*audit.dataset.classes, *audit.absent} & set(scans.classes) - set(excluded)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
@@ -13,7 +13,8 @@ from ..evaluation.calibration import calibrated
 from ..evaluation.levels import at_level
 from ..evaluation.operating import fit_policy
 from ..evaluation.predictions import Predictions
-from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ..inference.columns import fit_columns
+from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity, write_familiarity
 from ..inference.predictor import predictions_from
 from ..models.devices import is_out_of_memory
 from ..models.network import load_network
@@ -27,10 +28,10 @@ from ..runs.writer import write_model, write_results, write_setup, write_status
 from ..search.log import Trial
 from ..search.search import search
 from ..support import deadline
-from ..support.arrays import write_arrays
 from ..support.console import say
 from ..support.errors import UserError
 from ..training.checkpoints import discard, folder_of
+from ..training.columns import Columns, cached_columns
 from ..training.solvers.probe import FOLDS
 from ..training.solvers.solver import Diverged
 from ..training.trainer import Fit, Trainer
@@ -60,9 +61,10 @@ def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], 
         task, aims = job.dataset.task, job.reporting.aims(job.dataset.task)
         validation = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
         validation = at_level(validation, job.reporting.level, aims)
-        policy, familiarity = fit_policy(validation, aims), _familiarity(job, fit)
-        test = _out_of_fold(job, folds) if folds else _tested(job, fit, familiarity)
-    write_arrays(folder / "familiarity.npz", asdict(familiarity))
+        columns = cached_columns(fit.network, job.inputs.audit.digests, job.inputs.cache)
+        policy, familiarity = fit_policy(validation, aims), _familiarity(job, fit, columns)
+        test = _out_of_fold(job, folds) if folds else _tested(job, fit, familiarity, columns)
+    write_familiarity(folder / "familiarity.npz", familiarity)
     record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings)
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
     content = RunContent(
@@ -99,16 +101,19 @@ def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) ->
     return fit
 
 
-def _familiarity(job: Job, fit: Fit) -> Familiarity:
+def _familiarity(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:
     cases, audit = [*job.split.train, *job.split.validation], job.inputs.audit
     cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
-    folds = grouped_folds(audit.dataset.targets(cases), [audit.groups[case.id] for case in cases], FOLDS, 0)
-    return fit_familiarity(np.concatenate(list(fit.features(cases))), folds)
+    targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
+    folds = grouped_folds(targets, patients, FOLDS, 0)
+    familiarity = fit_familiarity(np.concatenate(list(fit.features(cases))), targets, folds)
+    return replace(familiarity, columns=fit_columns(columns.of(cases), np.array(patients), folds) if columns else None)
 
 
-def _tested(job: Job, fit: Fit, familiarity: Familiarity) -> Predictions:
+def _tested(job: Job, fit: Fit, familiarity: Familiarity, columns: Columns | None) -> Predictions:
     cases = job.split.test
-    return predictions_from(embed_cached(fit.network, fit.features(cases), cases), job.dataset.task, familiarity)
+    embedded = embed_cached(fit.network, fit.features(cases), cases, columns)
+    return predictions_from(embedded, job.dataset.task, familiarity)
 
 
 def _out_of_fold(job: Job, folds: Sequence[Run]) -> Predictions:

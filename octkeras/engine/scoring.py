@@ -17,17 +17,21 @@ from ..models.network import Network
 from ..runs.content import Mistake
 from ..runs.record import DataFacts
 from ..tasks.task import joined_labels
+from ..training.columns import Columns
 
 _MISTAKES = 6
 _PICTURE_WIDTH = 480
 
 
-def embed_cached(network: Network, features: Iterable[np.ndarray], cases: Sequence[Case]) -> Iterator[Embedded]:
+def embed_cached(
+    network: Network, features: Iterable[np.ndarray], cases: Sequence[Case], columns: Columns | None
+) -> Iterator[Embedded]:
     """From the features of the cases, some at a time, as the cache gives them."""
     done = 0
     for chunk in features:
         logits = np.asarray(network.head(chunk, training=False))
-        yield Embedded(cases[done : done + len(chunk)], chunk, calibrated(network.task, logits, network.temperature))
+        some, probabilities = cases[done : done + len(chunk)], calibrated(network.task, logits, network.temperature)
+        yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None)
         done += len(chunk)
 
 

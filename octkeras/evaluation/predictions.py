@@ -20,6 +20,8 @@ class Predictions:
     unfamiliar: np.ndarray | None = None
     policies: Sequence[Policy] = ()  # after cross-validation: for each case, that of the fold that predicted it
     decided_by: Sequence[str] = ()  # for a volume, an eye or a patient: the slice that decided it
+    unfamiliar_columns: np.ndarray | None = None  # for each scan, from left to right: above 0 where it is unfamiliar
+    from_elsewhere: bool = False  # as a group, the cases are unlike the training data
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -79,6 +81,7 @@ class Predictions:
             cases=[self.cases[row] for row in rows],
             probabilities=self.probabilities[index],
             unfamiliar=None if self.unfamiliar is None else self.unfamiliar[index],
+            unfamiliar_columns=None if self.unfamiliar_columns is None else self.unfamiliar_columns[index],
             policies=self.policies and [self.policies[row] for row in rows],
             decided_by=self.decided_by and [self.decided_by[row] for row in rows],
         )

@@ -1,4 +1,4 @@
-"""Writing a model, whose outputs are its probabilities and its features, in the formats of `export`."""
+"""Writing a model, whose outputs are its probabilities, features and any column maps, in the formats of `export`."""
 
 import math
 import tempfile

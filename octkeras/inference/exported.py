@@ -19,7 +19,7 @@ from ..support.errors import UserError
 from ..support.spreadsheet import print_csv
 from ..support.threads import in_threads
 from .familiarity import read_familiarity
-from .predictor import SYNTHETIC_WARNING, embed_files, predictions_from
+from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_from
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -82,6 +82,8 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         return 2
     if described["synthetic"]:
         say(SYNTHETIC_WARNING)
+    if predictions.from_elsewhere:
+        say(FROM_ELSEWHERE)
     print_csv(predictions.rows(policy))
     return 0
 
@@ -110,6 +112,6 @@ def _one_by_one(serve: Callable[..., Any]) -> Any:
     def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
         for arrays in in_threads(load, items):
             outputs = serve(**{f"input_{n}": array[None] for n, array in enumerate(arrays)})
-            yield [np.asarray(outputs[f"output_{n}"])[0] for n in range(2)]
+            yield [np.asarray(outputs[f"output_{n}"])[0] for n in range(len(outputs))]
 
     return run

@@ -1,17 +1,21 @@
-"""Whether an image is like the training data, by the distance of its features. Needs only NumPy."""
+"""Whether an image, or a group of images, is like the training data, by its features. Needs only NumPy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..support.arrays import damaged, read_arrays
+from ..support.arrays import damaged, read_arrays, write_arrays
 from ..support.errors import UserError
+from .columns import TypicalColumns
 
 SAMPLE = 1000  # training images that the fit needs at most
+SMALLEST_GROUP = 10  # patients, volumes or scans; fewer say nothing of where they came from
 _AXES = 32
 _QUANTILE, _MARGIN = 0.98, 1.15
+_LOWEST_GROUP_LIMIT, _GROUP_MARGIN = 0.1, 2
+_COLUMNS = "columns_"  # before the names of those arrays in the file
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Familiarity:
     axes: np.ndarray
     spreads: np.ndarray  # the variance along each axis, and last, that across them
     limit: float = np.inf
+    group_limit: float = np.inf  # of `agreement`
+    columns: TypicalColumns | None = None
 
     def require_width(self, features: int) -> None:
         if features != len(self.mean):
@@ -41,21 +47,56 @@ class Familiarity:
     def unfamiliar(self, features: np.ndarray) -> np.ndarray:
         return ~(self.distance(features) <= self.limit)
 
+    def departures(self, features: np.ndarray) -> np.ndarray:
+        """Unit vectors: the direction in which each image leaves the main axes."""
+        x = (features - self.mean) / self.scale
+        x = x - x @ self.axes @ self.axes.T
+        return x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-12)
 
-def fit_familiarity(features: np.ndarray, folds: np.ndarray) -> Familiarity:
-    """Fit the Gaussian. Its limit is set on held-out patients, who lie as far from it as new ones will."""
-    held_out = [_gaussian(features[folds != fold]).distance(features[folds == fold]) for fold in np.unique(folds)]
-    return replace(_gaussian(features), limit=_MARGIN * float(np.quantile(np.concatenate(held_out), _QUANTILE)))
+
+def agreement(total: np.ndarray, count: int) -> float:
+    """The mean cosine between `count` unit vectors, from their sum.
+
+    Scans of the training data's source depart each in its own way, and those of another device all in one.
+    """
+    return float((np.sum(total**2) - count) / (count * (count - 1)))
+
+
+def fit_familiarity(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> Familiarity:
+    """Fit the Gaussian. Its limits are set on held-out patients, who lie as far from it as new ones will."""
+    distances, departures = np.zeros(len(features)), np.zeros_like(features)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        others = _gaussian(features[~held_out])
+        distances[held_out] = others.distance(features[held_out])
+        departures[held_out] = others.departures(features[held_out])
+    # A group may be all of one class.
+    groups = [(folds == fold) & (column > 0) for fold in np.unique(folds) for column in targets.T]
+    alike = [agreement(departures[group].sum(axis=0), group.sum()) for group in groups if group.sum() > 1]
+    group_limit = max(_GROUP_MARGIN * float(np.mean(alike)), _LOWEST_GROUP_LIMIT) if alike else np.inf
+    limit = _MARGIN * float(np.quantile(distances, _QUANTILE))
+    return replace(_gaussian(features), limit=limit, group_limit=group_limit)
+
+
+def write_familiarity(path: Path, familiarity: Familiarity) -> None:
+    arrays = asdict(familiarity)
+    columns = arrays.pop("columns") or {}
+    write_arrays(path, arrays | {_COLUMNS + name: array for name, array in columns.items()})
 
 
 def read_familiarity(path: Path) -> Familiarity:
-    arrays: dict[str, Any] = read_arrays(path)
+    """A run of format 1 has no group limit and no columns."""
+    arrays: dict[str, Any] = {"group_limit": np.array(np.inf), **read_arrays(path)}
+    names = [field.name for field in fields(TypicalColumns) if _COLUMNS + field.name in arrays]
+    columns = {name: arrays.pop(_COLUMNS + name) for name in names}
     shapes = {name: array.shape for name, array in arrays.items() if array.dtype.kind == "f"}
     width, axes = shapes["axes"] if len(shapes.get("axes", ())) == 2 else (0, 0)
-    expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,), "limit": ()}
-    if shapes != expected:
+    expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,)}
+    if shapes != {**expected, "limit": (), "group_limit": ()} or len(columns) not in (0, len(fields(TypicalColumns))):
         raise damaged(path)
-    return Familiarity(**{name: arrays[name] for name in expected})
+    return Familiarity(
+        **{name: arrays[name] for name in shapes}, columns=TypicalColumns(**columns) if columns else None
+    )
 
 
 def _gaussian(features: np.ndarray) -> Familiarity:

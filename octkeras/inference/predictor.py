@@ -12,9 +12,13 @@ from ..evaluation.predictions import Predictions
 from ..models.onnx.runner import Runner
 from ..support.errors import UserError
 from ..tasks.task import Task
-from .familiarity import Familiarity
+from .familiarity import SMALLEST_GROUP, Familiarity, agreement
 
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
+FROM_ELSEWHERE = (
+    "As a group, these images are unlike the training data, as those of another device or hospital are. The model's "
+    "own figures may not hold for them. With about 20 labelled images a class, `octkeras adapt` fits it to them."
+)
 
 
 class Embedded(NamedTuple):
@@ -23,19 +27,36 @@ class Embedded(NamedTuple):
     cases: Sequence[Case]
     features: np.ndarray
     probabilities: np.ndarray
+    columns: np.ndarray | None = None  # the column maps, if the model has them
 
 
 def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
     """Collect the probabilities and flag unfamiliar cases. Features are dropped as they come, to save memory."""
     cases: list[Case] = []
-    probabilities, unfamiliar = [], []
+    probabilities, unfamiliar, where = [], [], []
+    units: set[str] = set()
+    departures = np.zeros(len(familiarity.mean))
     for some in embedded:
         cases += some.cases
         probabilities.append(some.probabilities.astype(np.float64))
         unfamiliar.append(familiarity.unfamiliar(some.features))
+        if familiarity.columns and some.columns is not None:
+            where.append(familiarity.columns.excess(some.columns))
+            unfamiliar[-1] |= where[-1].any(axis=1)
+        for case, departure in zip(some.cases, familiarity.departures(some.features), strict=True):
+            if (unit := case.patient or case.volume or case.id) not in units:  # one eye's scans agree anywhere
+                units.add(unit)
+                departures += departure
     if not cases:
         raise UserError("No image could be read. Check the paths, and the messages above.")
-    return Predictions(cases, task, np.concatenate(probabilities), np.concatenate(unfamiliar))
+    return Predictions(
+        cases,
+        task,
+        np.concatenate(probabilities),
+        np.concatenate(unfamiliar),
+        unfamiliar_columns=np.concatenate(where) if where else None,
+        from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > familiarity.group_limit,
+    )
 
 
 def embed_files(
@@ -51,11 +72,11 @@ def embed_files(
             faults[case.id] = str(error)
             return [np.zeros(spec.shape, np.uint8) for spec in inputs]
 
-    for case, (probabilities, features) in zip(cases, model(load, cases), strict=True):
+    for case, (probabilities, features, *columns) in zip(cases, model(load, cases), strict=True):
         if case.id in faults:
             left_out(Omission(case.id, "unreadable", faults[case.id]))
         else:
-            yield Embedded([case], features[None], probabilities[None])
+            yield Embedded([case], features[None], probabilities[None], columns[0][None] if columns else None)
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

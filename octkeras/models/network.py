@@ -12,6 +12,7 @@ from ..recipe import Recipe
 from ..support.errors import UserError
 from ..tasks.task import Task
 from .builders import BRANCH_PREFIX, CHANNELS, HEAD
+from .columns import column_maps, judged_branch
 from .devices import device
 from .graph import single_or_list
 from .layers import register_layers
@@ -30,22 +31,31 @@ class Network:
     def model(self, with_features: bool = False) -> keras.Model:
         """Prepared pixels, one input for each of `recipe.inputs`, to calibrated probabilities: `model.keras`.
 
-        `with_features` adds what enters the head as a second output. The parts are shared, not copied.
+        `with_features` adds what enters the head as a second output and, if the model has them, its column maps as a
+        third. The parts are shared, not copied.
         """
         inputs = {
             (kind, shape): keras.Input((*shape, CHANNELS[kind]), dtype="uint8", name=f"{kind}_{shape[0]}x{shape[1]}")
             for kind, shape in self.recipe.inputs
         }
-        pairs = zip(self.recipe.branches, self.branches, strict=True)
-        parts = [model(inputs[branch.modality, branch.shape]) for branch, model in pairs]
+        branches = self._giving_columns() if with_features else self.branches
+        pairs = zip(self.recipe.branches, branches, strict=True)
+        given = [keras.tree.flatten(model(inputs[branch.modality, branch.shape])) for branch, model in pairs]
+        parts, columns = [own[0] for own in given], [own[1] for own in given if len(own) > 1]
         features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
         x = layers.Rescaling(1 / float(self.temperature), dtype="float32", name=_TEMPERATURE)(self.head(features))
         x = layers.Activation(self.task.activation, dtype="float32", name="probabilities")(x)
-        outputs = [x, features] if with_features else x
+        outputs = [x, features, *columns] if with_features else x
         return keras.Model(single_or_list(list(inputs.values())), outputs, name="octkeras")
 
     def model_with_features(self) -> keras.Model:
         return self.model(with_features=True)
+
+    def _giving_columns(self) -> list[keras.Model]:
+        branches, position = list(self.branches), judged_branch(self.recipe)
+        if position is not None and (maps := column_maps(judged := branches[position])) is not None:
+            branches[position] = keras.Model(judged.inputs[0], [judged.outputs[0], maps], name=judged.name)
+        return branches
 
 
 def load_model(path: Path) -> keras.Model:

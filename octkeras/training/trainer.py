@@ -19,6 +19,7 @@ from ..models.network import Network
 from ..recipe import Recipe
 from .activations import precompute
 from .checkpoints import file_of
+from .columns import cached_columns, in_same_pass
 from .inputs import TrainingInputs
 from .solvers.solver import Problem, Row
 from .solvers.table import solver_of
@@ -146,9 +147,13 @@ class Trainer:
         views = [] if fresh else [(case, View(n)) for case in cases for n in range(recipe.augment.fixed_views)]
         views += [(case, View()) for case in (*self._validation, *self._prefetch)]
         fronts = []
+        # A stage that trains every layer changes the column maps, so it is too soon for them.
+        columns = (
+            None if parts[-1] == "all" else cached_columns(network, self._inputs.audit.digests, self._inputs.cache)
+        )
         for branch, model in zip(recipe.branches, network.branches, strict=True):
             own = [self._fronts.of(recipe, branch, model, part) for part in served]
-            precompute(own, views)
+            precompute([*own, *in_same_pass(columns, model)], views)
             fronts.append(own[0])
         return Unfrozen(network, fronts, parts[0])
 

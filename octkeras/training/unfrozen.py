@@ -17,6 +17,7 @@ from ..models.keras_internals import nodes
 from ..models.network import Network
 from ..recipe import Branch, Recipe, Stage
 from .activations import Activations, precompute
+from .columns import Columns, in_same_pass
 
 Front = PixelCache | Activations  # where a branch's batches come from: pixels, if nothing is frozen
 
@@ -89,14 +90,18 @@ class Unfrozen:
 
 
 def cached_features(
-    network: Network, cases: Sequence[Case], digests: Mapping[ImageRef, str], cache: Path
+    network: Network,
+    cases: Sequence[Case],
+    digests: Mapping[ImageRef, str],
+    cache: Path,
+    columns: Columns | None = None,
 ) -> Iterator[np.ndarray]:
-    """What enters the head of a finished network, some cases at a time."""
+    """What enters the head of a finished network, some cases at a time. The same pass stores `columns`."""
     recipe, maker = network.recipe, Fronts(digests, cache)
     fronts = [maker.of(recipe, *pair, "head") for pair in zip(recipe.branches, network.branches, strict=True)]
     with mixed_precision(*network.branches):
-        for front in fronts:
-            precompute([front], [(case, PLAIN) for case in cases])
+        for front, model in zip(fronts, network.branches, strict=True):
+            precompute([front, *in_same_pass(columns, model)], [(case, PLAIN) for case in cases])
         yield from Unfrozen(network, fronts, "head").features(cases)
 
 

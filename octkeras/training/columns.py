@@ -1,0 +1,46 @@
+"""The cache of column maps, which come from the same pass as the features."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ..data.dataset import Case, ImageRef
+from ..data.pixel_cache import PLAIN, PixelCache, View
+from ..data.prepare import Input
+from ..models.columns import column_maps, judged_branch
+from ..models.network import Network
+from .activations import Activations
+
+_maps_of = lru_cache(maxsize=4)(column_maps)
+
+
+class Columns(Activations):
+    """Only the scans themselves are judged, so no other view is stored."""
+
+    def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
+        return super().missing([(case, view) for case, view in wanted if view == PLAIN])
+
+    def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
+        return super().keep(case, view, outputs) if view == PLAIN else b""
+
+    def of(self, cases: Sequence[Case]) -> np.ndarray:
+        return self.batch(cases, [PLAIN] * len(cases))[0]
+
+
+def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Path) -> Columns | None:
+    recipe, position = network.recipe, judged_branch(network.recipe)
+    if position is None:
+        return None
+    model: keras.Model = network.branches[position]
+    if (maps := _maps_of(model)) is None:
+        return None
+    spec = Input("oct", recipe.branches[position].shape, recipe.prepare)
+    return Columns(model, [maps], PixelCache(spec, recipe.augment, digests, cache), cache)
+
+
+def in_same_pass(columns: Columns | None, branch: keras.Model) -> list[Activations]:
+    """What to add to the fronts of this branch when they are precomputed."""
+    return [columns] if columns and columns.input is branch.inputs[0] else []
