@@ -8,21 +8,23 @@ from ...support.errors import UserError
 from ..dataset import Dataset, Omission, label_counts
 from ..formats.table import SCAN_SUFFIXES
 from ..names import folded
+from . import medmnist
 from .assembly import assemble, is_marked_synthetic
 from .discovery import Listing, list_folder, suffix_of
 from .folders import without_second_copies
 from .manifest import Manifest, Part, load_manifest, recognize, shipped_manifests
-from .medmnist import read_archive
 from .parts import Found, PartReader
 from .rules import check_class_names, paired, renamed, with_classes
 from .tables.label_tables import label_tables
 from .tables.locating import Locator
 
-_KINDS = "Give a folder of class folders, a label table (CSV or XLSX), a MedMNIST .npz or a manifest (.yaml)."
+# Archives, which hold a whole data set, by suffix. `reader(path, modality)` gives the cases and any findings' names.
+READERS = {".npz": medmnist.read_archive}
+_KINDS = f"Give class folders, a label table (CSV or XLSX), a manifest (.yaml) or an archive ({', '.join(READERS)})."
 
 
 def read_dataset(source: Path, label: str | None = None, *, labelled: bool = True) -> Dataset:
-    """Read a folder, a label table, a MedMNIST archive or a manifest. `label` names the table's target column.
+    """Read a folder, a label table, an archive or a manifest. `label` names the table's target column.
 
     With `labelled=False`, images without a label are kept, and those that have one keep it.
     """
@@ -34,8 +36,10 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
         manifest = manifest.model_copy(update={"label": label, "findings": ()})
     omitted = list(listing.omitted) if listing else []
     notes: list[str] = []
-    if (base / manifest.root).is_file():
-        found = _read_archive(base / manifest.root, manifest)
+    if (archive := base / manifest.root).is_file():
+        if manifest.label:
+            raise UserError(f"'{archive}' is an archive with one set of labels, and has no column '{manifest.label}'.")
+        found = Found(*READERS[archive.suffix.lower()](archive, next(iter(manifest.parts))))
     else:
         found = _read_parts(manifest, base, listing, omitted, notes, labelled)
     if labelled and not manifest.recognize:
@@ -85,7 +89,7 @@ def _describe(source: Path) -> tuple[Manifest, Path, Listing | None]:
     """Any DATA as a manifest, with the folder that its root and all ids are relative to, and what lies there."""
     if source.is_dir():
         listing = without_second_copies(list_folder(source))
-        archives = [name for name in listing.others if suffix_of(name) == ".npz"]
+        archives = [name for name in listing.others if suffix_of(name) in READERS]
         if archives and not listing.scans:
             if len(archives) > 1:
                 raise UserError(f"'{source}' holds several archives ({', '.join(archives[:8])}). Give one of them.")
@@ -94,11 +98,11 @@ def _describe(source: Path) -> tuple[Manifest, Path, Listing | None]:
     suffix = source.suffix.lower()
     if suffix in (".yaml", ".yml"):
         return _describe_by_manifest(source)
+    public = recognize(source.parent, [source.name])
+    if suffix in READERS:
+        return (public or Manifest()).model_copy(update={"root": source.name}), source.parent, None
     if suffix in SCAN_SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar", ".xls", ".ods", ".numbers", ".npy", ".json"}:
         raise UserError(f"A {suffix} file such as '{source}' cannot be DATA as it is. {_KINDS}")
-    public = recognize(source.parent, [source.name])
-    if suffix == ".npz":
-        return (public or Manifest()).model_copy(update={"root": source.name}), source.parent, None
     if public:
         use = "fundus" if public.fundus and public.fundus.table == source.name else "oct"
         return public.model_copy(update={"use": use}), source.parent, None
@@ -108,18 +112,12 @@ def _describe(source: Path) -> tuple[Manifest, Path, Listing | None]:
 def _describe_by_manifest(source: Path) -> tuple[Manifest, Path, Listing | None]:
     manifest = load_manifest(source)
     root = source.parent / Path(manifest.root).expanduser()
-    if root.is_file() and root.suffix.lower() == ".npz":
+    if root.is_file() and root.suffix.lower() in READERS:
         return manifest.model_copy(update={"root": root.name}), root.parent.resolve(), None
     if not root.is_dir():
         raise UserError(f"There is no folder '{root}'. Set `root` in '{source}' to the folder that holds the data.")
     root = root.resolve()
     return manifest.model_copy(update={"root": "."}), root, without_second_copies(list_folder(root))
-
-
-def _read_archive(path: Path, manifest: Manifest) -> Found:
-    if manifest.label:
-        raise UserError(f"'{path}' is an archive with one set of labels, and has no column '{manifest.label}'.")
-    return Found(*read_archive(path, next(iter(manifest.parts))))
 
 
 def _read_parts(
