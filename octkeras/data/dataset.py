@@ -46,10 +46,11 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's other columns
     links: tuple[str, ...] = ()  # names that may be a patient's: they keep cases on one side, and claim nothing
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # by field; else the file itself
+    position: int | None = None  # the slice's place in its volume, from 0; None where the order is not known
 
     def with_facts(self, origin: Origin, **facts: Any) -> "Case":
         """A copy with those of these fields that are not empty, and a note of where they came from."""
-        known = {name: value for name, value in facts.items() if value}
+        known = {name: value for name, value in facts.items() if value or value == 0}
         return replace(self, **known, origins={**self.origins, **dict.fromkeys(known, origin)}) if known else self
 
 

@@ -14,7 +14,7 @@ from .survey import Traits
 _MOST_CLASSES = 100  # that a rare one is compared with
 _WHY_OMITTED = {
     "unreadable": "that cannot be read",
-    "missing": "that the table lists but that cannot be found",
+    "missing": "that a table or an export lists but that cannot be found",
     "unlabelled": "with no label",
     "unpaired": "with no matching scan or fundus photograph of the same eye",
     "second-copy": "in a second copy of the data set",

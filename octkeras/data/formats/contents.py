@@ -21,6 +21,8 @@ class Series:
     patient: str | None = None
     eye: str | None = None
     uid: str | None = None  # shared with the other files of its volume
+    point: tuple[float, ...] = ()  # where its first frame lies in the eye
+    instance: tuple[float, ...] = ()  # the file's number in its series, if it has one
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,8 @@
 import importlib
 import struct
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -88,6 +89,7 @@ def _index(path: Path) -> tuple[Contents, _Layout | None]:
     frames = int(header.get("NumberOfFrames") or 1)
     check_size(header.Rows, header.Columns, frames)
     series = series_of(frames, header.get("PatientID"), _eye(header), header.get("SeriesInstanceUID"))
+    series = replace(series, point=_point(header), instance=_numbers(header, "InstanceNumber"))
     return Contents((series,), kind.modality, kind.name, kind.captured), _layout(path, header, end, zeiss=zeiss)
 
 
@@ -125,6 +127,21 @@ def _eye(header: Any) -> object:
     shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
     anatomy = (shared.get("FrameAnatomySequence") or [{}])[0]
     return header.get("ImageLaterality") or header.get("Laterality") or anatomy.get("FrameLaterality")
+
+
+def _point(header: Any) -> tuple[float, ...]:
+    first = (header.get("PerFrameFunctionalGroupsSequence") or [{}])[0]
+    plane = (first.get("PlanePositionSequence") or [header])[0]
+    return _numbers(plane, "ImagePositionPatient") or _numbers(header, "SliceLocation")
+
+
+def _numbers(header: Any, keyword: str) -> tuple[float, ...]:
+    """Empty if the value is absent or damaged: the scan is of use without it."""
+    with suppress(ValueError, TypeError):
+        values = np.array(header.get(keyword), float).ravel()
+        if np.isfinite(values).all():
+            return tuple(values.tolist())
+    return ()
 
 
 def _layout(path: Path, header: Any, end: int, *, zeiss: bool) -> _Layout:

@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ...support.threads import in_threads
+from ...support.wording import counted
 from ..dataset import Case, Omission
 from . import pictures
 from .contents import Contents, Series
 from .depth import Range, Scale, scale_for
 from .images import SliceRef, Unreadable, contents_of, deep_ranges, reading
+from .order import with_positions
 from .table import format_of
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
@@ -22,6 +24,11 @@ def series_name(series: Series) -> str | None:
     return series.uid and "/".join(filter(None, (series.patient, series.eye, series.uid)))
 
 
+def unnumbered(path: Path) -> str:
+    """A file's name with `#` for its last number."""
+    return _LAST_NUMBER.sub("#", path.stem) + path.suffix
+
+
 def join_slices(cases: Sequence[Case], omitted: list[Omission]) -> list[Case]:
     """The last step in listing a data set. Screenshots among its scans are added to `omitted`."""
     cases = _without_screenshots(cases, "oct", omitted)
@@ -29,7 +36,20 @@ def join_slices(cases: Sequence[Case], omitted: list[Omission]) -> list[Case]:
     files = _files(cases, "oct")
     series = _shared_series(files)
     scales = _shared_scales(cases, files, series)
-    return [_joined(case, series, scales) for case in cases]
+    return with_positions([_joined(case, series, scales) for case in cases])
+
+
+def about_lone_slices(cases: Sequence[Case]) -> Iterator[str]:
+    """Says which deep slices came without the rest of a volume, so that their own peak had to stand for white."""
+    files = _files(cases, "oct")
+    volumes, _ = _volumes(cases, files, _shared_series(files))
+    alone = [path for paths in volumes.values() if len(paths) == 1 for path in paths]
+    ranges = zip(alone, in_threads(_ranges, alone), strict=True)
+    if by_peak := [path for path, own in ranges if own and scale_for(own).start]:
+        yield (
+            f"Scaled {counted(len(by_peak), 'image')} of over 8 bits, such as {by_peak[0].name}, each by its own "
+            "brightest value. A slice can come out brighter than in its volume: give the whole volume if you have it."
+        )
 
 
 def _files(cases: Sequence[Case], modality: str) -> dict[Path, Contents]:
@@ -63,8 +83,10 @@ def _shared_series(files: dict[Path, Contents]) -> dict[Path, str]:
     return {path: name for name, paths in members.items() if len(paths) > 1 for path in paths}
 
 
-def _shared_scales(cases: Sequence[Case], files: dict[Path, Contents], series: dict[Path, str]) -> dict[Path, Scale]:
-    """The scale of each file that would have another one by itself."""
+def _volumes(
+    cases: Sequence[Case], files: dict[Path, Contents], series: dict[Path, str]
+) -> tuple[dict[Hashable, set[Path]], set[Path]]:
+    """The files that are scaled together, and those of them that only their names put together."""
     volumes: dict[Hashable, set[Path]] = defaultdict(set)
     guessed = set()
     for case in cases:
@@ -78,8 +100,14 @@ def _shared_scales(cases: Sequence[Case], files: dict[Path, Contents], series: d
         elif case.volume:
             volumes[case.volume].add(path)
         else:
-            volumes[path.parent, _LAST_NUMBER.sub("#", path.stem), path.suffix].add(path)
+            volumes[path.parent, unnumbered(path)].add(path)
             guessed.add(path)
+    return volumes, guessed
+
+
+def _shared_scales(cases: Sequence[Case], files: dict[Path, Contents], series: dict[Path, str]) -> dict[Path, Scale]:
+    """The scale of each file that would have another one by itself."""
+    volumes, guessed = _volumes(cases, files, series)
     members = [(volume, path) for volume, paths in volumes.items() if len(paths) > 1 for path in paths]
     stacks: dict[Hashable, dict[Path, list[Range]]] = defaultdict(dict)
     for (volume, path), ranges in zip(members, in_threads(_ranges, [path for _, path in members]), strict=True):

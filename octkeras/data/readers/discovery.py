@@ -10,9 +10,12 @@ from ...support.errors import UserError
 from ..dataset import Case, ImageRef, Omission
 from ..formats.dicom import is_dicom
 from ..formats.images import Unreadable, contents_of
+from ..formats.order import with_positions
 from ..formats.slices import join_slices, series_name
 from ..formats.table import SCAN_SUFFIXES
 from .identity import with_identities
+from .slice_folders import with_folders_as_volumes
+from .xml_exports import files_of, is_export, with_xml_facts
 
 HEATMAPS_MARKER = ".octkeras-heatmaps"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "dicomdir"})
@@ -102,10 +105,9 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
     cases: list[Case] = []
     for series in found:
         volume = name if len(found) == 1 else f"{name}#{len(cases)}"
-        for frame in range(len(cases), len(cases) + series.frames):
-            cases.append(
-                Case(f"{name}#{frame}", {modality: ImageRef(path, frame)}, None, series.patient, series.eye, volume)
-            )
+        for position, frame in enumerate(range(len(cases), len(cases) + series.frames)):
+            images = {modality: ImageRef(path, frame)}
+            cases.append(Case(f"{name}#{frame}", images, None, series.patient, series.eye, volume, position=position))
     return cases
 
 
@@ -118,6 +120,9 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
     omitted: list[Omission] = []
     for path in paths:
         place = Path(os.path.abspath(path))  # noqa: PTH100 (unlike `resolve`, it keeps a link's own name)
+        if is_export(path):
+            files |= {place.with_name(name): path.with_name(name).as_posix() for name in files_of(place)}
+            continue
         if not path.is_dir():
             files.setdefault(place, path.as_posix())
             continue
@@ -127,4 +132,5 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
     cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
-    return join_slices(with_identities(cases), omitted), omitted
+    cases = join_slices(with_identities(with_xml_facts(cases, omitted, modality)), omitted)
+    return with_positions(with_folders_as_volumes(cases)), omitted  # after the grey scales, which no guess may change

@@ -21,6 +21,7 @@ from ..names import (
 )
 
 FILE_NAMES, FOLDER_NAMES = Origin("file names"), Origin("folder names")
+FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
 _MOST_YEARS = 15
 

@@ -16,10 +16,12 @@ from .identity import with_identities
 from .layout import are_diagnoses
 from .manifest import Manifest, Part
 from .rules import with_pattern
+from .slice_folders import with_inner_volumes
 from .tables.columns import Table
 from .tables.label_tables import Tables, label_tables, open_table, require_one_table_a_part, tables_in
 from .tables.locating import Locator
 from .tables.rows import Ids, TableReader, listed_once, with_row, with_split_folders
+from .xml_exports import with_xml_facts
 
 _TABLE_NAMES = Origin("the names of the tables")
 _OWN_PATTERN = "Or name the classes' level in a manifest, as `pattern: '^(?P<label>[^/]+)/'` names the first."
@@ -55,7 +57,8 @@ class PartReader:
             found = self._from_tables(tables, folder, modality, labelled)
         else:
             found = self._from_folder(folder, modality, labelled)
-        return replace(found, cases=with_identities(with_pattern(found.cases, self.manifest.pattern)))
+        cases = with_inner_volumes(with_xml_facts(found.cases, self.omitted, modality))
+        return replace(found, cases=with_identities(with_pattern(cases, self.manifest.pattern)))
 
     def _folder_of(self, part: Part) -> str | None:
         folder = self.locator.id_of_folder(posixpath.join(self.root, part.folder)) if part.folder else None

@@ -7,13 +7,21 @@ from dataclasses import dataclass
 from ...tasks.task import joined_labels
 from ..dataset import Case, Dataset, Origin
 
-_FACTS = {"labels": "labels", "patient": "patients", "eye": "eyes", "volume": "volumes", "split": "split"}
+_FACTS = {
+    "labels": "labels",
+    "patient": "patients",
+    "eye": "eyes",
+    "volume": "volumes",
+    "position": "order",
+    "split": "split",
+}
+_EXPECTED = ("labels", "patients", "eyes", "volumes")  # that they are absent is worth a line
 _OWN_FILE = Origin("the files themselves")
 
 
 @dataclass(frozen=True)
 class FactSource:
-    fact: str  # labels, patients, eyes, volumes or split
+    fact: str  # labels, patients, eyes, volumes, order or split
     kind: str  # safe to share: it holds none of the user's text
     detail: str
     images: int
@@ -37,13 +45,17 @@ def provenance(cases: Sequence[Case]) -> list[FactSource]:
 
 def how_it_was_read(dataset: Dataset) -> Iterator[str]:
     """The lines with which `audit` and training begin."""
-    sources, total = provenance(dataset.cases), len(dataset.cases)
     yield f"Read '{dataset.source.name}' like this:"
+    yield from where_facts_came_from(dataset.cases, _EXPECTED)
+    yield from (f"  {note}" for note in dataset.notes)
+
+
+def where_facts_came_from(cases: Sequence[Case], expected: Sequence[str] = ()) -> Iterator[str]:
+    sources, total = provenance(cases), len(cases)
     for fact in _FACTS.values():
         own = [source for source in sources if source.fact == fact]
         for source in own:
             share = "" if source.images == total else f", for {source.images:,} of {total:,} images"
             yield f"  {fact:<9} from {source.detail}{share} ({source.example})"
-        if not own and fact != "split":
+        if not own and fact in expected:
             yield f"  {fact:<9} none found"
-    yield from (f"  {note}" for note in dataset.notes)

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....support.errors import UserError
-from ...dataset import Case, Omission, Origin
+from ...dataset import Case, Omission
 from ...names import eye_named, folded, split_named
 from ..assembly import commonest_spellings
 from ..discovery import cases_in, list_folder
-from ..identity import FOLDER_NAMES, with_identities
+from ..identity import FOLDER_NAMES, FOLDERS_IN_A_TABLE, with_identities
+from ..xml_exports import with_xml_facts
 from .columns import NoLabels, Table, Target
 from .locating import Locator
 
 FRAME = re.compile(r"(.+)#(\d+)")
-_FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
 
 
 class Ids:
@@ -80,12 +80,13 @@ class TableReader:
         """A row that names a patient's folder speaks only for its own eye, and for a folder inside that it names."""
         inside = [set(map(folded, case.id.removeprefix(f"{case.volume}/").split("/")[:-1])) for case in slices]
         named = set(map(folded, cells)) & set().union(*inside)
+        eyes = {case.id: case.eye for case in with_identities(with_xml_facts(slices, [], "oct"))}
         kept = [
             replace(case, volume="/".join([str(case.volume), *sorted(named)]), links=(str(case.volume),))
             if named
             else case
-            for case, folders, identified in zip(slices, inside, with_identities(slices), strict=True)
-            if named <= folders and (not eye or identified.eye in (None, eye))
+            for case, folders in zip(slices, inside, strict=True)
+            if named <= folders and (not eye or eyes.get(case.id) in (None, eye))
         ]
         self.passed_over.update(case.id for case in slices)
         return kept
@@ -132,7 +133,7 @@ class TableReader:
         if not slices:
             self.omitted.append(Omission(cell, "missing", f"{where} names no image or folder of slices"))
         cases = (case for inner in slices for case in self._file(inner, modality))
-        return [case.with_facts(_FOLDERS_IN_A_TABLE, volume=name) for case in cases]
+        return [case.with_facts(FOLDERS_IN_A_TABLE, volume=name) for case in cases]
 
     def _file(self, name: str, modality: str) -> list[Case]:
         self.named.add(name)

@@ -1,0 +1,73 @@
+"""Which loose pictures are the slices of one volume, by the folders that they lie in."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from ..dataset import Case, Origin
+from ..formats.order import numbers_in
+from ..formats.slices import unnumbered
+from ..names import names_a_diagnosis
+from .identity import FOLDER_NAMES
+
+_FEWEST_SLICES = 5  # fewer numbered pictures are as likely to be repeated scans
+_EACH_FOLDER = Origin("folders, each taken for one volume")
+_NUMBERED = Origin("file names that differ only in a running number")
+
+
+def with_folders_as_volumes(cases: Sequence[Case]) -> list[Case]:
+    """For scans that come with no class folders or table to say what their folders are."""
+    loose = (case for case in cases if not case.volume and "oct" in case.images)
+    found = {case.id: case for members in _grouped(loose, _folder) for case in _volumes_in(members)}
+    return [found.get(case.id, case) for case in cases]
+
+
+def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:
+    """A patient's folder that holds several folders of numbered slices, as for eyes or visits, has a volume in each."""
+    found = {}
+    by_folder = (case for case in cases if case.origins.get("volume") == FOLDER_NAMES and "oct" in case.images)
+    for members in _grouped(by_folder, lambda case: case.volume):
+        inner = _grouped(members, _folder)
+        if len(inner) > 1 and all(map(_is_a_run, inner)):
+            found |= {case.id: case.with_facts(FOLDER_NAMES, volume=posixpath.dirname(case.id)) for case in members}
+    return [found.get(case.id, case) for case in cases]
+
+
+def _volumes_in(cases: list[Case]) -> list[Case]:
+    place = posixpath.dirname(cases[0].id)
+    runs = _grouped(cases, lambda case: unnumbered(case.images["oct"].path))
+    numbered = all(map(_is_a_run, runs))
+    if numbered and len(runs) > 1:
+        return [
+            case.with_facts(_NUMBERED, volume=posixpath.join(place, unnumbered(case.images["oct"].path)))
+            for case in cases
+        ]
+    name = cases[0].images["oct"].path.parent.name
+    of_a_class = names_a_diagnosis(name) and not re.search(r"\d", name) and not numbered
+    if len(cases) < 2 or of_a_class or len({case.patient for case in cases}) > 1:
+        return []
+    volume, both_eyes = place or name, len({case.eye for case in cases}) > 1
+    return [
+        case.with_facts(_EACH_FOLDER, volume=f"{volume} {case.eye}" if both_eyes and case.eye else volume)
+        for case in cases
+    ]
+
+
+def _is_a_run(cases: Sequence[Case]) -> bool:
+    """Whether the files are numbered with few gaps or none, and show one eye."""
+    if len(cases) < _FEWEST_SLICES or len({(case.patient, case.eye) for case in cases}) > 1:
+        return False
+    numbers = numbers_in([case.images["oct"].path for case in cases])
+    return numbers is not None and max(numbers) - min(numbers) < 1.2 * len(numbers)
+
+
+def _folder(case: Case) -> Hashable:
+    return case.images["oct"].path.parent
+
+
+def _grouped(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[key(case)].append(case)
+    return list(groups.values())

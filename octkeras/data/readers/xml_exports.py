@@ -1,0 +1,123 @@
+"""What the Heidelberg XML files that lie beside pictures say of them: patient, eye, volume and order."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from ..dataset import Case, Omission, Origin
+from ..formats import heidelberg_xml
+from ..formats.heidelberg_xml import Picture
+from ..formats.images import Unreadable, reading
+from .identity import FOLDER_NAMES, FOLDERS_IN_A_TABLE
+
+_XML = Origin("Heidelberg XML files")
+_XML_AND_NAMES = Origin("Heidelberg XML files, where one id with other names is other people")
+_MOST_NAMES = 2  # that one person may have had. An id with more is an anonymizer's filler.
+_KINDS = {"oct": "a B-scan", "fundus": "a photograph", None: "neither a B-scan nor a photograph"}
+
+_Named = dict[str, tuple[Picture, str]]  # by case id: the picture, and the name of its volume
+
+
+def with_xml_facts(cases: Sequence[Case], omitted: list[Omission], modality: str) -> list[Case]:
+    """The cases, less the pictures of another modality. What a table's columns gave stays."""
+    by_folder = defaultdict(list)
+    for case in cases:
+        if ref := case.images.get(modality):
+            by_folder[ref.path.parent].append(case)
+    named: _Named = {}
+    left_out: list[Omission] = []
+    for folder, members in by_folder.items():
+        named |= _named_in(folder, members, modality, left_out)
+    omitted += left_out
+    people = defaultdict(set)
+    for picture, _ in named.values():
+        people[picture.patient].add(picture.person)
+    gone = {item.image for item in left_out}
+    return [
+        _with_facts(case, *named[case.id], people) if case.id in named else case
+        for case in cases
+        if case.id not in gone
+    ]
+
+
+def files_of(export: Path) -> list[str]:
+    """The names of the files beside an export's XML file that it lists."""
+    with reading(export):
+        listed = {_key(picture.name) for picture in heidelberg_xml.pictures(export)}
+    return sorted(path.name for path in export.parent.iterdir() if _key(path.name) in listed and path != export)
+
+
+def is_export(path: Path) -> bool:
+    with suppress(OSError):
+        return path.suffix.lower() == ".xml" and not path.name.startswith(".") and heidelberg_xml.is_export(path)
+    return False
+
+
+def _key(name: str) -> str:
+    """A picture may have been converted to another format."""
+    return PurePath(name).stem.lower()
+
+
+def _named_in(folder: Path, cases: Sequence[Case], modality: str, left_out: list[Omission]) -> _Named:
+    if not (exports := sorted(filter(is_export, folder.glob("*.[xX][mM][lL]")))):
+        return {}
+    place, present = posixpath.dirname(cases[0].id), {_key(path.name) for path in folder.iterdir()}
+    given = {_key(case.images[modality].path.name) for case in cases}
+    listed: _Named = {}
+    damage = None
+    for export in exports:
+        try:
+            own = list(_volumes_in(export, posixpath.join(place, export.name)))
+        except Unreadable as error:
+            damage = f"{export.name}, which says what these pictures are, cannot be read: {error.cause}"
+            continue
+        listed |= {_key(picture.name): (picture, volume) for picture, volume in own}
+        if any(_key(picture.name) in given for picture, _ in own):
+            left_out += [
+                Omission(posixpath.join(place, picture.name), "missing", f"{export.name} lists it")
+                for picture, _ in own
+                if picture.modality == modality and _key(picture.name) not in present
+            ]
+    named = {}
+    for case in cases:
+        entry = listed.get(_key(case.images[modality].path.name))
+        if entry and entry[0].modality == modality:
+            named[case.id] = entry
+        elif entry:
+            left_out.append(
+                Omission(case.id, f"not-{modality}", f"its XML says that it is {_KINDS[entry[0].modality]}")
+            )
+        elif damage:
+            left_out.append(Omission(case.id, "unreadable", f"{damage}, or move it away"))
+    return named
+
+
+def _volumes_in(export: Path, name: str) -> Iterator[tuple[Picture, str]]:
+    with reading(export):
+        pictures = heidelberg_xml.pictures(export)
+    several = len({picture.series for picture in pictures}) > 1
+    for picture in pictures:
+        yield picture, f"{name}#{picture.series}" if several else name
+
+
+def _with_facts(case: Case, picture: Picture, volume: str, people: dict[str | None, set[str]]) -> Case:
+    if picture.patient and not case.patient:
+        names = len(people[picture.patient])
+        if names == 1:
+            case = case.with_facts(_XML, patient=picture.patient)
+        else:
+            case = case.with_facts(_XML_AND_NAMES, patient=f"{picture.patient}-{picture.person}")
+        if 1 < names <= _MOST_NAMES:
+            case = replace(case, links=(*case.links, picture.patient))
+    if not case.eye:
+        case = case.with_facts(_XML, eye=picture.eye)
+    if picture.modality != "oct":
+        return case
+    if case.origins.get("volume") == FOLDERS_IN_A_TABLE:  # the row's folder stays on one side of the split
+        case = replace(case, links=(*case.links, str(case.volume)))
+    if not case.volume or case.origins.get("volume") in (FOLDER_NAMES, FOLDERS_IN_A_TABLE):
+        case = case.with_facts(_XML, volume=volume)
+    return case.with_facts(_XML, position=picture.position)
