@@ -150,6 +150,7 @@ class Recipe(Settings):
     branches: Annotated[tuple[Branch, ...], Field(min_length=1, max_length=8)] = (Branch(),)
     head: Head = Head()
     stages: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
+    relabel_slices: bool = False  # with one label a volume: learn the slices that show no lesion as healthy
     split: Splitting = Splitting()
     space: str = "extract"  # what `tune` searches unless it is given another
     phantoms: Literal["classes", "findings"] = "classes"  # what stands in when there is no DATA

@@ -12,6 +12,7 @@ branches:
 head: {standardize: true}
 stages:
   - {solver: probe, balance: true}
+relabel_slices: true
 augment:
   views: 2 # the scan, and its mirror as a noisy slice beside the fovea would look
   flip: true

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.splits.stratify import grouped_folds
 from ..evaluation.calibration import calibrated
-from ..evaluation.levels import at_level
+from ..evaluation.levels import at_level, with_levels_calibrated
 from ..evaluation.operating import fit_policy
 from ..evaluation.predictions import Predictions
 from ..inference.columns import fit_columns
@@ -39,12 +39,14 @@ from .executors.executor import Executor
 from .job import Job
 from .recording import record_of
 from .scoring import embed_cached, worst_mistakes
+from .volume_labels import with_slice_labels
 
 
 def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], executor: Executor) -> None:
     status = Status(command=job.command, request=job.request, extended=before.finished or before.extended)
     write_status(folder, status)
     write_setup(folder, job.setup(job.recipe), job.dataset.synthetic, job.reporting.pseudonymize)
+    as_given, job = job, with_slice_labels(job)
     timings: dict[str, float] = {}
     trials: list[Trial] = []
     recipe, checkpoints = job.recipe, folder / "checkpoints"
@@ -60,15 +62,17 @@ def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], 
     with _timed(timings, "scoring"):
         task, aims = job.dataset.task, job.reporting.aims(job.dataset.task)
         validation = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
-        validation = at_level(validation, job.reporting.level, aims)
+        aims = with_levels_calibrated(validation, job.reporting.level, aims)
+        policy = fit_policy(at_level(validation, job.reporting.level, aims), aims)
+        validation = at_level(_with_given_labels(validation, job), job.reporting.level, aims)
         columns = cached_columns(fit.network, job.inputs.audit.digests, job.inputs.cache)
-        policy, familiarity = fit_policy(validation, aims), _familiarity(job, fit, columns)
+        familiarity = _familiarity(job, fit, columns)
         test = _out_of_fold(job, folds) if folds else _tested(job, fit, familiarity, columns)
     write_familiarity(folder / "familiarity.npz", familiarity)
     record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings)
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
     content = RunContent(
-        record, job.setup(recipe), test, job.reporting.by, validation, history, trials, seen=_seen(job)
+        record, as_given.setup(recipe), test, job.reporting.by, validation, history, trials, seen=_seen(job)
     )
     if job.child:
         write_results(folder, content, report=None)
@@ -99,6 +103,12 @@ def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) ->
             raise UserError("Out of memory. Use a smaller batch, as in --set stages.all.batch_size=8.") from None
         raise
     return fit
+
+
+def _with_given_labels(validation: Predictions, job: Job) -> Predictions:
+    """No figure is scored against a label that a model chose."""
+    given = {case.id: case for case in job.dataset.cases}
+    return replace(validation, cases=[given[case.id] for case in validation.cases])
 
 
 def _familiarity(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:

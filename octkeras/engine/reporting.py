@@ -73,7 +73,8 @@ def with_healthy(policy: Policy, cases: Sequence[Case], level: str, stated: str 
         healthy = known.pop() if len(known) == 1 else None  # where the run and the data disagree, we ask
     else:
         healthy = inferred_healthy(policy.task.classes)
-    policy = replace(policy, healthy=healthy)
+    if healthy != policy.healthy:
+        policy = replace(policy, healthy=healthy, level_calibration={})
     require_healthy(cases, level, policy)
     if healthy is not None and needs_healthy(cases, level, policy):
         say(about_healthy(healthy, policy.task.classes))

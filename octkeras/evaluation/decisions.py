@@ -22,6 +22,8 @@ class Policy:
     target_sensitivity: float | None = None  # what the screening threshold was chosen for
     screening_positives: int | None = None  # how many positive validation cases it was chosen on
     healthy: str | None = None  # the class that means no disease; "" if there is none, and None if nobody knows
+    # By level: the slope and the offset that calibrate a unit's log-odds of disease.
+    level_calibration: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def positive_columns(self) -> np.ndarray:

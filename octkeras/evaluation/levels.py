@@ -10,6 +10,8 @@ from ..data.dataset import Case
 from ..support.errors import UserError, unknown
 from ..tasks.task import Labels
 from .decisions import Policy
+from .level_calibration import fit_line, recalibrated
+from .neighbours import with_neighbours_agreement
 from .predictions import Predictions
 
 LEVELS = ("scan", "volume", "eye", "patient")
@@ -46,18 +48,39 @@ def at_level(predictions: Predictions, level: str, policy: Policy) -> Prediction
         return predictions
     task = predictions.task
     ranks = np.array([0 if name == policy.healthy else 2 if name in policy.positive else 1 for name in task.classes])
+    agreed = with_neighbours_agreement(predictions.cases, predictions.probabilities, task, policy.healthy)
     cases, pooled, deciding, unfamiliar = [], [], [], []
     for name, rows in groups.items():
-        slices, members = predictions.probabilities[rows], [predictions.cases[row] for row in rows]
+        slices, members = agreed[rows], [predictions.cases[row] for row in rows]
         labels = [case.labels for case in members if case.labels is not None]
         cases.append(_merged_case(name, members, task.pooled_labels(labels, ranks) if labels else None))
-        pooled.append(task.pooled_probabilities(slices, ranks))
+        own = predictions.policies[rows[0]] if predictions.policies else policy
+        pooled.append(_calibrated(task.pooled_probabilities(slices, ranks), level, own))
         row = rows[slices[:, pooled[-1].argmax()].argmax()]
         deciding.append(predictions.cases[row].id)
         if predictions.unfamiliar is not None:
             unfamiliar.append(predictions.unfamiliar[row] or predictions.unfamiliar[rows].mean() > 0.5)
     policies = predictions.policies and [predictions.policies[rows[0]] for rows in groups.values()]
     return Predictions(cases, task, np.array(pooled), np.array(unfamiliar) if unfamiliar else None, policies, deciding)
+
+
+def with_levels_calibrated(validation: Predictions, level: str, policy: Policy) -> Policy:
+    """The policy with a calibration for `level` and for volumes, where the validation scans make up such units."""
+    if not policy.task.exclusive or not policy.healthy:
+        return policy
+    levels, lines = {level} - {"scan"}, {}
+    if any(case.volume for case in validation.cases):
+        levels.add("volume")
+    for each in sorted(levels):
+        units = at_level(validation, each, policy)
+        if len(units.cases) < len(validation.cases):
+            lines[each] = fit_line(units.probabilities, units.targets, policy.task.classes.index(policy.healthy))
+    return replace(policy, level_calibration={each: line for each, line in lines.items() if line})
+
+
+def _calibrated(pooled: np.ndarray, level: str, policy: Policy) -> np.ndarray:
+    line = policy.level_calibration.get(level)
+    return recalibrated(pooled, line, policy.task.classes.index(policy.healthy)) if line and policy.healthy else pooled
 
 
 def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:

@@ -23,7 +23,7 @@ from .columns import cached_columns, in_same_pass
 from .inputs import TrainingInputs
 from .solvers.solver import Problem, Row
 from .solvers.table import solver_of
-from .unfrozen import Fronts, Unfrozen, trainable_copy
+from .unfrozen import Fronts, Unfrozen, cached_features, trainable_copy
 
 _VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
 # Building a backbone takes seconds. Folds and trials can share one, since a fit trains a copy of its layers.
@@ -73,6 +73,12 @@ class Trainer:
         """Repeat a fit's epochs on the training and validation cases together. Its held-out logits still stand."""
         again = self._fit_stages(self._untrained(fit.network.recipe), 0, checkpoints, repeat=fit)
         return self._calibrated(replace(again, validation=fit.validation, logits=fit.logits))
+
+    def untrained_features(self, recipe: Recipe) -> Callable[[Sequence[Case]], Iterator[np.ndarray]]:
+        """From cases to what would enter the head before any stage, some cases at a time."""
+        network, digests, cache = self._untrained(recipe), self._inputs.audit.digests, self._inputs.cache
+        columns = cached_columns(network, digests, cache)
+        return lambda cases: cached_features(network, cases, digests, cache, columns)
 
     def _fit_stages(
         self, network: Network, first: int, folder: Path | None, to_beat: float | None = None, repeat: Fit | None = None

@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from generated_predictions import generated, plain_policy, task_of
+from sklearn.linear_model import LogisticRegression
 
 from octkeras.data.dataset import Case
 from octkeras.evaluation.decisions import Policy
-from octkeras.evaluation.levels import at_level, needs_healthy
+from octkeras.evaluation.level_calibration import fit_line
+from octkeras.evaluation.levels import at_level, needs_healthy, with_levels_calibrated
 from octkeras.evaluation.operating import risk_coverage
 from octkeras.evaluation.predictions import Predictions
 from octkeras.support.errors import UserError
@@ -88,3 +90,56 @@ def test_a_healthy_finding_needs_every_slice():
 
 def test_a_label_that_the_model_lacks_does_not_leave_a_patient_labelled_healthy():
     assert pooled_at(patient(["normal", "hole"]), "patient", healthy="normal").cases[0].labels is None
+
+
+def in_order(predictions):
+    return replace(predictions, cases=[replace(case, position=n) for n, case in enumerate(predictions.cases)])
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_odd_slices_condemn_an_eye_only_if_they_are_neighbours(multilabel):
+    def drusen(rows, ordered=True):
+        slices = volume(["DRUSEN" if n in rows else "Normal" for n in range(49)], multilabel)
+        shuffled = (in_order(slices) if ordered else slices).subset(np.random.default_rng(0).permutation(49))
+        return pooled_at(shuffled, "volume", healthy="Normal").probabilities[0, 1]
+
+    assert drusen({0, 9, 20, 31, 48}) < 0.05
+    assert drusen({20, 21}) > 0.6 and drusen({46, 47, 48}) > 0.9
+    assert drusen({0, 9, 20, 31, 48}, ordered=False) > 0.9
+
+
+def test_one_slice_decides_a_sparse_volume():
+    sparse = in_order(volume(["Normal"] * 3 + ["CNV"] + ["Normal"] * 3))
+    assert pooled_at(sparse, "volume", healthy="Normal").probabilities[0, 0] > 0.9
+
+
+def noisy_volumes(seed):
+    """Every other volume has a lesion in four slices. Each slice's own probability is calibrated."""
+    rng = np.random.default_rng(seed)
+    cases, odds = [], []
+    for number in range(200):
+        lesion = (np.arange(15) < 4) & (number % 2 == 1)
+        odds += list(3 * rng.normal(np.where(lesion, 1.5, -1.5)))
+        label = ("DME",) if lesion.any() else ("Normal",)
+        cases += [Case(f"{number}#{n}", {}, label, volume=str(number)) for n in range(15)]
+    p = 1 / (1 + np.exp(-np.array(odds)))
+    return Predictions(cases, task_of(("DME", "Normal"), False), np.column_stack([p, 1 - p]))
+
+
+def test_volumes_are_calibrated_as_volumes():
+    validation, test = noisy_volumes(0), noisy_volumes(1)
+    plain = Policy(test.task, healthy="Normal")
+    policy = Policy.from_json(with_levels_calibrated(validation, "scan", plain).to_json())
+    before, after = (at_level(test, "volume", each) for each in (plain, policy))
+    errors = [(each.probabilities.argmax(axis=1) != each.targets.argmax(axis=1)).mean() for each in (before, after)]
+    assert errors[1] < errors[0] / 2 and after.probabilities.sum(axis=1) == pytest.approx(1)
+    assert after.probabilities[:, 0].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_calibration_is_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    odds = rng.normal(0, 3, 20_000)
+    diseased, p = rng.random(len(odds)) < 1 / (1 + np.exp(1 - odds / 2)), 1 / (1 + np.exp(-odds))
+    reference = LogisticRegression(class_weight="balanced").fit(odds[:, None], diseased)
+    line = fit_line(np.column_stack([p, 1 - p]), np.column_stack([diseased, ~diseased]), 1)
+    assert line == pytest.approx([reference.coef_[0, 0], reference.intercept_[0]], abs=0.01)

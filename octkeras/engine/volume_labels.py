@@ -1,0 +1,45 @@
+"""The labels that a job learns from, where its data has one label a volume."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..data.dataset import Case
+from ..data.splits.stratify import grouped_folds
+from ..resolve import starts_at_random
+from ..support.console import say
+from ..training.slice_labels import compact_features, has_one_label_a_volume, look_healthy
+from ..training.solvers.probe import FOLDS
+from ..training.trainer import Trainer
+from .job import Job
+
+
+def with_slice_labels(job: Job) -> Job:
+    """The job with the lesion-free slices of its diseased volumes labelled healthy. Test cases keep their labels."""
+    cases, healthy, audit = [*job.split.train, *job.split.validation], job.reporting.healthy, job.inputs.audit
+    applies = job.recipe.relabel_slices and job.dataset.task.exclusive and has_one_label_a_volume(cases)
+    if not applies or healthy == "" or any(map(starts_at_random, job.recipe.branches)):
+        return job
+    if healthy is None:
+        return _noted(job, "It is copied to every slice. With --healthy CLASS, slices that show no lesion are found.")
+    if len({audit.groups[case.id] for case in cases if case.healthy}) < 2:
+        return _noted(job, "It is copied to every slice: finding those with no lesion takes two healthy patients.")
+    features = compact_features(Trainer(job.inputs, cases, ()).untrained_features(job.recipe), cases)
+    folds = grouped_folds(job.dataset.targets(cases), [audit.groups[case.id] for case in cases], FOLDS, job.recipe.seed)
+    mask = look_healthy(cases, features, folds, job.dataset.task, healthy)
+    found = {case.id for case, looks_healthy in zip(cases, mask, strict=True) if looks_healthy}
+
+    def relabelled(part: Sequence[Case]) -> list[Case]:
+        return [replace(case, labels=(healthy,), healthy=True) if case.id in found else case for case in part]
+
+    split = replace(job.split, train=relabelled(job.split.train), validation=relabelled(job.split.validation))
+    diseased = sum(not case.healthy for case in cases)
+    text = f"Of {diseased:,} slices of diseased volumes, {len(found):,} look healthy and were learned as {healthy}."
+    if found and job.reporting.level == "scan":
+        text += " Each slice is still scored against its volume's label, so judge the model with --level volume."
+    return _noted(replace(job, split=split), text)
+
+
+def _noted(job: Job, text: str) -> Job:
+    note = f"The data has one label a volume. {text}"
+    say(note)
+    return replace(job, notes=(*job.notes, note))
