@@ -25,7 +25,7 @@ def merge_classes(predictions: Predictions, mapping: Mapping[str, str]) -> Predi
     """Rename the model's classes. Those that share a name add their probabilities; findings take the largest."""
     columns = _merged_columns(predictions.classes, mapping)
     merged = [predictions.task.any_of(predictions.probabilities[:, group]) for group in columns.values()]
-    task = replace(predictions.task, classes=tuple(columns))
+    task = predictions.task.merged(columns)
     return replace(predictions, task=task, probabilities=np.stack(merged, axis=1).clip(0, 1))
 
 
@@ -35,7 +35,7 @@ def merge_policy(policy: Policy, mapping: Mapping[str, str]) -> Policy:
     thresholds = policy.thresholds and [min(policy.thresholds[i] for i in group) for group in columns.values()]
     positive = list(dict.fromkeys(mapping.get(name, name) for name in policy.positive))
     healthy = policy.healthy and mapping.get(policy.healthy, policy.healthy)
-    task = replace(policy.task, classes=tuple(columns))
+    task = policy.task.merged(columns)
     merged = replace(policy, task=task, thresholds=thresholds, positive=positive, healthy=healthy)
     return _without_screening(merged) if sum(len(columns[name]) for name in positive) > len(policy.positive) else merged
 

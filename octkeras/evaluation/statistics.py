@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..tasks.metrics import Mean, Metric, Share, divide
+from ..tasks.metrics import Mean, Metric, OfSums, Share, divide
 from .calibration import BINS, equal_mass_bins
 from .decisions import Policy
 from .intervals import Statistic, effective_patients, mean, proportion
@@ -73,6 +73,9 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     for column, name in enumerate(given.classes):
         figures = _detection(sample, truth[:, column], chosen[:, column], given.probabilities[:, column])
         found |= {("classes", name, figure): statistic for figure, statistic in figures.items()}
+    for name, worse in given.task.cutoffs().items():
+        figures = _detection(sample, truth @ worse, chosen @ worse, given.task.any_of(given.probabilities[:, worse]))
+        found |= {("cutoffs", name, figure): statistic for figure, statistic in figures.items()}
     found["referral", "share"] = sample.share(unsure, everyone)
     found["referral", "accuracy"] = sample.share(right, ~unsure)
     if policy.screening_threshold is not None:
@@ -130,6 +133,9 @@ def _statistic(sample: Sample, metric: Metric, chosen: np.ndarray) -> Statistic:
     hit, true, called = (sample.total(mask) for mask in (truth & chosen, truth, chosen))
     sizes = np.array([effective_patients(scans) for scans in true if scans.any()])
     patients = min(effective_patients(sample.scans), len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
+    if isinstance(metric, OfSums):
+        sums = sample.total(metric.terms)
+        return Statistic(lambda weights: metric.figure(*(sums @ weights)), patients, metric.scale)
 
     def figure(weights: np.ndarray) -> np.ndarray:
         return metric.figure(hit @ weights, true @ weights, called @ weights, sample.scans @ weights)

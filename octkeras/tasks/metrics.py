@@ -31,7 +31,16 @@ class Agreement:
     scale: str = "share"
 
 
-Metric = Share | Mean | Agreement
+@dataclass(frozen=True)
+class OfSums:
+    """A figure of several sums over the cases. It takes one sum for each column of `terms`, with a value a draw."""
+
+    terms: np.ndarray
+    figure: Callable[..., np.ndarray]
+    scale: str = "share"
+
+
+Metric = Share | Mean | Agreement | OfSums
 
 
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +23,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as stored in a run
     exclusive: ClassVar[bool]  # each case has exactly one label
+    ordered: ClassVar[bool] = False  # the classes run from the mildest to the worst
     activation: ClassVar[str]  # from logits to probabilities, as Keras names it
     noun: ClassVar[str]  # what a report calls one class
     plural: ClassVar[str]
@@ -44,6 +45,10 @@ class Task(ABC):
     @abstractmethod
     def labels_in(self, cell: str) -> Labels:
         """The inverse of `joined_labels`, for a cell of a table that we wrote."""
+
+    def merged(self, columns: dict[str, list[int]]) -> "Task":
+        """The task whose classes are these groups of its own."""
+        return replace(self, classes=tuple(columns))
 
     # Training
 
@@ -107,6 +112,10 @@ class Task(ABC):
         """For each mistake, the class whose heat map explains it."""
 
     # Metrics
+
+    def cutoffs(self) -> dict[str, np.ndarray]:
+        """For each grade but the mildest, the mask of the classes that are that grade or worse; by default none."""
+        return {}
 
     @abstractmethod
     def metrics(self, targets: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> dict[str, Metric]:
