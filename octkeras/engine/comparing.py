@@ -1,6 +1,6 @@
 """Finished runs in one table, with paired tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median, stdev
 from time import perf_counter
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.comparison import Scored, mean_interval, paired_difference, paired_t_test
+from ..evaluation.shared_eyes import over_shared_eyes
 from ..models.onnx.runner import onnx_runner
 from ..report.comparison import ComparisonTable
 from ..runs.migrations import ROUNDED
@@ -17,6 +18,7 @@ from ..runs.run import Run
 from ..runs.stored_predictions import stored_predictions
 from ..support.cache import key_of
 from ..support.console import say
+from ..support.wording import counted
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Entry:
     scored: Sequence[Run] = ()  # their evaluations on other data, to stand in for their own test splits
 
 
-def tabulate(entries: Sequence[Entry], published_on: str = "") -> ComparisonTable:
-    """The first entry of each condition is its reference."""
+def tabulate(entries: Sequence[Entry], published_on: str = "", by_eye: bool = False) -> ComparisonTable:
+    """The first entry of each condition is its reference. `by_eye` scores the eyes that all entries share."""
+    predictions, scope = _on_shared_eyes(entries) if by_eye else (map(_as_scored, entries), "")
     references: dict[str, tuple[list[Scored], list[Any]]] = {}
     latencies: dict[str, float | None] = {}
     rows = []
-    for entry in entries:
-        scored = [(stored_predictions(run, run.record.level), run.record.policy) for run in entry.scored or entry.runs]
+    for entry, scored in zip(entries, predictions, strict=True):
         _say_cautions(entry)
         values: list[Any] = [mean_interval([each], entry.metric)["value"] for each in scored]
         defined, model = None not in values, entry.runs[0]
@@ -67,7 +69,34 @@ def tabulate(entries: Sequence[Entry], published_on: str = "") -> ComparisonTabl
             row |= {"difference_low": difference["low"], "difference_high": difference["high"]}
             row["p_seeds"] = paired_t_test(values, figures) if defined and None not in figures else None
         rows.append(row)
-    return ComparisonTable(rows, published_on)
+    return ComparisonTable(rows, published_on, scope)
+
+
+def differ_in_images(runs: Sequence[Run]) -> bool:
+    """Whether the runs take different kinds of image, and were not tested on the same pairs of them."""
+    kinds = {frozenset(branch.modality for branch in run.record.recipe.branches) for run in runs if run.record.recipe}
+    on_pairs = len({run.record.data.fingerprint for run in runs}) == 1
+    return len(kinds) > 1 and not on_pairs
+
+
+def _as_scored(entry: Entry) -> list[Scored]:
+    return [(stored_predictions(run, run.record.level), run.record.policy) for run in entry.scored or entry.runs]
+
+
+def _on_shared_eyes(entries: Sequence[Entry]) -> tuple[Iterable[list[Scored]], str]:
+    """Each entry's predictions, seed by seed, and a sentence on which eyes they are for."""
+    seeds = [
+        over_shared_eyes([(stored_predictions(run), run.record.policy) for run in runs])
+        for runs in zip(*(entry.runs for entry in entries), strict=True)
+    ]
+    eyes = {case.id: case.patient for shared, _ in seeds for case in shared[0][0].cases}
+    scope = (
+        f"The runs take different images, so each decides the {counted(len(eyes), 'eye')} of "
+        f"{counted(len(set(eyes.values())), 'patient')} that all were tested on."
+    )
+    if disputed := max(count for _, count in seeds):
+        scope += f" Left out for a label that differs between the runs: {counted(disputed, 'eye')}."
+    return map(list, zip(*(shared for shared, _ in seeds), strict=True)), scope
 
 
 def _say_cautions(entry: Entry) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.dataset import Case
+from ..data.names import folded
 from ..support.errors import UserError, unknown
 from ..tasks.task import Task
 from .decisions import Policy
@@ -60,7 +61,7 @@ def check_metric(metric: str, task: Task) -> None:
 
 
 def _truth(predictions: Predictions) -> dict[str, frozenset[str]]:
-    return {case.id: frozenset(case.labels or ()) for case in predictions.cases}
+    return {case.id: frozenset(map(folded, case.labels or ())) for case in predictions.cases}
 
 
 def _resample(runs: Sequence[Scored], metric: str) -> tuple[list[Statistic], np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from .decisions import Policy
 from .intervals import bootstrap, interval, resampled_weights, value_of
 from .operating import is_positive
 from .predictions import Predictions
+from .recalibration import slope_and_intercept
 from .statistics import Sample, number_patients, statistics
 
 MAX_SUBGROUPS = 100
@@ -37,6 +38,10 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
         parent[key[-1]] = interval(figure, value_of(figure, sample.patients), draws.get(key))
     ece = block["ece"]
     ece["low"] = min(ece["low"], max(0.0, ece["value"] - _calibration_noise(sample, count)))
+    block["calibration"] = {
+        name: slope_and_intercept(predictions.probabilities[:, n], predictions.targets[:, n], sample.patient_of)
+        for n, name in enumerate(predictions.classes)
+    }
     if by:
         block["by"] = {
             column: {value: score(predictions.subset(rows), policy) for value, rows in groups.items()}
@@ -57,6 +62,8 @@ def _counts(predictions: Predictions, policy: Policy) -> dict[str, Any]:
         "classes": {name: {"n": int(n)} for name, n in zip(predictions.classes, truth.sum(axis=0), strict=True)},
         "referral": {"threshold": policy.unsure_below},
     }
+    if cutoffs := predictions.task.cutoffs():
+        block["cutoffs"] = {name: {"n": int((truth @ worse).sum())} for name, worse in cutoffs.items()}
     if policy.screening_threshold is not None:
         fitted_on = [each.screening_positives for each in (policy, *predictions.policies)]
         block["screening"] = {
