@@ -1,9 +1,16 @@
 """The model card of an exported folder. It holds figures and settings, and nothing that names a scan or a person."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+
 from ..runs.pseudonyms import without_paths
 from ..runs.run import Run
+from ..runs.terms import case_name, image_name
+from ..support.wording import counted
 from .methods import escaped
-from .wording import estimate, screening_caveats
+from .wording import estimate, in_prose, percent, screening_caveats
 
 
 def model_card(run: Run, check: str) -> str:
@@ -13,7 +20,8 @@ def model_card(run: Run, check: str) -> str:
     tested = f"{record.folds}-fold cross-validation" if record.folds else "the test split"
     other_level = f"The thresholds were fitted for {record.level}s, and `predict.py` decides each scan."
     rows = (
-        f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} |"
+        f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} "
+        f"| {estimate(own['auroc'], share=False)} |"
         for name, own in test["classes"].items()
     )
     blocks = [
@@ -30,11 +38,15 @@ def model_card(run: Run, check: str) -> str:
         "## Model",
         escaped("; ".join(f"{b.backbone} on {b.modality}, {b.shape[0]} x {b.shape[1]} px" for b in recipe.branches))
         + f". Preparation: {', '.join([*recipe.prepare, 'resize'])}. {record.parameters['total']:,} parameters.",
+        "## Training data",
+        " ".join(_training_data(run)),
         "## Results",
         f"From {tested} of a data set of {record.data.images:,} images: accuracy {estimate(test['accuracy'])}, "
-        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {test['n']:,} {record.level}s. "
+        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], case_name(record))}. "
         f"Intervals are 95%, {test['interval_unit']}-level.",
-        "\n".join(["| class | n | sensitivity | specificity |", "|---|---|---|---|", *rows]),
+        "\n".join(["| class | n | sensitivity | specificity | AUROC |", "|---|---|---|---|---|", *rows]),
+        *_grading(test),
+        *_screening(test, bool(record.folds)),
         *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test)),
         f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
@@ -42,3 +54,39 @@ def model_card(run: Run, check: str) -> str:
         check,
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _training_data(run: Run) -> Iterator[str]:
+    """The data is named by its fingerprint and its counts, since a folder's name may be a person's."""
+    record, rows = run.record, [row for row in run.split if row["split"] != "test"]
+    patients = len({row["patient"] for row in rows} - {""})
+    labels = Counter(label for row in rows for label in record.task.labels_in(row["label"]))
+    source = f" from {counted(patients, 'patient')}" if patients else " with no patient ids"
+    counts = escaped(", ".join(f"{name} {labels[name]:,}" for name in record.classes))
+    yield f"It was trained and validated on {counted(len(rows), image_name(record))}{source}: {counts}."
+    yield f"The fingerprint of the data set is `{record.data.fingerprint[:16]}`."
+    pairs = zip(record.weights, run.recipe.branches, strict=True)
+    public = [facts for facts, branch in pairs if branch.weights == "default" and not PurePath(branch.backbone).suffix]
+    if sources := [facts.source for facts in public if facts.source]:
+        yield f"Its pretrained weights were {escaped(in_prose(dict.fromkeys(sources)))}."
+    yield "**[Author: name the hospital or data set, its dates, devices and patients, and who graded the images.]**"
+
+
+def _grading(test: Mapping[str, Any]) -> Iterator[str]:
+    if "quadratic_kappa" in test:
+        kappa = estimate(test["quadratic_kappa"], share=False)
+        yield f"The classes are grades, from the mildest to the worst. Quadratic kappa was {kappa}."
+
+
+def _screening(test: Mapping[str, Any], folds: bool) -> Iterator[str]:
+    if screening := test.get("screening"):
+        target = screening["target_sensitivity"]
+        aim = f", which was fixed on validation data for a sensitivity of {percent(target)}" if target else ""
+        where = "With each fold at its own threshold" if folds else "At that threshold"
+        yield (
+            f"`screen_positive` looks for {escaped(in_prose(screening['positive'], 'or'))} at a threshold of "
+            f"{screening['threshold']:.3g}{aim}. {where}, "
+            f"sensitivity was {estimate(screening['sensitivity'])}, specificity {estimate(screening['specificity'])}, "
+            f"PPV {estimate(screening['ppv'])} and NPV {estimate(screening['npv'])}, "
+            f"where {screening['n']:,} of {test['n']:,} were positive."
+        )

@@ -21,6 +21,7 @@ _COLUMNS = (
 class ComparisonTable:
     rows: Sequence[Mapping[str, Any]]
     published_on: str = ""
+    scope: str = ""  # which cases were compared, where they are not each run's own test set
 
     def write(self, folder: Path) -> None:
         files.write(folder / "comparison.csv", to_csv(self.rows, _COLUMNS))
@@ -47,6 +48,8 @@ class ComparisonTable:
             "Each row is tested against the first of its condition: a paired bootstrap over patients, and a paired",
             "t-test over seeds, neither corrected for the number of rows. Latency is for one image on one CPU core.",
         ]
+        if self.scope:
+            notes.append(self.scope)
         if any(row["published"] is not None for row in self.rows):
             source = quote(self.published_on) or "its own data"
             notes.append(f"The paper's figures are on {source}. Ours are on the data given, and are no reproduction.")

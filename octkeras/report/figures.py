@@ -16,9 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..evaluation.calibration import reliability
-from ..evaluation.operating import counts_above, risk_coverage
+from ..evaluation.net_benefit import net_benefit
+from ..evaluation.operating import counts_above, is_positive, risk_coverage
 from ..runs.content import RunContent
 from . import wording
+from .flow import draw_flow, short_label
 from .tables import scored_trials
 
 INK, MUTED, RULE, ACCENT, WARNING = "#1c2733", "#566371", "#d5dbe1", "#14607a", "#9a4a06"
@@ -54,11 +56,13 @@ def draw_figures(content: RunContent) -> dict[str, Picture]:
     """The figures that this run has data for, by file name."""
     classes = len(content.predictions.classes)
     plans: dict[str, tuple[str, Callable[[Axes, RunContent], None], object]] = {
+        "flow": ("Flow of the data", draw_flow, True),
         "confusion": ("Confusion matrix", _confusion, content.record.task.exclusive and classes <= MAX_MATRIX),
         "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
         "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
         "reliability": ("Reliability", _reliability, True),
         "risk-coverage": ("Risk and coverage", _risk_coverage, True),
+        "decision-curve": ("Decision curve for screening", _decision_curve, _screens_both_kinds(content)),
         "training-loss": ("Loss in training", _training_loss, len(_epochs(content)) > 1),
         "training-accuracy": ("Validation accuracy (optimistic)", _training_accuracy, len(_epochs(content)) > 1),
         "search": ("Progress of the search", _search, scored_trials(content.trials)),
@@ -80,12 +84,6 @@ def draw_figures(content: RunContent) -> dict[str, Picture]:
     return pictures
 
 
-def _label(name: str) -> str:
-    """Short, and free of the control characters that XML forbids."""
-    text = "".join(letter if letter.isprintable() else " " for letter in name)
-    return text if len(text) <= 18 else f"{text[:10]}…{text[-7:]}"
-
-
 def _thinned(*series: np.ndarray) -> list[np.ndarray]:
     kept = np.linspace(0, len(series[0]) - 1, min(len(series[0]), MAX_POINTS)).round().astype(int)
     return [values[kept] for values in series]
@@ -101,7 +99,7 @@ def _percent_axes(axes: Axes, x: str, y: str) -> None:
 def _confusion(axes: Axes, content: RunContent) -> None:
     counts = np.array(content.metrics["test"]["confusion"])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    names, centres = [_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
+    names, centres = [short_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=2)
     size = min(11, 300 / len(counts) / max(3, len(str(counts.max()))))
     for (row, column), count in np.ndenumerate(counts):
@@ -130,7 +128,7 @@ def _curves(content: RunContent, metric: str) -> Iterator[tuple[np.ndarray, np.n
         column = given.classes.index(name)
         _, true, called = counts_above(given.probabilities[:, column], given.targets[:, column])
         value = wording.decimal(content.metrics["test"]["classes"][name][metric]["value"])
-        label = f" {_label(name)}  {value}"  # a legend drops a label that starts with an underscore
+        label = f" {short_label(name)}  {value}"  # a legend drops a label that starts with an underscore
         yield true, called, {"label": label, "color": PALETTE[position % len(PALETTE)], "ls": DASHES[position // 2 % 4]}
 
 
@@ -174,6 +172,26 @@ def _risk_coverage(axes: Axes, content: RunContent) -> None:
     _percent_axes(axes, "Share answered, most confident first", "Errors among those answered")
     top = min(1.02, max(0.05, 1.25 * risk.max()))
     axes.set_ylim(-0.02 * top, top)
+
+
+def _screens_both_kinds(content: RunContent) -> bool:
+    positive = is_positive(content.predictions, content.record.policy)
+    return bool(positive.any() and not positive.all())
+
+
+def _decision_curve(axes: Axes, content: RunContent) -> None:
+    given, policy, thresholds = content.predictions, content.record.policy, np.arange(1, 81) / 100
+    positive = is_positive(given, policy)
+    benefit = net_benefit(policy.screening_score(given.probabilities), positive, thresholds)
+    axes.plot(thresholds, benefit, color=ACCENT, label="Act on the model")
+    axes.plot(
+        thresholds, net_benefit(np.ones(len(positive)), positive, thresholds), "--", color=MUTED, label="Act on all"
+    )
+    axes.axhline(0, color=MUTED, linewidth=1, ls=":", label="Act on none")
+    axes.set(xlabel="Probability at which acting is worth it", ylabel="Net benefit", xlim=(0, thresholds[-1]))
+    axes.set_ylim(max(min(benefit.min(), 0), -positive.mean()) - 0.1 * positive.mean(), 1.35 * positive.mean())
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper right")
 
 
 def _epochs(content: RunContent) -> list[dict[str, Any]]:

@@ -1,17 +1,20 @@
-"""A methods section for a manuscript. Each sentence comes from the record of the run, or is left out."""
+"""A methods section for a manuscript. Each sentence comes from the record of the run; what it cannot know is a gap."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
+from typing import Any
 
 from ..recipe import Augmentation, Branch, Pooling
 from ..runs.content import RunContent
 from ..runs.record import DataFacts, WeightsFacts
+from ..runs.terms import image_name
 from ..support.wording import counted
 from ..training.solvers.table import solver_of
+from .flow import left_out, size_of, used
+from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
-from .wording import caveats, estimate, in_prose, item, percent, setting, tested_on
+from .wording import caveats, estimate, in_prose, item, percent, tested_on
 
 _STEPS = {
     "remove-fill": "white fill at the edges was removed",
@@ -19,15 +22,18 @@ _STEPS = {
     "crop": "the scan was cropped to the retina",
     "normalize": "intensity was normalized",
 }
+_PART_NAMES = {"train": "training"}
+_GAP = re.compile(r"\[(Author: [^\[\]]*)\]")
 
 
 def methods(content: RunContent) -> dict[str, str]:
     """Plain-text paragraphs by heading."""
-    external = content.record.command == "evaluate"
+    evaluation = content.record.command == "evaluate"
     sections = {
+        "Participants and ethics": _participants(content),
         "Data": _data(content),
         "Model": _model(content),
-        "Training": () if external else _training(content),
+        "Training": () if evaluation else _training(content),
         "Calibration and operating points": _operating_points(content),
         "Statistical analysis": _analysis(content),
         "Results": _results(content),
@@ -41,26 +47,43 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
 
 
+def with_gaps(text: str) -> list[tuple[str, bool]]:
+    """A paragraph in pieces, each with whether it is a gap for the author to fill."""
+    return [(piece, position % 2 == 1) for position, piece in enumerate(_GAP.split(text))]
+
+
 def to_markdown(paragraphs: dict[str, str], content: RunContent) -> str:
+    def marked(text: str) -> str:
+        pieces = (f"**[{escaped(piece)}]**" if is_gap else escaped(piece) for piece, is_gap in with_gaps(text))
+        return " ".join(filter(None, pieces))
+
     stamp = [f"**{caveat.title}.**" for caveat in caveats(content)]
-    blocks = ["# Methods", " ".join(stamp), *(f"**{title}.** {escaped(text)}" for title, text in paragraphs.items())]
+    blocks = ["# Methods", " ".join(stamp), *(f"**{title}.** {marked(text)}" for title, text in paragraphs.items())]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _gap(request: str) -> str:
+    return f"[Author: {request}.]"
+
+
+def _participants(content: RunContent) -> Iterator[str]:
+    yield _gap("give the setting, the dates, and the eligibility criteria")
+    yield _gap("give the demographics of the patients, such as age, sex and ethnicity")
+    yield _gap(f"name the devices and the protocol with which the {image_name(content.record)}s were taken")
+    yield _gap("name the ethics committee that approved the study, and say whether consent was given or waived")
 
 
 def _data(content: RunContent) -> Iterator[str]:
     record, parts = content.record, split_parts(content)
-    data = record.data
-    source = f" from {counted(data.patients, 'patient')}" if data.patients else ""
-    images = counted(data.images, "synthetic image" if record.synthetic else "image")
-    task = record.task.plural
-    yield f"The data set held {images}{source}, and the {task} were {in_prose(content.predictions.classes)}."
+    data, task = record.data, record.task.plural
+    yield from _counts(content)
     yield from _sources(data)
-    if content.setup.omitted:
-        reasons = Counter(omission.reason for omission in content.setup.omitted)
-        counts = ", ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
-        yield f"We left out {counted(reasons.total(), 'image')} ({counts})."
+    yield _gap("describe the reference standard: who graded the images, by what criteria, and masked to what")
     if evaluation := record.evaluation:
         yield "A model that had been trained before was evaluated on it, unchanged."
+        yield _gap(
+            "say whether this is external data, and how its site, dates and devices differ from the training data"
+        )
         if evaluation.map:
             merged = "the largest probability of merged findings was taken"
             if record.task.exclusive:
@@ -75,15 +98,23 @@ def _data(content: RunContent) -> Iterator[str]:
         yield f"Performance was estimated by {record.folds}-fold cross-validation{grouped}.{nested}"
         yield "The out-of-fold predictions were pooled, and the final model was refitted on all the data."
     elif parts:
-        sizes = (
-            f"{part.name} ({counted(part.images, 'image')}"
-            + (f", {counted(len(part.patients), 'patient')})" if part.patients else ")")
-            for part in parts
-        )
-        yield f"The images were split into {in_prose(sizes)}."
+        sizes = [f"a {_PART_NAMES.get(part.name, part.name)} set of {size_of(part)}" for part in parts]
+        yield f"The images {'were split into' if len(parts) > 1 else 'formed'} {in_prose(sizes)}."
         apart = len(set().union(*(part.patients for part in parts))) == sum(len(part.patients) for part in parts)
-        if apart and not record.leaking and any(case.patient for case in content.setup.split):
+        if len(parts) > 1 and apart and not record.leaking and any(case.patient for case in content.setup.split):
             yield "No patient id was in more than one split."
+
+
+def _counts(content: RunContent) -> Iterator[str]:
+    whole, omitted, task = used(content), left_out(content), content.scans.task
+    if omitted:
+        total, reasons = sum(omitted.values()), in_prose(f"{count:,} {why}" for why, count in omitted.items())
+        which = f"{total:,}: {reasons}" if len(omitted) > 1 else f"{total:,} ({next(iter(omitted))})"
+        yield f"Of {counted(whole.images + total, 'image')}, we left out {which}."
+    yield f"We analysed {size_of(whole)}{', all of them synthetic' if content.record.synthetic else ''}."
+    order = ", from the mildest to the worst," if task.ordered else ""
+    counts = in_prose(f"{name} ({counted(whole.classes[name], 'image')})" for name in task.classes)
+    yield f"The {task.plural}{order} were {counts}."
 
 
 def _sources(data: DataFacts) -> Iterator[str]:
@@ -105,10 +136,11 @@ def _model(content: RunContent) -> Iterator[str]:
     joined = "The features were concatenated from" if len(branches) > 1 else "Features came from"
     yield f"{joined} {'; and '.join(branches)}."
     head = recipe.head
-    layers = ["feature standardization"] * head.standardize
+    layers = ["feature standardization"] if head.standardize else []
     if head.layers:
-        normalized = " with batch normalization" * head.batch_norm
-        layers.append(f"{counted(head.layers, 'hidden layer')} of {head.units} {head.activation} units{normalized}")
+        normalized = " with batch normalization" if head.batch_norm else ""
+        units = f"{head.units} {value_name(head.activation)} units"
+        layers.append(f"{counted(head.layers, 'hidden layer')} of {units}{normalized}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
     yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
@@ -132,11 +164,13 @@ def _branch(branch: Branch, weights: WeightsFacts) -> str:
 
 def _pooling(pooling: Pooling) -> str:
     text = f"mean pooling at {counted(pooling.depths, 'depth')}"
-    text += f" in {pooling.bands} horizontal bands" * (pooling.bands > 1)
-    text += f" over the central {pooling.centre:.0%} of the width" * (pooling.centre < 1)
+    if pooling.bands > 1:
+        text += f" in {pooling.bands} horizontal bands"
+    if pooling.centre < 1:
+        text += f" over the central {pooling.centre:.0%} of the width"
     if peaks := min(pooling.max_depths, pooling.depths):
         text += f" and global max pooling at {counted(peaks, 'depth')}"
-    return text + ", square-rooted" * pooling.root
+    return f"{text}, followed by a square root" if pooling.root else text
 
 
 def _training(content: RunContent) -> Iterator[str]:
@@ -146,12 +180,11 @@ def _training(content: RunContent) -> Iterator[str]:
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := record.search:
-        yield (
-            f"A Bayesian search of {counted(search.trials, 'trial')} over {in_prose(search.settings)} "
-            "minimized the validation log-loss."
-        )
-        if search.best:
-            yield f"It chose {in_prose(f'{path} = {setting(value)}' for path, value in search.best.items())}."
+        searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
+        trials = counted(search.trials, "trial")
+        yield f"A Bayesian search of {trials} over {searched} minimized the validation log-loss."
+        if chosen := list(chosen_settings(search.best)):
+            yield f"It chose {in_prose(chosen)}."
     for position, stage in enumerate(recipe.stages):
         rows = [row for row in content.history if row["stage"] == position]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
@@ -165,7 +198,8 @@ def _training(content: RunContent) -> Iterator[str]:
 
 
 def _augmentation(augment: Augmentation) -> Iterator[str]:
-    changes = ["horizontal flips"] * augment.flip + ["vertical flips"] * augment.flip_vertical
+    flips = {"horizontal flips": augment.flip, "vertical flips": augment.flip_vertical}
+    changes = [name for name, applied in flips.items() if applied]
     for name, value in augment.model_dump(exclude={"views", "probability", "flip", "flip_vertical"}).items():
         if value and augment.probability:
             amount = f"{value:g} degrees" if name in ("rotation", "shear") else f"{value:.0%}"
@@ -186,7 +220,7 @@ def _operating_points(content: RunContent) -> Iterator[str]:
     if policy.thresholds:
         yield f"Each finding's threshold maximized its F1 on {where}, or stayed at 0.5 where cases were too few."
     if policy.unsure_below:
-        unfamiliar = ", or an input unlike the training data," * (content.predictions.unfamiliar is not None)
+        unfamiliar = "" if content.predictions.unfamiliar is None else ", or an input unlike the training data,"
         yield f"A confidence below {policy.unsure_below:.2f}{unfamiliar} marked a case as unsure."
         yield "Unsure cases were included in every figure but the accuracy of the remaining cases."
     if policy.screening_threshold is not None:
@@ -194,11 +228,18 @@ def _operating_points(content: RunContent) -> Iterator[str]:
         positive = in_prose(policy.positive, "or")
         yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed{target} on {where}."
         yield "A case that was predicted as positive screened positive whatever its score."
+    if record.folds:
+        yield "Each fold was calibrated on its own validation data; the values given here are the final model's."
 
 
 def _analysis(content: RunContent) -> Iterator[str]:
     block, level = content.metrics["test"], item(content)
-    if level != "scan":
+    if content.record.level != "scan" and content.record.task.ordered:
+        yield (
+            f"The true grade of each {level} was that of its worst image. Its probability of each grade or a worse one "
+            "was the mean over its most abnormal tenth of images (three at most)."
+        )
+    elif content.record.level != "scan":
         yield (
             f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
             "or from their mean where the classes had no order of severity."
@@ -210,6 +251,14 @@ def _analysis(content: RunContent) -> Iterator[str]:
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "
         "cluster bootstrap otherwise. Calibration error was measured in 10 bins of equal mass."
     )
+    yield (
+        "Calibration slope and intercept came from logistic regressions on the logit of each predicted probability, "
+        "the intercept with the slope fixed at 1, with cluster-robust Wald intervals."
+    )
+    if content.record.task.ordered:
+        yield "Agreement on the grades was measured by Cohen's kappa with quadratic weights."
+    if block.get("screening"):
+        yield "The clinical utility of screening was assessed by its net benefit, in a decision curve."
     if block.get("by"):
         yield f"Results were also broken down by {in_prose(block['by'])}, with no correction for multiple comparisons."
     if versions := content.record.versions:
@@ -224,8 +273,26 @@ def _results(content: RunContent) -> Iterator[str]:
         f"Balanced accuracy was {estimate(block['balanced_accuracy'])}, Cohen's kappa "
         f"{estimate(block['kappa'], share=False)} and calibration error {estimate(block['ece'], share=False)}."
     )
+    if "quadratic_kappa" in block:
+        yield f"Quadratically weighted kappa was {estimate(block['quadratic_kappa'], share=False)}."
+    for name, figures in block["classes"].items():
+        if figures["n"]:
+            yield f"For {name} ({counted(figures['n'], item(content))}), {_detection(figures)}."
+            yield from _calibration(block["calibration"][name])
+    for name, figures in list(block.get("cutoffs", {}).items())[:-1]:  # the last is the worst grade's own
+        yield f"For {name} or worse ({counted(figures['n'], item(content))}), {_detection(figures)}."
     if screening := block.get("screening"):
-        yield (
-            f"Screening sensitivity was {estimate(screening['sensitivity'])} "
-            f"and specificity {estimate(screening['specificity'])}."
-        )
+        yield f"In screening for {in_prose(screening['positive'], 'or')}, {_detection(screening)}."
+
+
+def _detection(figures: Mapping[str, Any]) -> str:
+    return (
+        f"sensitivity was {estimate(figures['sensitivity'])}, specificity {estimate(figures['specificity'])} "
+        f"and the AUROC {estimate(figures['auroc'], share=False)}"
+    )
+
+
+def _calibration(line: Mapping[str, Any]) -> Iterator[str]:
+    if line["slope"]["value"] is not None:
+        slope, intercept = (estimate(line[name], share=False) for name in ("slope", "intercept"))
+        yield f"Its calibration slope was {slope} and its intercept {intercept}."

@@ -6,10 +6,12 @@ from pathlib import Path
 import jinja2
 
 from ..runs.content import RunContent
+from ..runs.terms import image_name
 from ..support import files
 from . import tables, wording
+from .checklist import checklist
 from .figures import draw_figures
-from .methods import methods, to_markdown
+from .methods import methods, to_markdown, with_gaps
 
 MAX_LISTED = 100
 
@@ -29,7 +31,8 @@ def write_report(folder: Path, content: RunContent) -> None:
         mistakes=content.mistakes,
         test=content.metrics["test"],
         validation=content.metrics.get("validation"),
-        item=content.record.level,
+        item=wording.item(content),
+        image=image_name(content.record),
         tested_on=wording.tested_on(content),
         verdict=wording.verdict(content),
         chance=wording.chance(content),
@@ -38,6 +41,8 @@ def write_report(folder: Path, content: RunContent) -> None:
         confusions=tables.confusions(content),
         searched=tables.searched_settings(content.trials),
         importance=tables.importance(content.trials),
+        stages=tables.stage_summaries(content.history),
+        checklist=checklist(content.record, content.metrics["test"]),
         figures=figures,
         methods=paragraphs,
     )
@@ -54,5 +59,6 @@ def _environment() -> jinja2.Environment:
     formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.in_prose)
     environment.filters |= {function.__name__: function for function in formats}
     environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
+    environment.filters["with_gaps"] = with_gaps
     environment.globals["MAX_LISTED"] = MAX_LISTED
     return environment

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..data.dataset import SPLITS, label_counts
 from ..runs.content import RunContent
-from .wording import setting
+from ..support.wording import counted
+from .wording import percent, setting
 
 Row = Mapping[str, Any]
 TRIAL_RESULTS = ("trial", "score", "accuracy", "epochs", "seconds", "status")
@@ -25,7 +26,10 @@ class Part:
 
 
 def split_parts(content: RunContent) -> list[Part]:
+    """A model that was cross-validated within its training and validation images used them all alike."""
     by_part = {name: [case for case in content.setup.split if case.split == name] for name in SPLITS}
+    if content.record.validation == "cross-validated":
+        by_part = {"development": by_part["train"] + by_part["validation"], "test": by_part["test"]}
     return [
         Part(name, len(cases), {case.patient for case in cases if case.patient}, label_counts(cases))
         for name, cases in by_part.items()
@@ -39,6 +43,26 @@ def confusions(content: RunContent) -> Counter[tuple[str, str]]:
         return Counter()
     names, counts = content.predictions.classes, np.array(content.metrics["test"]["confusion"])
     return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})
+
+
+def stage_summaries(history: Sequence[Row]) -> list[str]:
+    """A sentence or two on each stage of training. Epoch 0 is the model as it was before the stage."""
+    summaries, stages = [], list(dict.fromkeys(row["stage"] for row in history))
+    for stage in stages:
+        rows = [row for row in history if row["stage"] == stage]
+        if epochs := sum(row.get("loss") is not None for row in rows):
+            text = f"Training ran for {counted(epochs, 'epoch')}."
+        elif rows[0].get("l2") is not None:
+            text = f"A ridge classifier was fitted with an L2 penalty of {setting(rows[0]['l2'])}."
+        else:
+            text = "A classifier was fitted on frozen features."
+        kept = next((row for row in rows if row.get("kept")), None)
+        if kept and epochs:
+            text += f" Epoch {kept['epoch']} was kept." if kept["epoch"] else " None did better than the start."
+        if kept and kept.get("val_accuracy") is not None:
+            text += f" Its validation accuracy, which is optimistic, was {percent(kept['val_accuracy'])}."
+        summaries.append(f"Stage {stage + 1}. {text}" if len(stages) > 1 else text)
+    return summaries
 
 
 def searched_settings(trials: Sequence[Row]) -> list[str]:

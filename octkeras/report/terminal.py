@@ -6,6 +6,7 @@ from typing import Any
 from ..data.audit.audit import Audit
 from ..data.readers.provenance import how_it_was_read
 from ..runs.run import Run
+from ..runs.terms import case_name
 from ..support.wording import counted, listed
 from .wording import screening_caveats
 
@@ -38,14 +39,18 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield f"Best of {counted(record.search.trials, 'trial')}: {chosen}"
     if record.command != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
-    where = "External" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
+    where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
     accuracy = f"{record.task.accuracy_name} {_share(test['accuracy'])}"
-    yield f"{where} {accuracy} on {counted(test['n'], record.level)}{patients}"
+    yield f"{where} {accuracy} on {counted(test['n'], case_name(record))}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
+    if "quadratic_kappa" in test:
+        yield f"Quadratic kappa {_share(test['quadratic_kappa'], '.3f')}"
     width = max(map(len, test["classes"]))
     for name, figures in test["classes"].items():
         yield f"  {name:<{width}}  {_detection(figures)}, AUROC {_share(figures['auroc'], '.3f')}"
+    for name, figures in test.get("cutoffs", {}).items():
+        yield f"{name} or worse: {_detection(figures)}, AUROC {_share(figures['auroc'], '.3f')}"
     if screening := test.get("screening"):
         yield f"Screening for {', '.join(screening['positive'])}: {_detection(screening)}"
     for column, groups in test.get("by", {}).items():

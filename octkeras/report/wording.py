@@ -7,6 +7,7 @@ from typing import Any
 
 from ..evaluation.intervals import Interval
 from ..runs.content import RunContent
+from ..runs.terms import case_name, image_name, sample_name
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
@@ -53,15 +54,13 @@ def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
 
 
 def item(content: RunContent) -> str:
-    """What one prediction is about: a scan, volume, eye or patient."""
-    return content.record.level
+    """What one prediction is about: a scan, photograph, volume, eye or patient."""
+    return case_name(content.record)
 
 
 def tested_on(content: RunContent) -> str:
     block = content.metrics["test"]
-    kind = "external" if content.record.command == "evaluate" else "test"
-    if content.record.folds and kind == "test":
-        kind = "out-of-fold"
+    kind = sample_name(content.record)
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
     return counted(block["n"], f"{kind} {item(content)}") + patients
@@ -95,6 +94,11 @@ def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
     block, noun = content.metrics["test"], item(content)
     sentences = [against_guessing(content)]
+    if "quadratic_kappa" in block:
+        kappa = estimate(block["quadratic_kappa"], share=False)
+        sentences.append(
+            f"Its quadratic kappa, for which a call counts as worse the more grades it is off, is {kappa}."
+        )
     found = {name: figures for name, figures in block["classes"].items() if figures["n"]}
     worst = min(found, key=lambda name: found[name]["sensitivity"]["value"], default=None)
     if worst is not None and found[worst]["sensitivity"]["value"] < 1:
@@ -130,8 +134,8 @@ def caveats(content: RunContent) -> list[Caveat]:
     if block["interval_unit"] != "patient":
         where = " where ids are absent" if block["patients"] else ""
         text = (
-            f"The intervals are {block['interval_unit']}-level{where}. If a patient gave several scans, "
-            "the intervals are too narrow, and the model may have learnt from that patient."
+            f"The intervals are {block['interval_unit']}-level{where}. If a patient gave several "
+            f"{image_name(record)}s, the intervals are too narrow, and the model may have learnt from that patient."
         )
         found.append(Caveat("Some patient ids are missing" if block["patients"] else "No patient ids", text))
     share = block.get("unfamiliar", {}).get("value") or 0

@@ -64,7 +64,7 @@ def test_the_page_works_offline_on_a_phone_and_in_print(folder, browser, kind):
 
 def test_figures_keep_names_as_text_and_carry_the_caveats(folder):
     texts = {path.stem: "".join(ElementTree.parse(path).getroot().itertext()) for path in folder.glob("figures/*")}
-    assert len(texts) == 8 and all("Synthetic data · Possible shortcut" in text for text in texts.values())
+    assert len(texts) == 10 and all("Synthetic data · Possible shortcut" in text for text in texts.values())
     assert all(name in texts[figure] for name in NAMES for figure in ("confusion", "roc", "precision-recall"))
 
 
@@ -72,7 +72,7 @@ def test_markdown_keeps_names_as_text(folder):
     tokens = MarkdownIt().parse((folder / "methods.md").read_text(encoding="utf-8"))
     texts = [child.content for token in tokens for child in token.children or () if child.type == "text"]
     assert "Synthetic data." in texts
-    assert any(wording.in_prose(NAMES) in text for text in texts)
+    assert all(any(f"For {name} (" in text for text in texts) for name in NAMES)
 
 
 def test_the_least_content_gives_the_same_page_twice(tmp_path):
@@ -84,7 +84,7 @@ def test_the_least_content_gives_the_same_page_twice(tmp_path):
         write_report(tmp_path / name, content)
     first, second = ((tmp_path / name / "report.html").read_text(encoding="utf-8") for name in "ab")
     assert first == second and first.count("not a medical device") == 1 and "/data/clinic" not in first
-    assert all(words in first.split("</header>")[0] for words in ("2 external scans.", "Leaking", "image-level"))
+    assert all(words in first.split("</header>")[0] for words in ("2 evaluation scans.", "Leaking", "image-level"))
 
 
 def test_the_verdict_seldom_praises_a_model_that_guesses():
