@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case, Omission
-from ..data.readers.discovery import HEATMAPS_MARKER, find_images
+from ..data.dataset import Case, ImageRef
+from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
-from ..data.readers.read import read_dataset
-from ..data.readers.tables.sheets import TABLE_SUFFIXES
+from ..data.readers.tables.locating import Locator
+from ..engine.given import Images, given_images
 from ..engine.matching import require_modalities
 from ..engine.options import PathLike
 from ..engine.reporting import notes_on_use, with_healthy
@@ -20,6 +20,7 @@ from ..evaluation.predictions import Predictions
 from ..inference.heatmap_names import map_names
 from ..inference.predictor import SYNTHETIC_WARNING, embed_files, predictions_from
 from ..inference.stored_model import familiarity_of, runner_of
+from ..report.heatmap_sheet import heatmap_sheet
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
@@ -31,13 +32,13 @@ from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
 
-_TABLES = TABLE_SUFFIXES | {".yaml", ".yml", ".npz"}
+_PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
 def predict(
     run: Run | PathLike,
-    *paths: PathLike,
+    *paths: Images,
     out: PathLike | None = None,
     heatmaps: PathLike | None = None,
     level: str | None = None,
@@ -48,13 +49,15 @@ def predict(
     Args:
         run: A finished run, or its folder.
         *paths: Images, volumes and folders, which are searched recursively; or one table, as a paired model needs.
-        out: A CSV file to write the rows to.
+            Also a DataFrame, or a list of paths or of NumPy arrays.
+        out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
         level: "volume", "eye" or "patient", for one row for each of those.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
     Returns:
-        Rows with the columns of predictions.csv, ready for a DataFrame.
+        Rows with the columns of predictions.csv, ready for a DataFrame. They are in the order given, and `image` is
+        the path or cell as it was given; for an array, its position.
 
     Example:
         >>> rows = octkeras.predict("runs/mine", "new-scans")
@@ -70,41 +73,56 @@ def predict(
     if heatmaps is not None:
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
-    cases, omitted, healthy_in_data = _cases([Path(path).expanduser() for path in paths], modality)
-    if cases:
-        require_modalities(run, cases[0].images)
-        group_at_level(cases, level)
-        policy = with_healthy(policy, cases, level, healthy, healthy_in_data)
-    if out is not None:
-        _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
-    if run.record.synthetic:
-        say(SYNTHETIC_WARNING)
-    for note in (*notes_on_use(run, level), *omitted):
-        say(str(note))
-    model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
-    embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
-    scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
-    rows = at_level(scans, level, policy).rows(policy)
-    unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
-    units = counted(len(rows), "image" if level == "scan" else level)
-    say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
-    if out is not None:
-        write_csv(Path(out).expanduser(), rows, columns)
-    if heatmaps is not None:
-        _draw_maps(run, scans, Path(heatmaps).expanduser())
+    with given_images(paths, modality) as given:
+        cases = given.cases
+        if cases:
+            require_modalities(run, cases[0].images)
+            group_at_level(cases, level)
+            policy = with_healthy(policy, cases, level, healthy, given.healthy)
+        if out is not None:
+            _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
+        if run.record.synthetic:
+            say(SYNTHETIC_WARNING)
+        for note in (*notes_on_use(run, level), *given.omitted):
+            say(str(note))
+        model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
+        embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
+        scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
+        rows = at_level(scans, level, policy).rows(policy)
+        answers = given.answers(scans.cases)
+        if level == "scan":
+            rows = [{**rows[row], "image": image} for row, image in answers]
+        unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
+        units = counted(len(rows), "image" if level == "scan" else level)
+        say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
+        if out is not None:
+            _save(Path(out).expanduser(), rows, [scans.cases[row] for row, _ in answers] if level == "scan" else None)
+        if heatmaps is not None:
+            _draw_maps(run, scans, Path(heatmaps).expanduser())
     return rows
 
 
-def _cases(paths: Sequence[Path], modality: str) -> tuple[list[Case], list[Omission], str | None]:
-    """The cases, what is left out, and the class that a manifest calls healthy."""
-    if not paths:
-        raise UserError("There is nothing to predict for. Give images, a folder or a table after the run.")
-    if len(paths) == 1 and paths[0].is_file() and paths[0].suffix.lower() in _TABLES:
-        dataset = read_dataset(paths[0], labelled=False)
-        for note in dataset.notes:
-            say(note)
-        return list(dataset.cases), [each for each in dataset.omitted if each.reason != "unlisted"], dataset.healthy
-    return *find_images(paths, modality), None
+def _save(out: Path, rows: Sequence[Mapping[str, Any]], cases: Sequence[Case] | None) -> None:
+    """`cases` are those of the rows, where a row is one image."""
+    places = _file_columns(cases, out) if cases else {}
+    own = [{column: cells[n] for column, cells in places.items()} for n in range(len(rows))]
+    write_csv(out, [{**row, "image": str(row["image"]), **place} for row, place in zip(rows, own, strict=True)])
+
+
+def _file_columns(cases: Sequence[Case], out: Path) -> dict[str, list[str]]:
+    """Each case's files as seen from the table's folder, so that the table, once filled in, is DATA where it lies."""
+    locator = Locator(out.parent.resolve())
+
+    def cell(ref: ImageRef) -> str:
+        if ref.member:  # an array has no file of its own
+            return ""
+        name = locator.exact(str(ref.path.absolute()), ".")
+        name = f"./{name}" if name.startswith(tuple("=+-@'")) else name  # which a spreadsheet would take for a formula
+        return name if ref.frame is None else f"{name}#{ref.frame}"
+
+    if cases and len(cases[0].images) > 1:
+        return {column: [cell(case.images[kind]) for case in cases] for column, kind in _PAIRED_COLUMNS.items()}
+    return {"file": [cell(ref) for case in cases for ref in case.images.values()]}
 
 
 def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:
@@ -121,7 +139,8 @@ def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case
         return
     with out.open("rb") as file:
         header = file.readline(100_000).strip().decode(errors="replace")
-    ours = ",".join(map(migrated_column, header.split(","))) == to_csv([], columns).strip()
+    names = [migrated_column(name) for name in header.split(",") if name not in _PAIRED_COLUMNS]
+    ours = ",".join(names) == to_csv([], columns).strip()
     of_a_run = out.name == "predictions.csv" and (out.parent / RECORD_FILE).exists()
     if not ours or of_a_run or _was_filled_in(read_csv(out), units):
         raise UserError(
@@ -152,13 +171,21 @@ def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
         )
     files.write(folder / HEATMAPS_MARKER, "")
-    names, classes = map_names([case.id for case in scans.cases]), scans.probabilities.argmax(axis=1).tolist()
+    names, verdicts = map_names([case.id for case in scans.cases]), scans.verdicts(run.record.policy)
+    # The likeliest of the predicted classes, or of all if none is predicted.
+    classes = (scans.probabilities + verdicts.chosen).argmax(axis=1).tolist()
     with counting("Drawing heat maps", len(names)) as advance:
         for start in range(0, len(names), 8):
             some = slice(start, start + 8)
-            for name, maps in zip(names[some], explainer.maps(scans.cases[some], classes[some]), strict=True):
+            for row, maps in enumerate(explainer.maps(scans.cases[some], classes[some]), start):
+                explained, probability = scans.classes[classes[row]], scans.probabilities[row, classes[row]]
+                remark = "The model is unsure of this image." if verdicts.unsure[row] else ""
                 for position, (picture, heat) in enumerate(maps):
-                    ending = f".branch-{position}.png" if len(maps) > 1 else ".png"
-                    with files.publishing(folder / f"{name}{ending}") as partial:
-                        Image.fromarray(overlay(picture, heat)).save(partial)
+                    name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
+                    overlaid = overlay(picture, heat)
+                    with files.publishing(folder / f"{name}.png") as partial:
+                        Image.fromarray(overlaid).save(partial)
+                    files.write(
+                        folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark)
+                    )
                 advance(1)

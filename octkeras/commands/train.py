@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from ..data.readers.sources import Data
 from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
 from ..engine.planning import plan
 from ..engine.running import launch
@@ -11,7 +12,7 @@ from ..runs.run import Run
 
 @documents_options
 def train(
-    data: PathLike | None = None,
+    data: Data | None = None,
     *,
     recipe: PathLike = "default",
     backbone: PathLike | None = None,
@@ -20,7 +21,8 @@ def train(
     """Fit one recipe, and score it on patients that it has not seen.
 
     Args:
-        data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
+        data: A folder of class folders, a label table, a DataFrame, a MedMNIST archive or a manifest.
+            With none, synthetic phantoms.
         recipe: A name from `octkeras.list()`, or a YAML file.
         backbone: A name from `octkeras.list()`, or your own .keras file, in place of the recipe's.
         **options

@@ -1,0 +1,67 @@
+"""`octkeras.embed`: the features that a run's classifier sees, for analyses of your own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..data.audit.survey import Traits, survey
+from ..data.dataset import Omission
+from ..engine.given import Images, given_images
+from ..engine.matching import require_modalities
+from ..engine.options import PathLike
+from ..runs.run import Run, as_run
+from ..support.cache import made_cache_folder
+from ..support.console import counting, say
+from ..support.errors import UserError
+
+
+@dataclass(frozen=True)
+class Embedding:
+    images: list[Any]  # named and ordered as `predict` names and orders them
+    features: np.ndarray  # float32, with a row for each image
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.features, dtype=dtype, copy=copy)
+
+
+def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None) -> Embedding:
+    """Give the features that enter a run's head. They come from the cache, or are computed and added to it.
+
+    Args:
+        run: A finished run, or its folder.
+        *paths: What `predict` takes: images, volumes, folders, a table, a DataFrame, or a list of paths or arrays.
+        cache_dir: Where prepared scans and features are kept.
+
+    Returns:
+        The names as `images`, and an array with a row for each as `features`. An unreadable file has no row.
+
+    Example:
+        >>> embedding = octkeras.embed("runs/mine", "scans")
+        >>> pandas.DataFrame(embedding.features, index=embedding.images)
+    """
+    run = as_run(run)
+    run.file("model.keras")
+    cache, modalities = made_cache_folder(cache_dir), sorted({spec.modality for spec in run.inputs})
+    with given_images(paths, modalities[0]) as given:
+        with counting("Checking the images", len(given.cases)) as advance:
+            found = survey(given.cases, advance)
+        digests = {ref: traits.digest for ref, traits in found.items() if isinstance(traits, Traits)}
+        cases, omitted = [], list(given.omitted)
+        for case in given.cases:
+            require_modalities(run, case.images)
+            if faults := [str(found[ref]) for ref in case.images.values() if ref not in digests]:
+                omitted.append(Omission(case.id, "unreadable", faults[0]))
+            elif len(case.images) == 1:  # a table does not say whether it lists scans or photographs
+                cases.append(replace(case, images=dict(zip(modalities, case.images.values(), strict=True))))
+            else:
+                cases.append(case)
+        for omission in omitted:
+            say(str(omission))
+        if not cases:
+            raise UserError("No image could be read. Check the paths, and the messages above.")
+        from ..training.unfrozen import cached_features  # Keras takes seconds to start
+
+        features = np.concatenate(list(cached_features(run.network(), cases, digests, cache)))
+    answers = given.answers(cases)
+    return Embedding([image for _, image in answers], features[[row for row, _ in answers]])

@@ -1,0 +1,95 @@
+"""A pandas DataFrame as a label table. pandas is never imported: whoever has a DataFrame has done that."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeGuard
+
+from ...support.errors import UserError
+from ..dataset import Dataset, Omission
+from .as_given import AsGiven
+from .assembly import assemble, is_marked_synthetic
+from .discovery import Listing
+from .manifest import Manifest, Part
+from .parts import PartReader
+from .tables.columns import Table
+from .tables.label_tables import Tables
+from .tables.locating import Locator
+from .tables.rows import FRAME
+from .tables.sheets import MAX_ROWS, Sheet, is_image_name
+
+SOURCE = Path("DataFrame")  # stands where a table's path would, in messages and in a run's default name
+
+
+class Frame(Protocol):
+    """What is used of a DataFrame, so that type checkers need no pandas."""
+
+    @property
+    def index(self) -> Any: ...
+
+    @property
+    def columns(self) -> Any: ...
+
+    def reset_index(self, *, drop: bool) -> Any: ...
+
+
+def is_frame(data: object) -> TypeGuard[Frame]:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def read_frame(frame: Frame, label: str | None = None, *, labelled: bool = True) -> tuple[Dataset, list[object]]:
+    """The data set, in which an image's id is its cell, and the cells of the column that names the images.
+
+    Paths are absolute, or relative to the working folder. That folder is not searched, since it may be a whole disk.
+    """
+    content = frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
+    sheet, manifest = _sheet(content), Manifest(label=label)
+    locator = Locator(Path.cwd(), Listing(Path.cwd()))
+    table = _table(sheet, manifest, locator)
+    omitted: list[Omission] = []
+    notes: list[str] = []
+    found = PartReader(locator, ".", manifest, omitted, notes).read("oct", Part(), Tables([table]), labelled=labelled)
+
+    position = table.roles["image" if "image" in table.roles else "fundus"]
+    names = AsGiven((locator.exact(cell, "."), cell) for cell in sheet.column(position) if cell)
+    cases, omitted = names.cases(found.cases), names.omissions(omitted)
+    if labelled:
+        why = "it has no label, or a finding is not graded"
+        omitted += [Omission(case.id, "unlabelled", why) for case in cases if case.labels is None]
+        cases = [case for case in cases if case.labels is not None]
+    folders = {ref.path.parent.resolve() for case in cases for ref in case.images.values()}
+    synthetic = is_marked_synthetic(*{above for folder in folders for above in (folder, *folder.parents[:2])})
+    dataset = assemble(SOURCE, cases, omitted, synthetic=synthetic, findings=found.findings)
+    if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
+        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
+    return replace(dataset, notes=tuple(notes)), content.iloc[:, position].tolist()
+
+
+def _sheet(content: Any) -> Sheet:
+    """Cells as text, and empty where pandas has no value. A row's line number is its position, as for `iloc`."""
+    if not 0 < len(content) <= MAX_ROWS:
+        raise UserError(f"The DataFrame has {len(content):,} rows. Give one row for each image, {MAX_ROWS:,} at most.")
+    values = content.astype(object).where(content.notna(), "").itertuples(index=False, name=None)
+    rows = [(line, [str(value).strip() for value in row]) for line, row in enumerate(values)]
+    return Sheet(SOURCE, None, [str(name).strip() for name in content.columns], rows)
+
+
+def _table(sheet: Sheet, manifest: Manifest, locator: Locator) -> Table:
+    def find(cell: str) -> list[str]:
+        if found := locator.find(cell, "."):
+            return found
+        frame = FRAME.fullmatch(cell)
+        return [f"{name}#{frame[2]}" for name in locator.find(frame[1], ".")] if frame else []
+
+    try:
+        return Table(sheet, manifest, ".", find, count_scans=lambda: len(sheet.rows))
+    except UserError:
+        named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]
+        if any(map(find, named)):
+            raise
+    example = f", such as '{named[0]}'" if named else ""
+    raise UserError(
+        f"No image that the DataFrame names can be found{example}. Give it a column `image` of whole paths, "
+        f"absolute or relative to the working folder '{locator.base}'."
+    )

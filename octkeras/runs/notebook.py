@@ -1,0 +1,41 @@
+"""A run or an evaluation in a notebook cell: its headline, its warnings and its plots."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from ..support.wording import counted
+from .record import Record
+from .terms import case_name, sample_name
+
+_PLOTS = ("confusion", "roc", "reliability", "decision-curve")
+
+
+def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> str:
+    """The plots are embedded as images, in which an SVG file can run no script. Each carries the run's caveats."""
+    tested = "test" in metrics
+    block = metrics["test" if tested else "validation"]
+    sample = sample_name(record) if tested else "validation (optimistic)"
+    cases = counted(block["n"], f"{sample} {case_name(record)}")
+    lines = [f"<b>{escape(warning)}</b>" for warning in record.warnings]
+    lines.append(f"<b>{record.task.accuracy_name.capitalize()} {_figure(block['accuracy'], '.1%')}</b> on {cases}")
+    lines.append(f"Balanced accuracy {_figure(block['balanced_accuracy'], '.1%')}")
+    if "quadratic_kappa" in block:
+        lines.append(f"Quadratic kappa {_figure(block['quadratic_kappa'], '.3f')}")
+    lines.append(
+        f"Intervals are 95%, {escape(block['interval_unit'])}-level. Folder: <code>{escape(str(folder))}</code>"
+    )
+    plots = [
+        f'<img alt="{name}" width="340" src="data:image/svg+xml;base64,{b64encode(path.read_bytes()).decode()}">'
+        for name in _PLOTS
+        if (path := folder / "figures" / f"{name}.svg").is_file()
+    ]
+    return f"<div><p>{'<br>'.join(lines)}</p>{''.join(plots)}</div>"
+
+
+def _figure(figure: Mapping[str, float | None], form: str) -> str:
+    if figure["value"] is None:
+        return "undefined"
+    return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
