@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .commands.audit import audit
     from .commands.cache import cache
     from .commands.compare import compare
+    from .commands.embed import embed
     from .commands.evaluate import evaluate
     from .commands.experiment import experiment
     from .commands.export import export
@@ -33,6 +34,7 @@ __all__ = [
     "audit",
     "cache",
     "compare",
+    "embed",
     "evaluate",
     "experiment",
     "export",

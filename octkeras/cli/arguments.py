@@ -40,6 +40,7 @@ _TRAINING = {
     "set": Set,
     "weights": Annotated[str | None, Option(metavar="FILE|none", help="Your own weights, or none.")],
     "label": Label,
+    "order": Annotated[list[str] | None, Option(metavar="LOW ... HIGH", help="The classes are grades, in this order.")],
     "shots": Annotated[int | None, Option(help="Labelled images a class, for training and validation together.")],
     "split": Annotated[str | None, Option(metavar="patient|given|third", help="`given` keeps a split that leaks.")],
     "split_from": Annotated[Path | None, Option(metavar="RUN", help="Use that run's split.")],
@@ -59,7 +60,7 @@ SHARED = [
     Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind is Pseudonymize else None, annotation=kind)
     for name, kind in _TRAINING.items()
 ]
-_TAKE_SEVERAL = ("--positive", "--by", "--map", "--exclude", "--only")
+_TAKE_SEVERAL = ("--positive", "--order", "--by", "--map", "--exclude", "--only")
 
 
 def expanded(words: Sequence[str]) -> list[str]:

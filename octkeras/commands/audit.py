@@ -1,12 +1,10 @@
 """`octkeras audit`: the flaws of a data set, with no training."""
 
-from pathlib import Path
-
 from ..data.audit.audit import Audit, audit_dataset
-from ..data.readers.read import read_dataset
+from ..data.readers.sources import Data, read_data
 
 
-def audit(data: str | Path, *, label: str | None = None) -> Audit:
+def audit(data: Data, *, label: str | None = None) -> Audit:
     """Read a data set, and find its copies, leaks, shortcuts and unusable files. It changes no file.
 
     Args:
@@ -19,4 +17,4 @@ def audit(data: str | Path, *, label: str | None = None) -> Audit:
     Example:
         >>> octkeras.audit("scans").summary()["findings"]
     """
-    return audit_dataset(read_dataset(Path(data), label))
+    return audit_dataset(read_data(data, label))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..data.readers.sources import Data
 from ..engine.evaluating import evaluate_on
 from ..engine.matching import EvaluationOptions
 from ..engine.options import Options, PathLike, names
@@ -19,10 +20,13 @@ class Evaluation:
     path: Path
     metrics: dict[str, Any]  # one block, as under "test" in a run's metrics.json
 
+    def _repr_html_(self) -> str | None:
+        return Run(self.path)._repr_html_()
+
 
 def evaluate(
     run: Run | PathLike,
-    data: PathLike,
+    data: Data,
     *,
     mapping: Mapping[str, str] | None = None,
     exclude: Sequence[str] | None = None,

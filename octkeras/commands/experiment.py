@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.audit.audit import Audit
+from ..data.readers.sources import Data
 from ..data.splits.splits import make_split
 from ..engine.comparing import Entry, tabulate
 from ..engine.evaluating import evaluate_on
@@ -32,7 +33,7 @@ from ..training.inputs import TrainingInputs, check_files, weights_for
 
 def experiment(
     grid: PathLike,
-    data: PathLike | None = None,
+    data: Data | None = None,
     *,
     out: PathLike | None = None,
     seeds: int | None = None,
@@ -40,7 +41,7 @@ def experiment(
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
     label: str | None = None,
-    external: PathLike | None = None,
+    external: Data | None = None,
     cache_dir: PathLike | None = None,
     ray: str | None = None,
     time_limit: float | None = None,
@@ -84,9 +85,9 @@ def experiment(
     recipes = [resolve(draft) for _, draft in cells.values()]
     weights = weights_for(recipes)
     check_files(recipes, weights)
-    audit = audited(data or phantoms_for(recipes[0], cache), label)
+    audit = audited(phantoms_for(recipes[0], cache) if data is None else data, label)
     check_metric(plan.metric, audit.dataset.task)
-    other = _other_data(external, plan.external, audit.dataset.classes) if external else None
+    other = _other_data(external, plan.external, audit.dataset.classes) if external is not None else None
     request = {"command": "experiment", "data": audit.fingerprint}
     suffix = key_of(request, epochs, settings)[:6]
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
@@ -134,7 +135,7 @@ def _about_other_data() -> Iterator[None]:
         ) from None
 
 
-def _other_data(data: PathLike, external: External, classes: Sequence[str]) -> Audit:
+def _other_data(data: Data, external: External, classes: Sequence[str]) -> Audit:
     """The --external data, audited and matched with the classes, so that a mistake is refused before any training."""
     with _about_other_data():
         audit = audited(data, external.label)

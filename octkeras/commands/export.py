@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.audit.audit import audit_dataset
 from ..data.dataset import Case
-from ..data.readers.read import read_dataset
+from ..data.readers.sources import Data, read_data
 from ..engine.options import PathLike
 from ..inference.export_check import TOLERANCES, check_export
 from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
@@ -44,7 +44,7 @@ def export(
     out: PathLike,
     format: str = "onnx",
     precision: str = "float32",
-    data: PathLike | None = None,
+    data: Data | None = None,
 ) -> Export:
     """Write a folder that predicts without octkeras: the model, its thresholds, a model card and `predict.py`.
 
@@ -97,20 +97,22 @@ def _check_options(format: str, precision: str) -> None:
         raise UserError("A LiteRT export is checked with ai-edge-litert. Install octkeras with its `export` extra.")
 
 
-def _test_cases(run: Run, data: PathLike | None) -> list[Case]:
+def _test_cases(run: Run, data: Data | None) -> list[Case]:
     """The scans to check the export on: test scans, or validation scans after --folds. Empty if the data has moved."""
-    found, source = [], data or run.record.data.path
+    found, source = [], run.record.data.path if data is None else data
     wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.record.folds else "test")}
     try:
-        if source:
-            name, dataset = naming_of(run.record), read_dataset(Path(source), run.record.data.label)
+        if source is not None:
+            name, dataset = naming_of(run.record), read_data(source, run.record.data.label)
             tested = replace(dataset, cases=[case for case in dataset.cases if name(case.id) in wanted])
             found = list(audit_dataset(tested).dataset.cases) if tested.cases else []
     except UserError:
-        if data:
+        if data is not None:
             raise
-    if data and not found:
-        raise UserError(f"'{data}' holds none of the run's test scans. Give --data the DATA that it was trained on.")
+    if data is not None and not found:
+        raise UserError(
+            f"'{dataset.source}' holds none of the run's test scans. Give --data the DATA that it was trained on."
+        )
     return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_MOST_SCANS]]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Unpack, cast
 
+from ..data.readers.sources import Data
 from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
 from ..engine.planning import plan
 from ..engine.running import launch
@@ -13,12 +14,12 @@ from ..runs.record import Record
 from ..runs.run import Run, as_run
 from ..support.errors import UserError
 
-_INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds")
+_INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds", "order")
 
 
 @documents_options
 def finetune(
-    data: PathLike | None = None,
+    data: Data | None = None,
     *,
     backbone: PathLike | None = None,
     from_run: Run | PathLike | None = None,
@@ -50,9 +51,11 @@ def finetune(
     _check_continuable(parent, resolve(draft))
     record, start = parent.record, parent.file("model.keras")
     if data is None and record.data.path is None:
-        raise UserError(f"'{parent.path}' is pseudonymized, and does not say where its data is. Give DATA too.")
+        raise UserError(
+            f"'{parent.path}' is pseudonymized or from a DataFrame, and has no path to its data. Give DATA."
+        )
     options = _with_inherited(options, record)
-    job = plan("finetune", data or record.data.path, draft, options, parent=parent)
+    job = plan("finetune", record.data.path if data is None else data, draft, options, parent=parent)
     if record.validation == "cross-validated":
         note = "That run's probe had used the validation images, so it is fitted again without them."
         return launch(replace(job, notes=(*job.notes, note)), options)
@@ -62,7 +65,7 @@ def finetune(
 def _with_inherited(options: Options, record: Record) -> Options:
     """The options, with the earlier run's label, level, subgroups and screening for those that are not given."""
     inherited = {name: record.request[name] for name in ("positive", "level", "by", "pseudonymize")}
-    inherited |= {"label": record.data.label, "healthy": record.policy.healthy}
+    inherited |= {"label": record.data.label, "healthy": record.policy.healthy, "order": record.request.get("order")}
     if record.policy.positive:
         inherited["sensitivity"] = record.request["sensitivity"]
     given = {name: value for name, value in options.items() if value or name not in inherited}

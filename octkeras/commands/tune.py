@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Unpack
 
+from ..data.readers.sources import Data
 from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
 from ..engine.planning import plan
 from ..engine.running import launch
@@ -16,7 +17,7 @@ MODES = ("extract", "finetune")
 
 @documents_options
 def tune(
-    data: PathLike | None = None,
+    data: Data | None = None,
     *,
     backbone: PathLike | None = None,
     mode: str = "extract",

@@ -64,6 +64,8 @@ class Job:
         reporting = asdict(self.reporting)
         if self.reporting.healthy in (None, inferred_healthy(self.dataset.classes)):
             del reporting["healthy"]  # it follows from the data
+        if self.dataset.task.ordered:
+            reporting["order"] = list(self.dataset.classes)
         return {
             "command": self.command,
             "data": self.inputs.audit.fingerprint,

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
         settings: Changes to the recipe by dotted path, such as `{"head.dropout": 0.5}`.
         weights: A file of pretrained weights, or "none" to start from scratch.
         label: The table's column to predict.
+        order: The classes from the mildest to the worst, which makes them grades.
         shots: Use only so many labelled images a class, for training and validation together.
         split: "patient" (the default), "given" (as the data has it, even if it leaks) or "third" (a fixed third).
         split_from: A run whose split is repeated.
@@ -45,6 +46,7 @@ class Options(TypedDict, total=False):
     settings: Mapping[str, Any] | None
     weights: PathLike | None
     label: str | None
+    order: Sequence[str | float] | None
     shots: int | None
     split: str | None
     split_from: Run | PathLike | None

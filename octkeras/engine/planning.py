@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..data.audit.audit import Audit, audit_dataset
+from ..data.order import with_order
 from ..data.phantoms.data_sets import demo_phantoms
 from ..data.readers.provenance import how_it_was_read
-from ..data.readers.read import read_dataset, require_present
+from ..data.readers.read import require_present
+from ..data.readers.sources import Data, is_path, read_data
 from ..data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
 from ..recipe import Recipe
 from ..resolve import Draft, resolve, starts_at_random
@@ -28,7 +30,7 @@ from .reporting import reporting_for
 
 def plan(
     command: str,
-    data: PathLike | None,
+    data: Data | None,
     draft: Draft,
     options: Options,
     space: Space | None = None,
@@ -37,15 +39,15 @@ def plan(
     """`parent` is a run to continue, with its data and its split."""
     cache = made_cache_folder(options.get("cache_dir"))
     recipe = resolve(draft)
-    if data is not None:
+    if is_path(data):
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants() if space else ())])
-    audit = audited(data or phantoms_for(recipe, cache), options.get("label"))
+    audit = audited(phantoms_for(recipe, cache) if data is None else data, options.get("label"), options.get("order"))
     audit, notes = with_modalities_for(recipe, audit)
-    if parent and audit.fingerprint != parent.record.data.fingerprint:
+    if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
-            f"'{data}' is not the data that '{parent.path}' was trained on, or has changed since. --from continues on "
-            "the same data: give that, or leave out --from to train on this."
+            f"'{audit.dataset.source}' is not the data that '{parent.path}' was trained on, or has changed since. "
+            "--from continues on the same data: give that, or leave out --from to train on this."
         )
     draft = replace(draft, modalities=audit.dataset.modalities)
     recipe, space = resolve(draft), space and replace(space, draft=draft)
@@ -100,8 +102,8 @@ def phantoms_for(recipe: Recipe, cache: Path) -> Path:
     return demo_phantoms(cache, "paired" if paired else recipe.phantoms)
 
 
-def audited(data: PathLike, label: str | None) -> Audit:
-    dataset = read_dataset(Path(data).expanduser(), label)
+def audited(data: Data, label: str | None, order: Sequence[object] | None = None) -> Audit:
+    dataset = with_order(read_data(data, label), order)
     for line in how_it_was_read(dataset):
         say(line)
     with counting("Checking the images", len(dataset.cases)) as advance:

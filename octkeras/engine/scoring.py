@@ -32,7 +32,7 @@ def embed_cached(network: Network, features: Iterable[np.ndarray], cases: Sequen
 
 
 def data_facts(audit: Audit, label: str | None) -> DataFacts:
-    summary, path = audit.summary(), str(audit.dataset.source)
+    summary, path = audit.summary(), str(audit.dataset.source) if audit.dataset.source.is_absolute() else None
     return DataFacts.model_validate({**summary, "path": path, "label": label, "fingerprint": audit.fingerprint})
 
 

@@ -62,7 +62,7 @@ def at_level(predictions: Predictions, level: str, policy: Policy) -> Prediction
 
 def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:
     """Whether a decision turns on which class is healthy. Beside positive classes, a lone other one is the mildest."""
-    if not policy.task.exclusive or len(set(policy.task.classes) - set(policy.positive)) < 2:
+    if policy.task.ordered or not policy.task.exclusive or len(set(policy.task.classes) - set(policy.positive)) < 2:
         return False
     return any(len(rows) > 1 for rows in group_at_level(cases, level).values())
 

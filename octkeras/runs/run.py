@@ -11,6 +11,7 @@ from ..support import files
 from ..support.errors import UserError
 from ..support.spreadsheet import read_csv
 from .migrations import is_own_split, migrated_predictions, migrated_record
+from .notebook import notebook_html
 from .record import FORMAT, RECORD_FILE, Record, Status
 
 if TYPE_CHECKING:
@@ -120,6 +121,9 @@ class Run:
     def _holds_no_model(self) -> UserError:
         command = self.status.command
         return UserError(f"'{self.path}' was written by `{command}`, and holds no model. Give a run's folder.")
+
+    def _repr_html_(self) -> str | None:
+        return notebook_html(self.path, self.status, self.metrics) if isinstance(self.status, Record) else None
 
     def __repr__(self) -> str:
         if not isinstance(self.status, Record):

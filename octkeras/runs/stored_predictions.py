@@ -25,7 +25,8 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     cases = []
     for row in rows:
         labels = record.task.labels_in(row["label"])
-        cases.append(Case(row["image"], {}, labels, row["patient"] or None, volume=row.get("volume") or None))
+        patient, eye, volume = (row.get(name) or None for name in ("patient", "eye", "volume"))
+        cases.append(Case(row["image"], {}, labels, patient, eye, volume))
     if not record.migrated:
         probabilities = read_arrays(run.file(PROBABILITIES))[level]
     else:

@@ -62,6 +62,7 @@ class Manifest(Settings):
     label: Text | None = None
     findings: Texts = ()  # the 0/1 columns of multi-label data
     healthy: Text | None = None  # the class that means no disease, by its name after `classes`
+    order: Texts = ()  # the grades from the mildest to the worst, by their names after `classes`
     pattern: str | None = None  # searched for in each image's path, whatever its letter case
     missing: Texts = MISSING  # an empty cell always is
     classes: dict[Text, Text | None] = Field(default_factory=dict)  # label in the data -> class; null leaves it out

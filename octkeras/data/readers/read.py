@@ -8,6 +8,7 @@ from ...support.errors import UserError
 from ..dataset import Dataset, Omission, label_counts
 from ..formats.table import SCAN_SUFFIXES
 from ..names import folded
+from ..order import with_order
 from .assembly import assemble, is_marked_synthetic
 from .discovery import Listing, list_folder, suffix_of
 from .folders import without_second_copies
@@ -30,7 +31,7 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     manifest, base, listing = _describe(source)
     if label and folded(label) != folded(manifest.label or ""):
         if manifest.label or manifest.findings:  # its class names belong to the other column
-            manifest = manifest.model_copy(update={"classes": {}, "healthy": None})
+            manifest = manifest.model_copy(update={"classes": {}, "healthy": None, "order": ()})
         manifest = manifest.model_copy(update={"label": label, "findings": ()})
     omitted = list(listing.omitted) if listing else []
     notes: list[str] = []
@@ -58,13 +59,14 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     dataset = assemble(source, cases, omitted, synthetic=synthetic, findings=renamed(found.findings, manifest.classes))
     if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
         raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
-    return replace(
+    dataset = replace(
         dataset,
         known_flaws=manifest.known_flaws,
         healthy=manifest.healthy,
         notes=tuple(dict.fromkeys(notes)),
         unlisted=unlisted,
     )
+    return with_order(dataset, manifest.order, "the manifest's `order`") if labelled else dataset
 
 
 def require_present(source: Path) -> None:

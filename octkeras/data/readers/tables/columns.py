@@ -97,6 +97,8 @@ class Table:
                 name := next((n for n in _usual_names(role, self._keys) if self._serves(role, n)), None)
             ):
                 self.roles[role] = self._position(name)
+        if "image" not in self.roles and all(map(self.has, ("image", "predicted", "file"))):
+            self.roles["image"] = self._position("file")  # in a table of `predict`, only this is relative to the table
         if "image" not in self.roles and (position := self._image_column(find, count_scans)) is not None:
             self.roles["image"] = position
         if self.roles.keys().isdisjoint(("image", "fundus")):
