@@ -18,7 +18,8 @@ from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.heatmap_names import map_names
-from ..inference.predictor import SYNTHETIC_WARNING, embed_files, predictions_from
+from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, picture_for, predictions_from
+from ..inference.unfamiliar_maps import unfamiliar_map
 from ..inference.stored_model import familiarity_of, runner_of
 from ..report.heatmap_sheet import heatmap_sheet
 from ..runs.lock import require_free
@@ -95,10 +96,13 @@ def predict(
         unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
         units = counted(len(rows), "image" if level == "scan" else level)
         say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
+        if scans.from_elsewhere:
+            say(FROM_ELSEWHERE)
         if out is not None:
             _save(Path(out).expanduser(), rows, [scans.cases[row] for row, _ in answers] if level == "scan" else None)
         if heatmaps is not None:
             _draw_maps(run, scans, Path(heatmaps).expanduser())
+            _draw_unfamiliar(run, scans, Path(heatmaps).expanduser())
     return rows
 
 
@@ -189,3 +193,18 @@ def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
                         folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark)
                     )
                 advance(1)
+
+
+def _draw_unfamiliar(run: Run, scans: Predictions, folder: Path) -> None:
+    from PIL import Image
+
+    from ..inference.heatmaps import overlay
+
+    if scans.unfamiliar_columns is None:
+        return
+    spec, names = next(spec for spec in run.inputs if spec.modality == "oct"), map_names([c.id for c in scans.cases])
+    for case, name, excess in zip(scans.cases, names, scans.unfamiliar_columns, strict=True):
+        if excess.any():
+            picture = picture_for(case, spec)
+            with files.publishing(folder / f"{name}.unfamiliar.png") as partial:
+                Image.fromarray(overlay(picture, unfamiliar_map(excess, picture, spec))).save(partial)
