@@ -148,6 +148,7 @@ def evaluate(
     data: NeededData,
     map: Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
+    positive: Annotated[list[str] | None, Option(metavar="CLASS...", help="Score screening for any of these.")] = None,
     level: arguments.Level = None,
     healthy: arguments.Healthy = None,
     by: arguments.ByColumn = None,
@@ -163,7 +164,9 @@ def evaluate(
 
     scope: dict[str, Any] = {"mapping": arguments.pairs(map), "exclude": exclude, "other_patients": other_patients}
     shown: dict[str, Any] = {"level": level, "healthy": healthy, "by": by, "pseudonymize": pseudonymize}
-    result = octkeras.evaluate(run, data, label=label, out=out, cache_dir=cache_dir, **scope, **shown)
+    result = octkeras.evaluate(
+        run, data, label=label, positive=positive, out=out, cache_dir=cache_dir, **scope, **shown
+    )
     print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
 
 

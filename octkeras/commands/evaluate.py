@@ -1,7 +1,7 @@
 """`octkeras evaluate`: a finished model, unchanged, on other data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ def evaluate(
     *,
     mapping: Mapping[str, str] | None = None,
     exclude: Sequence[str] | None = None,
+    positive: Sequence[str] | None = None,
     level: str | None = None,
     healthy: str | None = None,
     by: Sequence[str] | None = None,
@@ -46,6 +47,7 @@ def evaluate(
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
         mapping: From the model's classes to the data's. Those that get one name add their probabilities.
         exclude: Classes of the data to leave out.
+        positive: Classes to screen for together. The threshold is the run's if it was fixed for them, and else 0.5.
         level: What one decision is about: "scan" (the default), "volume", "eye" or "patient".
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
         by: Columns of the table; the figures are also given for each of their values.
@@ -66,6 +68,7 @@ def evaluate(
     run.file("model.keras")
     audit = audited(data, label)
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
+    reporting = replace(reporting, positive=names(positive))
     options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
     result = evaluate_on(run, audit, options, Path(out).expanduser() if out else None, made_cache_folder(cache_dir))
     return Evaluation(result.path, result.metrics["test"])

@@ -9,6 +9,7 @@ from ..data.dataset import Case
 from ..evaluation.decisions import Policy
 from ..evaluation.healthy import class_named
 from ..evaluation.merging import merge_classes, merge_policy, only_findings
+from ..evaluation.operating import screening_for
 from ..inference.predictor import FROM_ELSEWHERE, predictions_from
 from ..inference.stored_model import familiarity_of
 from ..runs.content import RunContent, Setup
@@ -95,4 +96,7 @@ def _policy(
     policy, stated = merge_policy(run.record.policy, mapping), asked.healthy
     if not class_named(stated, policy.task.classes) and (own := class_named(stated, run.classes)):
         stated = mapping[own]
+    if asked.reporting.positive:
+        named = [mapping.get(class_named(name, run.classes) or "", name) for name in asked.reporting.positive]
+        policy = screening_for(policy, named)
     return with_healthy(policy, cases, asked.reporting.level, stated, manifest_healthy(audit.dataset))

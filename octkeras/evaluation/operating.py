@@ -29,6 +29,14 @@ def check_screening(task: Task, positive: Sequence[str], sensitivity: float) -> 
     return names
 
 
+def screening_for(policy: Policy, positive: Sequence[str]) -> Policy:
+    """A finished run's policy, screening for these classes. No threshold is fitted on the data that is being scored."""
+    names = check_screening(policy.task, positive, 1)
+    if set(names) == set(policy.positive):
+        return policy
+    return replace(policy, positive=names, screening_threshold=0.5, target_sensitivity=None, screening_positives=None)
+
+
 def fit_policy(validation: Predictions, aims: Policy) -> Policy:
     """`aims` gives the healthy and the positive classes and the target sensitivity. This adds the thresholds."""
     policy = replace(aims, thresholds=aims.task.fit_thresholds(validation.probabilities, validation.targets))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
+from ..evaluation.neighbours import FEWEST_SLICES
 from ..recipe import Augmentation, Branch, Pooling
 from ..runs.content import RunContent
 from ..runs.record import DataFacts, WeightsFacts
@@ -21,6 +22,11 @@ _STEPS = {
     "flatten": "the retina was flattened",
     "crop": "the scan was cropped to the retina",
     "normalize": "intensity was normalized",
+}
+_OF_SCANS = {
+    "off_centre": "a narrowed and shifted centre (narrowed more in healthy scans)",
+    "shadows": "simulated vessel shadows",
+    "noise": "added noise",
 }
 _PART_NAMES = {"train": "training"}
 _GAP = re.compile(r"\[(Author: [^\[\]]*)\]")
@@ -176,7 +182,7 @@ def _pooling(pooling: Pooling) -> str:
 def _training(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
     if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
-        yield from _augmentation(recipe.augment)
+        yield from _augmentation(recipe.augment, any(branch.modality == "oct" for branch in recipe.branches))
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := record.search:
@@ -197,15 +203,18 @@ def _training(content: RunContent) -> Iterator[str]:
     yield f"The random seed was {recipe.seed}."
 
 
-def _augmentation(augment: Augmentation) -> Iterator[str]:
+def _augmentation(augment: Augmentation, has_scans: bool) -> Iterator[str]:
     flips = {"horizontal flips": augment.flip, "vertical flips": augment.flip_vertical}
     changes = [name for name, applied in flips.items() if applied]
-    for name, value in augment.model_dump(exclude={"views", "probability", "flip", "flip_vertical"}).items():
+    ranges = augment.model_dump(exclude={"views", "probability", "flip", "flip_vertical", *_OF_SCANS})
+    for name, value in ranges.items():
         if value and augment.probability:
             amount = f"{value:g} degrees" if name in ("rotation", "shear") else f"{value:.0%}"
             changes.append(f"{name.replace('_', ' ')} (up to {amount})")
     if augment.flip and augment.views == 2:
         changes = changes[:1]  # the second view is the mirror image
+    if has_scans:
+        changes += [words for name, words in _OF_SCANS.items() if getattr(augment, name)]
     if changes and augment.views != 1:
         views = "anew in each epoch" if augment.views == "fresh" else f"to {augment.views} fixed views each"
         yield f"Training images were augmented {views}, with {in_prose(changes)}."
@@ -224,9 +233,10 @@ def _operating_points(content: RunContent) -> Iterator[str]:
         yield f"A confidence below {policy.unsure_below:.2f}{unfamiliar} marked a case as unsure."
         yield "Unsure cases were included in every figure but the accuracy of the remaining cases."
     if policy.screening_threshold is not None:
-        target = f" for a sensitivity of {percent(policy.target_sensitivity)}" if policy.target_sensitivity else ""
+        target = policy.target_sensitivity
+        how = f"for a sensitivity of {percent(target)} on {where}" if target else "beforehand"
         positive = in_prose(policy.positive, "or")
-        yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed{target} on {where}."
+        yield f"A screening threshold for {positive} ({policy.screening_threshold:.3g}) was fixed {how}."
         yield "A case that was predicted as positive screened positive whatever its score."
     if record.folds:
         yield "Each fold was calibrated on its own validation data; the values given here are the final model's."
@@ -246,6 +256,10 @@ def _analysis(content: RunContent) -> Iterator[str]:
         )
         if content.record.policy.healthy:
             yield f"{content.record.policy.healthy} was taken as healthy."
+        if any(case.position is not None for case in content.scans.cases):
+            yield f"In a volume of {FEWEST_SLICES} slices or more, a slice counted as far as a neighbour agreed."
+        if content.record.level in content.record.policy.level_calibration:
+            yield f"Each {level}'s probability of disease was calibrated by a logistic regression on validation data."
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "

@@ -43,6 +43,15 @@ def test_classes_are_merged_by_their_sum_and_none_stays_unmapped(learned, elsewh
     assert len(read_csv(tmp_path / "left_out.csv")) == 6 and "<html" in (tmp_path / "report.html").read_text()
 
 
+def test_screening_for_other_classes_than_the_runs_fits_no_threshold(learned, elsewhere, tmp_path):
+    options = {"mapping": {"CNV": "AMD", "DRUSEN": "AMD", "DME": "HOLE"}, "other_patients": True}
+    result = octkeras.evaluate(learned, elsewhere, positive=["amd", "DME"], out=tmp_path, **options)
+    rows, screening = read_csv(tmp_path / "predictions.csv"), result.metrics["screening"]
+    found = [float(row["p_normal"]) <= 0.5 for row in rows if row["label"] != "normal"]
+    assert (screening["positive"], screening["threshold"], screening["n"]) == (["AMD", "HOLE"], 0.5, 18)
+    assert screening["sensitivity"]["value"] == pytest.approx(np.mean(found))
+
+
 def test_what_the_run_trained_on_is_left_out_by_name(scans, tuned, tmp_path):
     data, trained = shutil.copytree(scans, tmp_path / "data"), [r for r in tuned.split if r["split"] != "test"]
     copy, same_patient = data / trained[0]["image"], data / trained[-1]["image"]
