@@ -1,11 +1,12 @@
 """From a decoded picture to a model's input. Training, prediction and exported models all use this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from .find_scan import find_scan
 from .retina import Retina, fill_mask, find_retina, scanned_columns
 
 VERSION = 1  # part of every cache key: raise it with any change to the pixels that come out
@@ -34,12 +35,17 @@ class _Window:
     height: int
 
 
-def prepare(picture: np.ndarray, spec: Input) -> np.ndarray:
-    """uint8 pixels of `spec.shape`."""
+def prepare(picture: np.ndarray, spec: Input, noted: Callable[[Sequence[str]], object] | None = None) -> np.ndarray:
+    """uint8 pixels of `spec.shape`. If `find-scan` is a step, `noted` is given its remarks on the picture."""
     if spec.modality != "oct":
         return _resized(picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB), spec.size)
     if not spec.steps:
         return _resized(_grey(picture), spec.size)[..., None]
+    if "find-scan" in spec.steps:
+        found = find_scan(picture)
+        picture = found.pixels
+        if noted:
+            noted(found.remarks)
     scan, window, background = _framed(picture, spec.steps)
     pixels = _resized(_shifted(scan[:, window.columns], window.top, window.height, background), spec.size)
     if "normalize" in spec.steps:
@@ -52,9 +58,16 @@ def onto_picture(heat: np.ndarray, picture: np.ndarray, spec: Input) -> np.ndarr
     height, width = picture.shape[:2]
     if spec.modality != "oct" or not spec.steps:
         return cv2.resize(heat, (width, height))
-    _, window, _ = _framed(picture, spec.steps)
-    placed = np.zeros((height, width), np.float32)
-    placed[:, window.columns] = _shifted(cv2.resize(heat, (len(window.top), window.height)), -window.top, height, 0)
+    if "find-scan" in spec.steps:
+        found = find_scan(picture)
+        return found.onto_picture(_onto_scan(heat, found.pixels, spec.steps), (height, width))
+    return _onto_scan(heat, picture, spec.steps)
+
+
+def _onto_scan(heat: np.ndarray, picture: np.ndarray, steps: Sequence[str]) -> np.ndarray:
+    scan, window, _ = _framed(picture, steps)
+    placed = np.zeros(scan.shape, np.float32)
+    placed[:, window.columns] = _shifted(cv2.resize(heat, (len(window.top), window.height)), -window.top, len(scan), 0)
     return placed
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-_WHITE = 235  # JPEG leaves the white fill a little under 255
+WHITE = 235  # JPEG leaves the white fill a little under 255
 _ROWS, _COLUMNS = 256, 96  # the search grid; lengths below are in its rows
 _ON_CURVE = 3.0
 _MIN_CONTRAST = 12  # grey levels between tissue and background
@@ -27,12 +27,12 @@ def fill_mask(scan: np.ndarray) -> np.ndarray:
     Such a scan is convex, so the fill is a run from the top or the bottom of each column. A saturated
     layer that touches the side of the picture is no such run, and stays.
     """
-    white = cv2.dilate(scan, np.ones((5, 1), np.uint8)) >= _WHITE  # bridges ringing and a thin frame
+    white = cv2.dilate(scan, np.ones((5, 1), np.uint8)) >= WHITE  # bridges ringing and a thin frame
     rows = np.arange(len(scan), dtype=np.int32)[:, None]
     above, below = (
         np.where(run.all(axis=0), len(scan), run.argmin(axis=0)).astype(np.int32) for run in (white, white[::-1])
     )
-    fill = ((rows < above) | (rows >= len(scan) - below)) & (scan >= _WHITE)
+    fill = ((rows < above) | (rows >= len(scan) - below)) & (scan >= WHITE)
     return cv2.dilate(fill.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool)
 
 

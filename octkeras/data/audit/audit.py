@@ -15,7 +15,17 @@ from ..dataset import SPLITS, Case, Dataset, ImageRef, Omission, label_counts
 from ..names import loose_id
 from ..readers.provenance import provenance
 from .copies import SIGNATURE_BYTES, find_copies, joined
-from .findings import Finding, absent_ids, blanks, duplicates, leaks, omitted_images, similar_classes, unlisted
+from .findings import (
+    Finding,
+    absent_ids,
+    as_saved,
+    blanks,
+    duplicates,
+    leaks,
+    omitted_images,
+    similar_classes,
+    unlisted,
+)
 from .shortcuts import find_shortcuts
 from .survey import Traits, survey
 
@@ -89,6 +99,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     all_groups = _groups(cases, likely)
     groups = {case.id: all_groups[case.id] for case in usable}
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
+    colour = 2 * sum(kept[case.images[dataset.modalities[0]]].colour for case in usable) > len(usable)
     findings = [
         *omitted_images(cleaned.omitted),
         *unlisted(dataset.unlisted),
@@ -97,6 +108,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         *leaks(usable, groups),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, groups, kept)),
         *blanks(usable, kept),
+        *(() if colour else as_saved(usable, kept)),
         *absent_ids(usable),
     ]
     return Audit(
@@ -105,7 +117,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         groups=groups,
         digests={ref: found.digest for ref, found in kept.items()},
         signatures={ref: found.signature for ref, found in kept.items()},
-        colour=2 * sum(kept[case.images[dataset.modalities[0]]].colour for case in usable) > len(usable),
+        colour=colour,
         fingerprint=_fingerprint(usable, kept),
         absent=tuple(name for name in dataset.classes if not dataset.task.exclusive and name not in present),
     )

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from ...support.wording import counted, listed
 from ..dataset import Case, ImageRef, Omission, label_counts
+from ..find_scan import about_remarks
 from ..names import folded, names_a_diagnosis, without_zeros, words_in
 from .survey import Traits
 
@@ -135,6 +136,13 @@ def blanks(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator
     if blank := [case.id for case in cases if any(traits[ref].blank for ref in case.images.values())]:
         message = f"Found {counted(len(blank), 'blank image')}, such as {blank[0]}. Check the export, or remove them."
         yield Finding("blank", message, blank)
+
+
+def as_saved(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
+    """Screenshots, negatives, turned scans, and pictures with no retina."""
+    scans = {case.id: traits[case.images["oct"]] for case in cases if "oct" in case.images}
+    remarks = {name: scan.remarks for name, scan in scans.items() if not scan.blank}
+    return (Finding(*each) for each in about_remarks(remarks))
 
 
 def absent_ids(cases: Sequence[Case]) -> Iterator[Finding]:

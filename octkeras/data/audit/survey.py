@@ -7,6 +7,7 @@ import numpy as np
 
 from ...support.threads import in_threads
 from ..dataset import Case, ImageRef
+from ..find_scan import find_scan
 from ..formats import images
 from .copies import signature
 
@@ -21,19 +22,20 @@ class Traits:
     blank: bool
     background: int  # the grey level of the darkest tenth
     white: float  # the share of the border that is filled with white
+    remarks: tuple[str, ...] = ()  # those of `find-scan`, for a B-scan
 
 
 def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
     """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image."""
     found: dict[ImageRef, Traits | str] = {}
-    for results in in_threads(lambda case: {ref: _inspect(ref) for ref in case.images.values()}, cases):
+    for results in in_threads(lambda case: {ref: _inspect(ref, kind) for kind, ref in case.images.items()}, cases):
         found.update(results)
         if progress:
             progress(1)
     return found
 
 
-def _inspect(ref: ImageRef) -> Traits | str:
+def _inspect(ref: ImageRef, modality: str) -> Traits | str:
     try:
         pixels, digest = images.read_image(ref), images.digest(ref)
     except images.Unreadable as error:
@@ -41,15 +43,23 @@ def _inspect(ref: ImageRef) -> Traits | str:
     height, width = pixels.shape[:2]
     sample = np.atleast_3d(pixels)[:: max(1, height // 48), :: max(1, width // 48)]
     grey = sample.max(axis=2)
-    tinted = grey - sample.min(axis=2) > 20  # more than JPEG's colour noise
+    scan = find_scan(pixels) if modality == "oct" else None
+    colour = _is_colour(pixels[scan.box.pixels] if scan else pixels)
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     return Traits(
         digest=digest,
         signature=signature(pixels),
         height=height,
         width=width,
-        colour=bool(tinted.mean() > 0.2),  # a coloured marker line does not make a photograph
+        colour=colour,
         blank=bool(pixels.min() == pixels.max()),
         background=int(np.partition(grey, grey.size // 10, axis=None)[grey.size // 10]),
         white=round(float((border >= 250).mean()), 2),
+        remarks=scan.remarks if scan else (),
     )
+
+
+def _is_colour(pixels: np.ndarray) -> bool:
+    sample = np.atleast_3d(pixels)[:: max(1, pixels.shape[0] // 48), :: max(1, pixels.shape[1] // 48)]
+    tinted = np.ptp(sample, axis=2) > 20  # more than JPEG's colour noise
+    return bool(tinted.mean() > 0.2)  # a coloured marker line does not make a photograph

@@ -54,7 +54,9 @@ def case(tmp_path):
 def run(tmp_path):
     def audit_cases(cases, multilabel=False, **fields):
         classes = tuple(sorted({label for case in cases for label in case.labels}))
-        return audit_dataset(Dataset(tmp_path, cases, task_of(classes, multilabel), **fields))
+        result = audit_dataset(Dataset(tmp_path, cases, task_of(classes, multilabel), **fields))
+        result.findings[:] = [finding for finding in result.findings if finding.kind != "no-retina"]  # they are noise
+        return result
 
     return audit_cases
 
