@@ -6,12 +6,13 @@ from ..data.audit.audit import Audit, audit_dataset
 from ..data.readers.read import read_dataset
 
 
-def audit(data: str | Path, *, label: str | None = None) -> Audit:
-    """Read a data set, and find its copies, leaks, shortcuts and unusable files. It changes no file.
+def audit(data: str | Path, *, label: str | None = None, report: str | Path | None = None) -> Audit:
+    """Read a data set, and find its copies, leaks, shortcuts and unusable files. It changes none of them.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
         label: The table's column to predict.
+        report: An HTML file to write, with the findings and some scans beside what the default model sees of them.
 
     Returns:
         The audit. Its `summary()` has the counts, how the data was read, and the findings.
@@ -19,4 +20,12 @@ def audit(data: str | Path, *, label: str | None = None) -> Audit:
     Example:
         >>> octkeras.audit("scans").summary()["findings"]
     """
-    return audit_dataset(read_dataset(Path(data), label))
+    if report is None:
+        return audit_dataset(read_dataset(Path(data), label))
+    from ..report.audit_page import require_replaceable, write_audit_page  # plotting is slow to import
+
+    page = Path(report).expanduser()
+    require_replaceable(page)
+    result = audit_dataset(read_dataset(Path(data), label))
+    write_audit_page(page, result)
+    return result

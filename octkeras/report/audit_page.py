@@ -1,0 +1,39 @@
+"""The page of `audit --report`."""
+
+from pathlib import Path
+
+from ..data.audit.audit import Audit
+from ..data.readers.provenance import how_it_was_read
+from ..recipe import load_recipe
+from ..support import files
+from ..support.errors import UserError
+from .page import _environment
+from .previews import previews
+
+_MARK = b'<meta name="generator" content="octkeras audit">'  # as in the template
+_SHOWN = 24
+
+
+def require_replaceable(path: Path) -> None:
+    """Only an earlier page of the audit is replaced."""
+    if path.is_dir():
+        raise UserError(f"'{path}' is a folder. Give --report a file name, such as audit.html.")
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(1000)
+        if start and _MARK not in start:
+            raise UserError(f"'{path}' exists, and is no page of an audit. Give --report another name.")
+
+
+def write_audit_page(path: Path, audit: Audit) -> None:
+    scans = audit.dataset.cases if "oct" in audit.dataset.modalities and not audit.colour else []
+    page = _environment().get_template("audit.html")
+    files.write(
+        path,
+        page.render(
+            name=audit.dataset.source.name,
+            summary=audit.summary(),
+            read=list(how_it_was_read(audit.dataset)),
+            previews=list(previews(scans, audit.findings, load_recipe("default"), _SHOWN)),
+        ),
+    )

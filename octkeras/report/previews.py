@@ -1,0 +1,66 @@
+"""Scans as they were supplied, beside what a model sees of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+import cv2
+import numpy as np
+
+from ..data.audit.findings import Finding
+from ..data.dataset import Case
+from ..data.find_scan import REMARKS
+from ..data.formats.images import Unreadable, read_image
+from ..data.names import shuffle_key
+from ..data.prepare import Input, prepare
+from ..recipe import Recipe
+from ..runs.content import RunContent
+from ..tasks.task import joined_labels
+
+_LONGEST_SIDE = 420
+
+
+@dataclass(frozen=True)
+class Preview:
+    image: str
+    label: str
+    remarks: Sequence[str]
+    supplied: bytes  # JPEG
+    prepared: bytes
+
+
+def previews_of_run(content: RunContent) -> list[Preview]:
+    """None with --pseudonymize: a scan is personal, and a screenshot may show a name."""
+    if content.record.pseudonymized:
+        return []
+    return list(previews(content.scans.cases, content.record.findings, content.setup.recipe, 6))
+
+
+def previews(cases: Sequence[Case], findings: Sequence[Finding], recipe: Recipe, count: int) -> Iterator[Preview]:
+    modality, size = recipe.inputs[0]
+    spec = Input(modality, size, recipe.prepare)
+    for case in _varied([case for case in cases if case.images], findings)[:count]:
+        with suppress(Unreadable):  # it was moved since it was read
+            picture = read_image(case.images.get(modality) or next(iter(case.images.values())))
+            remarks: list[str] = []
+            pixels = prepare(picture, spec, remarks.extend)
+            yield Preview(case.id, joined_labels(case.labels), remarks, _jpeg(picture), _jpeg(pixels))
+
+
+def _varied(cases: Sequence[Case], findings: Sequence[Finding]) -> list[Case]:
+    """In turn, one of each kind that the audit remarked on, and one of each class."""
+    remarked = {image: finding.kind for finding in findings if finding.kind in REMARKS for image in finding.images}
+    kinds: dict[object, list[Case]] = {kind: [] for kind in REMARKS}
+    for case in sorted(cases, key=lambda case: shuffle_key(case.id, 0)):
+        kinds.setdefault(remarked.get(case.id, case.labels), []).append(case)
+    return list(filter(None, chain.from_iterable(zip_longest(*kinds.values()))))
+
+
+def _jpeg(picture: np.ndarray) -> bytes:
+    scale = min(_LONGEST_SIDE / max(picture.shape[:2]), 1)
+    height, width = (max(round(side * scale), 1) for side in picture.shape[:2])
+    small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, (cv2.IMWRITE_JPEG_QUALITY, 80))[
+        1
+    ].tobytes()
