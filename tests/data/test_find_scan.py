@@ -104,6 +104,15 @@ def test_the_audit_counts_them_and_takes_a_colour_screenshot_for_oct(tmp_path):
     assert all(found[kind] == [f"a/{kind}.png"] for kind in ("negative", "sideways", "no-retina"))
 
 
+def test_screenshots_that_share_a_frame_and_a_photograph_are_no_copies(tmp_path):
+    (tmp_path / "a").mkdir()
+    photograph = cv2.resize(np.random.default_rng(0).integers(60, 250, (64, 64), np.uint8), (256, 256))
+    for number in range(2):
+        scan = draw_scan(random_eye([], [number]))[0] // 4
+        Image.fromarray(np.hstack([photograph, photograph, scan])).save(tmp_path / "a" / f"{number}.png")
+    assert len(set(octkeras.audit(tmp_path).groups.values())) == 2
+
+
 def test_real_scans_are_untouched_and_are_put_right_when_altered(real_data):
     patterns = ("kermany/*/*", "oct-and-fundus/OCT/*/*", "neh/*/*", "octid/*/*")
     paths = [path for pattern in patterns for path in sorted(real_data.glob(pattern))[::40]]

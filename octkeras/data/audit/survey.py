@@ -48,7 +48,7 @@ def _inspect(ref: ImageRef, modality: str) -> Traits | str:
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     return Traits(
         digest=digest,
-        signature=signature(pixels),
+        signature=signature(scan.pixels if scan and "screenshot" in scan.remarks else pixels),  # frames are all alike
         height=height,
         width=width,
         colour=colour,
