@@ -25,7 +25,7 @@ def with_folders_as_volumes(cases: Sequence[Case]) -> list[Case]:
 
 def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:
     """A patient's folder that holds several folders of numbered slices, as for eyes or visits, has a volume in each."""
-    found = {}
+    found: dict[str, Case] = {}
     by_folder = (case for case in cases if case.origins.get("volume") == FOLDER_NAMES and "oct" in case.images)
     for members in _grouped(by_folder, lambda case: case.volume):
         inner = _grouped(members, _folder)
