@@ -1,5 +1,5 @@
 description: The best that we know with few labels; a flattened retina, DenseNet121 and a cross-validated linear probe
-prepare: [remove-fill, flatten, crop, normalize]
+prepare: [find-scan, remove-fill, flatten, crop, normalize]
 branches:
   - backbone: densenet121
     size: [128, 384] # about the pixels of 224 x 224, in the shape of a cropped retina

@@ -134,11 +134,16 @@ def experiment(
 
 
 @app.command(epilog="Example: octkeras audit scans/")
-def audit(data: NeededData, label: arguments.Label = None, as_json: Json = False) -> None:
+def audit(
+    data: NeededData,
+    label: arguments.Label = None,
+    report: Annotated[Path | None, Option(metavar="PAGE.html", help="Show scans beside what a model sees.")] = None,
+    as_json: Json = False,
+) -> None:
     """Find copies, leaks, shortcuts and unusable files."""
     from ..report.terminal import audit_summary
 
-    result = octkeras.audit(data, label=label)
+    result = octkeras.audit(data, label=label, report=report)
     print(json.dumps(result.summary()) if as_json else audit_summary(result))
 
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case, Omission
+from ..data.formats.slices import about_lone_slices
 from ..data.readers.discovery import HEATMAPS_MARKER, find_images
 from ..data.readers.identity import with_identities
-from ..data.readers.read import read_dataset
+from ..data.readers.provenance import where_facts_came_from
+from ..data.readers.read import READERS, read_dataset
 from ..data.readers.tables.sheets import TABLE_SUFFIXES
 from ..engine.matching import require_modalities
 from ..engine.options import PathLike
@@ -31,7 +33,7 @@ from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
 
-_TABLES = TABLE_SUFFIXES | {".yaml", ".yml", ".npz"}
+_TABLES = TABLE_SUFFIXES | {".yaml", ".yml", *READERS}
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
@@ -79,10 +81,12 @@ def predict(
         _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
     if run.record.synthetic:
         say(SYNTHETIC_WARNING)
-    for note in (*notes_on_use(run, level), *omitted):
+    if level != "scan":
+        say("\n".join(["Grouped like this:", *where_facts_came_from(cases)]))
+    for note in (*notes_on_use(run, level), *omitted, *about_lone_slices(cases)):
         say(str(note))
     model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
-    embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
+    embedded = embed_files(model, inputs, cases, say)
     scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
     rows = at_level(scans, level, policy).rows(policy)
     unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Case, Omission
+from ..data.find_scan import about_remarks
 from ..data.formats.images import Unreadable, read_image
 from ..data.prepare import Input, prepare
 from ..evaluation.predictions import Predictions
@@ -39,23 +40,28 @@ def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Fami
 
 
 def embed_files(
-    model: Runner, inputs: Sequence[Input], cases: Sequence[Case], left_out: Callable[[Omission], object]
+    model: Runner, inputs: Sequence[Input], cases: Sequence[Case], say: Callable[[str], object]
 ) -> Iterator[Embedded]:
-    """Straight from the image files, with no cache. A case that cannot be read is passed to `left_out`."""
+    """Straight from the image files, with no cache. It says which cannot be read, and which were put right."""
     faults: dict[str, str] = {}
+    remarks: dict[str, Sequence[str]] = {}
 
     def load(case: Case) -> list[np.ndarray]:
         try:
-            return prepared(case, inputs)
+            return [
+                prepare(picture_for(case, spec), spec, lambda own: remarks.update({case.id: own})) for spec in inputs
+            ]
         except Unreadable as error:
             faults[case.id] = str(error)
             return [np.zeros(spec.shape, np.uint8) for spec in inputs]
 
     for case, (probabilities, features) in zip(cases, model(load, cases), strict=True):
         if case.id in faults:
-            left_out(Omission(case.id, "unreadable", faults[case.id]))
+            say(str(Omission(case.id, "unreadable", faults[case.id])))
         else:
             yield Embedded([case], features[None], probabilities[None])
+    for _, sentence, _ in about_remarks(remarks):
+        say(sentence)
 
 
 def picture_for(case: Case, spec: Input) -> np.ndarray:

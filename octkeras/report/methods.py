@@ -14,6 +14,7 @@ from .tables import split_parts
 from .wording import caveats, estimate, in_prose, item, percent, setting, tested_on
 
 _STEPS = {
+    "find-scan": "the B-scan was cut from any screenshot and put upright and white on black",
     "remove-fill": "white fill at the edges was removed",
     "flatten": "the retina was flattened",
     "crop": "the scan was cropped to the retina",

@@ -10,6 +10,7 @@ from ..support import files
 from . import tables, wording
 from .figures import draw_figures
 from .methods import methods, to_markdown
+from .previews import previews_of_run
 
 MAX_LISTED = 100
 
@@ -27,6 +28,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         history=content.history,
         trials=content.trials,
         mistakes=content.mistakes,
+        previews=previews_of_run(content),
         test=content.metrics["test"],
         validation=content.metrics.get("validation"),
         item=content.record.level,
