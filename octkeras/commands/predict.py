@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case, ImageRef
+from ..data.formats.slices import about_lone_slices
 from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
+from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
 from ..engine.given import Images, given_images
 from ..engine.matching import require_modalities
@@ -19,8 +21,8 @@ from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.heatmap_names import map_names
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, picture_for, predictions_from
-from ..inference.unfamiliar_maps import unfamiliar_map
 from ..inference.stored_model import familiarity_of, runner_of
+from ..inference.unfamiliar_maps import unfamiliar_map
 from ..report.heatmap_sheet import heatmap_sheet
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
@@ -84,10 +86,12 @@ def predict(
             _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
         if run.record.synthetic:
             say(SYNTHETIC_WARNING)
-        for note in (*notes_on_use(run, level), *given.omitted):
+        if level != "scan":
+            say("\n".join(["Grouped like this:", *where_facts_came_from(cases)]))
+        for note in (*notes_on_use(run, level), *given.omitted, *about_lone_slices(cases)):
             say(str(note))
         model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
-        embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
+        embedded = embed_files(model, inputs, cases, say)
         scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
         rows = at_level(scans, level, policy).rows(policy)
         answers = given.answers(scans.cases)

@@ -12,6 +12,7 @@ from . import tables, wording
 from .checklist import checklist
 from .figures import draw_figures
 from .methods import methods, to_markdown, with_gaps
+from .previews import previews_of_run
 
 MAX_LISTED = 100
 
@@ -29,6 +30,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         history=content.history,
         trials=content.trials,
         mistakes=content.mistakes,
+        previews=previews_of_run(content),
         test=content.metrics["test"],
         validation=content.metrics.get("validation"),
         item=wording.item(content),
