@@ -7,7 +7,7 @@ from ..data.readers.provenance import how_it_was_read
 from ..recipe import load_recipe
 from ..support import files
 from ..support.errors import UserError
-from .page import _environment
+from .page import templates
 from .previews import previews
 
 _MARK = b'<meta name="generator" content="octkeras audit">'  # as in the template
@@ -27,7 +27,7 @@ def require_replaceable(path: Path) -> None:
 
 def write_audit_page(path: Path, audit: Audit) -> None:
     scans = audit.dataset.cases if "oct" in audit.dataset.modalities and not audit.colour else []
-    page = _environment().get_template("audit.html")
+    page = templates().get_template("audit.html")
     files.write(
         path,
         page.render(

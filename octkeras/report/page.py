@@ -20,7 +20,7 @@ MAX_LISTED = 100
 def write_report(folder: Path, content: RunContent) -> None:
     """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
     figures, paragraphs = draw_figures(content), methods(content)
-    template = _environment().get_template("report.html")
+    template = templates().get_template("report.html")
     page = template.render(
         record=content.record,
         task=content.record.task,
@@ -54,7 +54,7 @@ def write_report(folder: Path, content: RunContent) -> None:
     files.write(folder / "report.html", page)
 
 
-def _environment() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(str(__package__)), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
