@@ -43,16 +43,33 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
     _require_classes(audit)
     cases = audit.dataset.cases
     if settings.method == "third":
+        if not settings.test:
+            raise UserError("`--split third` sets a test split aside, and split.test=0 asks for none. Leave one out.")
         split = _parted(cases, {case.id: "test" if set_aside(case) else "train" for case in cases})
         if not split.test:
             raise _too_few(audit, "none falls in the third that is set aside")
         _mend_leaks(audit, split)
     else:
         split = _as_given(cases, required=settings.method == "given")
+        if not settings.test:
+            split.train, split.test = split.train + split.test, []
         if settings.method == "patient":
             _mend_leaks(audit, split)
             _give_up_small_validation(split, settings)
-    return _completed(audit, split, settings, seed, draw_test=not split.test)
+    if split.test or not settings.test:
+        return _completed(audit, split, settings, seed)
+    if any(map(_marked_for_training, cases)):
+        split.notes.append(
+            "The table's `split` column marks no row as test, so there is no test split. "
+            "To have one drawn, remove that column; but only if no model chose the scans."
+        )
+        return _completed(audit, split, settings, seed)
+    return _completed(audit, split, settings, seed, draw_test=True)
+
+
+def _marked_for_training(case: Case) -> bool:
+    """A table's `train` is final: `suggest` and `label` write it for scans that a model chose, a biased sample."""
+    return case.split == "train" and "split" in case.origins and case.origins["split"].kind == "a table"
 
 
 def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splitting, seed: int) -> Split:
@@ -77,6 +94,8 @@ def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splittin
         split.notes.append(f"Left out {counted(len(extra), 'image')} that the repeated split does not list.")
     if settings.method != "given":
         _mend_leaks(audit, split)
+    if split.test and not settings.test:
+        raise UserError("The split to repeat has test scans, and split.test=0 asks for none. Leave one out.")
     return _completed(audit, split, settings, seed)
 
 
