@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import keras
 import numpy as np
 
@@ -13,6 +12,8 @@ from ..models.devices import gradients
 from ..models.graph import call, single_or_list
 from ..models.network import Network
 from ..models.pooling import pooled_maps
+from .heat import Maps, heat_from
+from .heat import overlay as overlay
 from .predictor import picture_for
 
 
@@ -30,7 +31,7 @@ class Explainer:
     def has_maps(self) -> bool:
         return any(self._rests)
 
-    def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+    def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
         """For each case and branch, the picture as supplied and a map of its size from 0 to 1.
 
         A backbone that gives only a vector has no map, and is left out.
@@ -48,25 +49,9 @@ class Explainer:
             return keras.ops.sum(logits * np.eye(logits.shape[-1], dtype=np.float32)[list(classes)])
 
         slopes = keras.tree.pack_sequence_as(taps, gradients(logit, keras.tree.flatten(taps)))
-        found: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in cases]
+        found: Maps = [[] for _ in cases]
         for spec, own, values, slope, rest in zip(self._inputs, pictures, taps, slopes, self._rests, strict=True):
             for row, picture in enumerate(own if rest else []):
-                heat = _heat([(x[row] * dx[row]).sum(axis=-1) for x, dx in zip(values, slope, strict=True)])
+                heat = heat_from([(x[row] * dx[row]).sum(axis=-1) for x, dx in zip(values, slope, strict=True)])
                 found[row].append((picture, onto_picture(heat, picture, spec)))
         return found
-
-
-def overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """RGB. Where the map is 0 the picture is untouched."""
-    base = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
-    colour = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
-    strength = 0.6 * np.sqrt(heat)[..., None]
-    return (base * (1 - strength) + colour * strength).astype(np.uint8)
-
-
-def _heat(evidence: Sequence[np.ndarray]) -> np.ndarray:
-    """The evidence at each depth, summed on one grid, where it is above the scan's typical level."""
-    height, width = evidence[min(1, len(evidence) - 1)].shape
-    total = sum(cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) * each.size for each in evidence)
-    heat = np.maximum(total - np.median(total), 0)
-    return (heat / max(float(heat.max()), 1e-12)).astype(np.float32)

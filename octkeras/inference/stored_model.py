@@ -3,6 +3,7 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..runs.run import Run
 from .familiarity import Familiarity, read_familiarity
+from .heat import Explaining
 
 
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
@@ -12,6 +13,21 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     from ..models.forward import runner
 
     return runner(run.network().model_with_features())
+
+
+def explainer_of(run: Run) -> Explaining:
+    """For a linear head on one backbone's pooled maps, as a probe's is, Keras need not start."""
+    recipe = run.recipe
+    linear = len(recipe.branches) == 1 and not recipe.branches[0].projection and not recipe.head.layers
+    if linear and run.record.onnx_sha256 and (run.path / "model.onnx").exists():
+        from .linear_heatmaps import LinearExplainer
+
+        explainer = LinearExplainer(run.file("model.onnx").read_bytes(), run.inputs[0], run.record.task)
+        if explainer.has_maps or not run.record.weights[0].map:
+            return explainer
+    from .heatmaps import Explainer
+
+    return Explainer(run.network())
 
 
 def familiarity_of(run: Run) -> Familiarity:
