@@ -1,0 +1,87 @@
+"""What goes on while the user labels: the backbone's pass over the pool, the refits, and training."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from time import monotonic, sleep
+
+from ..runs.run import Run
+from ..support.console import say
+from ..support.errors import UserError
+from .sitting import Sitting
+
+_REFIT_EVERY = 5  # seconds, during the pass
+
+
+class Background:
+    """A failure here is shown on the page, and labelling goes on without the model."""
+
+    def __init__(self, sitting: Sitting, train: Callable[[], Run]) -> None:
+        self._sitting, self._train = sitting, train
+        self._backbone = threading.Lock()
+        self._stopping = False
+        self._threads: list[threading.Thread] = []
+        self.fault = ""
+        self.training = False
+        self.training_fault = ""
+        self.run: Run | None = None
+
+    def start(self) -> None:
+        self._threads = [threading.Thread(target=work, daemon=True) for work in (self._pass, self._refits)]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._sitting.stale.set()
+        for thread in self._threads:
+            thread.join()
+
+    def start_training(self) -> None:
+        with self._sitting.lock:
+            if not self.training:
+                self.training, self.training_fault, self.run = True, "", None
+                threading.Thread(target=self._training, daemon=True).start()
+
+    def _pass(self) -> None:
+        steps, told = self._sitting.features.fill(), 0.0
+        try:
+            while not self._stopping:
+                if self.training:  # it needs the cores, and Keras is not made for two threads
+                    sleep(0.2)
+                    continue
+                with self._backbone:
+                    if next(steps, None) is None:
+                        break
+                if monotonic() - told > _REFIT_EVERY:
+                    told = monotonic()
+                    self._sitting.stale.set()
+        except Exception as error:
+            self.fault = _explained(error)
+        self._sitting.stale.set()
+
+    def _refits(self) -> None:
+        while self._sitting.stale.wait() and not self._stopping:
+            self._sitting.stale.clear()
+            try:
+                self._sitting.refit()
+                self._sitting.measure()
+            except Exception as error:
+                self.fault = _explained(error)
+
+    def _training(self) -> None:
+        try:
+            with self._backbone:
+                self.run = self._train()
+        except Exception as error:
+            self.training_fault = _explained(error)
+        finally:
+            self.training = False
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, UserError | OSError):
+        say(str(error))
+        return str(error)
+    say("".join(traceback.format_exception(error)))
+    return f"{type(error).__name__}: {error}. The terminal has the details."

@@ -1,0 +1,67 @@
+"""How good the model is so far, and whether more labels still change it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..tasks.task import Labels, Task
+from .choosing import Probe, fit_probe
+from .features import Features
+
+FEWEST_TESTED = 5
+LOOK_BACK = 24  # labels
+SETTLED = 0.02  # the share of answers that they may change, in a model that has stopped learning
+_STEPS = tuple(first * 2**power for power in range(12) for first in (8, 12))
+_MOST_COMPARED = 2000
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Accuracy comes from the random sample alone: the scans that the model chose are its hardest."""
+
+    tested: int = 0
+    curve: list[tuple[int, float]] = field(default_factory=list)  # by the number of training labels
+    interval: tuple[float, float] | None = None  # of the curve's last point
+    since: int = 0  # the last so many training labels ...
+    changed: float | None = None  # ... changed this share of the model's answers
+    settled: bool = False
+
+
+class ProgressMeter:
+    """It refits on the first 8, 12, 16, 24, ... labels, so that the curve is whole after a restart or an undo."""
+
+    def __init__(self, features: Features) -> None:
+        self._features = features
+        self._probes: dict[tuple[tuple[int, Labels], ...], Probe | None] = {}
+
+    def measure(self, probe: Probe, taught: Mapping[int, Labels], tested: Mapping[int, Labels], task: Task) -> Progress:
+        features, labels = self._features, tuple((row, taught[row]) for row in probe.rows.tolist())
+        back = max(len(labels) - LOOK_BACK, 0) // 8 * 8
+        starts = [labels[:size] for size in sorted({*_STEPS, back}) if size < len(labels)]
+        self._probes = {start: self._probes.get(start) or fit_probe(features, dict(start), task) for start in starts}
+        probes = {len(start): own for start, own in self._probes.items() if own} | {len(labels): probe}
+
+        rows = [row for row in tested if features.ready[row]]
+        curve, interval = [], None
+        if len(rows) >= FEWEST_TESTED:
+            truth, values = task.targets(tested[row] for row in rows), features.values[rows]
+            for size, own in probes.items():
+                right = int((task.targets(own.answers(values)) == truth).all(axis=1).sum())
+                curve.append((size, right / len(rows)))
+            interval = _wilson(right, len(rows))
+        if back not in probes:
+            return Progress(len(rows), curve, interval)
+        ready = np.flatnonzero(features.ready)
+        values = features.values[ready[:: max(1, len(ready) // _MOST_COMPARED)]]
+        pairs = zip(probes[back].answers(values), probe.answers(values), strict=True)
+        changed = sum(before != now for before, now in pairs) / len(values)
+        settled = changed < SETTLED and probe.task.classes == task.classes
+        return Progress(len(rows), curve, interval, len(labels) - back, changed, settled)
+
+
+def _wilson(right: int, count: int) -> tuple[float, float]:
+    from scipy.stats import binomtest  # slow to import
+
+    low, high = binomtest(right, count).proportion_ci(method="wilson")
+    return float(low), float(high)

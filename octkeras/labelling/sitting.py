@@ -1,0 +1,186 @@
+"""One sitting at the labelling page: which scan comes next, and what becomes of each answer."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from ..data.names import shuffle_key
+from ..evaluation.decisions import Policy
+from ..evaluation.predictions import Predictions
+from ..evaluation.suspects import suspects
+from ..support.errors import UserError
+from ..tasks.task import Labels
+from .choosing import CENTRES, Probe, choose, fit_probe, spread_over_patients
+from .features import Features
+from .pool import Pool
+from .progress import Progress, ProgressMeter
+from .table import CANNOT_GRADE, LabelTable, Row, new_row, task_of
+
+TEST_EVERY = 5  # one patient in so many is kept from the model, and one scan in so many comes from those
+BATCH = 8
+_FEWEST_GROUPS = 10  # with fewer patients, none is set aside
+_EXPLORE_UNTIL = 80  # labels; a class that has not appeared by then is no longer searched for
+
+
+class Sitting:
+    """The page's threads share it with one that calls `refit`, which no answer waits for."""
+
+    def __init__(self, pool: Pool, features: Features, table: LabelTable, grader: str, seed: int) -> None:
+        self.pool, self.features, self.table = pool, features, table
+        self.progress = Progress()
+        self.stale = threading.Event()  # there is news for `refit`
+        self.lock = threading.RLock()
+        self._grader, self._seed = grader, seed
+        self._meter = ProgressMeter(features)
+        self._probe: Probe | None = None
+        self._suggested: list[int] = []
+        self._suggested_among = 0  # how many scans had features then
+        self._current: int | None = None
+        self._skipped: set[int] = set()
+        self._earlier: dict[int, list[Row]] = {}  # each scan's rows before its answers in this sitting
+        self._versions: dict[int, int] = {}
+        self._set_aside = self._test_patients()
+        shuffled = sorted(range(len(pool)), key=lambda scan: shuffle_key(pool.cases[scan].id, seed))
+        # By patient first, or those with many scans would lead the random sample.
+        by_patient = sorted(shuffled, key=lambda scan: shuffle_key(pool.cases[pool.groups[scan]].id, seed + 1))
+        order = spread_over_patients(pool, by_patient)
+        self._random_test = [scan for scan in order if self._set_aside[scan]]
+        self._random_train = [scan for scan in order if not self._set_aside[scan]]
+        features.wanted = list(table.rows)
+
+    def current(self) -> int | None:
+        """The scan to label now, which stays the same until it is answered. None when there is none left."""
+        with self.lock:
+            if self._current is None or not self._is_open(self._current):
+                self._current = next(self._candidates(), None)
+            return self._current
+
+    def version(self, scan: int) -> int:
+        """It changes with each answer, so that a second tab cannot replace one that it has not seen."""
+        return self._versions.get(scan, 0)
+
+    def answer(self, scan: int, version: int, names: Sequence[str] | None) -> Labels | None:
+        """Store the labels, or with None that the scan cannot be graded. Returns the model's guess, if it may be shown.
+
+        For a test scan it never is, since the label might then be corrected toward it.
+        """
+        with self.lock:
+            table, task = self.table, self.table.task
+            if names is not None and (not set(names) <= set(task.classes) or (task.exclusive and len(names) != 1)):
+                raise UserError(f"That is no answer. The {task.plural} are: {', '.join(task.classes)}.")
+            split = "test" if self._set_aside[scan] else "train"
+            before = table.rows.get(scan) or new_row(self.pool, scan, table.path.parent, split)
+            note = "" if before.get("note") == CANNOT_GRADE else before.get("note", "")
+            given = table.cells_for(None if names is None else tuple(names))
+            given["note"] = CANNOT_GRADE if names is None else note
+            given |= {"labelled_by": self._grader, "labelled_at": datetime.now(UTC).isoformat(timespec="seconds")}
+            self._put(scan, version, before | given)
+            self._earlier.setdefault(scan, []).append(before)
+            probe = self._probe
+        if names is None or table.is_test(scan) or not probe or not self.features.ready[scan] or scan in probe.rows:
+            return None
+        return probe.answers(self.features.values[[scan]])[0]
+
+    def skip(self, scan: int) -> None:
+        """Until the next sitting."""
+        with self.lock:
+            self._skipped.add(scan)
+            self.stale.set()
+
+    def undo(self, scan: int, version: int) -> None:
+        """Take back the scan's last answer, or its skip. Its row stays, and so it keeps its side of the split."""
+        with self.lock:
+            if scan in self._skipped:
+                self._skipped.remove(scan)
+            elif self._earlier.get(scan):
+                self._put(scan, version, self._earlier[scan][-1])
+                self._earlier[scan].pop()
+            else:
+                raise UserError("There is nothing to undo for that scan.")
+            self._current = scan
+
+    def add_name(self, name: str) -> None:
+        """After a new finding, the scans that have labels come back to be graded for it."""
+        with self.lock:
+            names = [*self.table.task.classes, name]
+            self.table.task = task_of(names, ()) if self.table.task.exclusive else task_of((), names)
+            self.stale.set()
+
+    def labels(self, *, test: bool) -> dict[int, Labels]:
+        with self.lock:
+            found = {scan: self.table.labels_of(scan) for scan in self.table.rows if self.table.is_test(scan) == test}
+            return {scan: labels for scan, labels in found.items() if labels is not None}
+
+    def doubtful(self) -> list[int]:
+        """The training scans whose label the out-of-fold prediction contradicts, the most doubtful first."""
+        probe, labels = self._probe, self.labels(test=False)
+        if not probe:
+            return []
+        cases = [replace(self.pool.cases[scan], id=str(scan), labels=labels.get(scan)) for scan in probe.rows.tolist()]
+        held_out = Predictions(cases, probe.task, probe.task.probabilities(probe.ridge.held_out))
+        return [int(each.image) for each in suspects(held_out, Policy(probe.task)) if int(each.image) in labels]
+
+    def refit(self) -> None:
+        """Fit the probe to the labels so far, and choose the next batch when the last one runs low."""
+        with self.lock:
+            task, taught = self.table.task, self.labels(test=False)
+            known = list({*self.table.rows, *([] if self._current is None else [self._current])})
+            waiting = sum(self._is_open(scan) and scan not in known for scan in self._suggested)
+            allowed = ~self._set_aside
+            allowed[list(self._skipped)] = False
+        self._probe = probe = fit_probe(self.features, taught, task)
+        ready = int(self.features.ready.sum())
+        if waiting < 2 or ready > 2 * self._suggested_among:
+            unseen = bool(probe and probe.task.classes != task.classes and len(taught) < _EXPLORE_UNTIL)
+            count = max(BATCH, CENTRES - len(taught))
+            self._suggested = choose(
+                self.pool, self.features, probe, count, known=known, allowed=allowed, explore=unseen, seed=self._seed
+            )
+            self._suggested_among = ready
+
+    def measure(self) -> None:
+        probe, taught = self._probe, self.labels(test=False)
+        if not probe:
+            self.progress = Progress()
+        elif taught.keys() >= set(probe.rows.tolist()):  # else a label was taken back, and a refit follows
+            self.progress = self._meter.measure(probe, taught, self.labels(test=True), self.table.task)
+
+    def _put(self, scan: int, version: int, row: Row) -> None:
+        if version != self.version(scan):
+            raise UserError("That scan has been answered in another tab meanwhile, and that answer stands.")
+        self.table.put(scan, row)
+        self._versions[scan] = version + 1
+        self._skipped.discard(scan)
+        if self._current == scan:
+            self._current = None
+        self.features.wanted = list(self.table.rows)
+        self.stale.set()
+
+    def _is_open(self, scan: int) -> bool:
+        return not (self.table.is_answered(scan) or scan in self._skipped or scan in self.pool.unreadable)
+
+    def _candidates(self) -> Iterator[int]:
+        """Open rows of the table; the random sample when it is due; the model's choice; and until it has one, any."""
+        rows = self.table.rows
+        yield from (scan for scan in rows if self._is_open(scan) and self.pool.is_new(scan, ()))
+        due = sum(map(self.table.is_test, rows)) < (len(rows) + 1) // TEST_EVERY
+        for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
+            yield from (scan for scan in source if scan not in rows and self._is_open(scan) and self._is_new(scan))
+
+    def _is_new(self, scan: int) -> bool:
+        if self.pool.is_new(scan, self.table.rows):
+            return True
+        self._skipped.add(scan)  # a copy is not looked at twice
+        return False
+
+    def _test_patients(self) -> np.ndarray:
+        """Drawn before the model has seen anything, so that its choices cannot tilt them. The table's rows stand."""
+        pool, groups = self.pool, np.unique(self.pool.groups).tolist()
+        shuffled = sorted(groups, key=lambda group: shuffle_key(f"test {pool.cases[group].id}", self._seed))
+        drawn = set(shuffled[: len(groups) // TEST_EVERY] if len(groups) >= _FEWEST_GROUPS else ())
+        tested = {pool.groups[scan] for scan in self.table.rows if self.table.is_test(scan)}
+        taught = {pool.groups[scan] for scan in self.table.rows if not self.table.is_test(scan)}
+        return np.isin(pool.groups, list((drawn - taught) | tested))

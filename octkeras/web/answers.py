@@ -1,0 +1,157 @@
+"""A model's answers for a reader who did not make it: on the prediction page, and in one offline page."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+
+from ..data.dataset import Case, Omission
+from ..data.formats.images import read_image
+from ..evaluation.decisions import Policy
+from ..evaluation.levels import at_level, group_at_level, needs_healthy
+from ..evaluation.predictions import Predictions
+from ..inference.heat import Explaining, overlay
+from ..inference.predictor import SYNTHETIC_WARNING
+from ..inference.stored_model import explainer_of
+from ..report.wording import in_prose, percent
+from ..runs.run import Run
+from ..support import files
+from ..support.errors import UserError
+from ..support.wording import counted
+
+MOST_PICTURED = 200  # answers; the rest are only listed, so that the page can still be mailed
+_PICTURE_SIDE = 640
+_MARK = b'<meta name="generator" content="octkeras predict">'
+_EYES = {"OD": "right eye", "OS": "left eye"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    title: str
+    row: dict[str, Any]  # of the table
+    probabilities: Sequence[tuple[str, float]]  # by class, the highest first
+    scans: int
+    shown: str  # the scan that decided
+    explained: str  # the class that the heat map is for
+    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps
+
+
+@dataclass(frozen=True)
+class Answers:
+    answers: Sequence[Answer] = ()
+    notes: Sequence[str] = ()
+    omitted: Sequence[Omission] = ()
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [answer.row for answer in self.answers]
+
+
+def answers_for(
+    run: Run, scans: Predictions, policy: Policy, explainer: Explaining, level: str | None = None
+) -> Answers:
+    """One answer for each eye, where the scans say whose they are; else for each volume, or each scan."""
+    notes = []
+    if level is None:
+        level = _widest_level(scans.cases)
+        if policy.healthy is None and needs_healthy(scans.cases, level, policy):
+            notes.append(f"Each scan has its own answer. One for each {level} needs the option --healthy CLASS.")
+            level = "scan"
+    groups = list(group_at_level(scans.cases, level).values())
+    pooled = len(groups) < len(scans.cases)
+    if pooled:
+        notes.append("Where an answer rests on several scans, the most abnormal ones decide it.")
+    if (level if pooled else "scan") != run.record.level:
+        notes.append(f"The model was calibrated on single {run.record.level}s, so these probabilities are less exact.")
+    if caution := run.record.cautions.get("healthy"):
+        notes.append(caution)
+    units, by_id = at_level(scans, level, policy), {case.id: case for case in scans.cases}
+    answers = []
+    for number, (row, members) in enumerate(zip(units.rows(policy), groups, strict=True)):
+        shown, probabilities = by_id[row.get("decided_by", row["image"])], units.probabilities[number]
+        order = np.argsort(-probabilities, kind="stable").tolist()
+        answers.append(
+            Answer(
+                _title(units.cases[number], level),
+                row,
+                [(policy.task.classes[column], float(probabilities[column])) for column in order],
+                len(members),
+                shown.id,
+                policy.task.classes[order[0]],
+                _pictures(shown, order[0], explainer) if number < MOST_PICTURED else (),
+            )
+        )
+    if len(answers) > MOST_PICTURED:
+        notes.append(f"Only the first {MOST_PICTURED} answers have pictures.")
+    return Answers(answers, notes)
+
+
+def about_model(run: Run) -> list[str]:
+    """What a reader must know of the model. The first sentence says what it does."""
+    record, figures = run.record, run.metrics[run.record.scored_on]
+    does = "chooses between" if record.task.exclusive else "looks for"
+    sentences = [f"This model {does} {in_prose(record.classes)}. It knows no other condition."]
+    if record.synthetic:
+        return [*sentences, SYNTHETIC_WARNING]
+    trial = "In its test" if record.tested else "In validation, with no separate test,"
+    share = f"{percent(figures['accuracy']['value'])} of {counted(figures['n'], record.level)}"
+    sentences.append(f"{trial} its answer was right for {share}. Other devices and patients can give other results.")
+    return [*sentences, *record.warnings]
+
+
+def render(template: str, run: Run, answers: Answers) -> str:
+    loader = jinja2.FileSystemLoader([Path(__file__).parent / folder for folder in ("templates", "static")])
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"percent": percent, "counted": counted, "base64": lambda jpeg: b64encode(jpeg).decode()}
+    facts = {"about": about_model(run), "policy": run.record.policy, **vars(answers)}
+    return environment.get_template(template).render(facts).encode(errors="backslashreplace").decode()
+
+
+class OfflinePage:
+    """What `predict --report` writes. Its path is checked at once, before any long work."""
+
+    def __init__(self, path: Path, level: str | None) -> None:
+        self._path, self._level = path, level
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise UserError(f"--report writes a web page, and '{path}' is none. Give a name with .html.")
+        if path.exists():
+            with path.open("rb") as file:
+                if _MARK not in file.read(1000):
+                    raise UserError(f"'{path}' exists, and is no page of predictions. Give another --report.")
+
+    def write(self, run: Run, scans: Predictions, policy: Policy, omitted: Sequence[Omission]) -> None:
+        answers = answers_for(run, scans, policy, explainer_of(run), self._level)
+        files.write(self._path, render("page.html", run, replace(answers, omitted=omitted)))
+
+
+def _widest_level(cases: Sequence[Case]) -> str:
+    if any(case.patient and case.eye for case in cases):
+        return "eye"
+    return "volume" if any(case.volume for case in cases) else "scan"
+
+
+def _title(unit: Case, level: str) -> str:
+    eye = _EYES.get(unit.eye or "")
+    if level == "eye" and unit.patient and eye:
+        return f"Patient {unit.patient}, {eye}"
+    return f"{unit.id}, {eye}" if eye else unit.id
+
+
+def _pictures(case: Case, column: int, explainer: Explaining) -> list[bytes]:
+    maps = explainer.maps([case], [column])[0] if explainer.has_maps else []
+    scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
+    return [_jpeg(picture) for picture in (scan, *(overlay(*each) for each in maps))]
+
+
+def _jpeg(picture: np.ndarray) -> bytes:
+    scale = min(1, _PICTURE_SIDE / max(picture.shape[:2]))
+    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
+    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, [cv2.IMWRITE_JPEG_QUALITY, 80])[
+        1
+    ].tobytes()

@@ -1,0 +1,94 @@
+"""The server's side of the prediction page. An upload lives in a temporary folder for as long as its request."""
+
+import os
+import shutil
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from ..data.dataset import Case, Omission
+from ..data.readers.discovery import find_images
+from ..engine.reporting import with_healthy
+from ..evaluation.decisions import prediction_columns
+from ..inference.predictor import embed_files, predictions_from
+from ..inference.stored_model import explainer_of, familiarity_of, runner_of
+from ..runs.run import Run
+from ..support.errors import UserError
+from ..support.spreadsheet import to_csv
+from .answers import Answers, about_model, answers_for, render
+
+LARGEST_UPLOAD = 2 * 10**9  # bytes at a time
+MOST_FILES = 5000
+
+
+class PredictionPage:
+    def __init__(self, run: Run, healthy: str | None) -> None:
+        if len({spec.modality for spec in run.inputs}) > 1:
+            raise UserError(
+                "This model needs a scan and a photograph of each eye, which only a table can pair. "
+                "Use `octkeras predict RUN TABLE --report PAGE.html`."
+            )
+        self._run, self._policy = run, run.record.policy
+        if healthy is not None:
+            self._policy = with_healthy(self._policy, [Case("", {})], "scan", healthy, None)
+        self._model, self._familiarity, self._explainer = runner_of(run), familiarity_of(run), explainer_of(run)
+        self._one_at_a_time = threading.Lock()
+
+    def routes(self) -> list[Route]:
+        about = {"model": about_model(self._run), "largest": LARGEST_UPLOAD, "mostFiles": MOST_FILES}
+        return [Route("/about", lambda _: JSONResponse(about)), Route("/predict", self._predict, methods=["POST"])]
+
+    async def _predict(self, request: Request) -> Response:
+        async with request.form(max_files=MOST_FILES) as form:
+            uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
+            return JSONResponse(await run_in_threadpool(self._reply_to, uploads))
+
+    def _reply_to(self, uploads: Sequence[UploadFile]) -> dict[str, Any]:
+        with self._one_at_a_time, TemporaryDirectory(prefix="octkeras-upload-") as folder:
+            for upload in uploads:
+                _store(upload, Path(folder))
+            answers = self._answers_in(Path(folder))
+        return {
+            "html": render("answers.html", self._run, answers),
+            "page": render("page.html", self._run, answers),
+            "csv": to_csv(answers.rows, list(answers.rows[0]) if answers.rows else prediction_columns(self._policy)),
+        }
+
+    def _answers_in(self, folder: Path) -> Answers:
+        inputs = self._run.inputs
+        cases, omitted = find_images([folder], inputs[0].modality)
+        embedded = list(embed_files(self._model, inputs, cases, omitted.append))
+        omitted = [Omission(each.image, each.reason, _without(folder, each.detail)) for each in omitted]
+        if not embedded and not omitted:
+            raise UserError("None of those files is a scan. Drop pictures, DICOM files or a device's export.")
+        if not embedded:
+            return Answers(omitted=omitted)
+        scans = predictions_from(embedded, self._policy.task, self._familiarity)
+        return replace(answers_for(self._run, scans, self._policy, self._explainer), omitted=omitted)
+
+
+def _store(upload: UploadFile, folder: Path) -> None:
+    """Under its own relative name, which can tell the patient, the eye and the volume."""
+    name = PurePosixPath(upload.filename or "")
+    path = folder.joinpath(*name.parts)
+    if "\0" in str(name) or not name.parts or ".." in name.parts or not path.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"Cannot take a file named '{name}'. Rename it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            shutil.copyfileobj(upload.file, file)
+    except FileExistsError:
+        raise UserError(f"Two of the files are named '{name}'. Drop them one after the other.") from None
+
+
+def _without(folder: Path, text: str) -> str:
+    return text.replace(f"{folder}{os.sep}", "")

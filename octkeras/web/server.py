@@ -1,0 +1,102 @@
+"""A server for one user on this machine. Every address starts with a secret, which only the printed link has."""
+
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..support.console import say
+from ..support.errors import UserError
+
+STATIC = Path(__file__).parent / "static"
+_LOOPBACK = "127.0.0.1"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # so that no scan stays in the browser's cache
+}
+
+
+def application(page: str, routes: Sequence[BaseRoute], token: str, largest_request: int) -> Starlette:
+    """`page` is the static file at the printed address, and `routes` lie beside it."""
+    own = [Route("/", lambda _: FileResponse(STATIC / page)), Mount("/static", StaticFiles(directory=STATIC)), *routes]
+    return Starlette(
+        routes=[Mount(f"/{token}", routes=own)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"]),
+            Middleware(_Guard, token, largest_request),
+        ],
+        exception_handlers={UserError: _refusal, OSError: _refusal},
+    )
+
+
+def run_server(
+    page: str, routes: Sequence[BaseRoute], largest_request: int, listener: socket.socket, browser: bool
+) -> None:
+    """Print the address, and serve until Ctrl+C."""
+    token = secrets.token_urlsafe(24)
+    address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
+    app = application(page, routes, token, largest_request)
+    config = uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
+    print(address, flush=True)
+    say("Open that address in a browser on this computer. Ctrl+C stops the server.")
+    if browser:
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()  # it may wait for the browser
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def listen(port: int | None) -> socket.socket:
+    """On loopback only. Without a port, on any that is free."""
+    try:
+        listener = socket.create_server((_LOOPBACK, port or 0))
+    except (OSError, OverflowError) as error:
+        raise UserError(f"Cannot listen on port {port}: {error}. Give another --port, or leave it out.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each small reply waits 40 ms
+    return listener
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": str(error)}, 400)
+
+
+class _Guard:
+    """Refuses a request without the token, or past the size limit, before its body is read."""
+
+    def __init__(self, app: ASGIApp, token: str, largest_request: int) -> None:
+        self._app, self._token, self._largest = app, token.encode(), largest_request
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await (self._objection(scope) or self._app)(scope, receive, send_with_headers)
+
+    def _objection(self, scope: Scope) -> Response | None:
+        headers, given = Headers(scope=scope), scope["path"].removeprefix("/").partition("/")[0]
+        if not secrets.compare_digest(given.encode(), self._token):
+            return PlainTextResponse("Open the whole address that octkeras printed. It is new at each start.", 403)
+        if "transfer-encoding" in headers:
+            return JSONResponse({"error": "A request must state its length."}, 411)
+        if int(headers.get("content-length", 0)) > self._largest:
+            return JSONResponse({"error": f"That is over the limit of {self._largest:,} bytes. Send less."}, 413)
+        return None

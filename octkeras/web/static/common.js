@@ -1,0 +1,21 @@
+export const element = (id) => document.getElementById(id);
+
+/** Text is only ever set as text, so that no name can become markup. An empty text hides the element. */
+export function say(id, text) {
+  element(id).textContent = text ?? "";
+  element(id).hidden = !text;
+}
+
+/** The server's reply. It throws an error whose message is fit to show. */
+export async function ask(address, body) {
+  let response;
+  try {
+    response = await fetch(address, body === undefined ? {} : { method: "POST", body });
+  } catch {
+    throw new Error("The server does not answer. Start it again, and open the new address that it prints.");
+  }
+  const isJson = response.headers.get("content-type")?.includes("json");
+  const reply = isJson ? await response.json() : { error: await response.text() };
+  if (!response.ok) throw new Error(reply.error);
+  return reply;
+}

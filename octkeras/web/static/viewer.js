@@ -1,0 +1,86 @@
+// The scan with zoom, contrast and the neighbouring slices of its volume.
+import { element, say } from "./common.js";
+
+const picture = element("scan");
+const value = (id) => element(id).valueAsNumber;
+let scan = null;
+let pan = [0, 0];
+
+/** Resolves once the scan is on the screen. */
+export async function view(next) {
+  scan = next;
+  picture.hidden = true;
+  delete picture.dataset.id;
+  element("finished").hidden = Boolean(scan);
+  element("slices").hidden = !(scan?.slices.length > 1);
+  say("file", scan?.name);
+  say("neighbour", "");
+  if (!scan) return;
+  element("slice").max = scan.slices.length - 1;
+  element("slice").value = scan.slices.indexOf(scan.id);
+  showSlice();
+  zoomTo(1);
+  await picture.decode().catch(() => {
+    throw new Error(`Cannot show ${scan.name}. Skip it.`);
+  });
+  picture.hidden = false;
+  picture.dataset.id = scan.id;
+}
+
+/** Whether the user sees the very scan that an answer would be for. If a neighbour is shown, it goes back. */
+export function showsOwnSlice() {
+  if (!scan || picture.hidden) return false;
+  const own = scan.slices.indexOf(scan.id);
+  if (value("slice") === own) return true;
+  stepSlice(own - value("slice"));
+  return false;
+}
+
+export function stepSlice(step) {
+  if (!scan || picture.hidden) return;
+  element("slice").value = value("slice") + step;
+  showSlice();
+}
+
+function showSlice() {
+  const own = scan.slices.indexOf(scan.id);
+  picture.src = `scans/${scan.slices[value("slice")]}/picture`;
+  say("slice-number", `Slice ${value("slice") + 1} of ${scan.slices.length} (← →)`);
+  say("neighbour", value("slice") === own ? "" : `A neighbouring slice. Your answer is for slice ${own + 1}.`);
+}
+
+/** The point `at`, measured from the viewer's centre, stays where it is. */
+function zoomTo(zoom, at = [0, 0]) {
+  const before = Number(picture.style.scale || 1);
+  element("zoom").value = zoom;
+  pan = pan.map((offset, axis) => at[axis] - ((at[axis] - offset) * value("zoom")) / before);
+  draw();
+}
+
+function draw() {
+  const { width, height } = element("viewer").getBoundingClientRect();
+  const room = [width, height].map((side) => (side * (value("zoom") - 1)) / 2);
+  pan = pan.map((offset, axis) => Math.max(-room[axis], Math.min(room[axis], offset)));
+  picture.style.scale = value("zoom");
+  picture.style.translate = `${pan[0]}px ${pan[1]}px`;
+  picture.style.filter = `brightness(${value("brightness")}) contrast(${value("contrast")})`;
+}
+
+element("viewer").onwheel = (event) => {
+  event.preventDefault();
+  const box = element("viewer").getBoundingClientRect();
+  const at = [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
+  zoomTo(value("zoom") * (event.deltaY < 0 ? 1.2 : 1 / 1.2), at);
+};
+element("viewer").onpointermove = (event) => {
+  if (!event.buttons) return;
+  pan = [pan[0] + event.movementX, pan[1] + event.movementY];
+  draw();
+};
+element("slice").oninput = showSlice;
+element("zoom").oninput = () => zoomTo(value("zoom"));
+element("brightness").oninput = element("contrast").oninput = draw;
+element("reset").onclick = () => {
+  element("brightness").value = element("contrast").value = 1;
+  zoomTo(1);
+};

@@ -1,0 +1,170 @@
+"""With features that are made up, so that no backbone runs."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import octkeras
+from octkeras import UserError
+from octkeras.data.readers.read import read_dataset
+from octkeras.labelling.choosing import choose, fit_probe
+from octkeras.labelling.features import Features
+from octkeras.labelling.pool import read_pool
+from octkeras.labelling.sitting import Sitting
+from octkeras.labelling.table import LabelTable, task_of
+from octkeras.support.spreadsheet import read_csv
+
+NAMES = ("=sick", "rare", "well")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two scans each of 100 patients, with no labels."""
+    folder, random = tmp_path_factory.mktemp("pool") / "-scans é", np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(200):
+        pixels = random.integers(256, size=(96, 96), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"patient {100 + number // 2} scan {number % 2}.png")
+    return folder
+
+
+def truth(scan):
+    return (NAMES[1 if scan // 2 % 20 == 0 else 2 * (scan // 2 % 2)],)
+
+
+def features_of(pool):
+    random, features = np.random.default_rng(0), Features(pool, None, None)
+    centres = dict(zip(NAMES, random.normal(size=(3, 40)), strict=True))
+    rows = [centres[truth(scan)[0]] + 0.7 * random.normal(size=40) for scan in range(len(pool))]
+    features.values, features.ready[:] = np.float32(rows), True
+    return features
+
+
+def sitting_at(folder, table, classes=NAMES, findings=()):
+    pool = read_pool(folder)
+    return Sitting(pool, features_of(pool), LabelTable(table, pool, task_of(classes, findings)), "Dr Ö", 0)
+
+
+def label(sitting, count, answer=truth):
+    guesses = {}
+    for _ in range(count):
+        sitting.refit()
+        scan = sitting.current()
+        guesses[scan] = sitting.answer(scan, sitting.version(scan), answer(scan))
+    sitting.refit()
+    sitting.measure()
+    return guesses
+
+
+def test_audit_takes_a_folder_with_no_labels(folder):
+    summary = octkeras.audit(folder).summary()
+    assert (summary["images"], summary["patients"], summary["classes"]) == (200, 100, {})
+
+
+def test_the_first_scans_cover_the_classes_and_later_ones_lie_near_a_boundary(folder):
+    pool = read_pool(folder)
+    features, everyone = features_of(pool), np.ones(len(pool), bool)
+    first = choose(pool, features, None, 16, known=[], allowed=everyone)
+    assert {truth(scan) for scan in first} == {(name,) for name in NAMES}
+    assert len(set(pool.groups[first])) == 16
+    between = next(scan for scan in range(200) if scan not in first)
+    features.values[between] = features.values[[truth(scan) != ("rare",) for scan in range(200)]].mean(axis=0)
+    probe = fit_probe(features, {scan: truth(scan) for scan in first}, task_of(NAMES, ()))
+    later = choose(pool, features, probe, 8, known=first, allowed=everyone)
+    assert between in later and not set(later) & set(first)
+
+
+def test_copies_and_damaged_files_are_never_asked_for(folder, tmp_path):
+    for path in sorted(folder.iterdir())[:6]:
+        shutil.copy(path, tmp_path)
+        Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / f"mirrored {path.name}")
+    (tmp_path / "cut.png").write_bytes(path.read_bytes()[:300])
+    pool = read_pool(tmp_path)
+    chosen = choose(pool, features_of(pool), None, 13, known=[], allowed=np.ones(13, bool))
+    assert sorted(pool.cases[scan].id.removeprefix("mirrored ") for scan in chosen) == sorted(
+        path.name for path in tmp_path.glob("patient*")
+    )
+
+
+def test_the_table_is_data_and_its_test_rows_owe_nothing_to_the_model(folder, tmp_path):
+    sitting = sitting_at(folder, tmp_path / "labels.csv")
+    guesses = label(sitting, 70)
+    cases = read_dataset(tmp_path / "labels.csv").cases
+    assert {sitting.pool.row_of(case.images["oct"]): case.labels for case in cases} == {s: truth(s) for s in guesses}
+    assert {case.columns["labelled_by"] for case in cases} == {"Dr Ö"}
+    train, test = ({case.patient for case in cases if case.split == part} for part in ("train", "test"))
+    assert len(test) == 14 and not train & test
+    assert {guesses[scan] for scan in sitting.labels(test=True)} == {None}
+    assert sitting.progress.curve[-1][1] == 1 and sitting.progress.settled
+
+    random = np.random.default_rng(0)
+    shuffled = sitting_at(folder, tmp_path / "shuffled.csv")
+    label(shuffled, 70, lambda scan: truth(random.integers(200)))
+    assert list(shuffled.labels(test=True)) == list(sitting.labels(test=True))
+    assert shuffled.labels(test=False).keys() != sitting.labels(test=False).keys()
+    assert shuffled.progress.curve[-1][1] < 0.85 and not shuffled.progress.settled
+
+
+def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
+    sitting = sitting_at(folder, tmp_path / "labels.csv")
+    label(sitting, 40)
+    scan = next(scan for scan, labels in sitting.labels(test=False).items() if labels == ("well",))
+    sitting.answer(scan, 1, ["=sick"])
+    sitting.refit()
+    assert sitting.doubtful()[0] == scan
+
+
+def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_path):
+    table = tmp_path / "labels.csv"
+    sitting = sitting_at(folder, table)
+    first = sitting.current()
+    sitting.add_name("new one")
+    sitting.answer(first, 0, ["new one"])
+    with pytest.raises(UserError, match="another tab"):
+        sitting.answer(first, 0, ["well"])
+    second = sitting.current()
+    sitting.answer(second, 0, None)
+    third = sitting.current()
+    sitting.answer(third, 0, ["well"])
+    sitting.undo(third, 1)
+    assert [(row["label"], row["note"]) for row in read_csv(table)] == [("new one", ""), ("", "cannot grade"), ("", "")]
+
+    table.write_bytes(edited := table.read_bytes().replace(b"new one", b"edited"))
+    with pytest.raises(UserError, match="Another program"):
+        sitting.answer(third, 2, ["well"])
+    assert table.read_bytes() == edited
+    again = sitting_at(folder, table)
+    assert again.labels(test=False) == {first: ("edited",)} and again.current() == third
+
+
+def test_a_new_finding_is_not_taken_as_absent_from_earlier_scans(folder, tmp_path):
+    table = tmp_path / "labels.csv"
+    sitting = sitting_at(folder, table, (), ("fluid", "drusen"))
+    earlier = label(
+        sitting, 24, lambda scan: ["fluid"] if truth(scan) == ("=sick",) else ["drusen"] if scan % 2 else []
+    )
+    assert read_dataset(table).classes == ("drusen", "fluid") and len(read_dataset(table).cases) == 24
+    sitting.add_name("hole")
+    again = label(sitting, 2, lambda scan: ["hole"] if scan == next(iter(earlier)) else [])
+    assert list(again) == list(earlier)[:2]
+    assert {case.labels for case in read_dataset(table).cases} == {("hole",), ()}
+    assert sitting_at(folder, table, (), ("fluid", "drusen")).table.task.classes == ("fluid", "drusen", "hole")
+
+
+def test_a_table_inside_the_folder_hides_no_scan(folder, tmp_path):
+    inside = Path(shutil.copytree(folder, tmp_path / "scans"))
+    label(sitting_at(inside, inside / "labels.csv"), 5)
+    again = sitting_at(inside, inside / "labels.csv")
+    assert len(again.pool) == 200 and len(again.table.rows) == 5
+    assert len(set(again.pool.groups)) == 100
+
+
+@pytest.mark.parametrize(
+    ("classes", "findings"), [((), ()), (["a"], ()), (["a", "A"], ()), (["a", "NA"], ()), ((), ["a", "split"])]
+)
+def test_names_that_a_table_would_misread_are_refused(classes, findings):
+    with pytest.raises(UserError):
+        task_of(classes, findings)
