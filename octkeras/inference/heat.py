@@ -18,6 +18,15 @@ class Explaining(Protocol):
     def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps: ...
 
 
+class NoMaps:
+    """For a model whose backbones give only vectors."""
+
+    has_maps = False
+
+    def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
+        return [[] for _ in cases]
+
+
 def overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """RGB. Where the map is 0 the picture is untouched."""
     base = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)

@@ -20,6 +20,7 @@ from .predictor import picture_for
 
 _PROBABILITIES, _FEATURES = "output_0", "output_1"
 _POOLS = ("GlobalAveragePool", "GlobalMaxPool")
+_LINEAR = ("Add", "BatchNormalization", "Gemm", "Identity", "MatMul", "Mul")  # a head multiplies only by constants
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,29 @@ class _Pool:
     is_maximum: bool
 
 
-class LinearExplainer:
-    def __init__(self, stored: bytes, spec: Input, task: Task) -> None:
-        self._spec = spec
-        model = onnx.load_from_string(stored)
-        makers = {node.output[0]: node for node in model.graph.node}
-        self._pools = _pools_before(_FEATURES, makers, {each.name: each for each in model.graph.initializer})
-        if self._pools:
-            self._taps = list(dict.fromkeys(pool.tap for pool in self._pools))
-            self._backbone = onnx_runner(_part(model, model.graph.input[0], [_FEATURES, *self._taps]))
-            self._slopes = task.centred(_head_slopes(model, makers))
+def linear_explainer(stored: bytes, spec: Input, task: Task) -> "LinearExplainer | None":
+    """For a graph with one input. None unless it pools maps into features, and its logits are linear in those."""
+    model = onnx.load_from_string(stored)
+    makers = {node.output[0]: node for node in model.graph.node}
+    pools = _pools_before(_FEATURES, makers, {each.name: each for each in model.graph.initializer})
+    [width] = (each.type.tensor_type.shape.dim[1].dim_value for each in model.graph.output if each.name == _FEATURES)
+    features = helper.make_tensor_value_info(makers[_FEATURES].input[0], TensorProto.FLOAT, ["batch", width])
+    activation = makers[makers[_PROBABILITIES].input[0]]
+    head = _part(model, features, [activation.input[0]])
+    if not pools or any(node.op_type not in _LINEAR for node in head.graph.node):
+        return None
+    backbone = _part(model, model.graph.input[0], [_FEATURES, *dict.fromkeys(pool.tap for pool in pools)])
+    return LinearExplainer(backbone, pools, task.centred(_slopes(head, width)), spec)
 
-    @property
-    def has_maps(self) -> bool:
-        return bool(self._pools)
+
+class LinearExplainer:
+    has_maps = True
+
+    def __init__(self, backbone: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input) -> None:
+        """`backbone` gives the features, and then the maps that they are pooled from."""
+        self._backbone = onnx_runner(backbone.SerializeToString())
+        self._taps = [output.name for output in backbone.graph.output[1:]]
+        self._pools, self._slopes, self._spec = pools, slopes, spec
 
     def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
         pictures = [picture_for(case, self._spec) for case in cases]
@@ -96,17 +106,14 @@ def _pools_before(name: str, makers: dict[str, onnx.NodeProto], constants: dict[
     return [_Pool(source.input[0], tuple(map(slice, starts, ends)), is_maximum)]
 
 
-def _head_slopes(model: onnx.ModelProto, makers: dict[str, onnx.NodeProto]) -> np.ndarray:
+def _slopes(head: onnx.ModelProto, width: int) -> np.ndarray:
     """Features x classes: what each feature adds to each logit."""
-    [width] = (each.type.tensor_type.shape.dim[1].dim_value for each in model.graph.output if each.name == _FEATURES)
-    activation = makers[makers[_PROBABILITIES].input[0]]
-    features = helper.make_tensor_value_info(makers[_FEATURES].input[0], TensorProto.FLOAT, ["batch", width])
-    head = onnx_runner(_part(model, features, [activation.input[0]]))
-    [offset], *rows = head(lambda n: [(np.arange(width) == n).astype(np.float32)], range(-1, width))
+    run = onnx_runner(head.SerializeToString())
+    [offset], *rows = run(lambda n: [(np.arange(width) == n).astype(np.float32)], range(-1, width))
     return np.array([logits - offset for [logits] in rows])
 
 
-def _part(model: onnx.ModelProto, start: onnx.ValueInfoProto, outputs: Sequence[str]) -> bytes:
+def _part(model: onnx.ModelProto, start: onnx.ValueInfoProto, outputs: Sequence[str]) -> onnx.ModelProto:
     """The graph from one tensor to others."""
     needed, nodes = set(outputs), []
     for node in reversed(model.graph.node):
@@ -116,4 +123,4 @@ def _part(model: onnx.ModelProto, start: onnx.ValueInfoProto, outputs: Sequence[
     constants = [each for each in model.graph.initializer if each.name in needed]
     ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
     graph = helper.make_graph(nodes[::-1], "part", [start], ends, constants)
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version).SerializeToString()
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -3,7 +3,7 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..runs.run import Run
 from .familiarity import Familiarity, read_familiarity
-from .heat import Explaining
+from .heat import Explaining, NoMaps
 
 
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
@@ -17,13 +17,13 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
 
 def explainer_of(run: Run) -> Explaining:
     """For a linear head on one backbone's pooled maps, as a probe's is, Keras need not start."""
-    recipe = run.recipe
-    linear = len(recipe.branches) == 1 and not recipe.branches[0].projection and not recipe.head.layers
-    if linear and run.record.onnx_sha256 and (run.path / "model.onnx").exists():
-        from .linear_heatmaps import LinearExplainer
+    record = run.record
+    if not any(branch.map for branch in record.weights):
+        return NoMaps()
+    if len(record.weights) == 1 and record.onnx_sha256 and (run.path / "model.onnx").exists():
+        from .linear_heatmaps import linear_explainer
 
-        explainer = LinearExplainer(run.file("model.onnx").read_bytes(), run.inputs[0], run.record.task)
-        if explainer.has_maps or not run.record.weights[0].map:
+        if explainer := linear_explainer(run.file("model.onnx").read_bytes(), run.inputs[0], record.task):
             return explainer
     from .heatmaps import Explainer
 

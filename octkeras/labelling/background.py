@@ -11,6 +11,7 @@ from ..support.errors import UserError
 from .sitting import Sitting
 
 _REFIT_EVERY = 5  # seconds, during the pass
+_PAGE_FIRST = 0.2  # seconds after an answer, in which the next scan has the processor to itself
 
 
 class Background:
@@ -61,7 +62,8 @@ class Background:
         self._sitting.stale.set()
 
     def _refits(self) -> None:
-        while self._sitting.stale.wait() and not self._stopping:
+        while not self._stopping and self._sitting.stale.wait():
+            sleep(_PAGE_FIRST)
             self._sitting.stale.clear()
             try:
                 self._sitting.refit()

@@ -44,7 +44,8 @@ def fit_probe(features: Features, labels: Mapping[int, Labels], task: Task) -> P
     """None until the scans whose features are ready have two different answers."""
     rows = np.array([row for row in labels if features.ready[row]], int)
     targets = task.targets(labels[row] for row in rows)
-    varies = targets.any(axis=0) & ~targets.all(axis=0)
+    counts = targets.sum(axis=0)
+    varies = (counts > 0) & (counts < len(rows))
     if len(rows) < 4 or not varies.any():
         return None
     task = replace(task, classes=task.labels(varies))

@@ -1,7 +1,7 @@
 """One sitting at the labelling page: which scan comes next, and what becomes of each answer."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -55,8 +55,15 @@ class Sitting:
         """The scan to label now, which stays the same until it is answered. None when there is none left."""
         with self.lock:
             if self._current is None or not self._is_open(self._current):
-                self._current = next(self._candidates(), None)
+                self._current = next(self._candidates(self.table.rows), None)
             return self._current
+
+    def upcoming(self) -> int | None:
+        """The scan that is likely to follow the current one, for the page to load ahead."""
+        with self.lock:
+            current = self._current
+            listed = {*self.table.rows, *([] if current is None else [current])}
+            return next((scan for scan in self._candidates(listed) if scan != current), None)
 
     def version(self, scan: int) -> int:
         """It changes with each answer, so that a second tab cannot replace one that it has not seen."""
@@ -162,13 +169,12 @@ class Sitting:
     def _is_open(self, scan: int) -> bool:
         return not (self.table.is_answered(scan) or scan in self._skipped or scan in self.pool.unreadable)
 
-    def _candidates(self) -> Iterator[int]:
+    def _candidates(self, listed: Collection[int]) -> Iterator[int]:
         """Open rows of the table; the random sample when it is due; the model's choice; and until it has one, any."""
-        rows = self.table.rows
-        yield from (scan for scan in rows if self._is_open(scan) and self.pool.is_new(scan, ()))
-        due = sum(map(self.table.is_test, rows)) < (len(rows) + 1) // TEST_EVERY
+        yield from (scan for scan in self.table.rows if self._is_open(scan) and self.pool.is_new(scan, ()))
+        due = self._set_aside[list(listed)].sum() < (len(listed) + 1) // TEST_EVERY
         for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
-            yield from (scan for scan in source if scan not in rows and self._is_open(scan) and self._is_new(scan))
+            yield from (scan for scan in source if scan not in listed and self._is_open(scan) and self._is_new(scan))
 
     def _is_new(self, scan: int) -> bool:
         if self.pool.is_new(scan, self.table.rows):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from ..data.dataset import ImageRef
@@ -83,8 +84,7 @@ class LabelTable:
         """None if the scan has no label, or if a finding was added since it got one."""
         row = self.rows.get(scan, {})
         if self.task.exclusive:
-            label = folded(row.get("label", ""))
-            return tuple(name for name in self.task.classes if folded(name) == label) or None
+            return _class_in(row.get("label", ""), self.task.classes)
         return self.ticked(scan) if all(row.get(name) for name in self.task.classes) else None
 
     def ticked(self, scan: int) -> Labels:
@@ -94,7 +94,7 @@ class LabelTable:
         return self.labels_of(scan) is not None or self.rows.get(scan, {}).get("note") == CANNOT_GRADE
 
     def is_test(self, scan: int) -> bool:
-        return split_named(self.rows.get(scan, {}).get("split", "")) == "test"
+        return _split_in(self.rows.get(scan, {}).get("split", "")) == "test"
 
     def cells_for(self, labels: Labels | None) -> Row:
         if self.task.exclusive:
@@ -154,6 +154,15 @@ class LabelTable:
         # An empty `label`, as `suggest` writes it, would hide the findings from `train`.
         self.rows = {scan: {key: row[key] for key in row if key != "label"} for scan, row in self.rows.items()}
         return task_of((), list(dict.fromkeys([*task.classes, *flags])))
+
+
+# Each answer reads every row again, and few cells differ.
+_split_in = lru_cache(maxsize=64)(split_named)
+
+
+@lru_cache(maxsize=1024)
+def _class_in(cell: str, classes: Labels) -> Labels | None:
+    return tuple(name for name in classes if folded(name) == folded(cell)) or None
 
 
 def _holds_flags(rows: Sequence[Mapping[str, str]], column: str) -> bool:

@@ -18,7 +18,7 @@ from ..evaluation.predictions import Predictions
 from ..inference.heat import Explaining, overlay
 from ..inference.predictor import SYNTHETIC_WARNING
 from ..inference.stored_model import explainer_of
-from ..report.wording import in_prose, percent
+from ..report.wording import in_prose, percent, span
 from ..runs.run import Run
 from ..support import files
 from ..support.errors import UserError
@@ -67,7 +67,7 @@ def answers_for(
     if pooled:
         notes.append("Where an answer rests on several scans, the most abnormal ones decide it.")
     if (level if pooled else "scan") != run.record.level:
-        notes.append(f"The model was calibrated on single {run.record.level}s, so these probabilities are less exact.")
+        notes.append(f"The model's figures and its limit for being unsure were found for single {run.record.level}s.")
     if caution := run.record.cautions.get("healthy"):
         notes.append(caution)
     units, by_id = at_level(scans, level, policy), {case.id: case for case in scans.cases}
@@ -99,7 +99,8 @@ def about_model(run: Run) -> list[str]:
     if record.synthetic:
         return [*sentences, SYNTHETIC_WARNING]
     trial = "In its test" if record.tested else "In validation, with no separate test,"
-    share = f"{percent(figures['accuracy']['value'])} of {counted(figures['n'], record.level)}"
+    accuracy = figures["accuracy"]
+    share = f"{percent(accuracy['value'])} of {counted(figures['n'], record.level)} (95% interval {span(accuracy)})"
     sentences.append(f"{trial} its answer was right for {share}. Other devices and patients can give other results.")
     return [*sentences, *record.warnings]
 
@@ -143,7 +144,7 @@ def _title(unit: Case, level: str) -> str:
 
 
 def _pictures(case: Case, column: int, explainer: Explaining) -> list[bytes]:
-    maps = explainer.maps([case], [column])[0] if explainer.has_maps else []
+    maps = explainer.maps([case], [column])[0]
     scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
     return [_jpeg(picture) for picture in (scan, *(overlay(*each) for each in maps))]
 

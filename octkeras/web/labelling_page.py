@@ -40,6 +40,7 @@ class LabellingPage:
         return [
             Route("/state", lambda _: JSONResponse(self._state())),
             Route("/next", lambda _: JSONResponse(self._next())),
+            Route("/upcoming", lambda _: JSONResponse(self._sitting.upcoming())),
             Route("/doubtful", lambda _: JSONResponse(self._sitting.doubtful())),
             Route("/scans/{scan:int}", lambda request: JSONResponse(self._described(self._scan_in(request)))),
             Route("/scans/{scan:int}/picture", self._picture),

@@ -16,6 +16,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from ..data.dataset import Case, Omission
+from ..data.formats.spool import spool
 from ..data.readers.discovery import find_images
 from ..engine.reporting import with_healthy
 from ..evaluation.decisions import prediction_columns
@@ -56,7 +57,10 @@ class PredictionPage:
         with self._one_at_a_time, TemporaryDirectory(prefix="octkeras-upload-") as folder:
             for upload in uploads:
                 _store(upload, Path(folder))
-            answers = self._answers_in(Path(folder))
+            try:
+                answers = self._answers_in(Path(folder))
+            finally:
+                spool.clear()  # it holds the frames of compressed volumes
         return {
             "html": render("answers.html", self._run, answers),
             "page": render("page.html", self._run, answers),
@@ -67,7 +71,7 @@ class PredictionPage:
         inputs = self._run.inputs
         cases, omitted = find_images([folder], inputs[0].modality)
         embedded = list(embed_files(self._model, inputs, cases, omitted.append))
-        omitted = [Omission(each.image, each.reason, _without(folder, each.detail)) for each in omitted]
+        omitted = [Omission(each.image, each.reason, _cause(each, folder)) for each in omitted]
         if not embedded and not omitted:
             raise UserError("None of those files is a scan. Drop pictures, DICOM files or a device's export.")
         if not embedded:
@@ -90,5 +94,6 @@ def _store(upload: UploadFile, folder: Path) -> None:
         raise UserError(f"Two of the files are named '{name}'. Drop them one after the other.") from None
 
 
-def _without(folder: Path, text: str) -> str:
-    return text.replace(f"{folder}{os.sep}", "")
+def _cause(omission: Omission, folder: Path) -> str:
+    """Without the temporary path, which means nothing to the reader."""
+    return omission.detail.removeprefix(f"Cannot read '{folder / omission.image}': ").replace(f"{folder}{os.sep}", "")

@@ -24,8 +24,9 @@ from ..support.errors import UserError
 
 STATIC = Path(__file__).parent / "static"
 _LOOPBACK = "127.0.0.1"
+_POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": _POLICY,
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # so that no scan stays in the browser's cache

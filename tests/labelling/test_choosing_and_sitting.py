@@ -108,6 +108,15 @@ def test_the_table_is_data_and_its_test_rows_owe_nothing_to_the_model(folder, tm
     assert shuffled.progress.curve[-1][1] < 0.85 and not shuffled.progress.settled
 
 
+def test_the_scan_that_is_loaded_ahead_is_the_next_one(folder, tmp_path):
+    sitting = sitting_at(folder, tmp_path / "labels.csv")
+    sitting.refit()
+    for _ in range(12):
+        scan, upcoming = sitting.current(), sitting.upcoming()
+        sitting.answer(scan, 0, truth(scan))
+        assert sitting.current() == upcoming != scan
+
+
 def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
     sitting = sitting_at(folder, tmp_path / "labels.csv")
     label(sitting, 40)

@@ -10,13 +10,15 @@ import octkeras
 from octkeras import UserError
 from octkeras.data.audit.audit import audit_dataset
 from octkeras.data.dataset import Case
+from octkeras.data.phantoms.data_sets import write_phantoms
 from octkeras.data.readers.read import read_dataset
 from octkeras.data.splits.splits import make_split
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.predictions import Predictions
 from octkeras.evaluation.suspects import Suspect, suspects
+from octkeras.inference.heatmaps import Explainer
+from octkeras.inference.stored_model import explainer_of
 from octkeras.recipe import Splitting
-from octkeras.report.card import model_card
 from octkeras.report.terminal import run_summary
 from octkeras.support.spreadsheet import read_csv, write_csv
 from octkeras.tasks.classes import Classes
@@ -65,13 +67,27 @@ def test_scans_that_a_model_chose_are_never_tested_on(untested):
     assert "40 cross-validated scans" in page and "No test split" in page
 
 
-def test_every_command_copes_with_no_test_split(untested, scans, tmp_path, capsys):
+def test_load_compare_and_finetune_say_that_there_is_no_test_split(untested, tmp_path, capsys):
     assert "validation accuracy" in repr(octkeras.load(untested.path))
-    assert "no test split" in model_card(untested, "")
     octkeras.compare(untested, shutil.copytree(untested.path, tmp_path / "copy"))
     assert "no test split" in capsys.readouterr().err
     with pytest.raises(UserError, match="no test split"):
         octkeras.finetune(from_run=untested)
+
+
+def test_a_gradient_recipe_with_no_test_split_claims_no_cross_validation(scans, tiny, tmp_path, no_report):
+    settings = {"split.test": 0, "head.layers": 1}
+    run = octkeras.train(scans, recipe="extractor", backbone=tiny, epochs=1, settings=settings, out=tmp_path / "run")
+    assert "test" not in run.metrics and "Validation accuracy" in run_summary(run)
+    assert len(run.split) == 64 > run.metrics["validation"]["n"]
+    assert isinstance(explainer_of(run), Explainer)  # a hidden layer has no constant slopes
+
+
+def test_export_and_evaluate_take_a_run_with_no_test_split(untested, tmp_path, no_report):
+    octkeras.export(untested, out=tmp_path / "export")
+    assert any("no test split" in path.read_text(encoding="utf-8") for path in (tmp_path / "export").glob("*.md"))
+    other = write_phantoms(tmp_path / "other", patients=8, scans=1, seed=1, size=(128, 192))
+    assert octkeras.evaluate(untested, other, other_patients=True, out=tmp_path / "scored").metrics["n"] == 8
 
 
 def test_split_test_0_trains_on_every_label_and_folders_still_get_a_test_split(scans):

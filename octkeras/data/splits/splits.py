@@ -48,6 +48,7 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
         split = _parted(cases, {case.id: "test" if set_aside(case) else "train" for case in cases})
         if not split.test:
             raise _too_few(audit, "none falls in the third that is set aside")
+        split.notes += _on_scoring_training_rows(cases, "--split third")
         _mend_leaks(audit, split)
     else:
         split = _as_given(cases, required=settings.method == "given")
@@ -70,6 +71,12 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
 def _marked_for_training(case: Case) -> bool:
     """A table's `train` is final: `suggest` and `label` write it for scans that a model chose, a biased sample."""
     return case.split == "train" and "split" in case.origins and case.origins["split"].kind == "a table"
+
+
+def _on_scoring_training_rows(cases: Sequence[Case], option: str) -> list[str]:
+    if not any(map(_marked_for_training, cases)):
+        return []
+    return [f"{option} also scores rows that the table marks `train`. If a model chose them, the figures are biased."]
 
 
 def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splitting, seed: int) -> Split:
@@ -118,7 +125,8 @@ def fold_splits(audit: Audit, settings: Splitting, seed: int, folds: int) -> lis
 def refit_split(audit: Audit, settings: Splitting, seed: int) -> Split:
     """All usable cases in train and validation, for the model that follows cross-validation."""
     _require_classes(audit)
-    return _completed(audit, Split(list(audit.dataset.cases), [], []), settings, seed)
+    cases = list(audit.dataset.cases)
+    return _completed(audit, Split(cases, [], [], notes=_on_scoring_training_rows(cases, "--folds")), settings, seed)
 
 
 def _parted(cases: Sequence[Case], parts: Mapping[str, str]) -> Split:

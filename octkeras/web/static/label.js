@@ -1,6 +1,6 @@
 import { ask, element, say } from "./common.js";
 import { showProgress } from "./progress.js";
-import { showsOwnSlice, stepSlice, view } from "./viewer.js";
+import { loadAhead, showsOwnSlice, stepSlice, view } from "./viewer.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
 const post = (address, action = {}) => ask(address, JSON.stringify(action));
@@ -36,6 +36,7 @@ async function show(reply) {
   element("doubtful").textContent = review ? "Stop reviewing" : "Review doubtful labels";
   showState(reply.state ?? state);
   await view(scan);
+  ask("upcoming").then(loadAhead).catch(() => {}); // it only saves time
 }
 
 async function moveOn(reply) {
@@ -109,7 +110,7 @@ function showNames() {
 function showState(next) {
   state = next;
   const eye = { OD: " (right eye)", OS: " (left eye)" }[scan?.eye] ?? "";
-  say("question", (state.exclusive ? "What does this scan show?" : "Which findings does it show?") + eye);
+  say("question", `What does this scan${eye} show?`);
   element("new-name").placeholder = element("new-name").ariaLabel = state.exclusive ? "A new class" : "A new finding";
   element("save").hidden = state.exclusive;
   showNames();

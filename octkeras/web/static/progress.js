@@ -19,7 +19,7 @@ function showAccuracy({ curve, interval, tested }) {
   const [labels, accuracy] = curve.at(-1);
   const [low, high] = interval;
   const range = `95% interval ${percent(low)} to ${percent(high)}`;
-  say("accuracy", `Right on ${percent(accuracy)} of ${tested} random scans that it has not learnt from (${range}).`);
+  say("accuracy", `The model is right on ${percent(accuracy)} of ${tested} random scans (${range}).`);
   const x = (count) => 34 + (254 * count) / labels;
   const y = (share) => 88 - 80 * share;
   element("curve").setAttribute("points", curve.map(([count, share]) => `${x(count)},${y(share)}`).join(" "));

@@ -5,6 +5,7 @@ const picture = element("scan");
 const value = (id) => element(id).valueAsNumber;
 let scan = null;
 let pan = [0, 0];
+let ahead = null; // the id and the local address of a picture that is loaded already
 
 /** Resolves once the scan is on the screen. */
 export async function view(next) {
@@ -27,6 +28,15 @@ export async function view(next) {
   picture.dataset.id = scan.id;
 }
 
+export async function loadAhead(id) {
+  if (id === null || id === ahead?.id) return;
+  const response = await fetch(`scans/${id}/picture`);
+  if (!response.ok) return;
+  const address = URL.createObjectURL(await response.blob());
+  if (ahead) URL.revokeObjectURL(ahead.address);
+  ahead = { id, address };
+}
+
 /** Whether the user sees the very scan that an answer would be for. If a neighbour is shown, it goes back. */
 export function showsOwnSlice() {
   if (!scan || picture.hidden) return false;
@@ -44,7 +54,8 @@ export function stepSlice(step) {
 
 function showSlice() {
   const own = scan.slices.indexOf(scan.id);
-  picture.src = `scans/${scan.slices[value("slice")]}/picture`;
+  const id = scan.slices[value("slice")];
+  picture.src = id === ahead?.id ? ahead.address : `scans/${id}/picture`;
   say("slice-number", `Slice ${value("slice") + 1} of ${scan.slices.length} (← →)`);
   say("neighbour", value("slice") === own ? "" : `A neighbouring slice. Your answer is for slice ${own + 1}.`);
 }
