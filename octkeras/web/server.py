@@ -5,8 +5,9 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from time import sleep
 
 import uvicorn
 from starlette.applications import Starlette
@@ -58,8 +59,15 @@ def run_server(
     say("Open that address in a browser on this computer. Ctrl+C stops the server.")
     if browser:
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()  # it may wait for the browser
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
+        serving = thread.submit(server.run, [listener])
+        try:
+            while not serving.done():
+                sleep(0.2)  # unlike waiting for the thread, this hears Ctrl+C on Windows too
+        except KeyboardInterrupt:
+            server.should_exit = True
+        serving.result()
 
 
 def listen(port: int | None) -> socket.socket:
