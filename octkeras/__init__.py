@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from .commands.experiment import experiment
     from .commands.export import export
     from .commands.finetune import finetune
+    from .commands.label import label
     from .commands.list import list  # noqa: F401 (not in __all__, where it would hide the built-in)
     from .commands.load import load
     from .commands.predict import predict
+    from .commands.serve import serve
+    from .commands.suggest import suggest
     from .commands.train import train
     from .commands.tune import tune
     from .commands.weights import weights
@@ -37,8 +40,11 @@ __all__ = [
     "experiment",
     "export",
     "finetune",
+    "label",
     "load",
     "predict",
+    "serve",
+    "suggest",
     "train",
     "tune",
     "weights",

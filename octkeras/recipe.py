@@ -124,7 +124,7 @@ class Stage(Settings):
 class Splitting(Settings):
     method: Literal["patient", "given", "third"] = "patient"
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
-    test: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    test: Fraction = 0.15  # with 0, every label is trained on
     shots: Annotated[int, Field(ge=2)] | None = None  # images a class, for training and validation together
     train_shots: Count | None = None  # images a class for training, with the validation split extra
 

@@ -59,7 +59,7 @@ SHARED = [
     Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind is Pseudonymize else None, annotation=kind)
     for name, kind in _TRAINING.items()
 ]
-_TAKE_SEVERAL = ("--positive", "--by", "--map", "--exclude", "--only")
+_TAKE_SEVERAL = ("--positive", "--by", "--map", "--exclude", "--only", "--classes", "--findings")
 
 
 def expanded(words: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ from typer import Argument, Option
 import octkeras
 
 from ..support.errors import UserError
-from . import arguments
+from . import arguments, pages
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 Backbone = Annotated[str | None, Option(metavar="NAME|FILE", help="From `octkeras list`, or your own .keras file.")]
@@ -173,15 +173,19 @@ def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, volumes, folders, or one table.")],
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, standard output.")] = None,
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Draw where the model looked.")] = None,
+    report: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write one page, with pictures.")] = None,
     level: arguments.Level = None,
     healthy: arguments.Healthy = None,
 ) -> None:
     """Predict for each image."""
     from ..support.spreadsheet import print_csv
 
-    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, level=level, healthy=healthy)
+    rows = octkeras.predict(run, *paths, out=out, heatmaps=heatmaps, report=report, level=level, healthy=healthy)
     if out is None:
         print_csv(rows)
+
+
+pages.register(app)
 
 
 @app.command(epilog="Example: octkeras compare runs/tuned runs/finetuned")

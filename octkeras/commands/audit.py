@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..data.audit.audit import Audit, audit_dataset
-from ..data.readers.read import read_dataset
+from ..data.readers.unlabelled import read_with_any_labels
 
 
 def audit(data: str | Path, *, label: str | None = None) -> Audit:
@@ -19,4 +19,4 @@ def audit(data: str | Path, *, label: str | None = None) -> Audit:
     Example:
         >>> octkeras.audit("scans").summary()["findings"]
     """
-    return audit_dataset(read_dataset(Path(data), label))
+    return audit_dataset(read_with_any_labels(Path(data), label))

@@ -100,7 +100,8 @@ def _check_options(format: str, precision: str) -> None:
 def _test_cases(run: Run, data: PathLike | None) -> list[Case]:
     """The scans to check the export on: test scans, or validation scans after --folds. Empty if the data has moved."""
     found, source = [], data or run.record.data.path
-    wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.record.folds else "test")}
+    part = "validation" if run.record.folds else run.record.scored_on
+    wanted = {row["image"] for row in run.split if row["split"] == part}
     try:
         if source:
             name, dataset = naming_of(run.record), read_dataset(Path(source), run.record.data.label)

@@ -70,7 +70,7 @@ def _with_inherited(options: Options, record: Record) -> Options:
 
 
 def _check_continuable(parent: Run, recipe: Recipe) -> None:
-    if parent.record.folds:
+    if parent.record.folds or not parent.record.tested:
         raise UserError(
             f"'{parent.path}' was fitted on all its data, which leaves no test split. Use finetune --folds."
         )

@@ -19,7 +19,7 @@ from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.heatmap_names import map_names
 from ..inference.predictor import SYNTHETIC_WARNING, embed_files, predictions_from
-from ..inference.stored_model import familiarity_of, runner_of
+from ..inference.stored_model import explainer_of, familiarity_of, runner_of
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
@@ -30,6 +30,7 @@ from ..support.errors import UserError
 from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
+from ..web.answers import OfflinePage
 
 _TABLES = TABLE_SUFFIXES | {".yaml", ".yml", ".npz"}
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
@@ -40,6 +41,7 @@ def predict(
     *paths: PathLike,
     out: PathLike | None = None,
     heatmaps: PathLike | None = None,
+    report: PathLike | None = None,
     level: str | None = None,
     healthy: str | None = None,
 ) -> list[dict[str, Any]]:
@@ -50,6 +52,7 @@ def predict(
         *paths: Images, volumes and folders, which are searched recursively; or one table, as a paired model needs.
         out: A CSV file to write the rows to.
         heatmaps: A folder for pictures of where the model looked.
+        report: An HTML file for the answers and their heat maps, which needs no other file.
         level: "volume", "eye" or "patient", for one row for each of those.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
@@ -63,6 +66,7 @@ def predict(
     run = as_run(run)
     run.file("model.keras")
     policy, inputs = run.record.policy, run.inputs
+    page = None if report is None else OfflinePage(Path(report).expanduser(), level and level.lower())
     level = (level or "scan").lower()
     columns = prediction_columns(policy)
     if level != "scan":
@@ -82,7 +86,12 @@ def predict(
     for note in (*notes_on_use(run, level), *omitted):
         say(str(note))
     model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
-    embedded = embed_files(model, inputs, cases, lambda omission: say(str(omission)))
+
+    def leave_out(omission: Omission) -> None:
+        say(str(omission))
+        omitted.append(omission)
+
+    embedded = embed_files(model, inputs, cases, leave_out)
     scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
     rows = at_level(scans, level, policy).rows(policy)
     unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
@@ -90,6 +99,8 @@ def predict(
     say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
     if out is not None:
         write_csv(Path(out).expanduser(), rows, columns)
+    if page:
+        page.write(run, scans, policy, omitted)
     if heatmaps is not None:
         _draw_maps(run, scans, Path(heatmaps).expanduser())
     return rows
@@ -144,9 +155,9 @@ def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> 
 def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
     from PIL import Image
 
-    from ..inference.heatmaps import Explainer, overlay
+    from ..inference.heat import overlay
 
-    explainer = Explainer(run.network())
+    explainer = explainer_of(run)
     if not explainer.has_maps:
         raise UserError(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."

@@ -46,6 +46,7 @@ class Case:
     columns: Mapping[str, str] = field(default_factory=dict)  # the user's other columns
     links: tuple[str, ...] = ()  # names that may be a patient's: they keep cases on one side, and claim nothing
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # by field; else the file itself
+    position: int | None = None  # a slice's place in its volume
 
     def with_facts(self, origin: Origin, **facts: Any) -> "Case":
         """A copy with those of these fields that are not empty, and a note of where they came from."""

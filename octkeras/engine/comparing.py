@@ -74,6 +74,8 @@ def _say_cautions(entry: Entry) -> None:
     for run in entry.scored or entry.runs:
         if run.record.migrated and entry.metric.endswith(("log_loss", "auroc", "auprc")):
             say(f"{run.path}: {ROUNDED}")
+        if not run.record.tested:
+            say(f"{run.path} has no test split, so its figure is the {run.record.validation_name} one.")
         if caution := run.record.cautions.get("healthy"):
             say(f"{run.path}: {caution}")
 

@@ -13,6 +13,7 @@ from ..evaluation.calibration import calibrated
 from ..evaluation.levels import at_level
 from ..evaluation.operating import fit_policy
 from ..evaluation.predictions import Predictions
+from ..evaluation.suspects import suspects
 from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
 from ..inference.predictor import predictions_from
 from ..models.devices import is_out_of_memory
@@ -58,23 +59,24 @@ def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], 
         fit = _final_fit(job, trainer, recipe, checkpoints)
     with _timed(timings, "scoring"):
         task, aims = job.dataset.task, job.reporting.aims(job.dataset.task)
-        validation = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
-        validation = at_level(validation, job.reporting.level, aims)
+        held_out = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
+        validation = at_level(held_out, job.reporting.level, aims)
         policy, familiarity = fit_policy(validation, aims), _familiarity(job, fit)
-        test = _out_of_fold(job, folds) if folds else _tested(job, fit, familiarity)
+        test = _out_of_fold(job, folds) if folds else _tested(job, fit, familiarity) if job.split.test else held_out
     write_arrays(folder / "familiarity.npz", asdict(familiarity))
     record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings)
     history = [{**row, "kept": row in fit.kept} for row in fit.history]
     content = RunContent(
         record, job.setup(recipe), test, job.reporting.by, validation, history, trials, seen=_seen(job)
     )
+    content = replace(content, suspects=suspects(held_out, policy))
     if job.child:
         write_results(folder, content, report=None)
     else:
         from ..report.page import write_report  # matplotlib takes a second to start
 
         # After cross-validation the mistakes are the folds' models', which this one cannot explain.
-        mistakes = worst_mistakes(test, policy, None if folds else fit.network)
+        mistakes = worst_mistakes(test, policy, fit.network if job.split.test else None)
         write_results(folder, replace(content, mistakes=mistakes), write_report)
     discard(checkpoints)
 
@@ -87,7 +89,7 @@ def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) ->
             fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
         else:
             fit = trainer.fit(recipe, checkpoints=folder)
-        if job.folds and not fit.cross_validated:
+        if not job.split.test and not fit.cross_validated:
             say("Fitting the final model on all the data, for the same epochs.")
             fit = trainer.refit_on_all_data(fit, checkpoints=folder_of(checkpoints, recipe, on_all_data=True))
     except Diverged:

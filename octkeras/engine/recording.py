@@ -58,6 +58,7 @@ def record_of(
         temperature=fit.network.temperature,
         validation="cross-validated" if fit.cross_validated else "held-out",
         folds=len(folds) or None,
+        tested=bool(folds or job.split.test),
         search=_search(job, trials),
         device=device().name,
         versions=_versions(),

@@ -80,7 +80,7 @@ def is_done(job: Job, folder: Path) -> bool:
 
 def _describe(job: Job) -> None:
     split, audit = job.split, job.inputs.audit
-    tested = f"{len(job.folds)} folds" if job.folds else f"{len(split.test):,} test"
+    tested = f"{len(job.folds)} folds" if job.folds else f"{len(split.test):,} test" if split.test else "no test"
     say(f"Split: {len(split.train):,} train, {len(split.validation):,} validation, {tested}")
     if job.reporting.healthy is not None:
         say(about_healthy(job.reporting.healthy, audit.dataset.classes))

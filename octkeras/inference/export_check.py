@@ -49,7 +49,7 @@ def check_export(
     gap, changed = _gap(before, after, precision), _changed_answers(policy, before, after, precision)
     truth = policy.task.targets(case.labels for case in cases)
     accuracy = [f"{(verdicts(policy, each, None).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
-    part = "training" if run.record.folds else "test"
+    part = "training" if run.record.folds or not run.record.tested else "test"
     return (
         f"{text} On {len(cases):,} {part} scans, {precision} moves a probability by at most {gap:.2g}, "
         f"takes accuracy from {' to '.join(accuracy)} and changes {counted(changed, 'answer')}."

@@ -7,10 +7,11 @@ from .wording import estimate, screening_caveats
 
 
 def model_card(run: Run, check: str) -> str:
-    record, recipe, test = run.record, without_paths(run.recipe), run.metrics["test"]
+    record, recipe, test = run.record, without_paths(run.recipe), run.metrics[run.record.scored_on]
     images = "SCAN FUNDUS ..." if len({modality for modality, _ in recipe.inputs}) > 1 else "IMAGE..."
     flaws = sorted({finding.kind for finding in record.findings})
     tested = f"{record.folds}-fold cross-validation" if record.folds else "the test split"
+    tested = tested if record.tested else f"the {record.validation_name} predictions, with no test split,"
     other_level = f"The thresholds were fitted for {record.level}s, and `predict.py` decides each scan."
     rows = (
         f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} |"

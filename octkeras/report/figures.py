@@ -99,7 +99,7 @@ def _percent_axes(axes: Axes, x: str, y: str) -> None:
 
 
 def _confusion(axes: Axes, content: RunContent) -> None:
-    counts = np.array(content.metrics["test"]["confusion"])
+    counts = np.array(content.result["confusion"])
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     names, centres = [_label(name) for name in content.predictions.classes], np.arange(len(counts)) + 0.5
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=2)
@@ -117,7 +117,7 @@ def _confusion(axes: Axes, content: RunContent) -> None:
 
 def _ranked_classes(content: RunContent) -> list[str]:
     """The classes that get a curve: the commonest of those with both positive and negative scans."""
-    classes = content.metrics["test"]["classes"]
+    classes = content.result["classes"]
     defined = [name for name in classes if classes[name]["auroc"]["value"] is not None]
     commonest = sorted(defined, key=lambda name: -classes[name]["n"])[:MAX_CURVES]
     return [name for name in defined if name in commonest]
@@ -129,7 +129,7 @@ def _curves(content: RunContent, metric: str) -> Iterator[tuple[np.ndarray, np.n
     for position, name in enumerate(_ranked_classes(content)):
         column = given.classes.index(name)
         _, true, called = counts_above(given.probabilities[:, column], given.targets[:, column])
-        value = wording.decimal(content.metrics["test"]["classes"][name][metric]["value"])
+        value = wording.decimal(content.result["classes"][name][metric]["value"])
         label = f" {_label(name)}  {value}"  # a legend drops a label that starts with an underscore
         yield true, called, {"label": label, "color": PALETTE[position % len(PALETTE)], "ls": DASHES[position // 2 % 4]}
 
@@ -154,7 +154,7 @@ def _precision_recall(axes: Axes, content: RunContent) -> None:
 def _reliability(axes: Axes, content: RunContent) -> None:
     given = content.predictions
     claimed, observed, _ = reliability(*given.task.forecasts(given.probabilities, given.targets))
-    error = wording.decimal(content.metrics["test"]["ece"]["value"])
+    error = wording.decimal(content.result["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
     _percent_axes(axes, *given.task.forecast_names)

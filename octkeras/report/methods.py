@@ -155,11 +155,13 @@ def _training(content: RunContent) -> Iterator[str]:
     for position, stage in enumerate(recipe.stages):
         rows = [row for row in content.history if row["stage"] == position]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
-        yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=bool(record.folds)))}"
+        refitted = bool(record.folds) or not record.tested
+        yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
     if record.validation == "cross-validated":
-        yield "Out-of-fold predictions for the images outside the test data served as validation data."
+        images = "the images outside the test data" if record.tested else "all images, with no test split,"
+        yield f"Out-of-fold predictions for {images} served as validation data."
         yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
 
@@ -197,7 +199,7 @@ def _operating_points(content: RunContent) -> Iterator[str]:
 
 
 def _analysis(content: RunContent) -> Iterator[str]:
-    block, level = content.metrics["test"], item(content)
+    block, level = content.result, item(content)
     if level != "scan":
         yield (
             f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
@@ -217,7 +219,7 @@ def _analysis(content: RunContent) -> Iterator[str]:
 
 
 def _results(content: RunContent) -> Iterator[str]:
-    block = content.metrics["test"]
+    block = content.result
     yield (
         f"On {tested_on(content)}, {content.record.task.accuracy_name} was "
         f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "

@@ -37,7 +37,7 @@ def confusions(content: RunContent) -> Counter[tuple[str, str]]:
     """How often each true class was called each other class."""
     if not content.record.task.exclusive:
         return Counter()
-    names, counts = content.predictions.classes, np.array(content.metrics["test"]["confusion"])
+    names, counts = content.predictions.classes, np.array(content.result["confusion"])
     return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})
 
 

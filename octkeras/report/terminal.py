@@ -7,7 +7,7 @@ from ..data.audit.audit import Audit
 from ..data.readers.provenance import how_it_was_read
 from ..runs.run import Run
 from ..support.wording import counted, listed
-from .wording import screening_caveats
+from .wording import NO_TEST, screening_caveats
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
@@ -31,7 +31,7 @@ def audit_summary(audit: Audit) -> str:
 
 
 def _result_lines(run: Run) -> Iterator[str]:
-    record, test = run.record, run.metrics["test"]
+    record, test = run.record, run.metrics[run.record.scored_on]
     yield from record.warnings
     if record.search:
         chosen = ", ".join(f"{path}={value}" for path, value in record.search.best.items())
@@ -39,6 +39,7 @@ def _result_lines(run: Run) -> Iterator[str]:
     if record.command != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "External" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
+    where = where if record.tested else record.validation_name.capitalize()
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
     accuracy = f"{record.task.accuracy_name} {_share(test['accuracy'])}"
     yield f"{where} {accuracy} on {counted(test['n'], record.level)}{patients}"
@@ -51,7 +52,10 @@ def _result_lines(run: Run) -> Iterator[str]:
     for column, groups in test.get("by", {}).items():
         for value, block in groups.items():
             yield f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}"
-    yield f"Unsure {test['referral']['share']['value']:.1%}; unfamiliar {test['unfamiliar']['value']:.1%}"
+    unfamiliar = f"; unfamiliar {test['unfamiliar']['value']:.1%}" if record.tested else ""
+    yield f"Unsure {test['referral']['share']['value']:.1%}{unfamiliar}"
+    if not record.tested:
+        yield f"Caution: There is no test split. {NO_TEST}"
     yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
     yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))
     yield from (f"Caution: {text}" for text in record.cautions.values())

@@ -10,6 +10,11 @@ from ..runs.content import RunContent
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
+NO_TEST = (
+    "The model was trained on every label, and was calibrated on the predictions that are scored. "
+    "If a model chose the scans, they are its hardest, and the figures can be far too low. "
+    "For a figure to publish, label new patients at random."
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,12 @@ def item(content: RunContent) -> str:
 
 
 def tested_on(content: RunContent) -> str:
-    block = content.metrics["test"]
+    block = content.result
     kind = "external" if content.record.command == "evaluate" else "test"
     if content.record.folds and kind == "test":
         kind = "out-of-fold"
+    if not content.record.tested:
+        kind = content.record.validation_name
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
     return counted(block["n"], f"{kind} {item(content)}") + patients
@@ -69,7 +76,7 @@ def tested_on(content: RunContent) -> str:
 
 def chance(content: RunContent) -> float | None:
     """The balanced accuracy of always giving one answer. None where the test has too few classes to judge by."""
-    block = content.metrics["test"]
+    block = content.result
     if block["balanced_accuracy"]["low"] is None:
         return None
     return content.record.task.chance(sum(bool(figures["n"]) for figures in block["classes"].values()))
@@ -77,7 +84,7 @@ def chance(content: RunContent) -> float | None:
 
 def against_guessing(content: RunContent) -> str:
     """Whether the model beats guessing, by balanced accuracy. Plain accuracy misleads where one class is common."""
-    balanced, rate = content.metrics["test"]["balanced_accuracy"], chance(content)
+    balanced, rate = content.result["balanced_accuracy"], chance(content)
     if rate is None:
         return "This test holds only one answer, so it cannot show whether the model is better than guessing."
     baseline = (
@@ -93,7 +100,7 @@ def against_guessing(content: RunContent) -> str:
 
 def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
-    block, noun = content.metrics["test"], item(content)
+    block, noun = content.result, item(content)
     sentences = [against_guessing(content)]
     found = {name: figures for name, figures in block["classes"].items() if figures["n"]}
     worst = min(found, key=lambda name: found[name]["sensitivity"]["value"], default=None)
@@ -118,10 +125,12 @@ def verdict(content: RunContent) -> list[str]:
 
 def caveats(content: RunContent) -> list[Caveat]:
     """What must be said wherever the result is shown."""
-    record, block = content.record, content.metrics["test"]
+    record, block = content.record, content.result
     found = []
     if record.synthetic:
         found.append(Caveat("Synthetic data", "These are generated phantoms. The figures say nothing of real eyes."))
+    if not record.tested:
+        found.append(Caveat("No test split", NO_TEST))
     if record.leaking:
         text = "Patients or images are on both sides of the split, so the figures are likely to be too high."
         found.append(Caveat("Leaking split", text))

@@ -11,6 +11,7 @@ from ..data.dataset import Case, Omission
 from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
 from ..evaluation.predictions import Predictions
+from ..evaluation.suspects import Suspect
 from ..recipe import Recipe
 from .record import Record
 
@@ -45,24 +46,32 @@ class SeenImages:
 class RunContent:
     record: Record
     setup: Setup
-    scans: Predictions  # of the test scans
+    scans: Predictions  # of the test scans; in a run that has none, of the validation scans
     by: Sequence[str] = ()  # the columns of the subgroups
     validation: Predictions | None = None  # at the record's level
     history: Sequence[dict[str, Any]] = ()
     trials: Sequence[dict[str, Any]] = ()
     mistakes: Sequence[Mistake] = ()
     seen: SeenImages | None = None
+    suspects: Sequence[Suspect] | None = None  # None in an evaluation
 
     @cached_property
     def predictions(self) -> Predictions:
         """The test predictions at the run's level, which are what the figures score."""
         return at_level(self.scans, self.record.level, self.record.policy)
 
+    @property
+    def result(self) -> dict[str, Any]:
+        """The block of metrics.json that the report is about."""
+        return self.metrics[self.record.scored_on]
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """metrics.json."""
         policy, marks = self.record.policy, self.record.marks
         test = score(self.predictions, policy, self.by)
+        if not self.record.tested:
+            return {"validation": {**test, "optimistic": True}, **marks}
         if self.validation is None:  # `evaluate --json` prints the one block, which then needs the marks
             return {"test": {**test, **marks}, **marks}
         return {"test": test, "validation": {**score(self.validation, policy), "optimistic": True}, **marks}

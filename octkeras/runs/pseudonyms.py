@@ -84,6 +84,7 @@ def pseudonymized(content: RunContent) -> RunContent:
         history=content.history,
         trials=content.trials,
         mistakes=[Mistake(name(each.image), each.label, each.predicted, each.confidence) for each in content.mistakes],
+        suspects=content.suspects and [replace(each, image=name(each.image)) for each in content.suspects],
         seen=seen and SeenImages(seen.digests, masked(seen.signatures, seen.digests)),
     )
 

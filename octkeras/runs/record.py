@@ -97,6 +97,7 @@ class Record(Status):
     temperature: float
     validation: Literal["held-out", "cross-validated"] | None = None
     folds: int | None = None
+    tested: bool = True  # else there was no test split, and the figures are those of validation
     search: SearchFacts | None = None
     evaluation: EvaluationFacts | None = None
     device: str | None = None
@@ -119,6 +120,15 @@ class Record(Status):
     @property
     def multilabel(self) -> bool:
         return not self.task.exclusive
+
+    @property
+    def scored_on(self) -> str:
+        """The key of metrics.json that holds the run's result."""
+        return "test" if self.tested else "validation"
+
+    @property
+    def validation_name(self) -> str:
+        return "cross-validated" if self.validation == "cross-validated" else "validation"
 
     @property
     def marks(self) -> dict[str, bool]:

@@ -125,7 +125,8 @@ class Run:
         if not isinstance(self.status, Record):
             return f"Run('{self.path}', {'an experiment' if self.finished else 'not finished'})"
         synthetic = ", synthetic" if self.record.synthetic else ""
-        return f"Run('{self.path}', test accuracy {self.metrics['test']['accuracy']['value']:.1%}{synthetic})"
+        part = self.record.scored_on
+        return f"Run('{self.path}', {part} accuracy {self.metrics[part]['accuracy']['value']:.1%}{synthetic})"
 
 
 def not_its_own(path: Path) -> UserError:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.dataset import SYNTHETIC_MARKER
+from ..evaluation.suspects import SUSPECT_COLUMNS
 from ..support import files
 from ..support.arrays import write_arrays
 from ..support.spreadsheet import write_csv
@@ -52,6 +53,8 @@ def write_results(folder: Path, content: RunContent, report: Callable[[Path, Run
     if content.seen:
         digests = np.array(content.seen.digests, "S")
         write_arrays(folder / "seen.npz", {"digests": digests, "signatures": content.seen.signatures})
+    if content.suspects is not None:
+        write_csv(folder / "suspects.csv", list(map(asdict, content.suspects)), SUSPECT_COLUMNS)
     if content.history:
         write_csv(folder / "history.csv", content.history, _HISTORY)
     files.write_json(folder / "metrics.json", content.metrics)

@@ -37,6 +37,11 @@ class _Spool:
                 ) from None
         return Place(offset, frame.shape, frame.dtype)
 
+    def clear(self) -> None:
+        """Only for a caller that has deleted every file that was read."""
+        with self._lock:
+            self._file.truncate(0)
+
     def read(self, place: Place) -> np.ndarray:
         with self._lock:
             self._file.seek(place.offset)

@@ -206,6 +206,8 @@ def _check_bytes(path: Path, size: int) -> None:
 
 def _clean(cell: str) -> str:
     cell = (cell if cell.isprintable() else cell.translate(_INVISIBLE)).strip()
+    if cell.startswith(("'=", "'+", "'-", "'@", "''")):  # as our own tables keep a spreadsheet from running it
+        return cell[1:]
     shielded = cell.startswith("=") and _KEPT_AS_TEXT.fullmatch(cell)
     return shielded[1] if shielded else cell
 
