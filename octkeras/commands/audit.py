@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from ..data.audit.audit import Audit, audit_dataset
-from ..data.readers.sources import Data, read_data
+from ..data.readers.sources import Data, is_path, read_data
+from ..data.readers.unlabelled import read_with_any_labels
 
 
 def audit(data: Data, *, label: str | None = None, report: str | Path | None = None) -> Audit:
@@ -20,12 +21,13 @@ def audit(data: Data, *, label: str | None = None, report: str | Path | None = N
     Example:
         >>> octkeras.audit("scans").summary()["findings"]
     """
+    dataset = read_with_any_labels(Path(data), label) if is_path(data) else read_data(data, label)
     if report is None:
-        return audit_dataset(read_data(data, label))
+        return audit_dataset(dataset)
     from ..report.audit_page import require_replaceable, write_audit_page  # plotting is slow to import
 
     page = Path(report).expanduser()
     require_replaceable(page)
-    result = audit_dataset(read_data(data, label))
+    result = audit_dataset(dataset)
     write_audit_page(page, result)
     return result

@@ -100,7 +100,8 @@ def _check_options(format: str, precision: str) -> None:
 def _test_cases(run: Run, data: Data | None) -> list[Case]:
     """The scans to check the export on: test scans, or validation scans after --folds. Empty if the data has moved."""
     found, source = [], run.record.data.path if data is None else data
-    wanted = {row["image"] for row in run.split if row["split"] == ("validation" if run.record.folds else "test")}
+    part = "validation" if run.record.folds else run.record.scored_on
+    wanted = {row["image"] for row in run.split if row["split"] == part}
     try:
         if source is not None:
             name, dataset = naming_of(run.record), read_data(source, run.record.data.label)

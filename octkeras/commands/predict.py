@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case, ImageRef
+from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.slices import about_lone_slices
 from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
@@ -21,7 +21,7 @@ from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
 from ..inference.heatmap_names import map_names
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, picture_for, predictions_from
-from ..inference.stored_model import familiarity_of, runner_of
+from ..inference.stored_model import explainer_of, familiarity_of, runner_of
 from ..inference.unfamiliar_maps import unfamiliar_map
 from ..report.heatmap_sheet import heatmap_sheet
 from ..runs.lock import require_free
@@ -34,6 +34,7 @@ from ..support.errors import UserError
 from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
+from ..web.answers import OfflinePage
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
@@ -44,6 +45,7 @@ def predict(
     *paths: Images,
     out: PathLike | None = None,
     heatmaps: PathLike | None = None,
+    report: PathLike | None = None,
     level: str | None = None,
     healthy: str | None = None,
 ) -> list[dict[str, Any]]:
@@ -55,6 +57,7 @@ def predict(
             Also a DataFrame, or a list of paths or of NumPy arrays.
         out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
+        report: An HTML file for the answers and their heat maps, which needs no other file.
         level: "volume", "eye" or "patient", for one row for each of those.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
@@ -69,6 +72,7 @@ def predict(
     run = as_run(run)
     run.file("model.keras")
     policy, inputs = run.record.policy, run.inputs
+    page = None if report is None else OfflinePage(Path(report).expanduser(), level and level.lower())
     level = (level or "scan").lower()
     columns = prediction_columns(policy)
     if level != "scan":
@@ -91,7 +95,13 @@ def predict(
         for note in (*notes_on_use(run, level), *given.omitted, *about_lone_slices(cases)):
             say(str(note))
         model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
-        embedded = embed_files(model, inputs, cases, say)
+        omitted = list(given.omitted)
+
+        def leave_out(omission: Omission) -> None:
+            say(str(omission))
+            omitted.append(omission)
+
+        embedded = embed_files(model, inputs, cases, leave_out, say)
         scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
         rows = at_level(scans, level, policy).rows(policy)
         answers = given.answers(scans.cases)
@@ -104,6 +114,8 @@ def predict(
             say(FROM_ELSEWHERE)
         if out is not None:
             _save(Path(out).expanduser(), rows, [scans.cases[row] for row, _ in answers] if level == "scan" else None)
+        if page:
+            page.write(run, scans, policy, omitted)
         if heatmaps is not None:
             _draw_maps(run, scans, Path(heatmaps).expanduser())
             _draw_unfamiliar(run, scans, Path(heatmaps).expanduser())
@@ -171,9 +183,9 @@ def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> 
 def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
     from PIL import Image
 
-    from ..inference.heatmaps import Explainer, overlay
+    from ..inference.heat import overlay
 
-    explainer = Explainer(run.network())
+    explainer = explainer_of(run)
     if not explainer.has_maps:
         raise UserError(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
@@ -202,7 +214,7 @@ def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
 def _draw_unfamiliar(run: Run, scans: Predictions, folder: Path) -> None:
     from PIL import Image
 
-    from ..inference.heatmaps import overlay
+    from ..inference.heat import overlay
 
     if scans.unfamiliar_columns is None:
         return

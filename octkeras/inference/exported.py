@@ -75,7 +75,7 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         cases, omitted = (_pairs(paths), []) if paired else find_images(paths, inputs[0].modality)
         for omission in omitted:
             say(omission)
-        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, say)
+        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, say, say)
         predictions = predictions_from(embedded, policy.task, read_familiarity(folder / "familiarity.npz"))
     except UserError as error:
         say(f"Error: {error}")

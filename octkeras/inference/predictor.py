@@ -61,9 +61,13 @@ def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Fami
 
 
 def embed_files(
-    model: Runner, inputs: Sequence[Input], cases: Sequence[Case], say: Callable[[str], object]
+    model: Runner,
+    inputs: Sequence[Input],
+    cases: Sequence[Case],
+    left_out: Callable[[Omission], object],
+    say: Callable[[str], object],
 ) -> Iterator[Embedded]:
-    """Straight from the image files, with no cache. It says which cannot be read, and which were put right."""
+    """Straight from the image files, with no cache. `left_out` gets the unreadable; `say` hears what was put right."""
     faults: dict[str, str] = {}
     remarks: dict[str, Sequence[str]] = {}
 
@@ -78,7 +82,7 @@ def embed_files(
 
     for case, (probabilities, features, *columns) in zip(cases, model(load, cases), strict=True):
         if case.id in faults:
-            say(str(Omission(case.id, "unreadable", faults[case.id])))
+            left_out(Omission(case.id, "unreadable", faults[case.id]))
         else:
             yield Embedded([case], features[None], probabilities[None], columns[0][None] if columns else None)
     for _, sentence, _ in about_remarks(remarks):

@@ -11,6 +11,11 @@ from ..runs.terms import case_name, image_name, sample_name
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
+NO_TEST = (
+    "The model was trained on every label, and was calibrated on the predictions that are scored. "
+    "If a model chose the scans, they are its hardest, and the figures can be far too low. "
+    "For a figure to publish, label new patients at random."
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ def item(content: RunContent) -> str:
 
 
 def tested_on(content: RunContent) -> str:
-    block = content.metrics["test"]
+    block = content.result
     kind = sample_name(content.record)
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
@@ -68,7 +73,7 @@ def tested_on(content: RunContent) -> str:
 
 def chance(content: RunContent) -> float | None:
     """The balanced accuracy of always giving one answer. None where the test has too few classes to judge by."""
-    block = content.metrics["test"]
+    block = content.result
     if block["balanced_accuracy"]["low"] is None:
         return None
     return content.record.task.chance(sum(bool(figures["n"]) for figures in block["classes"].values()))
@@ -76,7 +81,7 @@ def chance(content: RunContent) -> float | None:
 
 def against_guessing(content: RunContent) -> str:
     """Whether the model beats guessing, by balanced accuracy. Plain accuracy misleads where one class is common."""
-    balanced, rate = content.metrics["test"]["balanced_accuracy"], chance(content)
+    balanced, rate = content.result["balanced_accuracy"], chance(content)
     if rate is None:
         return "This test holds only one answer, so it cannot show whether the model is better than guessing."
     baseline = (
@@ -92,7 +97,7 @@ def against_guessing(content: RunContent) -> str:
 
 def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
-    block, noun = content.metrics["test"], item(content)
+    block, noun = content.result, item(content)
     sentences = [against_guessing(content)]
     if "quadratic_kappa" in block:
         kappa = estimate(block["quadratic_kappa"], share=False)
@@ -122,10 +127,12 @@ def verdict(content: RunContent) -> list[str]:
 
 def caveats(content: RunContent) -> list[Caveat]:
     """What must be said wherever the result is shown."""
-    record, block = content.record, content.metrics["test"]
+    record, block = content.record, content.result
     found = []
     if record.synthetic:
         found.append(Caveat("Synthetic data", "These are generated phantoms. The figures say nothing of real eyes."))
+    if not record.tested:
+        found.append(Caveat("No test split", NO_TEST))
     if record.leaking:
         text = "Patients or images are on both sides of the split, so the figures are likely to be too high."
         found.append(Caveat("Leaking split", text))

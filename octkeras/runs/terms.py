@@ -17,4 +17,6 @@ def sample_name(record: Record) -> str:
     """An evaluation is not called external: only its author knows whether the data is another hospital's."""
     if record.command == "evaluate":
         return "evaluation"
+    if not record.tested:
+        return record.validation_name
     return "out-of-fold" if record.folds else "test"
