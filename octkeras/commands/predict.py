@@ -13,23 +13,20 @@ from ..data.readers.identity import with_identities
 from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
 from ..engine.given import Images, given_images
+from ..engine.heatmap_files import write_heatmaps
 from ..engine.matching import require_modalities
 from ..engine.options import PathLike
 from ..engine.reporting import notes_on_use, with_healthy
 from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
-from ..inference.heatmap_names import map_names
-from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, picture_for, predictions_from
-from ..inference.stored_model import explainer_of, familiarity_of, runner_of
-from ..inference.unfamiliar_maps import unfamiliar_map
-from ..report.heatmap_sheet import heatmap_sheet
+from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_from
+from ..inference.stored_model import familiarity_of, runner_of
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
 from ..runs.run import Run, as_run
-from ..support import files
-from ..support.console import counting, say, with_progress
+from ..support.console import say, with_progress
 from ..support.errors import UserError
 from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
@@ -117,8 +114,7 @@ def predict(
         if page:
             page.write(run, scans, policy, omitted)
         if heatmaps is not None:
-            _draw_maps(run, scans, Path(heatmaps).expanduser())
-            _draw_unfamiliar(run, scans, Path(heatmaps).expanduser())
+            write_heatmaps(run, scans, Path(heatmaps).expanduser())
     return rows
 
 
@@ -178,49 +174,3 @@ def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> 
         if row["label"] not in ("", joined_labels(unit.labels)):
             return True
     return False
-
-
-def _draw_maps(run: Run, scans: Predictions, folder: Path) -> None:
-    from PIL import Image
-
-    from ..inference.heat import overlay
-
-    explainer = explainer_of(run)
-    if not explainer.has_maps:
-        raise UserError(
-            "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
-        )
-    files.write(folder / HEATMAPS_MARKER, "")
-    names, verdicts = map_names([case.id for case in scans.cases]), scans.verdicts(run.record.policy)
-    # The likeliest of the predicted classes, or of all if none is predicted.
-    classes = (scans.probabilities + verdicts.chosen).argmax(axis=1).tolist()
-    with counting("Drawing heat maps", len(names)) as advance:
-        for start in range(0, len(names), 8):
-            some = slice(start, start + 8)
-            for row, maps in enumerate(explainer.maps(scans.cases[some], classes[some]), start):
-                explained, probability = scans.classes[classes[row]], scans.probabilities[row, classes[row]]
-                remark = "The model is unsure of this image." if verdicts.unsure[row] else ""
-                for position, (picture, heat) in enumerate(maps):
-                    name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
-                    overlaid = overlay(picture, heat)
-                    with files.publishing(folder / f"{name}.png") as partial:
-                        Image.fromarray(overlaid).save(partial)
-                    files.write(
-                        folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark)
-                    )
-                advance(1)
-
-
-def _draw_unfamiliar(run: Run, scans: Predictions, folder: Path) -> None:
-    from PIL import Image
-
-    from ..inference.heat import overlay
-
-    if scans.unfamiliar_columns is None:
-        return
-    spec, names = next(spec for spec in run.inputs if spec.modality == "oct"), map_names([c.id for c in scans.cases])
-    for case, name, excess in zip(scans.cases, names, scans.unfamiliar_columns, strict=True):
-        if excess.any():
-            picture = picture_for(case, spec)
-            with files.publishing(folder / f"{name}.unfamiliar.png") as partial:
-                Image.fromarray(overlay(picture, unfamiliar_map(excess, picture, spec))).save(partial)
