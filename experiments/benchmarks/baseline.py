@@ -22,6 +22,7 @@ SIDE = 224
 LAST_FROZEN = "conv5_block26_concat"  # in fine-tuning
 LOSS = "sparse_categorical_crossentropy"
 PASS_BATCH = 4  # on a CPU, faster than 32
+SEARCHED = ("optimizer", "learning_rate", "activation", "units", "batch_size")
 
 
 def images_in(data):
@@ -42,7 +43,7 @@ def keras_images(paths):
         pixels = tf.io.decode_jpeg(tf.io.read_file(path), channels=3)
         return normalize(tf.image.resize(pixels, (SIDE, SIDE), antialias=True))
 
-    return tf.data.Dataset.from_tensor_slices(paths).map(decode, tf.data.AUTOTUNE).cache()
+    return tf.data.Dataset.from_tensor_slices(paths).map(decode, tf.data.AUTOTUNE)
 
 
 def predict(model, inputs, batch=32):
@@ -137,12 +138,13 @@ def backbone(weights, fine_tuned, frozen_is_stored):
 def search(weights, data, run, trials, out, frozen=None):
     import keras
     import keras_tuner
-    import yaml
 
     info = json.loads(Path(run, "run.json").read_text())
     if "mixed precision" in info["device"]:
         keras.mixed_precision.set_global_policy("mixed_float16")
-    stage = yaml.safe_load(Path(run, "recipe.yaml").read_text())["stages"][-1]
+    # The stage that was searched around, which an ensemble's recipe no longer has.
+    stage = {path.removeprefix("stages.1."): value for path, value in info["request"].items()}
+    searched = {path: choices for path, choices in info["search"]["settings"].items() if path.endswith(SEARCHED)}
     stored = dict(zip(images_in(data), np.load(frozen), strict=True)) if frozen else None
     with Path(run, "split.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
@@ -151,7 +153,7 @@ def search(weights, data, run, trials, out, frozen=None):
         own = [row for row in rows if row["split"] == name]
         labels[name] = np.array([info["classes"].index(row["label"]) for row in own])
         paths = [str(Path(data, row["image"])) for row in own]
-        inputs[name] = np.array([stored[path] for path in paths]) if stored else keras_images(paths)
+        inputs[name] = np.array([stored[path] for path in paths]) if stored else keras_images(paths).cache()
     fine_tuned, seconds, results = stage["trainable"] == "top", [], []
     new_backbone = partial(backbone, weights, fine_tuned, bool(stored))
     stopping = partial(keras.callbacks.EarlyStopping, min_delta=stage["min_gain"], restore_best_weights=True)
@@ -170,7 +172,7 @@ def search(weights, data, run, trials, out, frozen=None):
         def run_trial(self, trial):  # the stock one needs TensorBoard
             values = trial.hyperparameters.values
             if not results:  # like ours, it starts from the recipe's values
-                values.update({path: choices[0] for path, choices in info["search"]["settings"].items()})
+                values.update({path: choices[0] for path, choices in searched.items()})
             chosen = {path.split(".")[-1]: value for path, value in values.items()}
             hidden = keras.layers.Dense(chosen["units"], chosen["activation"])
             head = keras.Sequential(
@@ -194,7 +196,7 @@ def search(weights, data, run, trials, out, frozen=None):
             return loss
 
     space = keras_tuner.HyperParameters()
-    for path, choices in info["search"]["settings"].items():
+    for path, choices in searched.items():
         space.Choice(path, choices)
     keras.utils.set_random_seed(1)
     Tuner(hyperparameters=space, max_trials=int(trials), seed=1, directory=f"{out}.trials").search()

@@ -15,12 +15,15 @@ import numpy as np
 
 import octkeras
 from octkeras.evaluation.comparison import paired_difference
+from octkeras.recipe import load_recipe
+from octkeras.resolve import Draft
 from octkeras.runs.stored_predictions import stored_predictions
+from octkeras.search.space import load_space
 
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
 REDUCED = ("--trials", 1, "--epochs", 3, "--shots", 40)  # a budget that the baseline finishes in two minutes
-PARTS = ("start", "tune", "finetune", "predict", "train")
+PARTS = ("start", "passes", "tune", "finetune", "predict", "train")
 
 
 def timed(*words):
@@ -75,8 +78,22 @@ def baseline_search(data, work, run, trials, *frozen):
     return theirs["epochs"], whole
 
 
+def plain_pass(data, work, features, batch):
+    return timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, features, batch)[0]
+
+
+def passes(data, work):
+    """Whole searches, in plain Keras passes of DenseNet201 at its default batch."""
+    seconds = plain_pass(data, work, work / "features.npy", batch=32)
+    print(f"one Keras pass at batch 32: {seconds:.0f} s", flush=True)
+    for name, options, target in (("one", ("--backbone", "densenet201"), 1.5), ("all", (), 10)):
+        ours, memory = timed(*OURS, "tune", data, *options, "--out", work / name, "--cache-dir", work / f"cache-{name}")
+        detail = f"{ours:.0f} s, {memory:.1f} GB"
+        show(" ".join(("  tune", *options)), f"{ours / seconds:.2f}x", f"at most {target}x", detail)
+
+
 def search_pair(data, work, mode, target):
-    command = *OURS, "tune", data, "--mode", mode, "--cache-dir", work / f"cache-{mode}"
+    command = *OURS, "tune", data, "--backbone", "densenet201", "--mode", mode, "--cache-dir", work / f"cache-{mode}"
     ours, memory = timed(*command, "--out", work / mode)
     timed(*command, *REDUCED, "--out", work / f"reduced-{mode}")
     run, reduced = octkeras.Run(work / mode), octkeras.Run(work / f"reduced-{mode}")
@@ -87,10 +104,8 @@ def search_pair(data, work, mode, target):
         epoch = min(baseline_search(data, work, run, 1)[0])
     frozen = work / f"frozen-{mode}.npy"
     if mode == "extract":
-        for batch in (32, 4):  # Keras's default, and what is faster on a CPU
-            seconds, _ = timed(sys.executable, BASELINE, "keras", work / "stock.weights.h5", data, frozen, batch)
-            ratio = f"{ours / seconds:.2f}x"
-            show(f"  time over one Keras pass at batch {batch}", ratio, "at most 1.5x", f"the pass: {seconds:.0f} s")
+        seconds = plain_pass(data, work, frozen, batch=4)  # faster on a CPU than Keras's default
+        show("  time over one Keras pass at batch 4", f"{ours / seconds:.2f}x", "none", f"the pass: {seconds:.0f} s")
     else:
         seconds, _ = timed(sys.executable, BASELINE, "front", work / "stock.weights.h5", data, frozen)
     counted, cached = baseline_search(data, work, run, len(run.trials), frozen)
@@ -105,7 +120,7 @@ def search_pair(data, work, mode, target):
 def predict_pair(data, work, torch_python):
     run = work / "extract"
     if not run.exists():
-        timed(*OURS, "tune", data, "--trials", 1, "--out", run, "--cache-dir", work)
+        timed(*OURS, "tune", data, "--backbone", "densenet201", "--trials", 1, "--out", run, "--cache-dir", work)
     count = len(list(data.glob("*/*.jpeg")))
     rates = {"octkeras": count / timed(*OURS, "predict", run, data, "--out", work / "out.csv")[0]}
     save_plain_graph(run, work / "plain.onnx")
@@ -127,12 +142,15 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         data, work = options.data, options.keep or Path(temporary)
-        octkeras.weights("densenet121", "densenet201", "resnet18", "inceptionv3", out=work / "downloaded")
+        (searched,) = load_space("backbones", Draft(load_recipe("default"))).choices.values()
+        octkeras.weights(*{"densenet121", "densenet201", "resnet18", "inceptionv3", *searched}, out=work / "downloaded")
         if "start" in options.only:
             for word in ("--help", "list"):
                 show(word, f"{median(timed(*OURS, word)[0] for _ in range(5)):.2f} s", "under 0.5 s", "median of 5")
-        if {"tune", "finetune"} & set(options.only):
+        if {"passes", "tune", "finetune"} & set(options.only):
             save_keras_weights(work / "stock.weights.h5")
+        if "passes" in options.only:
+            passes(data, work)
         if "tune" in options.only:
             search_pair(data, work, "extract", 100)
         if "finetune" in options.only:
