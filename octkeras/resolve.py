@@ -55,6 +55,8 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     recipe = recipe.with_settings(_from_the_backbone_table(recipe))
     for position, stage in enumerate(recipe.stages):
         solver_of(stage).check(recipe, position)
+    if recipe.head.members and recipe.stages[0].solver != "ensemble":
+        raise UserError("`head.members` are fitted by a first stage with `solver: ensemble`. Or set them to null.")
     for position, branch in enumerate(recipe.branches):
         _check_branch(branch, f"branches.{position}")
         _check_random_layers(recipe, branch, f"branches.{position}")
@@ -146,7 +148,7 @@ def _for_random_weights(recipe: Recipe) -> dict[str, Any]:
     """A backbone with random weights gives dead features while it is frozen, so it trains whole."""
     if recipe.stages[0].trainable == "all" or not any(map(starts_at_random, recipe.branches)):
         return {}
-    return {"head.standardize": False, "stages": [_FROM_SCRATCH], "space": "extract"}
+    return {"head.standardize": False, "head.members": None, "stages": [_FROM_SCRATCH], "space": "extract"}
 
 
 def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from ..engine.options import Options, PathLike, check_options, documents_options
 from ..engine.planning import plan
 from ..engine.running import launch
 from ..recipe import load_recipe
+from ..resolve import Draft, resolve
 from ..runs.run import Run
-from ..search.space import load_space
+from ..search.members import is_cheap
+from ..search.space import default_space, load_space
 from ..support.errors import UserError, unknown
 
 MODES = ("extract", "finetune")
@@ -25,11 +27,14 @@ def tune(
     recipe: PathLike = "extractor",
     **options: Unpack[Options],
 ) -> Run:
-    """Search for the settings with the least validation log-loss, and score the best once on held-out patients.
+    """Search for the best model, and score it once on held-out patients.
+
+    On a frozen backbone each trial is cross-validated, and the model is an ensemble of trials and the default's
+    probe, fitted on every label. Otherwise it is the trial with the least validation log-loss.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
-        backbone: A name from `octkeras.list()`, or your own .keras file; DenseNet201 by default.
+        backbone: A name from `octkeras.list()`, or your own .keras file. With none, the search tries several.
         mode: In "extract" the backbone stays frozen; in "finetune" its top trains too.
         trials: How many settings to try. A larger number extends a finished search.
         space: What to search: a name from `octkeras.list()`, or a YAML file.
@@ -37,7 +42,7 @@ def tune(
         **options
 
     Returns:
-        The run of the best trial. `run.trials` lists them all.
+        The run. `run.trials` lists the trials, each with its gain over the default.
 
     Example:
         >>> run = octkeras.tune("scans", backbone="densenet121", trials=10)
@@ -49,6 +54,19 @@ def tune(
         raise UserError(f"A search needs at least one trial, not {trials}. Try --trials 20.")
     draft = draft_of(load_recipe(recipe), options, backbone)
     draft = replace(draft, add_head=space is None, fine_tune=mode.lower() == "finetune")
-    searched = load_space(space, draft, pinned=options.get("settings") or {})
+    pinned = options.get("settings") or {}
+    if space is not None:
+        searched = load_space(space, draft, pinned)
+    elif backbone is None and recipe == "extractor" and _leaves_the_backbone_open(draft):
+        draft = replace(draft, backbone=load_recipe("default").branches[0].backbone)
+        searched = default_space(draft, pinned, backbones=True)
+    else:
+        searched = default_space(draft, pinned)
     job = plan("tune", data, draft, options, searched)
     return launch(replace(job, trials=min(trials, searched.size)), options)
+
+
+def _leaves_the_backbone_open(draft: Draft) -> bool:
+    """Weights or a size are meant for one backbone, and trials that train one are too slow to spend on several."""
+    of_branches = any(path.strip().lower().startswith("branches") for path in draft.settings)
+    return not of_branches and is_cheap(resolve(draft))

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-from ..recipe import Branch, Head, Stage
+from ..recipe import Branch, Head, Member, Stage
 from .backbones import own
 from .backbones.normalization import is_normalizing
 from .backbones.table import backbone_named
@@ -21,7 +21,7 @@ from .weights import Weights, require_described
 
 # Stored models are searched for these names.
 BRANCH_PREFIX, HEAD = "branch_", "head"
-_PROJECTION, _STANDARDIZE, _LINEAR = "projection", "standardize", "logits"
+_PROJECTION, _STANDARDIZE, _LINEAR, _MEMBER = "projection", "standardize", "logits", "member_"
 CHANNELS = {"oct": 1, "fundus": 3}
 
 
@@ -83,7 +83,11 @@ def build_head(head: Head, features: int, classes: int, seed: int, linear_first:
             x = _dropout(x, head.dropout, f"hidden_{index}_dropout")
         if not head.layers:
             x = _dropout(x, head.dropout, "dropout")
-        if linear_first and head.layers:
+        networks = [_member(x, each, n, classes) for n, each in enumerate(head.members or ()) if each.layers]
+        if networks:
+            linear = layers.Dense(classes, dtype="float32", name=_LINEAR)(x)
+            logits = layers.Add(dtype="float32", name="ensemble")([linear, *networks])
+        elif linear_first and head.layers:
             linear = layers.Dense(classes, trainable=False, name=_LINEAR)(before_hidden)
             correction = layers.Dense(classes, kernel_initializer="zeros", name="correction")(x)
             logits = layers.Add(name="corrected")([linear, correction])
@@ -92,15 +96,37 @@ def build_head(head: Head, features: int, classes: int, seed: int, linear_first:
     return keras.Model(inputs, logits, name=HEAD)
 
 
+def _member(x: KerasTensor, member: Member, position: int, classes: int) -> KerasTensor:
+    """The network of one member of an ensemble. The members' probes add up to one linear layer."""
+    for index in range(member.layers):
+        name = f"{_MEMBER}{position}_hidden_{index}"
+        x = layers.Dense(member.units, kernel_initializer="zeros", name=name)(x)
+        x = layers.Activation(member.activation, name=f"{name}_activation")(x)
+        x = _dropout(x, member.dropout, f"{name}_dropout")
+    return layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name=f"{_MEMBER}{position}_logits")(x)
+
+
+def member_layers(head: keras.Model, position: int) -> list[layers.Dense]:
+    """The dense layers of a member's network, in order."""
+    own = [layer for layer in head.layers if layer.name.startswith(f"{_MEMBER}{position}_")]
+    return [layer for layer in own if isinstance(layer, layers.Dense)]
+
+
 def set_standardization(head: keras.Model, mean: np.ndarray, variance: np.ndarray) -> None:
     """The head then starts with (x - mean) / sqrt(variance). A feature that never varied is only centred."""
     head.get_layer(_STANDARDIZE).set_weights([mean, np.where(variance > 1e-10, variance, 1)])
 
 
+def standardization(head: keras.Model) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation."""
+    mean, variance = head.get_layer(_STANDARDIZE).get_weights()
+    return mean, np.sqrt(variance)
+
+
 def standardized(head: keras.Model, features: np.ndarray) -> np.ndarray:
     """The features as the head's linear layer reads them."""
-    mean, variance = head.get_layer(_STANDARDIZE).get_weights()
-    return (features - mean) / np.sqrt(variance)
+    mean, deviation = standardization(head)
+    return (features - mean) / deviation
 
 
 def linear_layer(head: keras.Model) -> layers.Dense:

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import keras
+import numpy as np
 from keras import KerasTensor, layers, ops
 
 from ..recipe import Pooling
@@ -35,6 +36,19 @@ def pooled_maps(branch: keras.Model) -> list[KerasTensor]:
     """The maps that a branch pools, deepest first."""
     maps = inputs_of([node for node in nodes(branch) if node.operation.name.startswith(_PREFIX)])
     return sorted(maps, key=lambda x: x.shape[1] * x.shape[2])
+
+
+def pooled_within(branch: keras.Model, depths: int, max_depths: int) -> np.ndarray:
+    """The positions of the features that the branch would also give if it pooled no more than these depths."""
+    joined = next((node for node in nodes(branch) if node.operation.name == _PREFIX), None)
+    if joined is None:
+        return np.arange(branch.outputs[0].shape[-1])
+    names = {id(node.outputs[0]): node.operation.name for node in nodes(branch)}
+    limits, wanted = {"mean": depths, "max": min(depths, max_depths)}, []
+    for part in joined.input_tensors:
+        _, kind, depth, *_ = names[id(part)].split("_")
+        wanted += [int(depth) < limits[kind]] * part.shape[-1]
+    return np.flatnonzero(wanted)
 
 
 def _regions(tap: KerasTensor, settings: Pooling, depth: int) -> list[KerasTensor]:

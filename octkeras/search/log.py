@@ -11,6 +11,7 @@ from .space import Space, as_cell
 
 Trial = dict[str, Any]
 _FIGURES = {"score": float, "accuracy": float, "epochs": int, "seconds": float, "status": str}
+_GAINS = ("gain", "gain_low", "gain_high")  # only a cross-validated trial has them
 
 
 def read_log(path: Path, space: Space) -> list[Trial]:
@@ -18,6 +19,7 @@ def read_log(path: Path, space: Space) -> list[Trial]:
         return [
             {"trial": int(row["trial"]), **space.settings(space.point(row))}
             | {name: kind(row[name]) if row[name] else None for name, kind in _FIGURES.items()}
+            | {name: float(row[name]) if row.get(name) else None for name in _GAINS}
             for row in (read_csv(path) if path.exists() else [])
         ]
     except (KeyError, ValueError):
@@ -28,7 +30,7 @@ def read_log(path: Path, space: Space) -> list[Trial]:
 
 def write_log(path: Path, space: Space, trials: Sequence[Trial]) -> None:
     rows = [{**trial, **cells(space, trial)} for trial in trials]
-    files.write(path, to_csv(rows, ["trial", *space.choices, *_FIGURES]))
+    files.write(path, to_csv(rows, ["trial", *space.choices, *_FIGURES, *_GAINS]))
 
 
 def cells(space: Space, trial: Mapping[str, Any]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from .space import Point, Space
 
-UNGUIDED_TRIALS = 5  # the recipe's own values, then points spread over the space
+UNGUIDED_TRIALS = 5  # the space's opening, then points spread over the space
 _CANDIDATES = 4096
 
 
@@ -52,8 +52,8 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
 
     def _next(self) -> Point:
         tried = [self._point(trial) for trial in self.trials.values()]
-        if not tried:
-            return (0,) * len(self._space.choices)
+        if opening := [point for point in self._space.opening if point not in tried]:
+            return opening[0]
         random = np.random.default_rng((self.seed, len(tried)))
         untried = sorted(self._candidates(random) - set(tried))
         untried = [untried[n] for n in random.permutation(len(untried))]

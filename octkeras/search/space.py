@@ -16,9 +16,11 @@ from ..resolve import INTERACTING, Draft, resolve
 from ..support import yaml_files
 from ..support.errors import UserError
 from ..training.solvers.table import solver_of
+from .members import is_cheap
 
 Point = tuple[int, ...]  # the position of a choice for each setting
 MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
+NESTED_POOLING = ("pooling.depths", "pooling.max_depths")  # a smaller value gives some of a larger one's features
 _NEED_HIDDEN_LAYERS = ("head.units", "head.activation")
 
 
@@ -38,6 +40,16 @@ class Space:
     @property
     def size(self) -> int:
         return math.prod(map(len, self.choices.values()))
+
+    @property
+    def opening(self) -> list[Point]:
+        """The first trials: every first choice, and then the same on each other backbone, in the order listed."""
+        first = (0,) * len(self.choices)
+        points = [first]
+        for axis, (path, values) in enumerate(self.choices.items()):
+            if path.endswith(".backbone"):
+                points += [(*first[:axis], choice, *first[axis + 1 :]) for choice in range(1, len(values))]
+        return points
 
     def settings(self, point: Point) -> dict[str, Any]:
         return {path: values[n] for (path, values), n in zip(self.choices.items(), point, strict=True)}
@@ -84,14 +96,36 @@ def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection
 
     The recipe's own value comes first. The recipe's own space gains that value if it lacks it.
     """
+    listed = _listed(name_or_path or resolve(draft).space)
+    return _around(draft, listed, pinned, add_own=name_or_path is None)
+
+
+def default_space(draft: Draft, pinned: Collection[str] = (), backbones: bool = False) -> Space:
+    """What `tune` searches without --space. Cheap trials get a wider space than the recipe's, or `backbones` too."""
     recipe = resolve(draft)
-    path = yaml_files.locate("space", name_or_path or recipe.space)
+    if recipe.space != "extract" or not is_cheap(recipe):
+        return load_space(None, draft, pinned)
+    listed = (_listed("backbones") if backbones else {}) | _listed("head")
+    for setting in [setting for setting in listed if setting.endswith(NESTED_POOLING)]:
+        (own,) = recipe.places(setting).values()
+        listed[setting] = [value for value in listed[setting] if value < own]  # more would need a pass of its own
+    return _around(draft, {setting: values for setting, values in listed.items() if values}, pinned, add_own=True)
+
+
+def _listed(name_or_path: str | Path) -> dict[str, list[Any]]:
+    path = yaml_files.locate("space", name_or_path)
     listed = validated(_SpaceFile, yaml_files.read_yaml(path), f"'{path}'").settings
+    for setting in listed:
+        if setting.split(".")[0].lower() in ("seed", "split"):
+            raise UserError(f"'{path}' searches '{setting}', which would change the split. Remove that line.")
+    return listed
+
+
+def _around(draft: Draft, listed: Mapping[str, list[Any]], pinned: Collection[str], add_own: bool) -> Space:
+    recipe = resolve(draft)
     fixed = {place for setting in pinned for place in recipe.places(setting)}
     choices = {}
     for setting, values in listed.items():
-        if setting.split(".")[0].lower() in ("seed", "split"):
-            raise UserError(f"'{path}' searches '{setting}', which would change the split. Remove that line.")
         places = recipe.places(setting)
         idle = setting in _NEED_HIDDEN_LAYERS and not recipe.head.layers and "head.layers" not in listed
         idle = idle or all(_ignored_by_solver(recipe, place) for place in places)
@@ -99,7 +133,7 @@ def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection
             continue
         own = next(iter(places.values()))
         values = [_number(value) for value in values]
-        values = [own, *values] if own in values or name_or_path is None else values
+        values = [own, *values] if own in values or (add_own and own is not None) else values
         choices[setting] = [value for n, value in enumerate(values) if value not in values[:n]]
     if not choices:
         raise UserError(

@@ -4,13 +4,18 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
+
+from ..models.cost import multiply_accumulates
 from ..models.devices import is_out_of_memory
 from ..recipe import Recipe
 from ..training.checkpoints import discard, folder_of
 from ..training.solvers.solver import Diverged
+from ..training.solvers.table import solver_of
 from ..training.trainer import Trainer
+from .held_out import Gain
 from .space import Point
 
 FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gives numbers
@@ -18,11 +23,20 @@ FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gi
 
 @dataclass(frozen=True)
 class TrialResult:
-    score: float  # validation log-loss
+    score: float  # log-loss on the validation split, or out of fold
     accuracy: float | None
     epochs: int
     seconds: float
     status: str  # ok, stopped (it could not catch up), diverged or out-of-memory
+    logits: np.ndarray | None = None  # out of fold, if it was cross-validated
+    cost: int = 0  # then, the arithmetic of its backbones
+    gain: Gain | None = None
+
+    def figures(self) -> dict[str, Any]:
+        """Its columns of the trial log."""
+        figures = {name: getattr(self, name) for name in ("score", "accuracy", "epochs", "seconds", "status")}
+        gains = (self.gain.value, self.gain.low, self.gain.high) if self.gain else (None, None, None)
+        return figures | dict(zip(("gain", "gain_low", "gain_high"), gains, strict=True))
 
 
 class TrialRunner(Protocol):
@@ -53,5 +67,8 @@ def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoin
     usable = [row for row in rows if row.get("score", math.nan) < FAILED_SCORE]
     if not usable:
         return TrialResult(FAILED_SCORE, None, len(rows), seconds, "diverged" if rows else status)
+    if solver_of(recipe.stages[-1]).cross_validates:
+        row, cost = fit.kept[-1], sum(map(multiply_accumulates, fit.network.branches))
+        return TrialResult(row["score"], row["val_accuracy"], len(rows), seconds, status, fit.logits, cost)
     best = fit.kept[-1] if fit.kept[-1]["epoch"] else min(usable, key=lambda row: row["score"])
     return TrialResult(max(best["score"], fit.kept[-1]["score"]), best["val_accuracy"], len(rows), seconds, status)

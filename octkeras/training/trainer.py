@@ -20,13 +20,13 @@ from ..recipe import Recipe
 from .activations import precompute
 from .checkpoints import file_of
 from .inputs import TrainingInputs
-from .solvers.solver import Problem, Row
+from .solvers.solver import Problem, Row, feature_moments
 from .solvers.table import solver_of
 from .unfrozen import Fronts, Unfrozen, trainable_copy
 
-_VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
+_RESULTS_KEPT = 96  # enough for a few for each backbone and pooling of a search
 # Building a backbone takes seconds. Folds and trials can share one, since a fit trains a copy of its layers.
-_untrained_branch = lru_cache(maxsize=4)(build_branch)
+_untrained_branch = lru_cache(maxsize=6)(build_branch)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Trainer:
         self._inputs, self._train, self._validation, self._prefetch = inputs, train, validation, prefetch
         self._dataset = inputs.audit.dataset
         self._fronts = Fronts(inputs.audit.digests, inputs.cache)
-        self._results: dict[object, tuple[object, Any]] = {}
+        self._results: dict[object, Any] = {}
 
     def fit(self, recipe: Recipe, *, checkpoints: Path | None = None, to_beat: float | None = None) -> Fit:
         """Fit every stage. The last one is stopped when it cannot reach the score `to_beat`."""
@@ -72,6 +72,10 @@ class Trainer:
         """Repeat a fit's epochs on the training and validation cases together. Its held-out logits still stand."""
         again = self._fit_stages(self._untrained(fit.network.recipe), 0, checkpoints, repeat=fit)
         return self._calibrated(replace(again, validation=fit.validation, logits=fit.logits))
+
+    def calibrated_on(self, fit: Fit, logits: np.ndarray) -> Fit:
+        """With other held-out logits for the same cases, where its own are flattered by how it was chosen."""
+        return self._calibrated(replace(fit, logits=logits))
 
     def _fit_stages(
         self, network: Network, first: int, folder: Path | None, to_beat: float | None = None, repeat: Fit | None = None
@@ -116,10 +120,13 @@ class Trainer:
         return replace(fit, network=replace(fit.network, temperature=temperature))
 
     def _once(self, features: object, name: object, compute: Callable[[], Any]) -> Any:
-        """For what follows from the untrained features alone, which most searches leave the same in every trial."""
-        if name not in self._results or self._results[name][0] != features:
-            self._results[name] = features, compute()
-        return self._results[name][1]
+        """For what follows from the untrained features alone, which many trials of a search share."""
+        key = features, name
+        result = self._results.pop(key) if key in self._results else compute()
+        self._results[key] = result
+        if len(self._results) > _RESULTS_KEPT:
+            del self._results[next(iter(self._results))]  # the one that was used longest ago
+        return result
 
     def _untrained(self, recipe: Recipe) -> Network:
         with device().scope():
@@ -171,7 +178,4 @@ def _rates(fit: Fit, position: int) -> list[float]:
 
 
 def _moments(unfrozen: Unfrozen, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
-    sums = sum(np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)]) for x in unfrozen.features(cases))
-    mean, square = np.asarray(sums) / len(cases)
-    variance = np.maximum(square - mean**2, 0)
-    return mean, variance + _VARIANCE_FLOOR * variance.mean()
+    return feature_moments(unfrozen.features(cases))

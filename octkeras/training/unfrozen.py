@@ -15,7 +15,8 @@ from ..models.devices import device, mixed_precision
 from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
 from ..models.keras_internals import nodes
 from ..models.network import Network
-from ..recipe import Branch, Recipe, Stage
+from ..models.pooling import pooled_within
+from ..recipe import Branch, Reading, Recipe, Stage
 from .activations import Activations, precompute
 
 Front = PixelCache | Activations  # where a branch's batches come from: pixels, if nothing is frozen
@@ -38,7 +39,8 @@ class Fronts:
         key = *map(id, tensors), recipe.prepare, recipe.augment
         if key not in self._kept:
             self._kept[key] = Activations(model, tensors, pixels, self._cache)
-            limit = 2 * len(recipe.branches)  # one for the head and one for the top; a search must not pile them up
+            # One for the head and one for the top, or those of a few backbones. A search must not pile them up.
+            limit = max(2 * len(recipe.branches), 4)
             self._kept = dict(list(self._kept.items())[-limit:])
         return self._kept[key]
 
@@ -56,7 +58,7 @@ class Unfrozen:
     """`model` goes from what the fronts give to logits, through the network's own layers."""
 
     def __init__(self, network: Network, fronts: Sequence[Front], trainable: str) -> None:
-        self._fronts, self.head = fronts, network.head
+        self._fronts, self._branches, self.head = fronts, network.branches, network.head
         inputs, parts = [], []
         for branch, model, front in zip(network.recipe.branches, network.branches, fronts, strict=True):
             top = _after(front, model)
@@ -82,6 +84,15 @@ class Unfrozen:
             arrays = self.load(some, [view] * len(some))
             features = call(self._features, arrays, training=False) if self._features else np.hstack(arrays)
             yield np.asarray(features, np.float32)
+
+    def columns(self, readings: Sequence[Reading]) -> np.ndarray:
+        """The positions of some of the features."""
+        starts = np.cumsum([0, *(model.outputs[0].shape[-1] for model in self._branches)])
+        parts = [
+            starts[each.branch] + pooled_within(self._branches[each.branch], each.depths, each.max_depths)
+            for each in readings
+        ]
+        return np.concatenate(parts)
 
     def logits(self, cases: Sequence[Case]) -> np.ndarray:
         chunks = [np.asarray(self.head(features, training=False)) for features in self.features(cases)]

@@ -99,11 +99,11 @@ def test_jax_without_tensorflow(scans, tiny, tmp_path):
 
 
 def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, tiny, tuned, tmp_path, no_report):
-    from octkeras.search.space import load_space
+    from octkeras.search.space import default_space
 
     draft = Draft(load_recipe("extractor"), str(tiny), epochs=4)
     data = shutil.copytree(scans, tmp_path / "data")
-    job = replace(plan("tune", data, draft, {}, load_space(None, draft)), trials=3)
+    job = replace(plan("tune", data, draft, {}, default_space(draft)), trials=3)
     before = set(psutil.Process().children(recursive=True))
     with RayExecutor("local") as cluster, ThreadPoolExecutor(1) as thread:
 
@@ -130,7 +130,8 @@ def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, ti
         assert len(list(unpacked.glob("*.png"))) == 64
     assert not unpacked.exists()
     found = octkeras.Run(tmp_path / "child").predictions
-    assert probabilities(found) == pytest.approx(probabilities(tuned.predictions), abs=1e-3)
+    here = octkeras.train(scans, recipe=tuned.path / "recipe.yaml", out=tmp_path / "here").predictions
+    assert probabilities(found) == pytest.approx(probabilities(here), abs=1e-3)
 
 
 def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download_continues_an_earlier_output(

@@ -161,15 +161,17 @@ def test_a_time_limit_keeps_the_epoch_that_ran_past_it(scans, tiny, tmp_path):
     assert len(json.loads(np.load(checkpoint)["rows"].item())) == 1
 
 
-def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tuned, tmp_path, monkeypatch):
+def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tmp_path, monkeypatch):
+    options = {"backbone": tiny, "trials": 1, "epochs": 4, "settings": {"stages.last.patience": 4}}  # trains in Keras
+    unbroken, tmp_path = octkeras.tune(scans, out=tmp_path / "unbroken", **options), tmp_path / "run"
     epochs, describe = [], EarlyStopping.describe
     monkeypatch.setattr(EarlyStopping, "describe", lambda course: epochs.append(course.epoch) or describe(course))
     monkeypatch.setattr(
         "octkeras.support.deadline.monotonic", lambda: 40 * len(epochs)
     )  # a minute passes in the second epoch
-    starts = (octkeras.tune(scans, backbone=tiny, trials=1, epochs=4, time_limit=1, out=tmp_path) for _ in range(6))
+    starts = (octkeras.tune(scans, time_limit=1, out=tmp_path, **options) for _ in range(6))
     run = next(run for run in starts if run.finished)
-    assert epochs[:3] == [1, 2, 3] and without_times(run.trials) == without_times(tuned.trials[:1])
+    assert epochs[:3] == [1, 2, 3] and without_times(run.trials) == without_times(unbroken.trials)
     assert not (tmp_path / "checkpoints").exists()
 
 

@@ -50,20 +50,22 @@ def test_more_trials_extend_a_search_to_what_it_would_have_been(scans, tiny, tun
     assert extended.predictions == tuned.predictions and "extended" in extended.record.notes[-1]
 
 
-def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize("cheap", [True, False])
+def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch, cheap):
     def fit(trainer, recipe, real=Trainer.fit, **options):
-        if recipe.stages[-1].learning_rate == 0.5:
+        if (recipe.head.members or recipe.stages)[-1].learning_rate == 0.5:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating a tensor")
         return real(trainer, recipe, **options)
 
     monkeypatch.setattr(Trainer, "fit", fit)
     space = tmp_path / "space.yaml"
     space.write_text("settings: {stages.last.learning_rate: [1e30, 0.5, 1e-3]}")
-    settings = {"stages.last.optimizer": "sgd"}
+    settings = {"stages.last.optimizer": "sgd", "head.batch_norm": not cheap}
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, settings=settings, out=tmp_path / "run")
     statuses = {float(trial["stages.last.learning_rate"]): trial["status"] for trial in run.trials}
     assert statuses == {1e30: "diverged", 0.5: "out-of-memory", 1e-3: "ok"}
-    assert run.recipe.stages[-1].learning_rate == 1e-3
+    assert run.record.search.best == {"stages.last.learning_rate": 1e-3}
+    assert run.record.validation == ("cross-validated" if cheap else "held-out")
 
 
 def test_a_setting_that_is_set_is_not_searched():

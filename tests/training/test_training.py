@@ -136,9 +136,8 @@ def test_other_test_images_change_no_trial_and_no_weight(scans, tiny, tuned, tmp
 
 def test_the_recipe_of_a_run_repeats_it(scans, tuned, tmp_path):
     again = octkeras.train(scans, recipe=tuned.path / "recipe.yaml", out=tmp_path)
-    assert again.predictions == tuned.predictions
-    best = min(float(trial["score"]) for trial in tuned.trials)
-    assert tuned.metrics["validation"]["log_loss"]["value"] <= best + 1e-6
+    assert same_weights(again.model(), tuned.model())
+    assert [row["predicted"] for row in again.predictions] == [row["predicted"] for row in tuned.predictions]
 
 
 @pytest.mark.parametrize("start", [octkeras.train, lambda *data, **rest: octkeras.tune(*data, trials=2, **rest)])

@@ -1,15 +1,16 @@
 """The linear probe: ridge regression on the class indicators, with its penalty chosen by cross-validation.
 
-It needs only sums over the images. So every fold and penalty costs one small decomposition, and memory does
+It needs only sums over the images. So every fold and penalty costs one small system of equations, and memory does
 not grow with the data.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...data.dataset import Case
 from ...data.pixel_cache import View
 from ...data.splits.stratify import grouped_folds
 from ...evaluation.calibration import fit_temperature, log_loss
@@ -17,6 +18,9 @@ from ...recipe import Recipe, Stage
 from ...support.errors import UserError
 from ...tasks.task import Task
 from .solver import Problem, Row, Solution, Solver
+
+if TYPE_CHECKING:
+    from ...data.audit.audit import Audit
 
 FOLDS = 5
 PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
@@ -29,7 +33,7 @@ Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
 class Probe(Solver):
     name, noun = "probe", "ridge classifier"
     iterative, cross_validates = False, True
-    settings = ("solver", "balance")
+    settings = ("solver", "balance", "penalty")
 
     def solve(self, problem: Problem) -> Solution:
         from ...models.builders import linear_layer, standardized
@@ -40,17 +44,19 @@ class Probe(Solver):
             return (standardized(unfrozen.head, x) for x in unfrozen.features([cases[n] for n in rows], View(view)))
 
         def fit() -> Ridge:
-            targets = dataset.targets(cases)
-            folds = _folds(targets, [problem.audit.groups[case.id] for case in cases], recipe.seed)
-            return fit_ridge(features, recipe.augment.fixed_views, targets, problem.case_weights(), folds, dataset.task)
+            views, targets, weights = recipe.augment.fixed_views, dataset.targets(cases), problem.case_weights()
+            folds = patient_folds(problem.audit, cases, recipe.seed)
+            return fit_ridge(features, views, targets, weights, folds, dataset.task, penalties)
 
-        ridge, layer = problem.once((self.name, problem.stage.balance), fit), linear_layer(unfrozen.head)
+        penalties = PENALTIES if problem.stage.penalty is None else (problem.stage.penalty,)
+        ridge, layer = problem.once((self.name, problem.stage.balance, penalties), fit), linear_layer(unfrozen.head)
         row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out, cases)}
         return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
 
     def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
         penalty = f" ({history[0]['l2']:g})" if history and history[0].get("l2") is not None else ""
-        yield f"fitted a ridge classifier on frozen features, with a cross-validated L2 penalty{penalty}."
+        chosen = "cross-validated" if stage.penalty is None else "fixed"
+        yield f"fitted a ridge classifier on frozen features, with a {chosen} L2 penalty{penalty}."
 
     def check(self, recipe: Recipe, position: int) -> None:
         if position or recipe.stages[position].trainable != "head" or not recipe.head.standardize:
@@ -59,7 +65,9 @@ class Probe(Solver):
             raise UserError("A probe trains no hidden layers; for those, start from the recipe `extractor`.")
 
 
-def _folds(targets: np.ndarray, groups: Sequence[Any], seed: int) -> np.ndarray:
+def patient_folds(audit: "Audit", cases: Sequence[Case], seed: int) -> np.ndarray:
+    """The fold of each case. Every solver that cross-validates uses these, so that their logits can be compared."""
+    targets, groups = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
     rarest = min(len({group for group, has in zip(groups, column, strict=True) if has}) for column in targets.T)
     # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.
     count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
@@ -75,8 +83,31 @@ class Ridge:
 
 
 def fit_ridge(
-    features: Features, views: int, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task
+    features: Features,
+    views: int,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    task: Task,
+    penalties: Sequence[float] = PENALTIES,
 ) -> Ridge:
+    return best_ridge(ridge_path(features, views, targets, weights, folds, task, penalties), targets, weights, task)
+
+
+def best_ridge(ridges: Sequence[Ridge], targets: np.ndarray, weights: np.ndarray, task: Task) -> Ridge:
+    return min(ridges, key=lambda ridge: log_loss(task, ridge.held_out, targets, weights))
+
+
+def ridge_path(
+    features: Features,
+    views: int,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    task: Task,
+    penalties: Sequence[float],
+) -> list[Ridge]:
+    """A calibrated ridge for each penalty. It learns from every view, and view 0 is held out."""
     basis = _basis(features, views, len(targets))
     rank, numbers = basis.shape[1], np.unique(folds)
 
@@ -94,17 +125,17 @@ def fit_ridge(
                 moments[fold] += (x.T * weights[rows] / views) @ np.column_stack([x, targets[rows]])
     total = moments.sum(axis=0)
 
-    scores = np.zeros((len(PENALTIES), *targets.shape))
+    scores = np.zeros((len(penalties), *targets.shape))
     for fold, number in enumerate(numbers):
-        kernels, biases = _solve(total - moments[fold], PENALTIES)
+        kernels, biases = _solve(total - moments[fold], penalties)
         for rows, x in projected(np.flatnonzero(folds == number), 0):
             scores[:, rows] = x @ kernels + biases[:, None]
-    lines = [_to_logits(task, each, targets) for each in scores]
-    logits = [each * slope + offset for each, (slope, offset) in zip(scores, lines, strict=True)]
-    best = int(np.argmin([log_loss(task, each, targets, weights) for each in logits]))
-    (kernel,), (bias,) = _solve(total, [PENALTIES[best]])
-    slope, offset = lines[best]
-    return Ridge(basis @ kernel * slope, bias * slope + offset, PENALTIES[best], logits[best])
+    ridges = []
+    for penalty, held_out, kernel, bias in zip(penalties, scores, *_solve(total, penalties), strict=True):
+        slope, offset = _to_logits(task, held_out, targets)
+        kernel = basis @ (kernel * slope).astype(np.float32)
+        ridges.append(Ridge(kernel, bias * slope + offset, penalty, held_out * slope + offset))
+    return ridges
 
 
 def _basis(features: Features, views: int, cases: int) -> np.ndarray:
@@ -122,12 +153,13 @@ def _basis(features: Features, views: int, cases: int) -> np.ndarray:
 
 def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and the bias for each penalty. The bias is not penalized."""
+    from scipy.linalg import cho_factor, cho_solve
+
     rank = len(moments) - 1
     means = moments[0, 1:] / moments[0, 0]
     centred = moments[1:, 1:] - np.outer(moments[1:, 0], means)
-    spreads, axes = np.linalg.eigh(centred[:, :rank])
-    along = axes.T @ centred[:, rank:]
-    kernels = np.array([axes @ (along / (spreads + penalty)[:, None]) for penalty in penalties])
+    factors = (cho_factor(centred[:, :rank] + penalty * np.eye(rank), check_finite=False) for penalty in penalties)
+    kernels = np.array([cho_solve(factor, centred[:, rank:], check_finite=False) for factor in factors])
     return kernels, means[rank:] - means[:rank] @ kernels
 
 

@@ -1,7 +1,7 @@
 """What every solver is given, what it returns, and what the rest of the package may ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..unfrozen import Unfrozen
 
 Row = dict[str, Any]  # of history.csv
+_VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
 
 
 class Diverged(Exception):
@@ -33,7 +34,7 @@ class Problem:
     audit: "Audit"
     cases: Sequence[Case]  # to learn from
     validation: Sequence[Case]
-    once: Callable[[object, Callable[[], Any]], Any]  # keeps a named result while fits have the same untrained features
+    once: Callable[[object, Callable[[], Any]], Any]  # keeps a named result for fits with the same untrained features
     checkpoint: Path | None = None
     to_beat: float | None = None  # the best trial's score
     rates: Sequence[float] | None = None  # of each epoch of an earlier fit, which is repeated with no validation
@@ -86,3 +87,14 @@ class Solver(ABC):
 
     def check(self, recipe: Recipe, position: int) -> None:  # noqa: B027 (most recipes suit most solvers)
         """Raise a UserError if it cannot fit this stage of the recipe."""
+
+
+def feature_moments(chunks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance to standardize by. A feature that never varied is only centred."""
+    count, sums = 0, np.zeros((2, 1))
+    for x in chunks:
+        count, sums = count + len(x), sums + np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)])
+    mean, square = sums / count
+    variance = np.maximum(square - mean**2, 0)
+    variance += _VARIANCE_FLOOR * variance.mean()
+    return mean, np.where(variance > 1e-10, variance, 1)

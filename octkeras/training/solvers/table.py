@@ -2,10 +2,12 @@
 
 from ...recipe import Stage
 from ...support.errors import unknown
-from . import gradient, probe
+from . import ensemble, gradient, probe
 from .solver import Solver
 
-SOLVERS: dict[str, Solver] = {solver.name: solver for solver in (gradient.Gradient(), probe.Probe())}
+SOLVERS: dict[str, Solver] = {
+    solver.name: solver for solver in (gradient.Gradient(), probe.Probe(), ensemble.Ensemble())
+}
 
 
 def solver_of(stage: Stage) -> Solver:

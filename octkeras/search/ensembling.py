@@ -1,0 +1,108 @@
+"""A search whose trials are cheap: each is cross-validated, and the result is an ensemble of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.dataset import Case
+from ..recipe import Recipe
+from ..support.cache import DiskCache, key_of
+from ..support.wording import counted
+from ..training.inputs import TrainingInputs
+from .held_out import HeldOut
+from .members import as_ensemble, is_cheap, merged, probe_alone
+from .selection import Candidate, select
+from .space import NESTED_POOLING, Point, Space
+from .trials import TrialResult
+
+_VERSION = 1  # of what a member's settings lead to, for the logits in the cache
+MAX_BRANCHES = 8  # of a recipe
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a search ends with."""
+
+    recipe: Recipe
+    logits: np.ndarray | None = None  # out of fold, and not flattered by the choice, as the recipe's own would be
+    outcome: str | None = None  # in words, for the terminal and the report
+
+
+class Ensembling:
+    """The trials' out-of-fold logits are in the cache: they would give away the cases' order in a run folder."""
+
+    def __init__(self, space: Space, inputs: TrainingInputs, cases: Sequence[Case], request: Mapping[str, Any]) -> None:
+        self._space, self._results = space, dict[Recipe, tuple[np.ndarray, float]]()
+        first = space.settings((0,) * len(space.choices))
+        self._probe = probe_alone(space.recipe(first), space.recipe({}).stages[0].penalty)
+        self.default = as_ensemble(self._probe, self._wide(first))
+        self._held_out = HeldOut(inputs.audit, cases, self._probe.stages[0].balance, self._probe.seed)
+        self._disk = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
+
+    def recipe(self, point: Point) -> Recipe:
+        """What a trial fits."""
+        settings = self._space.settings(point)
+        return as_ensemble(self._space.recipe(settings), self._wide(settings))
+
+    def _wide(self, settings: Mapping[str, Any]) -> Recipe:
+        """With the widest pooling of the space, so that one pass of a backbone serves them all."""
+        widest = {path: max(values) for path, values in self._space.choices.items() if path.endswith(NESTED_POOLING)}
+        return self._space.recipe({**settings, **widest})
+
+    def has(self, recipe: Recipe) -> bool:
+        if recipe not in self._results and (stored := self._disk.get(_key(recipe))):
+            numbers = np.frombuffer(stored)
+            self._results[recipe] = numbers[1:].reshape(self._held_out.targets.shape), float(numbers[0])
+        return recipe in self._results
+
+    def keep(self, recipe: Recipe, result: TrialResult) -> None:
+        if result.logits is not None:
+            self._results[recipe] = result.logits, result.cost
+            self._disk.put(_key(recipe), np.append(float(result.cost), result.logits).tobytes())
+
+    def judged(self, recipe: Recipe, result: TrialResult) -> TrialResult:
+        """With its score over all the folds, and its gain."""
+        if result.logits is None:
+            return result
+        gain = self._held_out.gain(result.logits, self._results[self.default][0])
+        epochs = max(member.epochs if member.layers else 1 for member in recipe.head.members or ())
+        return replace(result, score=self._held_out.score(result.logits), gain=gain, epochs=epochs)
+
+    def choose(self, trials: Mapping[int, Recipe]) -> Choice:
+        """The ensemble, if choosing one gains out of fold; or else the default. `trials` go by their number."""
+        numbers, recipes = [0, *trials], [self.default, *trials.values()]
+        candidates = [self._candidate(recipe) for recipe in recipes]
+        picks, nested = select(candidates, self._held_out)
+        gain = self._held_out.gain(nested, candidates[0].logits)
+        ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
+        if gain.value <= 0 or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
+            recipe = self._probe if self._probe.branches == self.default.branches else self.default
+            return Choice(recipe, None, f"The search gained nothing, so the model is the default's probe{_of(recipe)}.")
+        names = [f"trial {numbers[n]}" if n else "the default's probe" for n in sorted(picks)]
+        outcome = f"The model is an ensemble of {counted(len(names), 'member')}{_of(ensemble)}: {', '.join(names)}. "
+        return Choice(ensemble, nested, f"{outcome}In nested out-of-fold log-loss, that is {gain}.")
+
+    def _candidate(self, recipe: Recipe) -> Candidate:
+        logits, cost = self._results[recipe]
+        inputs = tuple(recipe.inputs), recipe.prepare, recipe.augment, recipe.stages
+        return Candidate(logits, recipe.branches, cost, inputs)
+
+
+def ensembling_for(
+    space: Space, inputs: TrainingInputs, cases: Sequence[Case], request: Mapping[str, Any]
+) -> Ensembling | None:
+    """None unless every trial is cheap, since scores must be comparable. `cases` are for training, then validation."""
+    return Ensembling(space, inputs, cases, request) if all(map(is_cheap, space.variants())) else None
+
+
+def _key(recipe: Recipe) -> str:
+    return key_of(recipe.model_dump(mode="json"))
+
+
+def _of(recipe: Recipe) -> str:
+    """No user's file is named, since the run may be pseudonymized."""
+    names = dict.fromkeys("your backbone" if Path(each.backbone).suffix else each.backbone for each in recipe.branches)
+    return f" on {' and '.join(names)}"

@@ -1,0 +1,183 @@
+"""An ensemble of heads on frozen features. Each member is cross-validated, and then fitted on every case.
+
+A member is a probe, or the mean of a probe and a network with hidden layers. The members' logits are averaged.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...data.pixel_cache import View
+from ...evaluation.calibration import fit_temperature
+from ...recipe import Member, Recipe, Stage
+from ...support.errors import UserError
+from ...support.wording import counted
+from ...tasks.task import Task
+from .perceptron import Layer, Perceptron
+from .probe import PENALTIES, Features, best_ridge, patient_folds, ridge_path
+from .solver import Diverged, Problem, Row, Solution, Solver, feature_moments
+
+AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
+_AXES_SAMPLE = 1000  # cases
+_SOLVED_TOGETHER = (*PENALTIES, 10.0)  # one pass over the features serves all these penalties
+
+
+class Ensemble(Solver):
+    name, noun = "ensemble", "ensemble"
+    iterative, cross_validates = False, True
+    settings = ("solver", "balance")
+
+    def solve(self, problem: Problem) -> Solution:
+        from ...models.builders import linear_layer, member_layers, standardization
+
+        head, members = problem.unfrozen.head, problem.recipe.head.members or ()
+        _, deviation = standardization(head)
+        total, weights = sum(member.share for member in members), []
+        fits = [fit_member(problem, member).scaled(member.share / total) for member in members]
+        for position, fit in enumerate(fits):
+            first = [(fit.on_all(kernel, deviation), bias) for kernel, bias in fit.network[:1]]
+            for layer, (kernel, bias) in zip(member_layers(head, position), first + fit.network[1:], strict=True):
+                weights += [(layer.kernel, kernel), (layer.bias, bias)]
+        linear = linear_layer(head)
+        weights.append((linear.kernel, sum(fit.on_all(fit.kernel, deviation) for fit in fits)))
+        weights.append((linear.bias, sum(fit.bias for fit in fits)))
+        logits = np.sum([fit.held_out for fit in fits], axis=0)
+        row = {"epoch": 1, **problem.figures(logits, problem.cases)}
+        return Solution(weights, problem.cases, logits, [row], row)
+
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+        yield "fitted each member of the ensemble on frozen features, and averaged their calibrated logits."
+        yield (
+            "A member was a ridge classifier, alone or averaged with a network that read the first "
+            f"{AXES} principal components of the same features."
+        )
+
+    def check(self, recipe: Recipe, position: int) -> None:
+        head = recipe.head
+        if position or recipe.stages[position].trainable != "head" or not head.standardize:
+            raise UserError("An ensemble is a first stage, with `trainable: head` and `head.standardize: true`.")
+        if not head.members or head.layers:
+            raise UserError("An ensemble needs `head.members`, and `head.layers: 0`. `octkeras tune` writes one.")
+        for member in head.members:
+            if any(reading.branch >= len(recipe.branches) for reading in member.reads):
+                branches = counted(len(recipe.branches), "backbone")
+                raise UserError(f"A member reads a branch that this recipe of {branches} lacks. They count from 0.")
+
+
+@dataclass(frozen=True)
+class MemberFit:
+    """Its logits are those of `kernel` and `bias`, plus those of `network`."""
+
+    columns: np.ndarray  # of all the features, those that it reads
+    deviation: np.ndarray  # by which it divides them, once they are centred
+    kernel: np.ndarray
+    bias: np.ndarray
+    network: list[Layer]
+    held_out: np.ndarray
+
+    def scaled(self, factor: float) -> "MemberFit":
+        network = self.network and _scaled(self.network, factor)
+        kernel, bias, held_out = self.kernel * factor, self.bias * factor, self.held_out * factor
+        return replace(self, kernel=kernel, bias=bias, network=network, held_out=held_out)
+
+    def on_all(self, kernel: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """One of its kernels, for all the features as the head standardizes them."""
+        wide = np.zeros((len(deviation), kernel.shape[1]), np.float32)
+        wide[self.columns] = kernel * (deviation[self.columns] / self.deviation)[:, None]
+        return wide
+
+
+def fit_member(problem: Problem, member: Member) -> MemberFit:
+    """A member standardizes its own features, so that it is the same model alone and among others."""
+    cases, unfrozen, dataset = problem.cases, problem.unfrozen, problem.audit.dataset
+    task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
+    views, columns = problem.recipe.augment.fixed_views, unfrozen.columns(member.reads)
+    folds = problem.once("folds", lambda: patient_folds(problem.audit, cases, problem.recipe.seed))
+    mean, variance = problem.once(
+        ("moments", member.reads), lambda: feature_moments(x[:, columns] for x in unfrozen.features(cases))
+    )
+    mean, deviation = mean.astype(np.float32), np.sqrt(variance.astype(np.float32))
+
+    def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
+        chunks = unfrozen.features([cases[n] for n in rows], View(view))
+        return ((x.take(columns, axis=1) - mean) / deviation for x in chunks)
+
+    wanted = PENALTIES if member.penalty is None else (member.penalty,)
+    penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
+    path = problem.once(
+        ("ridges", member.reads, penalties, problem.stage.balance),
+        lambda: ridge_path(features, views, targets, weights, folds, task, penalties),
+    )
+    ridge = best_ridge([each for each in path if each.penalty in wanted], targets, weights, task)
+    if not member.layers:
+        return MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
+
+    axes = problem.once(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
+
+    def fit_network() -> tuple[list[Layer], np.ndarray]:
+        x = [np.vstack([chunk @ axes for chunk in features(range(len(cases)), view)]) for view in range(views)]
+        return _fit_network(member, np.array(x), targets, weights, folds, task, problem.recipe.seed)
+
+    settings = member.model_copy(update={"share": 1, "penalty": None}), problem.stage.balance
+    ((kernel, bias), *rest), held_out = problem.once(("network", settings), fit_network)
+    network = [(axes @ kernel, bias), *rest]
+    both = MemberFit(columns, deviation, ridge.kernel, ridge.bias, network, ridge.held_out + held_out).scaled(0.5)
+    both = both.scaled(1 / fit_temperature(task, both.held_out, targets))
+    return _balanced(both, targets, weights, folds, task) if problem.stage.balance else both
+
+
+def _fit_network(
+    member: Member, x: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task, seed: int
+) -> tuple[list[Layer], np.ndarray]:
+    """The calibrated layers, and the held-out logits. `x` is (views, cases, axes); view 0 is scored."""
+
+    def fitted(rows: np.ndarray) -> Perceptron:
+        network, views = Perceptron(member, x.shape[2], task, (seed, int(rows.sum()))), len(x)
+        return network.fit(np.vstack(x[:, rows]), np.tile(targets[rows], (views, 1)), np.tile(weights[rows], views))
+
+    held_out = np.zeros(targets.shape)
+    for fold in np.unique(folds):
+        held_out[folds == fold] = fitted(folds != fold).logits(x[0, folds == fold])
+    final = fitted(np.ones(len(folds), bool))
+    if not np.isfinite([held_out, final.logits(x[0])]).all():
+        raise Diverged
+    # The temperature has bounds, so the logits of a network that has hardly moved, or far too much, are scaled first.
+    scale = 1 / (task.centred(held_out).std() + 1e-12)
+    scale /= fit_temperature(task, held_out * scale, targets)
+    return _scaled(final.layers, scale), held_out * scale
+
+
+def _scaled(layers: Sequence[Layer], factor: float) -> list[Layer]:
+    *hidden, (kernel, bias) = layers
+    return [*hidden, (kernel * factor, bias * factor)]
+
+
+def _principal_axes(features: Features, cases: int) -> np.ndarray:
+    """As columns, scaled so that the coordinates along them have a mean square of 1."""
+    sample = np.vstack(list(features(np.random.default_rng(0).permutation(cases)[:_AXES_SAMPLE].tolist(), 0)))
+    spreads, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
+    spreads, mixes = np.maximum(spreads[::-1][:AXES], 1e-12), mixes[:, ::-1][:, :AXES]
+    real = spreads >= 1e-6 * spreads[0]
+    return sample.T @ (mixes[:, real] / np.sqrt(spreads[real] * spreads[real].mean() / len(sample))).astype(np.float32)
+
+
+def _balanced(fit: MemberFit, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task) -> MemberFit:
+    """Shift each class's logit so that rare classes count as much as common ones.
+
+    Weighting the cases does not achieve that in a model that fits all its training cases, whatever their weights.
+    """
+    held_out = fit.held_out.copy()
+    for fold in np.unique(folds):
+        others = folds != fold
+        held_out[~others] += _offsets(fit.held_out[others], targets[others], weights[others], task)
+    return replace(fit, bias=fit.bias + _offsets(fit.held_out, targets, weights, task), held_out=held_out)
+
+
+def _offsets(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray, task: Task) -> np.ndarray:
+    """Those of least weighted log-loss under a standard normal prior, by half steps of Newton's method."""
+    offsets = np.zeros(logits.shape[1])
+    for _ in range(30):
+        p = task.probabilities(logits + offsets)
+        offsets -= np.clip((weights @ (p - targets) + offsets) / (weights @ (p * (1 - p)) + 1), -1, 1) / 2
+    return offsets

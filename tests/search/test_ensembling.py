@@ -1,0 +1,152 @@
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import probabilities, save_tiny_backbone, without_times
+from scipy import stats
+
+import octkeras
+from octkeras.engine.planning import plan
+from octkeras.models.builders import build_branch
+from octkeras.models.pooling import pooled_within
+from octkeras.recipe import Branch, load_recipe
+from octkeras.resolve import Draft, resolve
+from octkeras.search.held_out import HeldOut
+from octkeras.search.members import as_ensemble, is_cheap, merged, probe_alone
+from octkeras.search.selection import Candidate, select
+from octkeras.search.space import default_space
+from octkeras.tasks.classes import Classes
+from octkeras.training import activations
+from octkeras.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("no_report")
+TARGETS = np.eye(3, dtype=bool)[np.arange(150) % 3]
+
+
+def held_out(scans_a_patient=1):
+    cases = [SimpleNamespace(id=n) for n in range(len(TARGETS))]
+    dataset = SimpleNamespace(task=Classes(tuple("abc")), targets=lambda cases: TARGETS)
+    groups = {case.id: str(case.id // scans_a_patient) for case in cases}
+    return HeldOut(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
+
+
+def candidate(seed, signal, backbone="a", cost=1, inputs="same"):
+    """Calibrated logits, with noise of their own."""
+    noise = np.random.default_rng(seed).normal(size=TARGETS.shape)
+    return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs)
+
+
+def test_the_interval_of_a_gain_is_a_paired_t_interval_over_patients():
+    first, second, cases = candidate(0, 1).logits, candidate(1, 1.5).logits, held_out(scans_a_patient=3)
+    differences = cases.task.log_losses(first, TARGETS) - cases.task.log_losses(second, TARGETS)
+    expected = stats.ttest_1samp(differences.reshape(-1, 3).mean(axis=1), 0).confidence_interval()
+    gain = cases.gain(second, first)
+    assert (gain.low, gain.high) == pytest.approx(tuple(expected))
+    assert str(gain).startswith("a gain") and str(cases.gain(first, second)).startswith("no gain")
+
+
+def test_choosing_among_noise_flatters_the_ensemble_and_not_the_nested_logits():
+    cases, own, nested = held_out(), [], []
+    for seed in range(8):
+        candidates = [candidate((seed, n), 0) for n in range(20)]
+        picks, logits = select(candidates, cases)
+        own.append(cases.score(np.mean([candidates[n].logits for n in picks.elements()], axis=0)))
+        nested.append(cases.score(logits))
+    assert np.mean(own) < np.log(3) < np.mean(nested)
+
+
+def test_the_default_stays_and_another_backbone_must_be_worth_its_cost():
+    default, cases = candidate(0, 1), held_out()
+    assert select([default, candidate(1, 3, "b")], cases)[0] == {0: 2, 1: 6}
+    assert 1 in select([default, candidate(1, 1, "b")], cases)[0]
+    assert 1 not in select([default, candidate(1, 1, "b", cost=100)], cases)[0]
+    assert select([default, candidate(1, 3, "b", inputs="larger")], cases)[0] == {1: 8}
+
+
+@pytest.mark.parametrize(("depths", "max_depths"), [(2, 1), (3, 0), (1, 2)])
+def test_a_smaller_pooling_is_some_of_a_larger_ones_features(depths, max_depths):
+    def branch(depths, max_depths):
+        pooling = {"depths": depths, "max_depths": max_depths, "bands": 2, "root": True}
+        return build_branch(Branch(backbone="resnet18", size=64, pooling=pooling), "branch_0", None, 0)
+
+    wide, pixels = branch(3, 2), np.random.default_rng(0).integers(256, size=(1, 64, 64, 1), dtype=np.uint8)
+    some = np.asarray(wide(pixels))[:, pooled_within(wide, depths, max_depths)]
+    assert some == pytest.approx(np.asarray(branch(depths, max_depths)(pixels)), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"augment.views": "fresh"}, {"head.batch_norm": True}, {"stages.1.loss.gamma": 2}, {"head.layers": 0}]
+)
+def test_what_only_keras_can_train_is_not_cheap(setting):
+    extractor = load_recipe("extractor")
+    assert is_cheap(extractor) and not is_cheap(extractor.with_settings(setting))
+
+
+def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
+    space = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
+    backbones = [space.settings(point)["branches.0.backbone"] for point in space.opening]
+    assert backbones == space.choices["branches.0.backbone"] and backbones[0] == "densenet121" and len(backbones) > 1
+    assert space.choices["branches.0.pooling.depths"] == [3, 2] and None not in space.choices["stages.0.penalty"]
+
+
+def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_default(scans, tiny, tmp_path):
+    other = save_tiny_backbone(tmp_path / "other.keras")
+    trial = resolve(Draft(load_recipe("extractor"), str(tiny), settings={"augment.views": 2}, epochs=4))
+    second = trial.with_settings({"branches.0.backbone": str(other), "branches.0.pooling.bands": 1, "head.layers": 2})
+    probe = probe_alone(trial, None)
+    members = [as_ensemble(recipe, recipe) for recipe in (probe, trial, second)]
+    ensemble = merged(members, {0: 0.25, 1: 0.25, 2: 0.5})
+    job = plan("train", scans, Draft(ensemble), {})
+    trainer = Trainer(job.inputs, job.split.train, job.split.validation, job.split.test)
+
+    def logits(recipe):
+        fit = trainer.fit(recipe)
+        return np.vstack([fit.logits, fit.network.head(np.vstack(list(fit.features(job.split.test))))])
+
+    alone = [logits(member) for member in members]
+    assert len(ensemble.branches) == 2 and alone[0] == pytest.approx(logits(probe), abs=1e-3)
+    assert logits(ensemble) == pytest.approx(np.average(alone, axis=0, weights=[1, 1, 2]), abs=1e-3)
+    faster = trial.with_settings({"stages.1.learning_rate": 0.03})
+    assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
+
+
+def test_a_search_over_poolings_gives_one_model_and_a_smaller_pooling_needs_no_pass(scans, tmp_path, monkeypatch):
+    kept, keep = [], activations.Activations.keep
+    monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))
+    monkeypatch.setattr("octkeras.search.ensembling.select", choosing_all)
+    space = tmp_path / "space.yaml"
+    space.write_text("settings: {branches.0.pooling.max_depths: [0, 1], branches.0.pooling.bands: [2, 1]}")
+    backbone, settings = save_tiny_backbone(tmp_path / "tiny.keras"), {"augment.views": 1}
+    options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": settings}
+    run = octkeras.tune(scans, backbone=backbone, space=space, epochs=2, **options)
+    assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 64
+    assert len(run.model().inputs) == 1 and "ensemble of 5 members" in run.record.search.outcome
+    assert run.metrics["validation"]["accuracy"]["value"] == 1  # that of the nested logits
+    tested = [scans / row["image"] for row in run.predictions]
+    rows = octkeras.predict(run, *tested, heatmaps=tmp_path / "maps")
+    assert probabilities(rows) == pytest.approx(probabilities(run.predictions), abs=1e-3)
+    finer = octkeras.finetune(from_run=run, epochs=1, out=tmp_path / "finer")
+    assert finer.recipe.head == run.recipe.head
+
+
+def choosing_all(candidates, held_out):
+    return Counter(range(len(candidates))), 5.0 * held_out.targets
+
+
+def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path, monkeypatch):
+    def useless(candidates, held_out):
+        return choosing_all(candidates, held_out)[0], -5.0 * held_out.targets
+
+    monkeypatch.setattr("octkeras.search.ensembling.select", useless)
+    run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
+    assert "gained nothing" in run.record.search.outcome
+    assert run.predictions == octkeras.train(scans, backbone=tiny, out=tmp_path / "trained").predictions
+
+
+def test_a_search_continues_alike_after_its_cache_is_cleared(scans, tiny, tuned, tmp_path):
+    options = {"backbone": tiny, "epochs": 4, "out": tmp_path / "run"}
+    octkeras.tune(scans, trials=2, cache_dir=tmp_path / "first", **options)
+    run = octkeras.tune(scans, trials=3, cache_dir=tmp_path / "second", **options)
+    assert without_times(run.trials) == without_times(tuned.trials) and run.predictions == tuned.predictions
+    assert all(float(trial["gain_low"]) < float(trial["gain"]) < float(trial["gain_high"]) for trial in run.trials)
