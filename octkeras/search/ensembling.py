@@ -36,9 +36,8 @@ class Ensembling:
 
     def __init__(self, space: Space, inputs: TrainingInputs, cases: Sequence[Case], request: Mapping[str, Any]) -> None:
         self._space, self._results = space, dict[Recipe, tuple[np.ndarray, float]]()
-        first = space.settings((0,) * len(space.choices))
-        self._probe = probe_alone(space.recipe(first), space.recipe({}).stages[0].penalty)
-        self.default = as_ensemble(self._probe, self._wide(first))
+        first = space.opening[0]
+        self._probe, self.default = self._plain_probe(first), self._probe_as_member(first)
         self._held_out = HeldOut(inputs.audit, cases, self._probe.stages[0].balance, self._probe.seed)
         self._disk = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
 
@@ -46,6 +45,20 @@ class Ensembling:
         """What a trial fits."""
         settings = self._space.settings(point)
         return as_ensemble(self._space.recipe(settings), self._wide(settings))
+
+    def candidates(self, trials: Mapping[int, Point]) -> dict[str, Recipe]:
+        """By name: the default, the same probe on each other backbone that has run, and the trials."""
+        found = {"the default's probe": self.default}
+        for number, point in trials.items():
+            if point in self._space.opening[1:]:
+                found[f"the probe on trial {number}'s backbone"] = self._probe_as_member(point)
+        return found | {f"trial {number}": self.recipe(point) for number, point in trials.items()}
+
+    def _plain_probe(self, point: Point) -> Recipe:
+        return probe_alone(self._space.recipe(self._space.settings(point)), self._space.recipe({}).stages[0].penalty)
+
+    def _probe_as_member(self, point: Point) -> Recipe:
+        return as_ensemble(self._plain_probe(point), self._wide(self._space.settings(point)))
 
     def _wide(self, settings: Mapping[str, Any]) -> Recipe:
         """With the widest pooling of the space, so that one pass of a backbone serves them all."""
@@ -71,9 +84,9 @@ class Ensembling:
         epochs = max(member.epochs if member.layers else 1 for member in recipe.head.members or ())
         return replace(result, score=self._held_out.score(result.logits), gain=gain, epochs=epochs)
 
-    def choose(self, trials: Mapping[int, Recipe]) -> Choice:
-        """The ensemble, if choosing one gains out of fold; or else the default. `trials` go by their number."""
-        numbers, recipes = [0, *trials], [self.default, *trials.values()]
+    def choose(self, named: Mapping[str, Recipe]) -> Choice:
+        """An ensemble of some of the `candidates`, if choosing one gains out of fold; or else the default."""
+        recipes = list(named.values())
         candidates = [self._candidate(recipe) for recipe in recipes]
         picks, nested = select(candidates, self._held_out)
         gain = self._held_out.gain(nested, candidates[0].logits)
@@ -81,7 +94,7 @@ class Ensembling:
         if gain.value <= 0 or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
             recipe = self._probe if self._probe.branches == self.default.branches else self.default
             return Choice(recipe, None, f"The search gained nothing, so the model is the default's probe{_of(recipe)}.")
-        names = [f"trial {numbers[n]}" if n else "the default's probe" for n in sorted(picks)]
+        names = [name for position, name in enumerate(named) if position in picks]
         outcome = f"The model is an ensemble of {counted(len(names), 'member')}{_of(ensemble)}: {', '.join(names)}. "
         return Choice(ensemble, nested, f"{outcome}In nested out-of-fold log-loss, that is {gain}.")
 

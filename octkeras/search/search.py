@@ -57,13 +57,14 @@ def search(
         )
     if not ensembling:
         return Choice(recipe_at(point_of(best))), trials
-    scored = {trial["trial"]: recipe_at(point_of(trial)) for trial in trials if trial["accuracy"] is not None}
-    _cross_validate(scored.values(), ensembling, runner)
-    return ensembling.choose(scored), trials
+    scored = {trial["trial"]: point_of(trial) for trial in trials if trial["accuracy"] is not None}
+    candidates = ensembling.candidates(scored)
+    _cross_validate(candidates.values(), ensembling, runner)
+    return ensembling.choose(candidates), trials
 
 
 def _cross_validate(recipes: Iterable[Recipe], ensembling: Ensembling, runner: TrialRunner) -> None:
-    """Those whose logits the cache lacks: the default's at first, and any trial's after the cache was cleared."""
+    """Those whose logits the cache lacks: the plain probes', and any trial's after the cache was cleared."""
     for recipe in recipes:
         if not ensembling.has(recipe):
             deadline.check()

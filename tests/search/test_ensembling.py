@@ -1,6 +1,7 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pytest
 from helpers import probabilities, save_tiny_backbone, without_times
@@ -111,17 +112,19 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
 
 
-def test_a_search_over_poolings_gives_one_model_and_a_smaller_pooling_needs_no_pass(scans, tmp_path, monkeypatch):
+def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(scans, tiny, tmp_path, monkeypatch):
     kept, keep = [], activations.Activations.keep
     monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))
     monkeypatch.setattr("octkeras.search.ensembling.select", choosing_all)
-    space = tmp_path / "space.yaml"
-    space.write_text("settings: {branches.0.pooling.max_depths: [0, 1], branches.0.pooling.bands: [2, 1]}")
-    backbone, settings = save_tiny_backbone(tmp_path / "tiny.keras"), {"augment.views": 1}
-    options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": settings}
-    run = octkeras.tune(scans, backbone=backbone, space=space, epochs=2, **options)
+    other, space = keras.saving.load_model(tiny), tmp_path / "space.yaml"
+    other.set_weights([np.flip(array) for array in other.get_weights()])
+    other.save(tmp_path / "other.keras")
+    backbones = f"branches.0.backbone: [{tiny}, {tmp_path / 'other.keras'}]"
+    space.write_text(f"settings: {{{backbones}, branches.0.pooling.max_depths: [0, 1]}}")
+    options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": {"augment.views": 1}}
+    run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, **options)
     assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 64
-    assert len(run.model().inputs) == 1 and "ensemble of 5 members" in run.record.search.outcome
+    assert len(run.model().inputs) == 1 and "ensemble of 6 members" in run.record.search.outcome
     assert run.metrics["validation"]["accuracy"]["value"] == 1  # that of the nested logits
     tested = [scans / row["image"] for row in run.predictions]
     rows = octkeras.predict(run, *tested, heatmaps=tmp_path / "maps")

@@ -40,8 +40,8 @@ class Ensemble(Solver):
             for layer, (kernel, bias) in zip(member_layers(head, position), first + fit.network[1:], strict=True):
                 weights += [(layer.kernel, kernel), (layer.bias, bias)]
         linear = linear_layer(head)
-        weights.append((linear.kernel, sum(fit.on_all(fit.kernel, deviation) for fit in fits)))
-        weights.append((linear.bias, sum(fit.bias for fit in fits)))
+        weights.append((linear.kernel, np.sum([fit.on_all(fit.kernel, deviation) for fit in fits], axis=0)))
+        weights.append((linear.bias, np.sum([fit.bias for fit in fits], axis=0)))
         logits = np.sum([fit.held_out for fit in fits], axis=0)
         row = {"epoch": 1, **problem.figures(logits, problem.cases)}
         return Solution(weights, problem.cases, logits, [row], row)
@@ -134,7 +134,8 @@ def _fit_network(
 
     def fitted(rows: np.ndarray) -> Perceptron:
         network, views = Perceptron(member, x.shape[2], task, (seed, int(rows.sum()))), len(x)
-        return network.fit(np.vstack(x[:, rows]), np.tile(targets[rows], (views, 1)), np.tile(weights[rows], views))
+        inputs = x[:, rows].reshape(-1, x.shape[2])
+        return network.fit(inputs, np.tile(targets[rows], (views, 1)), np.tile(weights[rows], views))
 
     held_out = np.zeros(targets.shape)
     for fold in np.unique(folds):
