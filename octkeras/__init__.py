@@ -11,6 +11,7 @@ from .support import telemetry  # noqa: F401 (before any library that it silence
 from .support.errors import UserError
 
 if TYPE_CHECKING:
+    from .commands.adapt import adapt
     from .commands.audit import audit
     from .commands.cache import cache
     from .commands.compare import compare
@@ -34,6 +35,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Run",
     "UserError",
+    "adapt",
     "audit",
     "cache",
     "compare",

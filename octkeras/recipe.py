@@ -53,6 +53,32 @@ class Branch(Settings):
         return self.size or USUAL_SIZE
 
 
+class Reading(Settings):
+    """The features of a branch that a member reads: what it would pool with no more than these depths."""
+
+    branch: Annotated[int, Field(ge=0)] = 0
+    depths: Annotated[int, Field(ge=1, le=4)] = 4
+    max_depths: Annotated[int, Field(ge=0, le=4)] = 4
+
+
+class Member(Settings):
+    """One model of an ensemble: a probe and, with `layers`, a network beside it."""
+
+    share: Annotated[float, Field(gt=0)] = 1
+    reads: Annotated[tuple[Reading, ...], Field(min_length=1)] = (Reading(),)
+    penalty: Annotated[float, Field(ge=1e-4)] | None = None
+    layers: Annotated[int, Field(ge=0, le=8)] = 0
+    units: Width = 256
+    activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
+    dropout: Fraction = 0
+    optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    momentum: Fraction = 0
+    l2: NonNegative = 0
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
+    epochs: Count = 30
+
+
 class Head(Settings):
     standardize: bool = False  # scale each feature by its mean and deviation in the training data
     layers: Annotated[int, Field(ge=0, le=8)] = 0
@@ -60,6 +86,7 @@ class Head(Settings):
     activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
     batch_norm: bool = False
     dropout: Fraction = 0
+    members: Annotated[tuple[Member, ...], Field(max_length=32)] | None = None  # for the solver `ensemble`
 
 
 class Augmentation(Settings):
@@ -112,6 +139,7 @@ class Stage(Settings):
     batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
     loss: Loss = Loss()
     balance: bool = False  # weigh each class alike
+    penalty: Annotated[float, Field(ge=1e-4)] | None = None  # a probe's; by default, cross-validation chooses it
     optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     momentum: Fraction = 0  # of SGD only
@@ -245,3 +273,14 @@ def _places(node: Any, path: str, done: tuple[str, ...] = ()) -> Iterator[tuple[
             yield from _places(node[key], path, (*done, str(key)))
         else:
             yield ".".join((*done, str(key))), node, key
+
+
+def flattened(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a recipe's `model_dump`, by its dotted path."""
+    if isinstance(node, list) and node and isinstance(node[0], Mapping):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping):
+        yield path, node
+        return
+    for name, value in node.items():
+        yield from flattened(value, f"{path}.{name}" if path else name)

@@ -29,6 +29,11 @@ Pseudonymize = Annotated[
         "The cache still holds scans, without names, until `octkeras cache --clear`.",
     ),
 ]
+Unlabelled = Annotated[Path | None, Option(metavar="DATA", help="More images, with no labels, to learn from too.")]
+Map = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")]
+Order = Annotated[list[str] | None, Option(metavar="LOW ... HIGH", help="The classes are grades, in this order.")]
+Positive = Annotated[list[str] | None, Option(metavar="CLASS...", help="Fix a screening threshold for these.")]
+Sensitivity = Annotated[float | None, Option(help="That the threshold aims at; 0.95 by default.")]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help="By default OCTKERAS_CACHE, or the user's cache.")]
 Ray = Annotated[str | None, Option(metavar="[ADDRESS]", help="Spread the work over Ray; alone, on this machine.")]
 TimeLimit = Annotated[float | None, Option(metavar="MINUTES", help="Stop then, so that the command can continue.")]
@@ -40,13 +45,14 @@ _TRAINING = {
     "set": Set,
     "weights": Annotated[str | None, Option(metavar="FILE|none", help="Your own weights, or none.")],
     "label": Label,
-    "order": Annotated[list[str] | None, Option(metavar="LOW ... HIGH", help="The classes are grades, in this order.")],
+    "order": Order,
+    "unlabelled": Unlabelled,
     "shots": Annotated[int | None, Option(help="Labelled images a class, for training and validation together.")],
     "split": Annotated[str | None, Option(metavar="patient|given|third", help="`given` keeps a split that leaks.")],
     "split_from": Annotated[Path | None, Option(metavar="RUN", help="Use that run's split.")],
     "folds": Annotated[int | None, Option(help="Cross-validate by patient, then fit on everything.")],
-    "positive": Annotated[list[str] | None, Option(metavar="CLASS...", help="Fix a screening threshold for these.")],
-    "sensitivity": Annotated[float | None, Option(help="That the threshold aims at; 0.95 by default.")],
+    "positive": Positive,
+    "sensitivity": Sensitivity,
     "level": Level,
     "healthy": Healthy,
     "by": ByColumn,

@@ -96,7 +96,7 @@ def tune(
     recipe: Annotated[str, Option(metavar="NAME|FILE", help="The recipe to search around.")] = "extractor",
     **shared: Any,
 ) -> Any:
-    """Search for the best settings, by default on DenseNet201."""
+    """Search for the best settings and backbones, and keep an ensemble."""
     return octkeras.tune(data, backbone=backbone, mode=mode, trials=trials, space=space, recipe=recipe, **shared)
 
 
@@ -151,7 +151,7 @@ def audit(
 def evaluate(
     run: arguments.RunFolder,
     data: NeededData,
-    map: Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")] = None,
+    map: arguments.Map = None,
     exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
     positive: Annotated[list[str] | None, Option(metavar="CLASS...", help="Score screening for any of these.")] = None,
     level: arguments.Level = None,
@@ -173,6 +173,32 @@ def evaluate(
         run, data, label=label, positive=positive, out=out, cache_dir=cache_dir, **scope, **shown
     )
     print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
+
+
+@app.command(epilog="Example: octkeras adapt runs/mine our-labels/ --map CNV=AMD DRUSEN=AMD --out runs/ours")
+def adapt(
+    run: arguments.RunFolder,
+    data: NeededData,
+    map: arguments.Map = None,
+    unlabelled: arguments.Unlabelled = None,
+    out: Annotated[Path | None, Option(metavar="RUN2", help="The new run's folder; by default under runs/.")] = None,
+    label: arguments.Label = None,
+    order: arguments.Order = None,
+    positive: arguments.Positive = None,
+    sensitivity: arguments.Sensitivity = None,
+    level: arguments.Level = None,
+    healthy: arguments.Healthy = None,
+    pseudonymize: arguments.Pseudonymize = False,
+    seed: Annotated[int | None, Option(help="Of the folds; 0 by default.")] = None,
+    cache_dir: arguments.CacheDir = None,
+) -> None:
+    """Fit a run to another hospital, with a few of its labels."""
+    from ..report.terminal import run_summary
+
+    given: dict[str, Any] = {"mapping": arguments.pairs(map), "unlabelled": unlabelled, "label": label, "order": order}
+    aims: dict[str, Any] = {"positive": positive, "sensitivity": sensitivity, "level": level, "healthy": healthy}
+    running: dict[str, Any] = {"out": out, "pseudonymize": pseudonymize, "seed": seed, "cache_dir": cache_dir}
+    print(run_summary(octkeras.adapt(run, data, **given, **aims, **running)))
 
 
 @app.command(epilog="Example: octkeras predict runs/mine new-scans/ --out predictions.csv --heatmaps maps/")

@@ -47,6 +47,8 @@ def finetune(
         if given.get(name) is not None:
             raise UserError(f"--from inherits that run's model and split. Leave out --{name.replace('_', '-')}.")
     parent = as_run(from_run)
+    if parent.record.adaptation:
+        raise UserError(f"'{parent.path}' is an adapted run. Fine-tune the first run, and then adapt that.")
     draft = replace(draft_of(parent.recipe, options), continues=True)
     _check_continuable(parent, resolve(draft))
     record, start = parent.record, parent.file("model.keras")

@@ -6,133 +6,109 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-import numpy as np
-
-from ..data.splits.stratify import grouped_folds
-from ..evaluation.calibration import calibrated
-from ..evaluation.levels import at_level, with_levels_calibrated
-from ..evaluation.operating import fit_policy
+from ..evaluation.decisions import Policy
+from ..evaluation.levels import at_level
 from ..evaluation.predictions import Predictions
-from ..evaluation.suspects import suspects
-from ..inference.columns import fit_columns
-from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity, write_familiarity
+from ..evaluation.suspects import Suspect, suspects
+from ..inference.familiarity import write_familiarity
 from ..inference.predictor import predictions_from
-from ..models.devices import is_out_of_memory
-from ..models.network import load_network
-from ..recipe import Recipe
 from ..runs.content import RunContent, SeenImages
 from ..runs.pseudonyms import naming
 from ..runs.record import Status
 from ..runs.run import Run
 from ..runs.stored_predictions import pooled_folds
 from ..runs.writer import write_model, write_results, write_setup, write_status
+from ..search.ensembling import Choice, ensembling_for
 from ..search.log import Trial
 from ..search.search import search
 from ..support import deadline
-from ..support.console import say
-from ..support.errors import UserError
-from ..training.checkpoints import discard, folder_of
-from ..training.columns import Columns, cached_columns
-from ..training.solvers.probe import FOLDS
-from ..training.solvers.solver import Diverged
-from ..training.trainer import Fit, Trainer
+from ..training.checkpoints import discard
+from ..training.columns import cached_columns
+from ..training.trainer import Trainer
+from .adaptation_facts import adaptation_facts
+from .calibrating import familiarity_for, held_out_predictions, policy_for
 from .executors.executor import Executor
+from .final_fit import final_fit, self_trained, trainer_for
 from .job import Job
+from .matching import seen_images
 from .recording import record_of
 from .scoring import embed_cached, worst_mistakes
 from .volume_labels import with_slice_labels
 
 
-def fit_and_store(job: Job, folder: Path, before: Status, folds: Sequence[Run], executor: Executor) -> None:
-    status = Status(command=job.command, request=job.request, extended=before.finished or before.extended)
+def fit_and_store(asked: Job, folder: Path, before: Status, folds: Sequence[Run], executor: Executor) -> None:
+    status = Status(command=asked.command, request=asked.request, extended=before.finished or before.extended)
     write_status(folder, status)
-    write_setup(folder, job.setup(job.recipe), job.dataset.synthetic, job.reporting.pseudonymize)
-    as_given, job = job, with_slice_labels(job)
+    write_setup(folder, asked.setup(asked.recipe), asked.dataset.synthetic, asked.reporting.pseudonymize)
+    job = with_slice_labels(asked)  # from here on, its split has the labels that are learned
     timings: dict[str, float] = {}
-    trials: list[Trial] = []
-    recipe, checkpoints = job.recipe, folder / "checkpoints"
-    trainer = Trainer(job.inputs, job.split.train, job.split.validation, prefetch=job.split.test)
-    if job.space:
-        # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
-        runner = executor.trial_runner(job, trainer, checkpoints if deadline.is_set() else None)
-        with _timed(timings, "search"):
-            recipe, trials = search(recipe, job.space, job.trials, folder / "trials.csv", runner)
+    checkpoints, trainer = folder / "checkpoints", trainer_for(job)
+    choice, trials = _searched(job, trainer, folder, executor, timings)
     executor.release_gpus()
     with _timed(timings, "fit"):
-        fit = _final_fit(job, trainer, recipe, checkpoints)
+        fit = final_fit(job, trainer, choice.recipe, checkpoints)
+        if choice.logits is not None:
+            fit = trainer.calibrated_on(fit, choice.logits)
+        if job.unlabelled:
+            job, fit = self_trained(job, fit, checkpoints)
     with _timed(timings, "scoring"):
-        task, aims = job.dataset.task, job.reporting.aims(job.dataset.task)
-        validation = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
-        aims = with_levels_calibrated(validation, job.reporting.level, aims)
-        policy = fit_policy(at_level(validation, job.reporting.level, aims), aims)
-        held_out = _with_given_labels(validation, job)
-        validation = at_level(held_out, job.reporting.level, aims)
         columns = cached_columns(fit.network, job.inputs.audit.digests, job.inputs.cache)
-        familiarity = _familiarity(job, fit, columns)
-        test = (
-            _out_of_fold(job, folds)
-            if folds
-            else _tested(job, fit, familiarity, columns)
-            if job.split.test
-            else held_out
-        )
+        as_learned = held_out_predictions(fit)
+        policy, familiarity = policy_for(job, as_learned), familiarity_for(job, fit, columns)
+        scored = held_out = _with_given_labels(as_learned, job)
+        if folds:
+            scored = _out_of_fold(job, folds)
+        elif job.split.test:
+            embedded = embed_cached(fit.network, fit.features(job.split.test), job.split.test, columns)
+            scored = predictions_from(embedded, job.dataset.task, familiarity)
     write_familiarity(folder / "familiarity.npz", familiarity)
-    record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings)
-    history = [{**row, "kept": row in fit.kept} for row in fit.history]
+    record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings, choice)
+    if job.adapting:
+        record = record.model_copy(update={"adaptation": adaptation_facts(job.adapting, fit, held_out, policy)})
     content = RunContent(
-        record, as_given.setup(recipe), test, job.reporting.by, validation, history, trials, seen=_seen(job)
+        record,
+        asked.setup(choice.recipe),
+        scored,
+        job.reporting.by,
+        validation=at_level(held_out, job.reporting.level, policy),
+        history=[{**row, "kept": row in fit.kept} for row in fit.history],
+        trials=trials,
+        seen=_seen(job),
+        suspects=_suspects(as_learned, held_out, policy),
     )
-    content = replace(content, suspects=suspects(held_out, policy))
     if job.child:
         write_results(folder, content, report=None)
     else:
         from ..report.page import write_report  # matplotlib takes a second to start
 
         # After cross-validation the mistakes are the folds' models', which this one cannot explain.
-        mistakes = worst_mistakes(test, policy, fit.network if job.split.test else None)
+        mistakes = worst_mistakes(scored, policy, fit.network if job.split.test else None)
         write_results(folder, replace(content, mistakes=mistakes), write_report)
     discard(checkpoints)
 
 
-def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
-    """A trial leaves only its score, so the best one is fitted again; the same seed gives the same model."""
-    folder = folder_of(checkpoints, recipe)
-    try:
-        if job.start:
-            fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
-        else:
-            fit = trainer.fit(recipe, checkpoints=folder)
-        if not job.split.test and not fit.cross_validated:
-            say("Fitting the final model on all the data, for the same epochs.")
-            fit = trainer.refit_on_all_data(fit, checkpoints=folder_of(checkpoints, recipe, on_all_data=True))
-    except Diverged:
-        raise UserError("Training diverged. Lower the rate, as in --set stages.all.learning_rate=1e-4.") from None
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise UserError("Out of memory. Use a smaller batch, as in --set stages.all.batch_size=8.") from None
-        raise
-    return fit
+def _searched(
+    job: Job, trainer: Trainer, folder: Path, executor: Executor, timings: dict[str, float]
+) -> tuple[Choice, list[Trial]]:
+    if not job.space:
+        return Choice(job.recipe), []
+    # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
+    runner = executor.trial_runner(job, trainer, folder / "checkpoints" if deadline.is_set() else None)
+    ensembling = ensembling_for(job.space, job.inputs, [*job.split.train, *job.split.validation], job.request)
+    with _timed(timings, "search"):
+        return search(job.space, job.trials, folder / "trials.csv", runner, ensembling)
 
 
-def _with_given_labels(validation: Predictions, job: Job) -> Predictions:
+def _with_given_labels(held_out: Predictions, job: Job) -> Predictions:
     """No figure is scored against a label that a model chose."""
     given = {case.id: case for case in job.dataset.cases}
-    return replace(validation, cases=[given[case.id] for case in validation.cases])
+    return replace(held_out, cases=[given[case.id] for case in held_out.cases])
 
 
-def _familiarity(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:
-    cases, audit = [*job.split.train, *job.split.validation], job.inputs.audit
-    cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
-    targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
-    folds = grouped_folds(targets, patients, FOLDS, 0)
-    familiarity = fit_familiarity(np.concatenate(list(fit.features(cases))), targets, folds)
-    return replace(familiarity, columns=fit_columns(columns.of(cases), np.array(patients), folds) if columns else None)
-
-
-def _tested(job: Job, fit: Fit, familiarity: Familiarity, columns: Columns | None) -> Predictions:
-    cases = job.split.test
-    embedded = embed_cached(fit.network, fit.features(cases), cases, columns)
-    return predictions_from(embedded, job.dataset.task, familiarity)
+def _suspects(as_learned: Predictions, as_given: Predictions, policy: Policy) -> Sequence[Suspect]:
+    """A slice with no lesion is no mistake in its volume's label."""
+    rows = [row for row, case in enumerate(as_given.cases) if case.labels == as_learned.cases[row].labels]
+    return suspects(as_given.subset(rows), policy)
 
 
 def _out_of_fold(job: Job, folds: Sequence[Run]) -> Predictions:
@@ -144,7 +120,8 @@ def _out_of_fold(job: Job, folds: Sequence[Run]) -> Predictions:
 def _seen(job: Job) -> SeenImages:
     audit, cases = job.inputs.audit, [*job.split.train, *job.split.validation]
     digests = sorted({audit.digests[ref] for case in cases for ref in case.images.values()})
-    return SeenImages(digests, audit.signatures_of(cases))
+    own = SeenImages(digests, audit.signatures_of(cases))
+    return own.joined(seen_images(Run(job.adapting.run))) if job.adapting else own
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A training job: all that a run needs, checked, before Keras starts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from ..data.dataset import Case, Dataset
 from ..data.splits.splits import Split
 from ..evaluation.decisions import Policy
 from ..evaluation.healthy import inferred_healthy
-from ..recipe import Recipe
+from ..recipe import Recipe, flattened
 from ..runs.content import Setup
 from ..runs.pseudonyms import without_paths
 from ..search.space import Space
@@ -20,7 +20,7 @@ from ..training.inputs import TrainingInputs
 
 @dataclass(frozen=True)
 class Reporting:
-    """The options that change how a run is scored and stored, and not its model."""
+    """The options that change how a run is scored and stored. Only `healthy` bears on its model too."""
 
     positive: tuple[str, ...] = ()
     sensitivity: float = 0.95
@@ -37,6 +37,12 @@ class Reporting:
 
 
 @dataclass(frozen=True)
+class Adapting:
+    run: Path
+    mapping: Mapping[str, str]  # from its classes to the data's
+
+
+@dataclass(frozen=True)
 class Job:
     command: str
     recipe: Recipe
@@ -50,6 +56,10 @@ class Job:
     folds: tuple[Split, ...] = ()
     start: Path | None = None  # a model that has been through all stages but the last
     start_digest: str | None = None
+    adapting: Adapting | None = None
+    unlabelled: Sequence[Case] = ()  # the audit knows their images
+    relabelled_slices: int = 0  # of the split's cases, how many have a label that a model changed
+    model_labelled: int = 0  # and how many had none
     child: bool = False  # a fold, or a cell of an experiment, which has no report of its own
 
     @property
@@ -66,10 +76,15 @@ class Job:
             del reporting["healthy"]  # it follows from the data
         if self.dataset.task.ordered:
             reporting["order"] = list(self.dataset.classes)
+        if self.unlabelled:
+            digests = [self.inputs.audit.digests[ref] for case in self.unlabelled for ref in case.images.values()]
+            reporting["unlabelled"] = key_of(digests, [case.patient for case in self.unlabelled])[:12]
+        if self.adapting:
+            reporting["map"] = dict(self.adapting.mapping)
         return {
             "command": self.command,
             "data": self.inputs.audit.fingerprint,
-            **dict(_flattened(recipe)),
+            **dict(flattened(recipe)),
             "weights": [weights and weights.sha256[:12] for weights in self.inputs.weights.values()],
             "space": self.space and key_of(list(self.space.choices.items()))[:12],
             "folds": len(self.folds),
@@ -98,14 +113,6 @@ class Job:
         weights = {key: own and replace(own, path=place(own.path)) for key, own in self.inputs.weights.items()}
         train, validation, test = map(cases, (self.split.train, self.split.validation, self.split.test))
         split = replace(self.split, train=train, validation=validation, test=test)
-        return replace(self, inputs=TrainingInputs(audit, weights, cache), split=split)
-
-
-def _flattened(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(node, list) and node and isinstance(node[0], Mapping):
-        node = dict(enumerate(node))
-    if not isinstance(node, Mapping):
-        yield path, node
-        return
-    for name, value in node.items():
-        yield from _flattened(value, f"{path}.{name}" if path else name)
+        return replace(
+            self, inputs=TrainingInputs(audit, weights, cache), split=split, unlabelled=cases(self.unlabelled)
+        )

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from ..data.audit.audit import Audit
 from ..data.audit.copies import SIGNATURE_BYTES, copies_of
 from ..data.dataset import Case, Omission
 from ..data.names import loose_id, spellings_of
 from ..data.splits.splits import set_aside
+from ..runs.content import SeenImages
 from ..runs.pseudonyms import has_key_of, masked, naming_of
 from ..runs.run import Run, not_its_own
 from ..support.arrays import read_arrays
@@ -75,11 +74,9 @@ def unseen_cases(
 ) -> tuple[list[Case], list[Omission]]:
     """The cases to score, and those that are left out because they are excluded or the run trained on them."""
     cases = audit.dataset.cases
-    ordered, signatures = _seen_images(run)
-    if run.record.pseudonymized:
-        signatures = masked(signatures, ordered) if has_key_of(run.record) else signatures[:0]
-    digests = set(ordered)
-    copied = copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1)
+    seen = seen_images(run)
+    digests = set(seen.digests)
+    copied = copies_of(seen.signatures, audit.signatures_of(cases)).reshape(len(cases), -1)
     patients = set() if options.other_patients else _seen_patients(run, cases)
     why = {}
     for case, copies in zip(cases, copied, strict=True):
@@ -109,16 +106,19 @@ def unseen_cases(
     return kept, [*audit.dataset.omitted, *omitted]
 
 
-def _seen_images(run: Run) -> tuple[list[str], np.ndarray]:
+def seen_images(run: Run) -> SeenImages:
     """The digests and signatures in seen.npz. Format 1 has no hash of that file, so its shape is checked too."""
     seen = read_arrays(run.file("seen.npz"))
     trained = sum(row["split"] != "test" for row in run.split)
     if {name: (array.dtype.kind, array.ndim) for name, array in seen.items()} != _SEEN_ARRAYS:
         raise not_its_own(run.path / "seen.npz")
     cases, _, length = seen["signatures"].shape
-    if (cases, length) != (trained, SIGNATURE_BYTES):
+    if length != SIGNATURE_BYTES or (run.record.migrated and cases != trained):
         raise not_its_own(run.path / "seen.npz")
-    return [digest.decode(errors="replace") for digest in seen["digests"]], seen["signatures"]
+    digests, signatures = [digest.decode(errors="replace") for digest in seen["digests"]], seen["signatures"]
+    if run.record.pseudonymized:
+        signatures = masked(signatures, digests) if has_key_of(run.record) else signatures[:0]
+    return SeenImages(digests, signatures)
 
 
 def _seen_patients(run: Run, cases: Sequence[Case]) -> set[str | None]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
+from ..data.readers.sources import Data
 from ..recipe import Recipe
 from ..resolve import Draft
 from ..runs.run import Run
@@ -24,6 +25,7 @@ class Options(TypedDict, total=False):
         weights: A file of pretrained weights, or "none" to start from scratch.
         label: The table's column to predict.
         order: The classes from the mildest to the worst, which makes them grades.
+        unlabelled: More images, with no labels, to learn from too. None of a test patient's is used.
         shots: Use only so many labelled images a class, for training and validation together.
         split: "patient" (the default), "given" (as the data has it, even if it leaks) or "third" (a fixed third).
         split_from: A run whose split is repeated.
@@ -47,6 +49,7 @@ class Options(TypedDict, total=False):
     weights: PathLike | None
     label: str | None
     order: Sequence[str | float] | None
+    unlabelled: Data | None
     shots: int | None
     split: str | None
     split_from: Run | PathLike | None

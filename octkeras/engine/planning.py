@@ -26,6 +26,7 @@ from ..training.solvers.table import solver_of
 from .job import Job
 from .options import Options, PathLike
 from .reporting import reporting_for, with_healthy_marked
+from .unlabelled import with_unlabelled
 
 
 def plan(
@@ -60,8 +61,10 @@ def plan(
     audit = with_healthy_marked(audit, reporting.healthy)
     split, folds = _splits(audit, recipe, options, parent)
     notes += _notes_on_training(recipes, options)
+    audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))
     inputs = TrainingInputs(audit, weights, cache)
-    return Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
+    job = Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
+    return replace(job, unlabelled=unlabelled)
 
 
 def with_modalities_for(recipe: Recipe, audit: Audit) -> tuple[Audit, list[str]]:

@@ -13,6 +13,7 @@ from ..models.pooling import pooled_maps
 from ..runs.migrations import ROUNDED
 from ..runs.record import Record, SearchFacts, Status, WeightsFacts
 from ..runs.run import Run
+from ..search.ensembling import Choice
 from ..search.log import Trial, best_trial
 from ..support.console import say
 from ..training.trainer import Fit
@@ -31,6 +32,7 @@ def record_of(
     folds: Sequence[Run],
     model_hashes: tuple[str, str | None],
     timings: dict[str, float],
+    choice: Choice,
 ) -> Record:
     recipe, model, notes = fit.network.recipe, fit.network.model(), [*job.split.notes, *job.notes]
     if status.extended:
@@ -59,7 +61,9 @@ def record_of(
         validation="cross-validated" if fit.cross_validated else "held-out",
         folds=len(folds) or None,
         tested=bool(folds or job.split.test),
-        search=_search(job, trials),
+        search=_search(job, trials, choice.outcome),
+        relabelled_slices=job.relabelled_slices,
+        model_labelled=job.model_labelled,
         device=device().name,
         versions=_versions(),
         timings=timings,
@@ -75,11 +79,11 @@ def _weights(job: Job, network: Network) -> Iterator[WeightsFacts]:
         yield WeightsFacts(backbone=branch.backbone, source=source, sha256=sha256, map=bool(pooled_maps(model)))
 
 
-def _search(job: Job, trials: Sequence[Trial]) -> SearchFacts | None:
+def _search(job: Job, trials: Sequence[Trial], outcome: str | None) -> SearchFacts | None:
     if not job.space or not (best := best_trial(trials)):
         return None
     chosen = {path: best[path] for path in job.space.choices}
-    return SearchFacts(trials=len(trials), settings=dict(job.space.choices), best=chosen)
+    return SearchFacts(trials=len(trials), settings=dict(job.space.choices), best=chosen, outcome=outcome)
 
 
 def _versions() -> dict[str, str]:

@@ -36,7 +36,7 @@ def with_slice_labels(job: Job) -> Job:
     text = f"Of {diseased:,} slices of diseased volumes, {len(found):,} look healthy and were learned as {healthy}."
     if found and job.reporting.level == "scan":
         text += " Each slice is still scored against its volume's label, so judge the model with --level volume."
-    return _noted(replace(job, split=split), text)
+    return _noted(replace(job, split=split, relabelled_slices=len(found)), text)
 
 
 def _noted(job: Job, text: str) -> Job:

@@ -148,6 +148,8 @@ def _model(content: RunContent) -> Iterator[str]:
         normalized = " with batch normalization" if head.batch_norm else ""
         units = f"{head.units} {value_name(head.activation)} units"
         layers.append(f"{counted(head.layers, 'hidden layer')} of {units}{normalized}")
+    if head.members:
+        layers.append(f"an ensemble of {counted(len(head.members), 'member')}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
     yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
@@ -188,9 +190,11 @@ def _training(content: RunContent) -> Iterator[str]:
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := record.search:
         searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
-        trials = counted(search.trials, "trial")
-        yield f"A Bayesian search of {trials} over {searched} minimized the validation log-loss."
-        if chosen := list(chosen_settings(search.best)):
+        trials, scored_on = counted(search.trials, "trial"), "out-of-fold" if search.outcome else "validation"
+        yield f"A Bayesian search of {trials} over {searched} minimized the {scored_on} log-loss."
+        if search.outcome:
+            yield search.outcome
+        elif chosen := list(chosen_settings(search.best)):
             yield f"It chose {in_prose(chosen)}."
     for position, stage in enumerate(recipe.stages):
         rows = [row for row in content.history if row["stage"] == position]
@@ -199,6 +203,14 @@ def _training(content: RunContent) -> Iterator[str]:
         yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
+    if record.relabelled_slices:
+        yield (
+            f"Labels were given for whole volumes. Of the diseased volumes' training slices, "
+            f"{record.relabelled_slices:,} scored like healthy ones out of fold, and were relabelled as healthy."
+        )
+    if record.model_labelled:
+        images = counted(record.model_labelled, "unlabelled image")
+        yield f"In one round of self-training, the model labelled {images} and was fitted again with them."
     if record.validation == "cross-validated":
         images = "the images outside the test data" if record.tested else "all images, with no test split,"
         yield f"Out-of-fold predictions for {images} served as validation data."
@@ -290,6 +302,8 @@ def _results(content: RunContent) -> Iterator[str]:
         f"Balanced accuracy was {estimate(block['balanced_accuracy'])}, Cohen's kappa "
         f"{estimate(block['kappa'], share=False)} and calibration error {estimate(block['ece'], share=False)}."
     )
+    if content.record.adaptation:
+        yield str(content.record.adaptation)
     if "quadratic_kappa" in block:
         yield f"Quadratically weighted kappa was {estimate(block['quadratic_kappa'], share=False)}."
     for name, figures in block["classes"].items():

@@ -13,7 +13,7 @@ from ..support.wording import counted
 from .wording import percent, setting
 
 Row = Mapping[str, Any]
-TRIAL_RESULTS = ("trial", "score", "accuracy", "epochs", "seconds", "status")
+TRIAL_RESULTS = ("trial", "score", "accuracy", "epochs", "seconds", "status", "gain", "gain_low", "gain_high")
 FEWEST_TRIALS = 8
 
 

@@ -34,9 +34,13 @@ def audit_summary(audit: Audit) -> str:
 def _result_lines(run: Run) -> Iterator[str]:
     record, test = run.record, run.metrics[run.record.scored_on]
     yield from record.warnings
+    if record.adaptation:
+        yield str(record.adaptation)
     if record.search:
         chosen = ", ".join(f"{path}={value}" for path, value in record.search.best.items())
         yield f"Best of {counted(record.search.trials, 'trial')}: {chosen}"
+        if record.search.outcome:
+            yield record.search.outcome
     if record.command != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"

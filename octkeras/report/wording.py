@@ -99,6 +99,8 @@ def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
     block, noun = content.result, item(content)
     sentences = [against_guessing(content)]
+    if content.record.adaptation:
+        sentences.append(str(content.record.adaptation))
     if "quadratic_kappa" in block:
         kappa = estimate(block["quadratic_kappa"], share=False)
         sentences.append(

@@ -41,6 +41,10 @@ class SeenImages:
     digests: Sequence[str]
     signatures: np.ndarray
 
+    def joined(self, other: "SeenImages") -> "SeenImages":
+        digests = sorted({*self.digests, *other.digests})
+        return SeenImages(digests, np.concatenate([self.signatures, other.signatures]))
+
 
 @dataclass(frozen=True)
 class RunContent:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..data.dataset import SPLITS
 from ..evaluation.healthy import inferred_healthy
+from ..recipe import Branch, Recipe, Stage, flattened
 from ..support.cache import key_of
 from .record import Record
 
@@ -35,12 +36,21 @@ def migrated_record(stored: Mapping[str, Any]) -> dict[str, Any]:
         branch["size"] = branch["size"] or _OWN_SIZES.get(branch["backbone"])
     for name in [name for name, value in request.items() if name.endswith(".size") and not value]:
         request[name] = _OWN_SIZES.get(request[name.replace(".size", ".backbone")])
+    if "stages.0.solver" in request:
+        request = new["request"] = _default_settings(request) | request
     if "reporting" in request:  # an evaluation, whose positive classes are the run's and no part of the request
         request["reporting"] = {**request["reporting"], "positive": [], "healthy": None}
     if request["command"] != "experiment":
         guessed = _guessed_healthy(stored)
         new["migrated"] = {"unasked": ["healthy"], "guessed_healthy": guessed, "cautions": _cautions(stored, guessed)}
     return new
+
+
+def _default_settings(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a recipe with as many branches and stages. A setting that format 1 lacks had its default."""
+    branches, stages = (sum(name.endswith(own) for name in request) for own in (".backbone", ".solver"))
+    recipe = Recipe(branches=(Branch(),) * branches, stages=(Stage(),) * stages)
+    return dict(flattened(recipe.model_dump(mode="json", exclude={"description", "space", "phantoms"})))
 
 
 def migrated_column(name: str) -> str:

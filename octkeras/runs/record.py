@@ -68,6 +68,19 @@ class SearchFacts(Stored):
     trials: int
     settings: dict[str, list[Any]]
     best: dict[str, Any]
+    outcome: str | None = None  # where trials were cross-validated: what the model is, and its gain over the default
+
+
+class AdaptationFacts(Stored):
+    method: str
+    before: float  # the earlier model's balanced accuracy on the new site's scans
+    after: float  # this one's, cross-validated
+    new_classes: list[str]
+
+    def __str__(self) -> str:
+        lacked = f" The earlier model had no class for {', '.join(self.new_classes)}." if self.new_classes else ""
+        change = f"from {self.before:.1%} to {self.after:.1%}, cross-validated"
+        return f"Adapted by {self.method}: balanced accuracy on these images went {change}.{lacked}"
 
 
 class EvaluationFacts(Stored):
@@ -99,6 +112,9 @@ class Record(Status):
     folds: int | None = None
     tested: bool = True  # else there was no test split, and the figures are those of validation
     search: SearchFacts | None = None
+    relabelled_slices: int = 0
+    model_labelled: int = 0
+    adaptation: AdaptationFacts | None = None
     evaluation: EvaluationFacts | None = None
     device: str | None = None
     versions: dict[str, str] = {}

@@ -69,6 +69,10 @@ class Trainer:
         head.set_weights(start.head.get_weights())
         return self._calibrated(self._fit_stages(replace(start, head=head), len(start.recipe.stages) - 1, checkpoints))
 
+    def fit_new_head(self, network: Network) -> Fit:
+        """Fit the last stage of a network whose branches are finished, and whose head was built for that stage."""
+        return self._calibrated(self._fit_stages(network, len(network.recipe.stages) - 1, None))
+
     def refit_on_all_data(self, fit: Fit, *, checkpoints: Path | None = None) -> Fit:
         """Repeat a fit's epochs on the training and validation cases together. Its held-out logits still stand."""
         again = self._fit_stages(self._untrained(fit.network.recipe), 0, checkpoints, repeat=fit)

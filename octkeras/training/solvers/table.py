@@ -2,11 +2,11 @@
 
 from ...recipe import Stage
 from ...support.errors import unknown
-from . import ensemble, gradient, probe
+from . import adaptation, ensemble, gradient, probe
 from .solver import Solver
 
 SOLVERS: dict[str, Solver] = {
-    solver.name: solver for solver in (gradient.Gradient(), probe.Probe(), ensemble.Ensemble())
+    solver.name: solver for solver in (adaptation.Adaptation(), gradient.Gradient(), probe.Probe(), ensemble.Ensemble())
 }
 
 

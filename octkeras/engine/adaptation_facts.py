@@ -1,0 +1,36 @@
+"""What `adapt` gained."""
+
+import numpy as np
+
+from ..evaluation.decisions import Policy, verdicts
+from ..evaluation.merging import merge_classes, merge_policy
+from ..evaluation.predictions import Predictions
+from ..models.adapted_head import EARLIER
+from ..runs.record import AdaptationFacts
+from ..runs.run import Run
+from ..tasks.task import Task
+from ..training.trainer import Fit
+from .job import Adapting
+
+
+def adaptation_facts(adapting: Adapting, fit: Fit, held_out: Predictions, policy: Policy) -> AdaptationFacts:
+    """The earlier model's answers and the cross-validated ones, on the same scans."""
+    parent, task, head = Run(adapting.run).record, held_out.task, fit.network.head.get_layer(EARLIER)
+    logits = np.concatenate([np.asarray(head(x, training=False)) for x in fit.features(held_out.cases)])
+    own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
+    earlier = merge_classes(own, adapting.mapping)
+    chosen = verdicts(merge_policy(parent.policy, adapting.mapping), earlier.probabilities, None).chosen
+    return AdaptationFacts(
+        method=fit.kept[-1]["method"],
+        before=_balanced_accuracy(task, held_out.targets, task.targets(map(earlier.task.labels, chosen))),
+        after=_balanced_accuracy(task, held_out.targets, held_out.verdicts(policy).chosen),
+        new_classes=[name for name in task.classes if name not in earlier.classes],
+    )
+
+
+def _balanced_accuracy(task: Task, targets: np.ndarray, chosen: np.ndarray) -> float:
+    """The mean over the classes of their sensitivity; for findings, of their sensitivity and specificity."""
+    right = chosen == targets
+    groups = [targets] if task.exclusive else [targets, ~targets]
+    shares = [right[group[:, n], n].mean() for group in groups for n in range(targets.shape[1]) if group[:, n].any()]
+    return float(np.mean(shares))

@@ -1,0 +1,38 @@
+"""What a fitted model needs before it can answer: its operating points, and what is familiar to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.splits.stratify import grouped_folds
+from ..evaluation.calibration import calibrated
+from ..evaluation.decisions import Policy
+from ..evaluation.levels import at_level, with_levels_calibrated
+from ..evaluation.operating import fit_policy
+from ..evaluation.predictions import Predictions
+from ..inference.columns import fit_columns
+from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ..training.columns import Columns
+from ..training.solvers.probe import FOLDS
+from ..training.trainer import Fit
+from .job import Job
+
+
+def held_out_predictions(fit: Fit) -> Predictions:
+    task = fit.network.task
+    return Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
+
+
+def policy_for(job: Job, held_out: Predictions) -> Policy:
+    level = job.reporting.level
+    aims = with_levels_calibrated(held_out, level, job.reporting.aims(job.dataset.task))
+    return fit_policy(at_level(held_out, level, aims), aims)
+
+
+def familiarity_for(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:
+    cases, audit = [*job.split.train, *job.split.validation], job.inputs.audit
+    cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
+    targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
+    folds = grouped_folds(targets, patients, FOLDS, 0)
+    familiarity = fit_familiarity(np.concatenate(list(fit.features(cases))), targets, folds)
+    return replace(familiarity, columns=fit_columns(columns.of(cases), np.array(patients), folds) if columns else None)

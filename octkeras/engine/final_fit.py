@@ -1,0 +1,67 @@
+"""Fitting the model that a run stores."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..inference.stored_model import familiarity_of
+from ..models.adapted_head import adapted_head
+from ..models.devices import device, is_out_of_memory
+from ..models.network import Network, load_network
+from ..recipe import Recipe
+from ..runs.run import Run
+from ..support.console import say
+from ..support.errors import UserError
+from ..support.wording import counted
+from ..training.checkpoints import folder_of
+from ..training.self_training import judged_by_teacher, model_labelled
+from ..training.solvers.solver import Diverged
+from ..training.trainer import Fit, Trainer
+from .job import Job
+from .unlabelled import usable_unlabelled
+
+
+def trainer_for(job: Job) -> Trainer:
+    return Trainer(job.inputs, job.split.train, job.split.validation, prefetch=job.split.test)
+
+
+def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
+    """A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model."""
+    folder = folder_of(checkpoints, recipe)
+    try:
+        if job.adapting:
+            fit = trainer.fit_new_head(_with_adapted_head(Run(job.adapting.run), job))
+        elif job.start:
+            fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
+        else:
+            fit = trainer.fit(recipe, checkpoints=folder)
+        if not job.split.test and not fit.cross_validated:
+            say("Fitting the final model on all the data, for the same epochs.")
+            fit = trainer.refit_on_all_data(fit, checkpoints=folder_of(checkpoints, recipe, on_all_data=True))
+    except Diverged:
+        raise UserError("Training diverged. Lower the rate, as in --set stages.all.learning_rate=1e-4.") from None
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise UserError("Out of memory. Use a smaller batch, as in --set stages.all.batch_size=8.") from None
+        raise
+    return fit
+
+
+def self_trained(job: Job, teacher: Fit, checkpoints: Path) -> tuple[Job, Fit]:
+    """The job with the unlabelled scans that the teacher is surer of among its training cases, and its new fit."""
+    usable, note = usable_unlabelled(job.unlabelled, job.inputs.audit, job.split)
+    added = model_labelled(teacher, usable, job.inputs, job.reporting.healthy) if usable else []
+    note += f" The model labelled {counted(len(added), 'image')} of the rest, to learn from."
+    say(note)
+    split = replace(job.split, train=[*job.split.train, *added])
+    job = replace(job, split=split, notes=(*job.notes, note), model_labelled=len(added))
+    if not added:
+        return job, teacher
+    student = final_fit(job, trainer_for(job), teacher.network.recipe, checkpoints / "self-trained")
+    return job, judged_by_teacher(student, teacher)
+
+
+def _with_adapted_head(parent: Run, job: Job) -> Network:
+    network, familiarity, task = parent.network(), familiarity_of(parent), job.dataset.task
+    with device().scope():
+        head = adapted_head(network.head, len(task.classes), familiarity.mean, familiarity.scale)
+    return Network(job.recipe, network.branches, head, task)

@@ -1,0 +1,51 @@
+"""Self-training: a model labels the unlabelled scans that it is surer of, and is fitted again with them.
+
+There is one round. Further rounds gain nothing within a hospital, and drift at another.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.dataset import Case
+from ..evaluation.calibration import calibrated
+from .columns import cached_columns
+from .inputs import TrainingInputs
+from .trainer import Fit
+from .unfrozen import cached_features
+
+_SURER_SHARE = 0.75  # of the scans that get each answer, so that a class that the model finds hard is not starved
+
+
+def model_labelled(teacher: Fit, cases: Sequence[Case], inputs: TrainingInputs, healthy: str | None) -> list[Case]:
+    network, task = teacher.network, teacher.network.task
+    digests = inputs.audit.digests
+    features = cached_features(network, cases, digests, inputs.cache, cached_columns(network, digests, inputs.cache))
+    logits = np.concatenate([np.asarray(network.head(x, training=False)) for x in features])
+    chosen, confidence = task.decide(calibrated(task, logits, network.temperature), None)
+    by_answer = defaultdict(list)
+    for row in np.argsort(-confidence, kind="stable"):
+        by_answer[task.labels(chosen[row])].append(cases[row])
+    return [
+        replace(case, labels=labels, healthy=labels in ((), (healthy,)))
+        for labels, own in by_answer.items()
+        for case in own[: math.ceil(_SURER_SHARE * len(own))]
+    ]
+
+
+def judged_by_teacher(student: Fit, teacher: Fit) -> Fit:
+    """A cross-validated student with its teacher's held-out logits, and as much confidence as those.
+
+    Its own would flatter it: each held-out label comes back through the scans that the teacher labelled.
+    """
+    if not student.cross_validated:
+        return student
+    task, row_of = student.network.task, {case.id: row for row, case in enumerate(student.validation)}
+    own = student.logits[[row_of[case.id] for case in teacher.validation]]
+    honest = teacher.logits / teacher.network.temperature
+    temperature = float((task.centred(own).std() + 1e-12) / (task.centred(honest).std() + 1e-12))
+    network = replace(student.network, temperature=temperature)
+    return replace(student, network=network, validation=teacher.validation, logits=honest * temperature)

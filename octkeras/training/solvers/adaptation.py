@@ -1,0 +1,71 @@
+"""Fitting a finished model to another site's labels. Its earlier scans are not needed: its logits speak for them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...data.pixel_cache import View
+from ...recipe import Recipe, Stage
+from ...support.errors import UserError
+from .probe import fit_ridge, patient_folds
+from .solver import Problem, Row, Solution, Solver
+
+# Each method is a ridge classifier. What it reads: the features, and the earlier logits, as the length of each part.
+_METHODS = {"joining": (1.0, 1.5), "recalibrating": (0.0, 1.0), "training afresh": (1.0, 0.0)}
+_PREFERRED = "joining"
+
+
+class Adaptation(Solver):
+    name, noun = "adaptation", "ridge classifier"
+    iterative, cross_validates = False, True
+    settings = ()
+
+    def solve(self, problem: Problem) -> Solution:
+        from ...models.adapted_head import EARLIER, ON_FEATURES, ON_LOGITS
+        from ...models.builders import standardized
+
+        cases, head, task = problem.cases, problem.unfrozen.head, problem.audit.dataset.task
+        targets, weights = problem.audit.dataset.targets(cases), problem.case_weights()
+        folds, earlier = patient_folds(problem.audit, cases, problem.recipe.seed), head.get_layer(EARLIER)
+        logits = np.concatenate([np.asarray(earlier(x, training=False)) for x in problem.unfrozen.features(cases)])
+        width, outputs = earlier.inputs[0].shape[-1], logits.shape[1]
+        # The probe expects values with a mean square of 1.
+        unit = np.r_[np.full(width, width**-0.5), np.full(outputs, 1 / (np.linalg.norm(logits.std(axis=0)) + 1e-6))]
+        unit *= (width + outputs) ** 0.5
+        scales, ridges = {}, {}
+        for method, lengths in _METHODS.items():
+            scales[method] = scale = (unit * np.repeat(lengths, (width, outputs))).astype(np.float32)
+
+            def features(rows: Sequence[int], view: int, scale: np.ndarray = scale) -> Iterator[np.ndarray]:
+                for x in problem.unfrozen.features([cases[row] for row in rows], View(view)):
+                    yield np.hstack([standardized(head, x), earlier(x, training=False)]) * scale
+
+            ridges[method] = fit_ridge(features, problem.recipe.augment.fixed_views, targets, weights, folds, task)
+        best = _chosen({method: weights * task.log_losses(each.held_out, targets) for method, each in ridges.items()})
+        rows = {
+            method: {"epoch": 1, "method": method, "l2": each.penalty, **problem.figures(each.held_out, cases)}
+            for method, each in ridges.items()
+        }
+        kernel, own = ridges[best].kernel * scales[best][:, None], head.get_layer(ON_FEATURES)
+        fitted = [(own.kernel, kernel[:width]), (own.bias, ridges[best].bias)]
+        fitted.append((head.get_layer(ON_LOGITS).kernel, kernel[width:]))
+        return Solution(fitted, cases, ridges[best].held_out, list(rows.values()), rows[best])
+
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+        yield (
+            "adapted that model, which had been trained on other data, with a ridge classifier on its frozen features "
+            "(training afresh), on its logits (recalibrating) or on both (joining)."
+        )
+        for row in history:
+            if row.get("kept"):
+                yield f"Cross-validation by patient chose {row['method']}."
+
+    def check(self, recipe: Recipe, position: int) -> None:
+        raise UserError("This is the recipe of an adapted run. Train the first run, and then use `octkeras adapt`.")
+
+
+def _chosen(losses: dict[str, np.ndarray]) -> str:
+    """With few labels the lowest loss is mostly luck, so another method must win by a standard error."""
+    best = min(losses, key=lambda method: losses[method].mean())
+    gains = losses[_PREFERRED] - losses[best]
+    return best if gains.mean() > gains.std() / len(gains) ** 0.5 else _PREFERRED
