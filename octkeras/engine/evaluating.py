@@ -59,7 +59,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
         say(f"Device: {device().name}")
         network = run.network()
         familiarity = familiarity_of(run)
-        columns = familiarity.columns and cached_columns(network, audit.digests, cache)
+        columns = cached_columns(network, audit.digests, cache) if familiarity.columns else None
         features = cached_features(network, cases, audit.digests, cache, columns)
         own = predictions_from(embed_cached(network, features, cases, columns), run.record.task, familiarity)
         if own.from_elsewhere:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ..data.audit.audit import Audit, audit_dataset
 from ..data.audit.copies import copies_of
 from ..data.dataset import Case
@@ -70,4 +72,4 @@ def _copies(cases: Sequence[Case], originals: Sequence[Case], audit: Audit) -> s
     digests = {audit.digests[ref] for case in originals for ref in case.images.values()}
     alike = copies_of(audit.signatures_of(originals), audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1)
     same = [any(audit.digests[ref] in digests for ref in case.images.values()) for case in cases]
-    return {case.id for case, copy in zip(cases, alike | same, strict=True) if copy}
+    return {case.id for case, copy in zip(cases, np.logical_or(alike, same), strict=True) if copy}

@@ -21,6 +21,7 @@ _NAMES = {
     "branches.pooling.centre": "pooled share of the width",
     "branches.pooling.root": "square root of the features",
     "stages.l2": "L2 penalty",
+    "stages.penalty": "ridge penalty",
     "stages.epochs": "limit on epochs",
     "stages.trainable": "trained layers",
     "stages.balance": "class weighting",

@@ -52,7 +52,7 @@ def stage_summaries(history: Sequence[Row]) -> list[str]:
         rows = [row for row in history if row["stage"] == stage]
         if epochs := sum(row.get("loss") is not None for row in rows):
             text = f"Training ran for {counted(epochs, 'epoch')}."
-        elif rows[0].get("l2") is not None:
+        elif len(rows) == 1 and rows[0].get("l2") is not None:
             text = f"A ridge classifier was fitted with an L2 penalty of {setting(rows[0]['l2'])}."
         else:
             text = "A classifier was fitted on frozen features."
