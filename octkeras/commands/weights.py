@@ -1,9 +1,10 @@
-"""`octkeras weights`: fetch pretrained weights for a machine with no internet."""
+"""`octkeras weights`: fetch pretrained weights, for a machine with no internet or from a gated repository."""
 
 import shutil
 from pathlib import Path
 
 from ..models.backbones.table import backbone_named
+from ..models.hub import repository_files
 from ..models.weights import fetch_weights, weights_filename
 from ..recipe import Branch
 from ..support import files
@@ -13,10 +14,11 @@ DEFAULTS = ("densenet121", "densenet201")
 
 
 def weights(*backbones: str, out: str | Path) -> list[Path]:
-    """Fetch pretrained weights for a machine with no internet.
+    """Fetch pretrained weights, for a machine with no internet or from a gated repository.
 
     Args:
-        *backbones: Names from `octkeras.list()`; by default the two DenseNets.
+        *backbones: Names from `octkeras.list()`; by default the two DenseNets. OWNER/MODEL or OWNER/MODEL/FILE names
+            a repository on huggingface.co, which is asked with your own token; give its file to `--weights`.
         out: The folder for the files. Where OCTKERAS_WEIGHTS names it, nothing is downloaded.
 
     Returns:
@@ -25,13 +27,27 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
     Example:
         >>> octkeras.weights("densenet201", out="weights")
     """
-    targets = {name: Path(out).expanduser() / weights_filename(backbone_named(name)) for name in backbones or DEFAULTS}
-    for name, target in targets.items():
-        found = fetch_weights(Branch(backbone=name))
-        assert found
-        if not target.exists():
-            with files.publishing(target) as partial:
-                shutil.copyfile(found.path, partial)
-        elif files.sha256(target) != found.sha256:
-            raise UserError(f"'{target}' exists, and is another file than the weights of {name}. Move it away.")
-    return list(targets.values())
+    names, folder = dict.fromkeys(backbones or DEFAULTS), Path(out).expanduser()
+    # A wrong name is refused before any download.
+    filenames = {name: weights_filename(backbone_named(name)) for name in names if "/" not in name}
+    targets = []
+    for name in names:
+        sources = {filenames[name]: _default_file(name)} if name in filenames else repository_files(name)
+        for filename, source in sources.items():
+            _copy(source, folder / filename, name)
+            targets.append(folder / filename)
+    return targets
+
+
+def _default_file(backbone: str) -> Path:
+    found = fetch_weights(Branch(backbone=backbone))
+    assert found
+    return found.path
+
+
+def _copy(source: Path, target: Path, name: str) -> None:
+    if not target.exists():
+        with files.publishing(target) as partial:
+            shutil.copyfile(source, partial)
+    elif files.sha256(target) != files.sha256(source):
+        raise UserError(f"'{target}' exists, and is another file than the weights of {name}. Move it away.")

@@ -7,6 +7,7 @@ from keras import layers
 
 from .layers.cbam import CBAM
 from .layers.srn_block import SRNBlock
+from .layers.transformer import SelfAttention
 
 _KERNEL_AT_EACH_POSITION = (
     layers.Dense,
@@ -31,6 +32,8 @@ def _cost(layer: layers.Layer) -> int:
     if isinstance(layer, CBAM):
         perceptron = _kernel_size(layer.squeeze) + _kernel_size(layer.expand)
         return 2 * perceptron + _positions(layer.output) * _kernel_size(layer.spatial)
+    if isinstance(layer, SelfAttention):
+        return 2 * _positions(layer.output) ** 2 * layer.output.shape[-1]
     if isinstance(layer, layers.MultiHeadAttention):
         tokens = _positions(layer.output)  # as self-attention
         kernels = sum(prod(weight.shape) for weight in layer.weights if weight.name == "kernel")

@@ -14,13 +14,16 @@ from ..support.errors import UserError
 from .backbones.backbone import Backbone
 from .backbones.normalization import is_normalizing, normalize
 from .keras_internals import initialize_with
+from .weight_files import shapes_in
 from .weights import Weights
 
 
 def backbone_model(
     backbone: Backbone, branch: Branch, pixels: keras.KerasTensor, weights: Weights | None
 ) -> keras.Model:
-    """From uint8 pixels to the last map. The file decides the normalization, and whose layout the graph has."""
+    """From uint8 pixels to the maps. The file decides the normalization, and whose layout the graph has."""
+    if weights and weights.from_timm:
+        backbone = backbone.shaped_like(weights.path, shapes_in(weights.path))
     stock = _read_keras(backbone, weights.path) if weights and not weights.from_timm else None
     timm = weights.timm if weights else None
     expected = backbone.keras_normalization(stock) if stock else backbone.normalization
@@ -54,7 +57,7 @@ def _read_timm(backbone: Backbone, layers: Sequence[keras.Layer], weights: Weigh
     if not backbone.timm:
         raise UserError(f"{backbone.name} cannot take timm's weights, such as '{path}'. Give a Keras .h5 file for it.")
     try:
-        tensors = load_file(path)
+        tensors = {backbone.timm_key(key): array for key, array in load_file(path).items()}
     except (SafetensorError, TypeError) as error:
         raise backbone.misfit(path, f"it cannot be read as safetensors ({error})") from None
     if weights.timm:

@@ -34,13 +34,14 @@ def timm_config(backbone: Backbone, path: Path, sha256: str) -> TimmConfig | Non
         content = json.loads(beside.read_bytes())
         architecture, pixels = str(content["architecture"]), content.get("pretrained_cfg", content)
         normalization = _normalization(np.array([pixels["mean"], pixels["std"]], float))
-        changes = sorted(set(content.get("model_args", ())) - {"num_classes"})
+        arguments = dict(content.get("model_args", {}))
+        changes = [name for name, value in arguments.items() if not backbone.follows_timm_argument(name, value)]
     except (OSError, ValueError, LookupError, TypeError):
         raise UserError(
             f"'{beside}' is not timm's description of '{path.name}', with an architecture, a mean and a deviation. "
             "Put the config.json that was published with the weights in its place."
         ) from None
-    if architecture not in backbone.timm or changes:
+    if not backbone.takes_timm(architecture) or changes:
         changed = f" with a changed {changes[0]}" if changes else ""
         raise backbone.misfit(path, f"'{beside.name}' says that they are of {architecture}{changed}")
     return TimmConfig(normalization, ported=architecture.startswith("tf_"))

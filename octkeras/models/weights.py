@@ -10,13 +10,15 @@ from urllib.request import urlopen
 
 from ..recipe import Branch
 from ..support import files
+from ..support.console import say
 from ..support.errors import UserError
 from .backbones.backbone import Backbone, Source
 from .backbones.table import backbone_named
+from .hub import HUB_FILE
 from .timm_config import TimmConfig, timm_config
+from .weight_files import PYTORCH_SUFFIXES, is_safetensors, pytorch_refusal, require_no_other_fits, shapes_in
 
 FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"
-_HUB_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Weights:
 
     @property
     def from_timm(self) -> bool:
-        return self.path.suffix.lower() == ".safetensors"
+        return is_safetensors(self.path)
 
 
 def fetch_weights(branch: Branch) -> Weights | None:
@@ -42,15 +44,7 @@ def fetch_weights(branch: Branch) -> Weights | None:
         return None
     if choice == "default":
         return _published(backbone, backbone.weights) if backbone.weights else None
-    weights = _given(branch.weights, "weight")
-    if not weights.from_timm and weights.path.suffix != ".h5":
-        raise UserError(
-            f"Cannot read weights from '{branch.weights}'. Give timm's .safetensors or Keras's .weights.h5 or .h5; "
-            "a whole .keras model goes to --backbone."
-        )
-    if weights.from_timm:
-        return replace(weights, timm=timm_config(backbone, weights.path, weights.sha256))
-    return weights
+    return _checked(backbone, _given(branch.weights, "weight"))
 
 
 def require_described(branch: Branch, weights: Weights | None, setting: str) -> None:
@@ -91,11 +85,32 @@ def _given(name: str, kind: str) -> Weights:
     return Weights(name, _digest(path, "sha256"), path)
 
 
+def _checked(backbone: Backbone, weights: Weights) -> Weights:
+    """The user's file with its description, unless its kind or its header shows that it does not fit."""
+    path = weights.path
+    if path.suffix.lower() in PYTORCH_SUFFIXES:
+        raise pytorch_refusal(path)
+    if not weights.from_timm and path.suffix != ".h5":
+        raise UserError(
+            f"Cannot read weights from '{weights.source}'. Give timm's .safetensors or Keras's .weights.h5 or .h5; "
+            "a whole .keras model goes to --backbone."
+        )
+    shapes = shapes_in(path)
+    require_no_other_fits(backbone, path, shapes)
+    if not weights.from_timm:
+        return weights
+    backbone.shaped_like(path, shapes)
+    config = timm_config(backbone, path, weights.sha256)
+    if config is None and backbone.timm_assumed:
+        say(f"No config.json describes '{path.name}', so it is taken to have {backbone.timm_assumed}.")
+    return replace(weights, timm=config)
+
+
 def _published(backbone: Backbone, source: Source) -> Weights:
     filename, folder = weights_filename(backbone), os.environ.get(FOLDER_VARIABLE)
     url = source.location
     if source.publisher == "timm":
-        url = f"https://huggingface.co/{source.location}/resolve/main/{_HUB_FILE}"
+        url = f"https://huggingface.co/{source.location}/resolve/main/{HUB_FILE}"
     try:
         if folder and (Path(folder).expanduser() / filename).is_file():
             path = Path(folder).expanduser() / filename
@@ -121,11 +136,11 @@ def _published(backbone: Backbone, source: Source) -> Weights:
 def _from_hub(source: Source) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(source.location, _HUB_FILE)
+    cached = try_to_load_from_cache(source.location, HUB_FILE)
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(source.location, _HUB_FILE, token=False))
+        return Path(hf_hub_download(source.location, HUB_FILE, token=False))
     except Exception as error:  # the client's errors share no base, and change with its HTTP library
         raise OSError(f"{type(error).__name__} from huggingface.co") from error
 

@@ -10,7 +10,9 @@ from helpers import PROJECT
 from keras import applications, layers
 
 from octkeras.models.backbones.table import BACKBONES, backbone_named
+from octkeras.models.backbones.vit import VisionTransformer
 from octkeras.models.builders import build_branch, set_trainable
+from octkeras.models.pooling import pooled_maps
 from octkeras.models.weights import fetch_weights
 from octkeras.recipe import Branch, Recipe, Stage
 from octkeras.resolve import Draft, resolve
@@ -26,6 +28,7 @@ KERAS_PREPROCESSING = {
     "nasnetmobile": applications.nasnet.preprocess_input,
     "efficientnetb3": applications.densenet.preprocess_input,  # what its built-in layers amount to
     "resnet34": applications.densenet.preprocess_input,
+    "vit": applications.densenet.preprocess_input,
 }
 
 
@@ -62,15 +65,25 @@ def test_each_backbone_matches_its_reference(built):
         np.testing.assert_allclose(normalized, preprocess(IMAGE.astype("float32")), atol=1e-4)
 
 
+def test_each_backbone_is_recognized_by_its_kernels(built):
+    branch, model = built
+    kernels = {weight.path: tuple(weight.shape) for weight in model.weights if not weight.path.startswith("input_")}
+    fitting = [name for name, entry in BACKBONES.items() if entry.fits(kernels)]
+    assert fitting == ([branch.backbone] if BACKBONES[branch.backbone].kernel_values else [])
+
+
 def test_each_backbone_is_flat_and_quiet_with_taps_from_deep_to_shallow(built):
     branch, model = built
     assert not any(isinstance(layer, keras.Model | layers.Dropout | layers.Lambda) for layer in model.layers)
     taps = [model.get_layer(tap) for tap in BACKBONES[branch.backbone].taps]
     widths = [tap.output.shape[2] for tap in taps]
-    assert widths == sorted(widths) and widths[0] < widths[-1]
+    is_transformer = isinstance(BACKBONES[branch.backbone], VisionTransformer)
+    assert widths == sorted(widths) and (widths[0] < widths[-1] or is_transformer)
+    assert list(map(id, pooled_maps(model))) == [id(tap.output) for tap in taps]
     assert model.output.shape == (None, sum(tap.output.shape[-1] for tap in taps))
-    before_last_tap = {layer.name for layer in keras.Model(model.input, taps[0].output).layers}
-    assert all(layer.name.startswith("pooled") for layer in model.layers if layer.name not in before_last_tap)
+    needed = [tap.output for tap in taps] if is_transformer else taps[0].output
+    before_pooling = {layer.name for layer in keras.Model(model.input, needed).layers}
+    assert all(layer.name.startswith("pooled") for layer in model.layers if layer.name not in before_pooling)
 
 
 def test_each_backbone_trains_the_right_layers_in_each_mode(built):
@@ -79,7 +92,7 @@ def test_each_backbone_trains_the_right_layers_in_each_mode(built):
     top, everything = (trained(model, branch, trainable=part) for part in ("top", "all"))
     assert top and top.keys() < everything.keys() and len(top) < len(everything) / 3
     assert id(next(reversed(everything.values()))) in top
-    assert not any(weight.name in ("gamma", "beta") for weight in everything.values())
+    assert not any(layer.trainable for layer in model.layers if isinstance(layer, layers.BatchNormalization))
     learnable = [w for w in model.weights if not w.name.startswith("moving") and "input_" not in w.path]
     assert trained(model, branch, trainable="all", batch_norm="train").keys() == set(map(id, learnable))
     if branch.backbone == "densenet201":

@@ -1,7 +1,9 @@
 """Finding weights, and reading them from files that the tests save."""
 
+import ast
 import hashlib
 import inspect
+import shlex
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -94,7 +96,7 @@ def test_default_keras_weights_come_from_the_folder_and_sum_to_one_channel(tmp_p
     repeated = GREY.repeat(3, axis=-1).astype("float32")
     assert_close(features(GREY, backbone="vgg16", single_channel=True, normalization="unit"), stock(repeated / 255))
     assert_close(features(GREY, backbone="vgg16"), stock(applications.vgg16.preprocess_input(repeated)))
-    with pytest.raises(UserError, match="do not fit srn8"):
+    with pytest.raises(UserError, match=r"do not fit srn8.* --backbone vgg16"):
         features(GREY, backbone="srn8", weights=str(path))
 
 
@@ -147,9 +149,9 @@ def test_only_a_start_from_scratch_has_no_weights(tmp_path):
     assert fetch_weights(Branch(backbone="srn8")) is None
     with pytest.raises(UserError, match="no weight file"):
         fetch_weights(Branch(weights=str(tmp_path / "gone.h5")))
-    (tmp_path / "model.pth").touch()
+    (tmp_path / "model.npz").touch()
     with pytest.raises(UserError, match=r"Give timm's \.safetensors"):
-        fetch_weights(Branch(weights=str(tmp_path / "model.pth")))
+        fetch_weights(Branch(weights=str(tmp_path / "model.npz")))
 
 
 def test_a_timm_file_of_another_network_is_refused(resnet18, tmp_path):
@@ -158,9 +160,27 @@ def test_a_timm_file_of_another_network_is_refused(resnet18, tmp_path):
     with pytest.raises(UserError, match=r"also holds layer1\.2"):
         features(GREY, backbone="resnet18", weights=str(tmp_path / "deeper.safetensors"))
     with pytest.raises(UserError, match=r"lacks layer1\.2"):
-        features(GREY, backbone="resnet34", weights=str(resnet18.path))
+        features(GREY, backbone="resnet34", weights=str(tmp_path / "deeper.safetensors"))
     with pytest.raises(UserError, match="cannot take timm's"):
-        features(GREY, backbone="srn8", weights=str(resnet18.path))
+        features(GREY, backbone="srn8", weights=str(tmp_path / "deeper.safetensors"))
+
+
+@pytest.mark.parametrize("owner", ["resnet18", "inceptionv3", "efficientnetb0", "convnext-tiny", "dinov2-small"])
+def test_the_refusal_of_another_backbones_file_names_that_backbone(owner):
+    path = fetch_weights(Branch(backbone=owner)).path
+    for named in "resnet34", "dinov2-base":
+        with pytest.raises(UserError, match=rf"do not fit {named}: .* Use --backbone {owner},"):
+            fetch_weights(Branch(backbone=named, weights=str(path)))
+
+
+def test_a_pytorch_file_is_refused_with_the_line_that_converts_it(tmp_path):
+    path = tmp_path / "my $model.pth"
+    path.touch()
+    with pytest.raises(UserError, match="is a PyTorch file") as refusal:
+        fetch_weights(Branch(weights=str(path)))
+    python, option, script, *paths = shlex.split(str(refusal.value).splitlines()[-1])
+    assert (python, option, paths) == ("python", "-c", [str(path), "my $model.safetensors"])
+    assert "weights_only=True" in script and ast.parse(script)
 
 
 @pytest.mark.parametrize("name", ["page.safetensors", "page.weights.h5", "page.h5"])

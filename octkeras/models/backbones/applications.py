@@ -51,6 +51,7 @@ BACKBONES = (
         application="ResNet101V2",
         taps=("post_relu", *(f"conv{stage}_block1_preact_relu" for stage in (5, 4, 3))),
         top_after="conv4_block23_out",
+        kernel_values=42_394_816,
         normalization="symmetric",
     ),
     Application(
@@ -60,6 +61,7 @@ BACKBONES = (
         application="Xception",
         taps=("block14_sepconv2_act", "block13_sepconv1_act", "block4_sepconv1_act", "block3_sepconv1_act"),
         top_after="add_10",
+        kernel_values=20_752_424,
         normalization="symmetric",
         size=(299, 299),
         smallest=71,
@@ -71,6 +73,7 @@ BACKBONES = (
         application="VGG16",
         taps=tuple(f"block{stage}_pool" for stage in (5, 4, 3, 2)),
         top_after="block4_pool",
+        kernel_values=14_710_464,
         normalization="caffe",
     ),
     Application(
@@ -80,6 +83,7 @@ BACKBONES = (
         application="MobileNetV2",
         taps=("out_relu", *(f"block_{block}_expand_relu" for block in (13, 6, 3))),
         top_after="block_15_add",
+        kernel_values=2_189_760,
         normalization="symmetric",
     ),
     Application(
@@ -89,6 +93,7 @@ BACKBONES = (
         application="NASNetMobile",
         taps=("activation_187", "normal_concat_8", "normal_concat_3", "reduction_concat_stem_1"),
         top_after="normal_concat_11",
+        kernel_values=4_196_240,
         normalization="symmetric",
     ),
 )

@@ -1,9 +1,10 @@
 """What every backbone defines. A family subclasses `Backbone`, and overrides what it does in its own way."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from ...support.errors import UserError
 from .normalization import Normalization
@@ -13,6 +14,7 @@ Array = Any
 Tensor = Any
 Layer = Any
 Model = Any
+Shapes = Mapping[str, tuple[int, ...]]  # of a weight file's tensors, by name
 
 _TIMM_VARIABLES = {"kernel": "weight", "gamma": "weight", "bias": "bias", "beta": "bias"}
 _TIMM_VARIABLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
@@ -21,7 +23,7 @@ _TIMM_KERNEL_AXES = {"Dense": (1, 0), "Conv2D": (2, 3, 1, 0), "DepthwiseConv2D":
 
 @dataclass(frozen=True)
 class Source:
-    """Where a backbone's ImageNet weights are published."""
+    """Where a backbone's pretrained weights are published."""
 
     publisher: Literal["timm", "keras"]
     location: str  # a repository on huggingface.co, or a URL
@@ -41,15 +43,20 @@ class Backbone:
     taps: tuple[str, ...]  # the layers that can be pooled, deepest first
     top_after: str = ""  # the top, which fine-tuning trains, is all that this layer does not depend on
     timm: tuple[str, ...] = ()  # the architectures in timm whose weights it takes
+    kernel_values: int | None = None  # in all its kernels together, by which its weight files are recognized
     normalization: Normalization = "imagenet"
     size: tuple[int, int] = (224, 224)
     smallest: int = 32  # side of the input
 
     is_own: ClassVar[bool] = False  # whether it is the user's own model file
     timm_unused: ClassVar[tuple[str, ...]] = ("classifier.", "fc.", "AuxLogits.")  # tensors that we leave out
+    timm_assumed: ClassVar[str] = ""  # what neither a file's tensors nor the user can tell us
 
     def build(self, x: Tensor, keras_layout: bool) -> Tensor:
-        """From normalized pixels to the last map. Where timm's network and Keras's differ, `keras_layout` chooses."""
+        """From normalized pixels to the last map, or to every tap if the last does not follow from the others.
+
+        Where timm's network and Keras's differ, `keras_layout` chooses.
+        """
         raise NotImplementedError
 
     def stock_model(self, shape: tuple[int, ...]) -> Model:
@@ -63,6 +70,26 @@ class Backbone:
         """What the weights of a Keras file expect, once they are loaded into `stock_model`."""
         return self.normalization
 
+    def fits(self, shapes: Shapes) -> bool:
+        """Whether a file with these tensors, timm's or Keras's, is of this network."""
+        kernels = [shape for key, shape in shapes.items() if len(shape) > 1 and not key.startswith(self.timm_unused)]
+        return sum(map(math.prod, kernels)) == self.kernel_values
+
+    def shaped_like(self, path: Path, shapes: Shapes) -> Self:
+        """This backbone with whatever of its architecture a timm file decides."""
+        return self
+
+    def takes_timm(self, architecture: str) -> bool:
+        return architecture in self.timm
+
+    def follows_timm_argument(self, name: str, value: Any) -> bool:
+        """Whether we compute the same as a timm model that was made with this argument."""
+        return name == "num_classes"
+
+    def timm_key(self, key: str) -> str:
+        """What timm calls the tensor that a file has under this key."""
+        return key
+
     def timm_name(self, layer: str) -> str:
         """What timm calls the layer of this name."""
         raise NotImplementedError
@@ -73,6 +100,8 @@ class Backbone:
         Override it for tensors that are fused, split or resized, such as attention's and position embeddings.
         """
         prefix, axes = self.timm_name(layer.name), _TIMM_KERNEL_AXES.get(type(layer).__name__)
+        if type(layer).__name__ == "LayerScale":
+            return [take(f"{prefix}.gamma")]
         arrays = [take(f"{prefix}.{_TIMM_VARIABLES[variable.name]}") for variable in layer.weights]
         if axes is None and any(array.ndim > 1 for array in arrays):
             raise NotImplementedError(f"{type(self).__name__}.from_timm must order the axes of {layer.name}.")

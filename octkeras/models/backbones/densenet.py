@@ -33,9 +33,10 @@ BACKBONES = [
         taps=("relu", "pool4_relu", "pool3_relu", "pool2_relu"),
         top_after=top_after,
         timm=(f"densenet{depth}",),
+        kernel_values=kernel_values,
     )
-    for depth, top_after, sha256 in (
-        (121, "conv5_block10_concat", "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358"),
-        (201, "conv5_block26_concat", "0f5db56213cd09ba5b4c53ddcdab0ae1c9a11bbd8fc07f0da71b0c099b2fd971"),
+    for depth, top_after, kernel_values, sha256 in (
+        (121, "conv5_block10_concat", 6_870_208, "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358"),
+        (201, "conv5_block26_concat", 17_863_872, "0f5db56213cd09ba5b4c53ddcdab0ae1c9a11bbd8fc07f0da71b0c099b2fd971"),
     )
 ]

@@ -75,6 +75,7 @@ BACKBONES = (
         taps=_TAPS,
         top_after="block6d_add",
         timm=("efficientnet_b0", "tf_efficientnet_b0"),
+        kernel_values=3_956_192,
     ),
     EfficientNet(
         "efficientnetb3",
@@ -84,6 +85,7 @@ BACKBONES = (
         taps=_TAPS,
         top_after="block6f_add",
         timm=("efficientnet_b3", "tf_efficientnet_b3"),
+        kernel_values=10_588_856,
         size=(300, 300),
     ),
 )

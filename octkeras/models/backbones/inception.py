@@ -49,6 +49,7 @@ BACKBONES = (
         taps=("mixed10", "mixed7", "mixed2", "max_pooling2d_1"),
         top_after="mixed9",
         timm=("inception_v3",),
+        kernel_values=21_751_136,
         normalization="symmetric",
         size=(299, 299),
         smallest=75,

@@ -8,6 +8,8 @@ from .applications import keras_application
 from .backbone import Backbone, Source, Tensor, timm_source
 from .normalization import Normalization
 
+_KERNEL_VALUES = {"resnet18": 11_166_912, "resnet34": 21_267_648, "resnet50": 23_454_912}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ResNet(Backbone):
@@ -71,7 +73,17 @@ def _conv_bn(x: Tensor, filters: int, size: int, stride: int, name: str) -> Tens
 
 def _entry(name: str, text: str, depths: tuple[int, ...], weights: Source | None, bottleneck: bool = False) -> ResNet:
     taps = tuple(f"conv{stage + 2}_block{depths[stage]}_out" for stage in (3, 2, 1, 0))  # each stage's last block
-    return ResNet(name, text, weights, taps=taps, top_after=taps[1], timm=(name,), depths=depths, bottleneck=bottleneck)
+    return ResNet(
+        name,
+        text,
+        weights,
+        taps=taps,
+        top_after=taps[1],
+        timm=(name,),
+        kernel_values=_KERNEL_VALUES[name],
+        depths=depths,
+        bottleneck=bottleneck,
+    )
 
 
 _WEIGHTS_18 = timm_source("resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612")

@@ -1,10 +1,10 @@
 """Every backbone, by name."""
 
 from ...support.errors import unknown
-from . import applications, densenet, efficientnet, inception, own, resnet, srn
+from . import applications, convnext, densenet, efficientnet, inception, own, resnet, srn, vit
 from .backbone import Backbone
 
-_FAMILIES = (densenet, resnet, inception, efficientnet, applications, srn)
+_FAMILIES = (densenet, resnet, inception, efficientnet, convnext, vit, applications, srn)
 BACKBONES: dict[str, Backbone] = {entry.name: entry for family in _FAMILIES for entry in family.BACKBONES}
 
 

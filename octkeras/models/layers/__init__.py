@@ -9,6 +9,7 @@ import pkgutil
 
 BN_MOMENTUM = 0.9  # Keras's 0.99 leaves the moving statistics far behind on a small data set
 BN_EPSILON = 1e-5  # PyTorch's
+LN_EPSILON = 1e-6  # timm's, in transformers and in ConvNeXt
 
 
 def register_layers() -> None:

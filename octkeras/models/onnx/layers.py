@@ -59,7 +59,7 @@ def _stored_axis(x: Value, axis: int) -> int:
     return _TO_LAST[axis] if len(x.shape) == 4 else axis
 
 
-def _per_channel(x: Value, values: Any) -> np.ndarray:
+def per_channel(x: Value, values: Any) -> np.ndarray:
     return np.asarray(values, np.float32).reshape((-1, 1, 1) if len(x.shape) == 4 else -1)
 
 
@@ -96,11 +96,14 @@ def _convolution(graph: Graph, layer: Any, x: Value) -> str:
 
 
 def _dense(graph: Graph, layer: Any, x: Value) -> str:
-    require(len(x.shape) in (2, 4), layer)
-    kind, kernel = (
-        ("Gemm", layer.kernel) if len(x.shape) == 2 else ("Conv", np.asarray(layer.kernel).T[..., None, None])
-    )
-    y = graph.add(kind, x, kernel, *([layer.bias] if layer.use_bias else []))
+    bias = [layer.bias] if layer.use_bias else []
+    if len(x.shape) == 2:
+        y = graph.add("Gemm", x, layer.kernel, *bias)
+    elif len(x.shape) == 4:
+        y = graph.add("Conv", x, np.asarray(layer.kernel).T[..., None, None], *bias)
+    else:
+        y = graph.add("MatMul", x, layer.kernel)
+        y = graph.add("Add", y, *bias) if bias else y
     return _activate(graph, layer, Value(y, x.shape))
 
 
@@ -110,9 +113,9 @@ def _activate(graph: Graph, layer: Any, x: Value) -> str:
     name = getattr(function, "__name__", "")
     if name == "silu":
         return graph.add("Mul", x, graph.add("Sigmoid", x))
-    if name == "gelu":  # the exact form, which is Keras's default
-        normal_cdf = graph.add("Mul", graph.add("Add", graph.add("Erf", graph.add("Div", x, 2**0.5)), 1.0), 0.5)
-        return graph.add("Mul", x, normal_cdf)
+    if name == "gelu":  # the exact form, which is Keras's default, in the order that ONNX Runtime fuses
+        twice_cdf = graph.add("Add", graph.add("Erf", graph.add("Div", x, 2**0.5)), 1.0)
+        return graph.add("Mul", graph.add("Mul", x, twice_cdf), 0.5)
     if name == "relu6":
         return graph.add("Clip", x, 0.0, 6.0)
     if name in ("hard_sigmoid", "hard_silu"):
@@ -157,7 +160,7 @@ def _normalization(graph: Graph, layer: Any, x: Value) -> str:
 
 
 def _rescaling(graph: Graph, layer: Any, x: Value) -> str:
-    return graph.add("Add", graph.add("Mul", x, _per_channel(x, layer.scale)), _per_channel(x, layer.offset))
+    return graph.add("Add", graph.add("Mul", x, per_channel(x, layer.scale)), per_channel(x, layer.offset))
 
 
 def _pool(graph: Graph, layer: Any, x: Value) -> str:
@@ -179,6 +182,11 @@ def _zero_padding(graph: Graph, layer: Any, x: Value) -> str:
 def _cropping(graph: Graph, layer: Any, x: Value) -> str:
     (top, bottom), (left, right) = layer.cropping
     return graph.add("Slice", x, [top, left], [x.shape[1] - bottom, x.shape[2] - right], [2, 3])
+
+
+def _cropping_tokens(graph: Graph, layer: Any, x: Value) -> str:
+    first, last = layer.cropping
+    return graph.add("Slice", x, [first], [x.shape[1] - last], [1])
 
 
 def _reshape(graph: Graph, layer: Any, x: Value, *_: Any) -> str:
@@ -228,10 +236,11 @@ TRANSLATORS: dict[str, Callable[..., str]] = {
     "Activation": _activate,
     "BatchNormalization": _batch_norm,
     "Concatenate": _concatenate,
+    "Cropping1D": _cropping_tokens,
     "Cropping2D": _cropping,
     "Dense": _dense,
     "LayerNormalization": _layer_norm,
-    "LayerScale": lambda graph, layer, x: graph.add("Mul", x, _per_channel(x, layer.gamma)),
+    "LayerScale": lambda graph, layer, x: graph.add("Mul", x, per_channel(x, layer.gamma)),
     "Normalization": _normalization,
     "ReLU": _relu,
     "Rescaling": _rescaling,
