@@ -83,6 +83,7 @@ def test_dinos_own_registers_equal_timms(tmp_path):
         (vit_tensors(blocks=25), "25 blocks .* the limit is ViT-L's"),
         (vit_tensors(width=48), "48 channels do not divide"),
         (vit_tensors() | {"pos_embed": np.ones((1, 13, 64))}, "not those of a square image"),
+        (vit_tensors() | {"pos_embed": np.ones((1, 17, 32))}, "not a vision transformer"),
         (vit_tensors() | {"norm_pre.weight": np.ones(64)}, "also holds norm_pre"),
         ({key: value for key, value in vit_tensors().items() if "qkv.bias" not in key}, r"lacks blocks\.0\.attn"),
         ({"embeddings.cls_token": np.ones((1, 1, 64))}, "not a vision transformer in timm's layout"),

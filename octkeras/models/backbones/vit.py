@@ -6,7 +6,7 @@ so that pooling and heat maps treat them as a convolutional network's maps.
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -121,12 +121,14 @@ class VisionTransformer(Backbone):
         return {self.timm_key(key): shape for key, shape in shapes.items()}
 
 
-def _architecture(shapes: Mapping[str, tuple[int, ...]]) -> Architecture | None:
+def _architecture(shapes: Shapes) -> Architecture | None:
     """What a file's tensors show; None if they are not a vision transformer's."""
     ranks = {f"{_PATCHES}.weight": 4, "pos_embed": 3, "cls_token": 3, "blocks.0.mlp.fc1.weight": 2}
     if any(len(shapes.get(key, ())) != rank for key, rank in ranks.items()):
         return None
     width, _, patch, _ = shapes[f"{_PATCHES}.weight"]
+    if not width or any(shapes[key][-1] != width for key in ("pos_embed", "cls_token", "reg_token") if key in shapes):
+        return None
     return Architecture(
         patch,
         width,
@@ -172,7 +174,8 @@ def _resized(positions: Array, rows: int, columns: int) -> Array:
     from PIL import Image
 
     planes = [Image.fromarray(np.ascontiguousarray(plane)) for plane in positions.transpose(2, 0, 1)]
-    return np.stack([np.ravel(plane.resize((columns, rows), Image.Resampling.BICUBIC)) for plane in planes], axis=1)
+    resized = [np.asarray(plane.resize((columns, rows), Image.Resampling.BICUBIC)) for plane in planes]
+    return np.stack(resized, axis=-1).reshape(rows * columns, -1)
 
 
 def _dinov2(size: str, width: int, sha256: str) -> VisionTransformer:
