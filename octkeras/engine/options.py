@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
+from ..models.weight_files import transformer_in
 from ..recipe import Recipe
 from ..resolve import Draft
 from ..runs.run import Run
@@ -74,6 +75,8 @@ def draft_of(recipe: Recipe, options: Options, backbone: PathLike | None = None)
     settings = dict(options.get("settings") or {})
     if options.get("weights") is not None:
         settings["branches.all.weights"] = str(options["weights"])
+        if backbone is None and len(recipe.branches) == 1 and not any("backbone" in path for path in settings):
+            backbone = transformer_in(str(options["weights"]), instead_of=recipe.branches[0].backbone)
     return Draft(recipe, None if backbone is None else str(backbone), settings=settings, epochs=options.get("epochs"))
 
 

@@ -59,16 +59,21 @@ def _converting(format: str, alternative: str) -> Iterator[None]:
 
 
 def _compressed(model: onnx.ModelProto, precision: str) -> onnx.ModelProto:
-    """The convolutions' kernels are stored small and widened on loading: a smaller file, at the same speed."""
-    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"} if precision != "float32" else ()
+    """The kernels of convolutions and transformers are stored small and widened on loading, which keeps the speed."""
+    kinds = ("Conv", "MatMul") if precision != "float32" else ()
+    kernels = {node.input[1] for node in model.graph.node if node.op_type in kinds}
     tensors = sorted((each for each in model.graph.initializer if each.name in kernels), key=_size)
     shares = np.cumsum(list(map(_size, tensors))) / max(sum(map(_size, tensors)), 1)
     for tensor, share in zip(tensors, shares, strict=True):
         name, values = tensor.name, numpy_helper.to_array(tensor)
+        if is_matrix := values.ndim == 2:  # as the 1x1 convolution that it amounts to
+            values = values.T[..., None, None]
         by_output = _peaks(values, (1, 2, 3)) / 127
         by_input = _peaks(values / by_output, (0, 2, 3)) / 127
         steps = values / by_output / by_input
         stored = _whole_steps(steps) if precision == "int8" and share > _SPARED else steps.astype(np.float16)
+        if is_matrix:
+            stored, by_input, by_output = (array[..., 0, 0].T for array in (stored, by_input, by_output))
         tensor.CopyFrom(numpy_helper.from_array(stored, f"{name}_stored"))
         model.graph.initializer.append(numpy_helper.from_array(by_input, f"{name}_by_input"))
         model.graph.initializer.append(numpy_helper.from_array(by_output, f"{name}_by_output"))
