@@ -27,10 +27,12 @@ bench: .venv/.installed
 # a newer onnx would want a newer protobuf than TensorFlow came with.
 kaggle: .venv/.installed
 	$(BIN)/pip wheel --no-deps --wheel-dir dist/kaggle/wheels .
-	$(BIN)/pip download --dest dist/kaggle/wheels --only-binary :all: --python-version 3.12 \
-		--platform manylinux_2_28_x86_64 --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 \
-		--no-deps chardet keras-tuner kt-legacy 'onnx==1.18.*' onnxruntime opencv-python-headless \
-		openpyxl et-xmlfile safetensors
+	for version in 3.12 3.13; do \
+		$(BIN)/pip download --dest dist/kaggle/wheels --only-binary :all: --python-version $$version \
+			--platform manylinux_2_28_x86_64 --platform manylinux_2_27_x86_64 --platform manylinux2014_x86_64 \
+			--no-deps chardet keras-tuner kt-legacy 'onnx==1.18.*' onnxruntime opencv-python-headless \
+			openpyxl et-xmlfile safetensors starlette anyio uvicorn h11 python-multipart || exit 1; \
+	done
 	$(BIN)/octkeras weights --out dist/kaggle/weights
 
 .venv/.installed: setup.cfg
