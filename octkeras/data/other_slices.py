@@ -7,9 +7,12 @@ Scans are uint8 (H, W), flattened and cropped.
 import cv2
 import numpy as np
 
-# The share of its width that the middle of a scan keeps. A lesion must stay to be seen; a healthy pit may all but go.
-_MIDDLE, _HEALTHY_MIDDLE = (0.5, 1.0), (0.12, 0.9)
 _MOST_VESSELS = 6
+
+
+def middle_kept(healthy: bool) -> tuple[float, float]:
+    """The least and the most of its width that a scan's middle keeps. A lesion must stay; a healthy pit may go."""
+    return (0.0, 0.9) if healthy else (0.5, 1.0)
 
 
 def off_centre(scan: np.ndarray, shift: float, healthy: bool, rng: np.random.Generator) -> np.ndarray:
@@ -17,7 +20,7 @@ def off_centre(scan: np.ndarray, shift: float, healthy: bool, rng: np.random.Gen
     height, width = scan.shape
     end = round(width * rng.uniform(0.28, 0.36))
     left, middle, right = scan[:, :end], scan[:, end:-end], scan[:, -end:]
-    narrowed = max(round(middle.shape[1] * rng.uniform(*(_HEALTHY_MIDDLE if healthy else _MIDDLE))), 1)
+    narrowed = max(round(middle.shape[1] * rng.uniform(*middle_kept(healthy))), 1)
     middle = cv2.resize(middle, (narrowed, height), interpolation=cv2.INTER_AREA)
     before = np.pad(left, ((0, 0), (2 * width, 0)), "symmetric")
     after = np.pad(right, ((0, 0), (0, 2 * width)), "symmetric")

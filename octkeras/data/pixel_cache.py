@@ -15,6 +15,7 @@ from . import prepare as preparation
 from .augment import as_other_slice, augmented
 from .dataset import Case, ImageRef
 from .formats import images
+from .other_slices import middle_kept
 from .prepare import Input
 
 
@@ -44,7 +45,7 @@ class PixelCache:
     def key(self, case: Case, view: View) -> str:
         """Names a fixed view by content. No run's seed is in it, so that runs share their views."""
         content = self._digests[case.images[self.spec.modality]]
-        return key_of(content, view.number, self._changes, case.healthy) if view.number else content
+        return key_of(content, view.number, self._changes, middle_kept(case.healthy)) if view.number else content
 
     def view(self, case: Case, view: View = PLAIN) -> np.ndarray:
         ref = case.images[self.spec.modality]
