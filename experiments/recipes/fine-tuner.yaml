@@ -1,14 +1,19 @@
-description: What `finetune` runs; the default's probe on DenseNet201, then the backbone's top with BatchNorm frozen
+description: What `finetune` runs; the default's probe, then the backbone trains, and the probe is fitted again
 extends: default
-branches.0.backbone: densenet201
 space: finetune
 stages:
   - {solver: probe, balance: true}
-  - trainable: top
+  - trainable: top # `finetune` makes it `all` where the time allows
     optimizer: adam
-    learning_rate: 1.0e-5
+    learning_rate: 3.0e-4
+    layer_decay: 0.3
+    schedule: {kind: cosine, warmup: 0.1}
     momentum: 0.9
+    smoothing: 0.1
+    average: 0.3
     balance: true
+    batch_size: 16
     epochs: 10
-    patience: 2
-    min_gain: 0.002
+    refit: true
+    augment:
+      {views: fresh, flip: true, shift: 0.1, zoom: 0.2, axial_scale: 0.15, brightness: 0.3, contrast: 0.3, sharpness: 0.9, speckle: 0.4}

@@ -1,8 +1,9 @@
-"""`octkeras finetune`: a head on the frozen backbone first, then the backbone's top with it."""
+"""`octkeras finetune`: a probe first, then the backbone trains, and is kept if that gains."""
 
 from dataclasses import replace
 from typing import Unpack, cast
 
+from ..engine.depth import with_depth
 from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
 from ..engine.planning import plan
 from ..engine.running import launch
@@ -24,11 +25,11 @@ def finetune(
     from_run: Run | PathLike | None = None,
     **options: Unpack[Options],
 ) -> Run:
-    """Train the top of a backbone, with BatchNorm frozen. The result is never worse on validation than the start.
+    """Train the backbone, whole if the time allows. If that gains nothing on validation data, the model is `train`'s.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
-        backbone: A name from `octkeras.list()`, or your own .keras file; DenseNet201 by default.
+        backbone: A name from `octkeras.list()`, or your own .keras file; DenseNet121 by default.
         from_run: A finished run, or its folder, whose model, data and split are the start.
         **options
 
@@ -40,7 +41,8 @@ def finetune(
     """
     check_options(options)
     if from_run is None:
-        return launch(plan("finetune", data, draft_of(load_recipe("fine-tuner"), options, backbone), options), options)
+        draft = draft_of(load_recipe("fine-tuner"), options, backbone)
+        return launch(with_depth(plan("finetune", data, draft, options), draft, options), options)
     given = {"backbone": backbone, **options}
     for name in _INHERITED:
         if given.get(name) is not None:
@@ -53,10 +55,12 @@ def finetune(
         raise UserError(f"'{parent.path}' is pseudonymized, and does not say where its data is. Give DATA too.")
     options = _with_inherited(options, record)
     job = plan("finetune", data or record.data.path, draft, options, parent=parent)
-    if record.validation == "cross-validated":
-        note = "That run's probe had used the validation images, so it is fitted again without them."
-        return launch(replace(job, notes=(*job.notes, note)), options)
-    return launch(replace(job, start=start, start_digest=record.model_sha256), options)
+    if record.validation == "held-out" and not parent.recipe.stages[-1].refit:
+        job = replace(job, start=start, start_digest=record.model_sha256)
+    elif not job.recipe.stages[-1].refit:
+        note = "That run's model had used the validation images, so it is fitted again without them."
+        job = replace(job, notes=(*job.notes, note))
+    return launch(with_depth(job, draft, options), options)
 
 
 def _with_inherited(options: Options, record: Record) -> Options:

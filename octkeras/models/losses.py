@@ -20,19 +20,28 @@ def class_weights(counts: Sequence[float], beta: float) -> np.ndarray:
     return weights
 
 
+def smoothed(task: Task, targets: Any, smoothing: float) -> Any:
+    """The targets, with that share of each replaced by what a model that knows nothing would say."""
+    ignorant = task.probabilities(np.zeros((1, len(task.classes)), np.float32))
+    return targets * (1 - smoothing) + ignorant * smoothing
+
+
 class ClassBalancedFocal(keras.losses.Loss):
     """-weight * (1 - p)^gamma * log(p), from logits and rows of 0 and 1, where p is the probability of the truth.
 
     At beta 0 and gamma 0 it is cross-entropy.
     """
 
-    def __init__(self, task: Task, counts: Sequence[float], beta: float = 0, gamma: float = 0) -> None:
+    def __init__(
+        self, task: Task, counts: Sequence[float], beta: float = 0, gamma: float = 0, smoothing: float = 0
+    ) -> None:
         super().__init__(name="class_balanced_focal", dtype="float32")
-        self.task, self.gamma = task, gamma
+        self.task, self.gamma, self.smoothing = task, gamma, smoothing
         self.class_weights = class_weights(counts, beta).astype(np.float32)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
-        return self.task.loss(ops, y_true, y_pred, self._focal, self.class_weights)
+        targets = smoothed(self.task, y_true, self.smoothing)
+        return self.task.loss(ops, targets, y_pred, self._focal, self.class_weights)
 
     def _focal(self, log_p: Any) -> Any:
         if not self.gamma:

@@ -1,10 +1,51 @@
 """Where an unfinished fit keeps its last epoch."""
 
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
+
+import numpy as np
 
 from ..recipe import Recipe
+from ..support.arrays import read_arrays, write_arrays
 from ..support.cache import key_of
+from .solvers.solver import Row
+
+Arrays = Mapping[str, list[np.ndarray]]
+_NOTICEABLE = 0.5  # seconds; a quicker checkpoint is written after every epoch
+_WORK_A_WRITE = 20  # a slower one waits until training has taken this many times as long
+
+
+class Checkpoint:
+    """A stage's rows of history and lists of arrays. On a GPU, writing them can take longer than an epoch."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._rows_written = 0
+        self._written_at = self._seconds = 0.0
+
+    def is_due(self) -> bool:
+        return self._seconds < _NOTICEABLE or monotonic() - self._written_at >= _WORK_A_WRITE * self._seconds
+
+    def write(self, rows: Sequence[Row], gather: Callable[[], Arrays]) -> None:
+        """`gather` copies the arrays from the device, which counts as part of the time."""
+        if len(rows) == self._rows_written:
+            return
+        started = monotonic()
+        arrays = {f"{name} {n}": array for name, some in gather().items() for n, array in enumerate(some)}
+        write_arrays(self.path, {"rows": json.dumps(rows), **arrays})
+        self._rows_written, self._written_at = len(rows), monotonic()
+        self._seconds = self._written_at - started
+
+    def read(self) -> tuple[list[Row], Arrays]:
+        stored, arrays = read_arrays(self.path), defaultdict(list)
+        rows = json.loads(stored.pop("rows").item())
+        for name, array in stored.items():  # in the order in which they were written
+            arrays[name.split()[0]].append(array)
+        return rows, arrays
 
 
 def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:

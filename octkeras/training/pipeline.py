@@ -1,6 +1,8 @@
 """Training batches. Each is a function of its number alone, so that a resumed run sees the same ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +13,8 @@ from ..data.dataset import Case
 from ..data.pixel_cache import View
 from ..recipe import Augmentation
 from ..support.threads import CORES
+
+THREADS = min(CORES, 8)
 
 
 class Batches:
@@ -56,11 +60,21 @@ class Batches:
         return View(draw=(*self._seed, epoch)) if self._views == "fresh" else View(int(epoch + row) % self._views)
 
 
-def stream(batches: Batches, first_epoch: int, epochs: int) -> Any:
+@contextmanager
+def stream(batches: Batches, first_epoch: int, epochs: int) -> Iterator[Any]:
     """The batches of these epochs in one run, for `fit` with `steps_per_epoch`."""
     numbers = range(first_epoch * batches.steps, epochs * batches.steps)
-    if keras.backend.backend() != "tensorflow":
-        return _Stream(batches, numbers)
+    if keras.backend.backend() == "tensorflow":
+        yield _tf_dataset(batches, numbers)
+        return
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        yield _Prefetching(batches, numbers, pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _tf_dataset(batches: Batches, numbers: range) -> Any:
     import tensorflow as tf
 
     example = batches(numbers[0])
@@ -70,23 +84,29 @@ def stream(batches: Batches, first_epoch: int, epochs: int) -> Any:
         return _parts([tf.ensure_shape(x, array.shape) for x, array in zip(arrays, example, strict=True)])
 
     load = tf.autograph.experimental.do_not_convert(load)
-    options, threads = tf.data.Options(), min(CORES, 8)
+    options = tf.data.Options()
     # A streamed front runs Keras inside `load`, and must not wait for a thread that `load` itself holds.
-    options.threading.private_threadpool_size = threads
-    loaded = tf.data.Dataset.range(numbers.start, numbers.stop).map(load, threads, deterministic=True)
+    options.threading.private_threadpool_size = THREADS
+    loaded = tf.data.Dataset.range(numbers.start, numbers.stop).map(load, THREADS, deterministic=True)
     return loaded.prefetch(2).with_options(options)
 
 
-class _Stream(keras.utils.PyDataset):
-    def __init__(self, batches: Batches, numbers: range) -> None:
+class _Prefetching(keras.utils.PyDataset):
+    """Loads the next batches while the model works. Keras's own `workers` start anew, from batch 0, in each epoch."""
+
+    def __init__(self, batches: Batches, numbers: range, pool: ThreadPoolExecutor) -> None:
         super().__init__()
-        self._batches, self._numbers = batches, numbers
+        self._batches, self._numbers, self._pool = batches, numbers, pool
+        self._loading: dict[int, Future[tuple[np.ndarray, ...]]] = {}
+        batches(numbers[0])  # what loading sets up on first use is set up by one thread
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def __getitem__(self, index: int) -> tuple[Any, Any, Any]:
-        return _parts(self._batches(self._numbers[index]))
+        wanted = self._numbers[index : index + 2 * THREADS + 1]
+        self._loading = {n: self._loading.get(n) or self._pool.submit(self._batches, n) for n in wanted}
+        return _parts(self._loading[wanted[0]].result())
 
 
 def _parts(arrays: Sequence[Any]) -> tuple[Any, Any, Any]:

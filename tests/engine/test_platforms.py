@@ -30,7 +30,7 @@ from octkeras.models import devices
 fake = devices.Device("two virtual GPUs", True, tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
 devices.device = lambda: fake
 data, backbone, out, size = sys.argv[1:]
-settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3}}
+settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3, "refit": False}}
 import keras
 replicas, fit = set(), keras.Model.fit
 keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
@@ -42,12 +42,12 @@ assert replicas == {2}
 import numpy as np
 from octkeras.models.forward import keras_runner
 from octkeras.recipe import Stage
-from octkeras.training.solvers.gradient_descent import _optimizer
+from octkeras.training.solvers.optimizers import optimizer_for
 with fake.scope():
     x = keras.Input((1,))
     sized = keras.Model(x, [x * 2, keras.layers.Lambda(lambda x: x * 0 + tf.cast(tf.shape(x)[0], tf.float32))(x)])
     line = keras.Model(x, keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)(x))
-    line.compile(_optimizer(Stage(optimizer="sgd", learning_rate=0.25)), "mse")
+    line.compile(optimizer_for(Stage(optimizer="sgd", learning_rate=0.25)), "mse")
 outputs = np.array(list(keras_runner(sized)(lambda n: [np.float32([n])], range(70))))
 assert outputs[..., 0].tolist() == [[2 * n, 32] for n in range(70)], "each device takes half of a batch"
 for second, expected in ((1e30, 1), (1, 0.5)):
@@ -72,6 +72,18 @@ keras.Model.fit = fit_but_first
 run = octkeras.tune(data, backbone=backbone, mode="finetune", trials=2, epochs=3, out=out, settings=settings)
 assert [trial["status"] for trial in run.trials] == ["out-of-memory", "ok"]
 octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
+
+options = {"backbone": backbone, "epochs": 3, "settings": {"split.validation": 0.35, "stages.last.average": 0.6}}
+whole = octkeras.finetune(data, out=out + "-whole", **options)
+from octkeras.training.solvers.early_stopping import EarlyStopping
+describe = EarlyStopping.describe
+EarlyStopping.describe = lambda stopping: sys.exit() if stopping.epoch == 2 else describe(stopping)
+try:
+    octkeras.finetune(data, out=out + "-resumed", **options)
+except SystemExit:
+    assert octkeras.finetune(data, out=out + "-resumed", **options).history == whole.history
+else:
+    raise AssertionError("it was never stopped")
 """
 
 
@@ -80,7 +92,9 @@ def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_ba
 ):
     size = sum(row["split"] == "train" for row in tuned.split) - 1  # leaves one case for two replicas
     python(QUIET + MIRRORED, scans, tiny, tmp_path / "two", size)
-    settings = {"stages.last": {"batch_size": size + size % 2, "optimizer": "sgd", "learning_rate": 1e-3}}
+    settings = {
+        "stages.last": {"batch_size": size + size % 2, "optimizer": "sgd", "learning_rate": 1e-3, "refit": False}
+    }
     one = octkeras.finetune(scans, backbone=tiny, epochs=2, settings=settings, out=tmp_path / "one")
     two = octkeras.Run(tmp_path / "two")
     assert two.record.device == "two virtual GPUs"

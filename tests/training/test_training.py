@@ -29,7 +29,8 @@ def trainer_for(data, recipe, **options):
 
 def two_stages(tiny, **settings):
     recipe = resolve(Draft(load_recipe("extractor"), str(tiny), continues=True))
-    return recipe.with_settings({"stages.all.epochs": 2, "stages.last.learning_rate": 1e-3, **settings})
+    top = {"learning_rate": 1e-3, "augment": None}  # on the recipe's views, which are cached
+    return recipe.with_settings({"stages.all.epochs": 2, "stages.last": top, **settings})
 
 
 def same_weights(first, second):
@@ -159,9 +160,8 @@ def test_true_labels_are_learned_and_shuffled_ones_are_not(many_scans, tmp_path,
 def test_fine_tuning_trains_the_top_with_batch_norm_frozen(many_scans, tmp_path):
     barely = {**SMALL_RESNET, "stages": [{"epochs": 1}], "stages.0.learning_rate": 1e-5}  # leaves room to gain
     tuned = octkeras.tune(many_scans, trials=1, settings=barely, out=tmp_path / "tuned")
-    run = octkeras.finetune(
-        from_run=tuned, epochs=1, settings={"stages.last.learning_rate": 1e-4}, out=tmp_path / "run"
-    )
+    top = {"stages.last": {"trainable": "top", "learning_rate": 1e-4}}
+    run = octkeras.finetune(from_run=tuned, epochs=1, settings=top, out=tmp_path / "run")
     before, after = (each.model().get_layer("branch_0") for each in (tuned, run))
     changed = [layer for layer in after.layers if not same_weights(layer, before.get_layer(layer.name))]
     assert [type(layer) for layer in changed] == [keras.layers.Conv2D] * 5
@@ -179,7 +179,7 @@ def test_harmful_fine_tuning_returns_the_model_that_it_started_from(tuned, tmp_p
 
 def test_fine_tuning_a_probe_keeps_its_validation_images_out_of_training(scans, tiny, tmp_path):
     probe = octkeras.train(scans, backbone=tiny, shots=6, out=tmp_path / "probe")
-    run = octkeras.finetune(from_run=probe, epochs=1, out=tmp_path / "run")
+    run = octkeras.finetune(from_run=probe, epochs=1, settings={"stages.last.refit": False}, out=tmp_path / "run")
     held_out = sum(row["split"] == "validation" for row in run.split)
     assert probe.metrics["validation"]["n"] == 24 > held_out == run.metrics["validation"]["n"]
     assert run.split == probe.split

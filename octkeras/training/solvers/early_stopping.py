@@ -12,6 +12,12 @@ from .solver import Row
 _PACE_EPOCHS = 3
 
 
+def averaged_epochs(stage: Stage, epochs: int) -> range:
+    """None with a patience, since the last epoch is then not known beforehand."""
+    count = 0 if stage.patience else math.ceil(round(stage.average * epochs, 6))
+    return range(epochs - count + 1, epochs + 1)
+
+
 class EarlyStopping:
     def __init__(
         self, stage: Stage, continues: bool = False, to_beat: float | None = None, rates: Sequence[float] | None = None
@@ -44,6 +50,11 @@ class EarlyStopping:
         out_of_patience = self.stage.patience is not None and self._epochs_without_gain >= self.stage.patience
         return self.epoch >= self.stage.epochs or out_of_patience or self.status != "ok"
 
+    @property
+    def averaged(self) -> range:
+        """The epochs whose weights are averaged. The last one's figures are those of the mean."""
+        return averaged_epochs(self.stage, self.stage.epochs if self._rates is None else len(self._rates))
+
     def record(self, figures: Row) -> bool:
         """Take in an epoch's figures. True if it is now the epoch to keep."""
         epoch = 0 if self.continues and not self.rows else self.epoch + 1
@@ -54,7 +65,8 @@ class EarlyStopping:
             return False
         if self._rates is None:
             self._follow_schedule(row)
-        if self._rates is not None or self._is_best(row):
+        is_candidate = not self.averaged or epoch in (0, self.averaged[-1])
+        if is_candidate and (self._rates is not None or self._is_best(row)):
             self.kept = row
         if self._is_hopeless():
             self.status = "stopped"
@@ -84,6 +96,9 @@ class EarlyStopping:
         self._epochs_without_gain = 0 if gained else self._epochs_without_gain + 1
         self._plateau = 0 if gained else self._plateau + 1
         schedule = self.stage.schedule
+        if schedule.kind == "cosine":
+            share = (1 + math.cos(math.pi * row["epoch"] / self.stage.epochs)) / 2
+            self._rate = max(self.stage.learning_rate * share, min(schedule.floor, self._rate))
         on_step = schedule.kind == "step" and row["epoch"] and row["epoch"] % schedule.epochs == 0
         if on_step or (schedule.kind == "plateau" and self._plateau >= schedule.epochs):
             self._rate = max(self._rate * schedule.factor, min(schedule.floor, self._rate))
@@ -91,7 +106,7 @@ class EarlyStopping:
 
     def _is_hopeless(self) -> bool:
         """Whether the best trial is out of reach even at the pace of the last epochs, which seldom rises."""
-        if self._to_beat is None or self.epoch <= _PACE_EPOCHS or self.finished:
+        if self._to_beat is None or self.epoch <= _PACE_EPOCHS or self.finished or self.averaged:
             return False
         scores = [row["score"] for row in self.rows if row["epoch"]]
         pace = (min(scores[:-_PACE_EPOCHS]) - min(scores)) / _PACE_EPOCHS

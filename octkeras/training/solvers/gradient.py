@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recipe import Stage
+from ...recipe import Recipe, Stage
 from ...support.wording import counted
+from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
 
 _TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
@@ -24,22 +25,61 @@ class Gradient(Solver):
         loss = f"focal loss (gamma {stage.loss.gamma:g})" if stage.loss.gamma else "cross-entropy"
         if stage.loss.beta:
             loss = f"class-balanced (beta {stage.loss.beta:g}) {loss}"
+        if stage.smoothing:
+            loss += f" (label smoothing {stage.smoothing:g})"
         details = [f"learning rate {stage.learning_rate:.3g}", f"batch size {stage.batch_size}"]
         if stage.momentum and stage.optimizer == "sgd":
             details.append(f"momentum {stage.momentum:g}")
         if stage.l2:
             details.append(f"L2 penalty {stage.l2:.3g}{' on the head' if stage.l2_on == 'head' else ''}")
-        epochs = sum(1 for row in history if row["epoch"])
+        epochs = max((row["epoch"] for row in history), default=0)
+        if stage.refit and history and not epochs:
+            yield "completed no fine-tuning, so the model is the first stage's."
+            return
         length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
         optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
         yield f"trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."
         if stage.trainable != "head" and stage.batch_norm == "frozen":
             yield "Any batch normalization in the backbone stayed frozen."
-        if stage.schedule.kind != "constant":
-            when = "after every" if stage.schedule.kind == "step" else "after each plateau of"
-            period = counted(stage.schedule.epochs, "epoch")
-            yield f"The schedule multiplied the learning rate by {stage.schedule.factor:g} {when} {period}."
-        yield _kept(stage, history, refitted)
+        yield from _rates(stage)
+        if averaged := averaged_epochs(stage, stage.epochs):
+            yield f"The weights after the last {counted(len(averaged), 'epoch')} were averaged."
+        if stage.refit:
+            yield from _refitted(stage, history)
+        elif not averaged or _kept_epoch(history) == 0:
+            yield _kept(stage, history, refitted)
+
+
+def can_refit(recipe: Recipe) -> bool:
+    """Only a first stage that cross-validates can fit the whole head on every label, and still be scored."""
+    return [stage.solver == Gradient.name for stage in recipe.stages] == [False, True] and not recipe.head.layers
+
+
+def _rates(stage: Stage) -> Iterator[str]:
+    schedule = stage.schedule
+    if schedule.warmup:
+        yield f"The learning rate rose linearly over the first {schedule.warmup:.0%} of the steps."
+    if schedule.kind == "cosine":
+        yield "From epoch to epoch the learning rate fell along a cosine."
+    elif schedule.kind != "constant":
+        when = "after every" if schedule.kind == "step" else "after each plateau of"
+        period = counted(schedule.epochs, "epoch")
+        yield f"The schedule multiplied the learning rate by {schedule.factor:g} {when} {period}."
+    if stage.layer_decay < 1 and stage.trainable != "head":
+        yield f"Earlier layers had smaller rates, down to {stage.layer_decay:g} times the head's."
+
+
+def _refitted(stage: Stage, rows: Sequence[Row]) -> Iterator[str]:
+    yield (
+        "The first stage was then repeated on the training and validation images, once on the frozen backbone "
+        "and once on the fine-tuned one. Fine-tuning was to be kept if it lowered the out-of-fold log-loss of the "
+        f"validation images by more than {stage.margin:g} times its standard error over patients."
+    )
+    yield "It did, and was kept." if _kept_epoch(rows) else "It did not, so the model has the frozen backbone."
+
+
+def _kept_epoch(rows: Sequence[Row]) -> int | None:
+    return next((row["epoch"] for row in rows if row.get("kept")), None)
 
 
 def _kept(stage: Stage, rows: Sequence[Row], refitted: bool) -> str:
@@ -48,7 +88,7 @@ def _kept(stage: Stage, rows: Sequence[Row], refitted: bool) -> str:
         return (
             f"Validation {stage.monitor} chose the epoch{patience}; the final model repeated as many on all the data."
         )
-    epoch = next((row["epoch"] for row in rows if row.get("kept")), None)
+    epoch = _kept_epoch(rows)
     if epoch == 0:
         return f"No epoch was better on validation data{patience}, so the model stayed as it was before this stage."
     return f"The weights of best validation {stage.monitor} were kept{f' (epoch {epoch})' if epoch else ''}{patience}."

@@ -1,31 +1,35 @@
 """The gradient solver's Keras loop, with its checkpoints."""
 
-import io
-import json
 import math
 from collections.abc import Sequence
-from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import keras
 import numpy as np
 
+from ...evaluation.calibration import log_loss
 from ...models.devices import device
 from ...models.keras_internals import all_layers, own_parameters
-from ...models.losses import ClassBalancedFocal
-from ...recipe import Recipe, Stage
-from ...support import deadline, files
-from ...support.console import say
+from ...models.losses import ClassBalancedFocal, smoothed
+from ...recipe import Recipe
+from ...support import deadline
+from ...support.console import duration, say
+from ..checkpoints import Arrays, Checkpoint
 from ..pipeline import Batches, stream
 from .early_stopping import EarlyStopping
+from .optimizers import layer_shares, optimizer_for
 from .solver import Diverged, Problem, Row, Solution
+
+_SOFTENING_CASES = 64
 
 
 def train(problem: Problem) -> Solution:
     recipe, stage, unfrozen, dataset = problem.recipe, problem.stage, problem.unfrozen, problem.audit.dataset
     model, targets = unfrozen.model, dataset.targets(problem.cases)
-    loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma)
-    order = recipe.augment, stage.batch_size, device().replicas, (recipe.seed, problem.position)
+    loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)
+    augment = recipe.in_stage(problem.position).augment
+    order = augment, stage.batch_size, device().replicas, (recipe.seed, problem.position)
     batches = Batches(unfrozen.load, problem.cases, targets, problem.case_weights(), *order)
     stopping = EarlyStopping(stage, _continues(recipe, problem.position), problem.to_beat, problem.rates)
     # A head's steps are so short that Python between them would be most of the time. Keras's loop over
@@ -34,15 +38,16 @@ def train(problem: Problem) -> Solution:
     together = max(n for n in range(1, 65) if batches.steps % n == 0) if is_light else 1
     _set_l2(model if stage.l2_on == "all" else unfrozen.head, stage.l2)
     with device().scope():
-        model.compile(_optimizer(stage), loss, steps_per_execution=together)
+        optimizer = optimizer_for(stage, batches.steps, layer_shares(model, unfrozen.head, stage.layer_decay))
+        model.compile(optimizer, loss, steps_per_execution=together)
         model.optimizer.build(model.trainable_variables)
     epochs = _Epochs(problem, stopping)
     try:
         if not stopping.finished:
             model.optimizer.learning_rate = stopping.learning_rate
-            data = stream(batches, stopping.epoch, stage.epochs)
             options = {"initial_epoch": stopping.epoch, "epochs": stage.epochs, "steps_per_epoch": batches.steps}
-            model.fit(data, shuffle=False, verbose=0, callbacks=[epochs], **options)
+            with stream(batches, stopping.epoch, stage.epochs) as data:
+                model.fit(data, shuffle=False, verbose=0, callbacks=[epochs], **options)
     except Exception as error:
         raise batches.failure or error from None
     _set_l2(model, 0)
@@ -65,11 +70,30 @@ def _continues(recipe: Recipe, position: int) -> bool:
     attends = any(branch.attention != "none" for branch in recipe.branches)
     if attends and stage.trainable != "head" and all(other.trainable == "head" for other in earlier):
         return False
-    return bool(earlier) and stage.loss == earlier[-1].loss
+    return bool(earlier) and stage.loss == earlier[-1].loss and not stage.refit  # that has its own comparison
+
+
+def _soften(problem: Problem) -> None:
+    """Scale the head's logits down until it is as unsure of the training scans as the smoothed labels are.
+
+    A probe fits those scans almost exactly, which leaves nothing to learn. No decision changes.
+    """
+    dataset = problem.audit.dataset
+    rows = np.random.default_rng(0).permutation(len(problem.cases))[:_SOFTENING_CASES]
+    cases = [problem.cases[row] for row in rows]
+    logits = problem.unfrozen.logits(cases)
+    targets = smoothed(dataset.task, dataset.targets(cases), problem.stage.smoothing)
+    scale = min(np.geomspace(0.05, 1, 30), key=lambda scale: log_loss(dataset.task, logits * scale, targets))
+    head = problem.unfrozen.head
+    last = head.layers[-1]
+    terms = last.input if isinstance(last, keras.layers.Add) else [last.output]
+    for layer in head.layers:
+        if any(layer.output is term for term in terms):
+            layer.set_weights([weight * scale for weight in layer.get_weights()])
 
 
 class _Epochs(keras.callbacks.Callback):
-    """Validates each epoch and holds the best one's weights. With a checkpoint, it stores and shows each."""
+    """Validates each epoch and holds the weights to keep. With a checkpoint, it stores its state and shows each."""
 
     def __init__(self, problem: Problem, stopping: EarlyStopping) -> None:
         super().__init__()
@@ -78,21 +102,46 @@ class _Epochs(keras.callbacks.Callback):
         optimizer = problem.unfrozen.model.optimizer  # without a GPU's loss scaling, so that a CPU can take over
         self._state = [*self.changing, *getattr(optimizer, "inner_optimizer", optimizer).variables]
         self.kept: list[np.ndarray] = []
-        if problem.checkpoint and problem.checkpoint.exists():
-            self._restore(problem.checkpoint)
-        elif stopping.continues:
-            self._record(self._validate())
+        self._mean: list[np.ndarray] = []  # of the weights after each averaged epoch so far
+        self._checkpoint = Checkpoint(problem.checkpoint) if problem.checkpoint else None
+        if self._checkpoint and self._checkpoint.path.exists():
+            self._restore(*self._checkpoint.read())
+        else:
+            if stopping.continues:
+                self._record(self._validate())
+            if problem.position and problem.stage.smoothing and not problem.recipe.head.layers:
+                _soften(problem)
+        self._first_epoch, self._started = stopping.epoch, monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        loss = float(logs["loss"])
-        row = {"loss": loss, **self._validate()} if math.isfinite(loss) else {"loss": math.nan}
-        self._record(row)
-        if self._problem.checkpoint:
-            self._store(self._problem.checkpoint)
-            say(self._stopping.describe())
-        self.model.optimizer.learning_rate = self._stopping.learning_rate
-        self.model.stop_training = self._stopping.finished
-        deadline.check()
+        loss, stopping = float(logs["loss"]), self._stopping
+        self._average(stopping.epoch + 1)
+        self._record({"loss": loss, **self._validate()} if math.isfinite(loss) else {"loss": math.nan})
+        self.model.optimizer.learning_rate = stopping.learning_rate
+        self.model.stop_training = stopping.finished
+        if self._checkpoint:
+            if self._checkpoint.is_due() or stopping.finished:
+                self._checkpoint.write(stopping.rows, self._arrays)
+            say(stopping.describe() + self._time_left())
+        try:
+            deadline.check()
+        except deadline.TimeIsUp:
+            if self._checkpoint:
+                self._checkpoint.write(stopping.rows, self._arrays)
+            raise
+
+    def _average(self, epoch: int) -> None:
+        """Take this epoch's weights into the mean. After the last epoch, the mean becomes the model's."""
+        averaged = self._stopping.averaged
+        if epoch not in averaged:
+            return
+        count, latest = averaged.index(epoch) + 1, _values(self.changing)
+        self._mean = [
+            mean + (value - mean) / count if value.dtype.kind == "f" else value  # dropout's state is an integer
+            for mean, value in zip(self._mean or latest, latest, strict=True)
+        ]
+        if epoch == averaged[-1]:
+            _assign(self.changing, self._mean)
 
     def _validate(self) -> Row:
         cases = self._problem.validation
@@ -100,21 +149,34 @@ class _Epochs(keras.callbacks.Callback):
 
     def _record(self, row: Row) -> None:
         if self._stopping.record(row):
-            self.kept = [np.array(variable.numpy()) for variable in self.changing]
+            self.kept = _values(self.changing)
 
-    def _store(self, path: Path) -> None:
-        content = io.BytesIO()
-        state = [variable.numpy() for variable in self._state]
-        np.savez(content, *state, *self.kept, rows=json.dumps(self._stopping.rows))
-        files.write(path, content.getvalue())
+    def _time_left(self) -> str:
+        epoch, stage = self._stopping.epoch, self._problem.stage
+        seconds = (monotonic() - self._started) / (epoch - self._first_epoch) * (stage.epochs - epoch)
+        if self._stopping.finished or seconds < 10:
+            return ""
+        return f"; {'at most' if stage.patience else 'about'} {duration(seconds)} left"
 
-    def _restore(self, path: Path) -> None:
-        with np.load(path, allow_pickle=False) as stored:
-            arrays = [stored[f"arr_{n}"] for n in range(len(stored.files) - 1)]
-            for row in json.loads(stored["rows"].item()):
-                self._stopping.record(row)
-        _assign(self._state, arrays[: len(self._state)])
-        self.kept = arrays[len(self._state) :]
+    def _arrays(self) -> Arrays:
+        """Nothing twice, and nothing that a finished stage has no use for."""
+        if self._stopping.finished:
+            return {"kept": self.kept}
+        kept_is_latest = self._stopping.kept is self._stopping.rows[-1]
+        return {"state": _values(self._state), "mean": self._mean, "kept": [] if kept_is_latest else self.kept}
+
+    def _restore(self, rows: Sequence[Row], arrays: Arrays) -> None:
+        for row in rows:
+            self._stopping.record(row)
+        if arrays["state"]:
+            _assign(self._state, arrays["state"])
+        self._mean, self.kept = arrays["mean"], arrays["kept"]
+        if self._stopping.kept and not self.kept:
+            self.kept = arrays["state"][: len(self.changing)]
+
+
+def _values(variables: Sequence[keras.Variable]) -> list[np.ndarray]:
+    return [np.array(variable.numpy()) for variable in variables]
 
 
 def _assign(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
@@ -127,14 +189,3 @@ def _set_l2(model: keras.Model, l2: float) -> None:
         for weight in own_parameters(layer):
             if weight.name.endswith("kernel"):
                 weight.regularizer = keras.regularizers.L2(l2) if l2 and weight.trainable else None
-
-
-def _optimizer(stage: Stage) -> keras.Optimizer:
-    kinds = keras.optimizers
-    kind = {"adam": kinds.Adam, "rmsprop": kinds.RMSprop, "sgd": kinds.SGD, "adadelta": kinds.Adadelta}[stage.optimizer]
-    optimizer = kind(stage.learning_rate, **({"momentum": stage.momentum} if stage.optimizer == "sgd" else {}))
-    if device().strategy:
-        from ...models.replicas import SharedLossScale
-
-        return SharedLossScale(optimizer)
-    return kinds.LossScaleOptimizer(optimizer) if device().gpu else optimizer

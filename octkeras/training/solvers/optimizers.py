@@ -1,0 +1,55 @@
+"""A stage's optimizer: Keras's own, with a warm-up and smaller rates for earlier layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from ...models.devices import device
+from ...models.keras_internals import variable_index
+from ...recipe import Stage
+
+_KINDS = {
+    "adam": keras.optimizers.Adam,
+    "rmsprop": keras.optimizers.RMSprop,
+    "sgd": keras.optimizers.SGD,
+    "adadelta": keras.optimizers.Adadelta,
+}
+
+
+def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float] = ()) -> keras.Optimizer:
+    """`shares` of the learning rate, one for each trainable variable, if they differ."""
+    kind = _KINDS[stage.optimizer]
+    if stage.schedule.warmup or shares:
+        kind = _scaled(kind, stage.schedule.warmup * stage.epochs * steps_an_epoch, shares)
+    optimizer = kind(stage.learning_rate, **({"momentum": stage.momentum} if stage.optimizer == "sgd" else {}))
+    if device().strategy:
+        from ...models.replicas import SharedLossScale
+
+        return SharedLossScale(optimizer)
+    return keras.optimizers.LossScaleOptimizer(optimizer) if device().gpu else optimizer
+
+
+def layer_shares(model: keras.Model, head: keras.Model, first: float) -> list[float]:
+    """Along each branch the share of the rate grows by equal factors, from `first` to the head's 1."""
+    if first == 1:
+        return []
+    shares = {}
+    for branch in model.layers:
+        variables = [] if branch is head else branch.trainable_variables
+        shares.update(zip(map(id, variables), np.geomspace(first, 1, len(variables), endpoint=False), strict=True))
+    return [float(shares.get(id(variable), 1)) for variable in model.trainable_variables]
+
+
+def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:
+    """The warm-up follows from the optimizer's own count of steps, which a checkpoint holds."""
+
+    class Scaled(kind):
+        def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+            warmed = ops.minimum(ops.cast(self.iterations + 1, "float32") / max(warmup_steps, 1), 1)
+            share = shares[variable_index(self, variable)] if shares else 1
+            super().update_step(gradient, variable, warmed * share * learning_rate)
+
+    return Scaled

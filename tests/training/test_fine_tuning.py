@@ -1,0 +1,237 @@
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+import pytest
+from helpers import probabilities
+
+import octkeras
+from octkeras.engine import depth
+from octkeras.engine.planning import plan
+from octkeras.models.losses import ClassBalancedFocal
+from octkeras.recipe import Augmentation, Stage, load_recipe
+from octkeras.report.terminal import run_summary
+from octkeras.resolve import Draft
+from octkeras.tasks.classes import Classes
+from octkeras.tasks.findings import Findings
+from octkeras.training import checkpoints, fine_tuning, pipeline
+from octkeras.training.solvers import gradient_descent
+from octkeras.training.solvers.early_stopping import EarlyStopping
+from octkeras.training.solvers.optimizers import layer_shares, optimizer_for
+from octkeras.training.trainer import Trainer
+
+pytestmark = pytest.mark.usefixtures("no_report")
+ENOUGH = {"split.validation": 0.35}  # of the 32 patients in `scans`, for a comparison
+
+
+def job_for(scans, tiny, **stage):
+    settings = {**ENOUGH, "stages.last": {"epochs": 3, **stage}}
+    return plan("finetune", scans, Draft(load_recipe("fine-tuner"), str(tiny), settings=settings), {})
+
+
+def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_scans, tiny, tmp_path):
+    split = {"split.test": 0.25, "split.validation": 0.25}
+    settings = {**split, "stages.last": {"learning_rate": 0.01, "epochs": 30, "augment": {"speckle": 0.1}}}
+    probe = octkeras.train(many_scans, backbone=tiny, settings=split, out=tmp_path / "probe")
+    run = octkeras.finetune(many_scans, backbone=tiny, settings=settings, out=tmp_path / "true")
+    assert "has the fine-tuned backbone" in run_summary(run)
+    assert run.metrics["test"]["log_loss"]["value"] < 0.9 * probe.metrics["test"]["log_loss"]["value"]
+    assert run.metrics["validation"]["n"] == sum(row["split"] == "validation" for row in run.split)
+
+    labels = np.random.default_rng(0).permutation([row["label"] for row in run.split])
+    rows = [
+        f"{many_scans / row['image']},{label},{row['patient']}" for row, label in zip(run.split, labels, strict=True)
+    ]
+    (tmp_path / "shuffled.csv").write_text("\n".join(["image,label,patient", *rows]))
+    run = octkeras.finetune(tmp_path / "shuffled.csv", backbone=tiny, settings=settings, out=tmp_path / "shuffled")
+    assert run.metrics["test"]["accuracy"]["value"] < 0.42
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({**ENOUGH, "stages.last.learning_rate": 1e-30}, "gained nothing clear"),
+        ({**ENOUGH, "stages.last.learning_rate": 1e30}, "diverged"),
+        ({}, "cannot be told from luck"),
+    ],
+)
+def test_without_a_gain_the_model_is_that_of_train(scans, tiny, tmp_path, capsys, settings, said):
+    split = {path: value for path, value in settings.items() if path in ENOUGH}
+    probe = octkeras.train(scans, backbone=tiny, settings=split, out=tmp_path / "probe")
+    run = octkeras.finetune(scans, backbone=tiny, epochs=1, settings=settings, out=tmp_path / "run")
+    assert run.predictions == probe.predictions and run.record.policy == probe.record.policy
+    assert run.record.validation == "cross-validated"
+    assert said in capsys.readouterr().err and "keeps the frozen backbone" in run_summary(run)
+
+
+def test_validation_labels_reach_the_final_probe_and_never_the_backbone(scans, tiny):
+    job = job_for(scans, tiny, epochs=1, trainable="all", margin=-100)
+    cases = job.split.validation
+    relabelled = [replace(case, labels=other.labels) for case, other in zip(cases, cases[::-1], strict=True)]
+    first, second = (
+        fine_tuning.fine_tune(job.inputs, replace(job.split, validation=each), job.recipe).network
+        for each in (cases, relabelled)
+    )
+    assert all(map(np.array_equal, first.branches[0].get_weights(), second.branches[0].get_weights()))
+    assert not np.allclose(first.head.get_weights()[-2], second.head.get_weights()[-2])
+
+
+def test_a_gain_counts_only_beyond_its_standard_error_over_patients():
+    task, cases = Classes(("a", "b")), [SimpleNamespace(id=n) for n in range(40)]
+    targets = np.eye(2, dtype=bool)[np.arange(40) % 2]
+    dataset = SimpleNamespace(task=task, targets=lambda _: targets)
+    rival = np.where(np.arange(40)[:, None] < 14, ~targets, targets) * 1.0  # wrong on the first 14
+    rival[:, 0] *= 1.001
+    own = np.vstack([targets[:8], rival[8:36], ~targets[36:39], rival[39:]])  # mends eight, and spoils three
+
+    def is_better(scans_a_patient, margin=1):
+        audit = SimpleNamespace(dataset=dataset, groups={n: n // scans_a_patient for n in range(40)})
+        return fine_tuning.is_better(audit, cases, own, rival, Stage(margin=margin))
+
+    assert is_better(1) and not is_better(4) and is_better(4, margin=0)
+
+
+def test_training_starts_from_a_head_as_unsure_as_the_smoothed_labels(scans, tiny, monkeypatch):
+    logits, soften = [], gradient_descent._soften
+
+    def watched(problem):
+        head = problem.unfrozen.head
+        head.set_weights([*head.get_weights()[:-2], *(30 * weight for weight in head.get_weights()[-2:])])
+        logits.append(problem.unfrozen.logits(problem.cases))
+        soften(problem)
+        logits.append(problem.unfrozen.logits(problem.cases))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(gradient_descent, "_soften", watched)
+    job = job_for(scans, tiny)
+    with pytest.raises(KeyboardInterrupt):
+        Trainer(job.inputs, job.split.train, job.split.validation).fit(job.recipe)
+    before, after = (job.dataset.task.probabilities(each) for each in logits)
+    assert before.max(axis=1).mean() > 0.97 > 0.93 > after.max(axis=1).mean()
+    assert np.array_equal(before.argmax(axis=1), after.argmax(axis=1))
+
+
+def test_the_kept_weights_are_the_mean_of_the_last_epochs_also_after_a_stop(scans, tiny, tmp_path, monkeypatch):
+    job, seen, average = job_for(scans, tiny, average=0.6), [], gradient_descent._Epochs._average
+
+    def watched(epochs, epoch):
+        seen.append(epochs.model.get_layer("head").get_weights()[-2])
+        average(epochs, epoch)
+
+    def fit(**options):
+        return Trainer(job.inputs, job.split.train, job.split.validation).fit(job.recipe, **options)
+
+    monkeypatch.setattr(gradient_descent._Epochs, "_average", watched)
+    whole = fit()
+    assert whole.network.head.get_weights()[-2] == pytest.approx((seen[1] + seen[2]) / 2, abs=1e-6)
+    assert np.abs(seen[1] - seen[2]).max() > 1e-5
+
+    def interrupt(stopping):
+        if stopping.epoch > 1:
+            raise KeyboardInterrupt
+        return ""
+
+    monkeypatch.setattr(EarlyStopping, "describe", interrupt)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            fit(checkpoints=tmp_path)
+    resumed = fit(checkpoints=tmp_path)
+    assert resumed.history == whole.history and np.array_equal(resumed.logits, whole.logits)
+    assert set(checkpoints.Checkpoint(tmp_path / "stage-1.npz").read()[1]) == {"kept"}
+
+
+def test_the_depth_follows_the_time_allowed_but_a_started_run_keeps_its_own(scans, tiny, tmp_path, monkeypatch, capsys):
+    def depth_of(name, **settings):
+        job = []
+        monkeypatch.setattr("octkeras.engine.fitting.fine_tune", lambda *given: job.append(given[2]) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            octkeras.finetune(scans, backbone=tiny, settings={**ENOUGH, **settings}, out=name)
+        return job[0].stages[-1].trainable
+
+    monkeypatch.chdir(tmp_path)
+    assert depth_of("fast") == depth_of(None) == "all" and "whole backbone will take" in capsys.readouterr().err
+    assert depth_of("asked for the top", **{"stages.1.trainable": "top"}) == "top"
+    monkeypatch.setattr(depth, "TIME_ALLOWED", 0)
+    assert depth_of("slow") == "top" and "All layers would take" in capsys.readouterr().err
+    assert depth_of("fast") == depth_of(None) == depth_of("asked for all", **{"stages.last.trainable": "all"}) == "all"
+    assert load_recipe(tmp_path / "slow" / "recipe.yaml").stages[-1].trainable == "top"
+
+
+def test_a_fine_tuned_run_is_repeated_by_its_recipe(scans, tiny, tmp_path):
+    settings = {**ENOUGH, "stages.last.margin": -100}
+    run = octkeras.finetune(scans, backbone=tiny, epochs=1, settings=settings, out=tmp_path / "run")
+    again = octkeras.train(scans, recipe=run.path / "recipe.yaml", out=tmp_path / "again")
+    assert again.predictions == run.predictions
+    predicted = octkeras.predict(run, *(scans / row["image"] for row in run.predictions))
+    assert probabilities(predicted) == pytest.approx(probabilities(run.predictions), abs=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("task", "reference"),
+    [(Classes, keras.losses.CategoricalCrossentropy), (Findings, keras.losses.BinaryCrossentropy)],
+)
+def test_label_smoothing_is_that_of_keras(task, reference):
+    logits, targets = np.random.default_rng(0).normal(size=(6, 3)), np.eye(3)[[0, 1, 2, 0, 0, 1]]
+    ours = ClassBalancedFocal(task(tuple("abc")), [3, 2, 1], smoothing=0.2)(targets, logits)
+    assert float(ours) == pytest.approx(float(reference(from_logits=True, label_smoothing=0.2)(targets, logits)), 1e-5)
+
+
+def test_the_cosine_is_that_of_keras():
+    stopping = EarlyStopping(Stage(learning_rate=1, epochs=5, schedule={"kind": "cosine"}))
+    while not stopping.finished:
+        stopping.record({"score": 1, "val_accuracy": 1})
+    reference = keras.optimizers.schedules.CosineDecay(1.0, 5)
+    assert [row["learning_rate"] for row in stopping.rows] == pytest.approx(
+        [float(reference(n)) for n in range(5)], 1e-5
+    )
+
+
+def test_steps_warm_up_and_are_smaller_in_earlier_layers():
+    def part(layers):
+        return keras.Sequential([keras.Input((1,)), *(keras.layers.Dense(1, use_bias=False) for _ in range(layers))])
+
+    x, branch, head = keras.Input((1,)), part(2), part(1)
+    model = keras.Model(x, head(branch(x)))
+    stage = Stage(optimizer="sgd", learning_rate=1, epochs=2, schedule={"warmup": 0.5})
+    optimizer, steps = optimizer_for(stage, 4, layer_shares(model, head, 0.25)), []
+    for _ in range(5):
+        before = np.ravel(model.get_weights())
+        optimizer.apply([keras.ops.ones((1, 1))] * 3, model.trainable_variables)
+        steps.append(before - np.ravel(model.get_weights()))
+    assert np.array(steps) == pytest.approx(np.outer([0.25, 0.5, 0.75, 1, 1], [0.25, 0.5, 1]), abs=1e-5)
+
+
+def test_a_slow_checkpoint_waits_until_it_is_a_small_part_of_the_time(tmp_path, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(checkpoints, "monotonic", lambda: clock[0])
+
+    def gather():
+        clock[0] += 2
+        return {"state": [np.float32([n]) for n in range(12)]}
+
+    checkpoint, written = checkpoints.Checkpoint(tmp_path / "stage-0.npz"), []
+    for epoch in range(1, 11):
+        clock[0] += 10
+        if checkpoint.is_due():
+            checkpoint.write([{}] * epoch, gather)
+            written.append(epoch)
+    assert written == [1, 5, 9] and np.ravel(checkpoint.read()[1]["state"]).tolist() == list(range(12))
+
+
+def test_without_tensorflow_batches_load_ahead_in_threads_and_come_in_order(monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    monkeypatch.setattr(pipeline, "THREADS", 2)
+    loads = threading.Semaphore(0)
+
+    def load(cases, views):
+        if threading.current_thread() is not threading.main_thread():
+            loads.release()
+        return [np.array(cases)]
+
+    batches = pipeline.Batches(load, range(12), np.eye(12), np.ones(12), Augmentation(), 2, 1, (0,))
+    with pipeline.stream(batches, 1, 3) as data:
+        data[0]
+        assert all(loads.acquire(timeout=60) for _ in range(5))
+        assert [data[n][0].tolist() for n in range(len(data))] == [batches(n)[0].tolist() for n in range(6, 18)]
