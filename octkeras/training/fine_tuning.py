@@ -70,7 +70,7 @@ def why_not(audit: Audit, split: Split) -> str | None:
 
 
 def is_better(audit: Audit, cases: Sequence[Case], logits: np.ndarray, rival: np.ndarray, stage: Stage) -> bool:
-    """Whether the calibrated log-loss is lower than the rival's by the stage's margin of standard errors over patients."""
+    """Whether the calibrated log-loss is below the rival's by `margin` standard errors over patients."""
     task, targets = audit.dataset.task, audit.dataset.targets(cases)
     own, other = (task.log_losses(x / fit_temperature(task, x, targets), targets) for x in (logits, rival))
     weights = task.balancing_weights(targets) if stage.balance else np.ones(len(cases))

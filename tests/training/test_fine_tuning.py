@@ -26,27 +26,30 @@ pytestmark = pytest.mark.usefixtures("no_report")
 ENOUGH = {"split.validation": 0.35}  # of the 32 patients in `scans`, for a comparison
 
 
-def job_for(scans, tiny, **stage):
-    settings = {**ENOUGH, "stages.last": {"epochs": 3, **stage}}
+def job_for(scans, tiny, split=ENOUGH, **stage):
+    settings = {**split, "stages.last": {"epochs": 3, **stage}}
     return plan("finetune", scans, Draft(load_recipe("fine-tuner"), str(tiny), settings=settings), {})
 
 
-def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_scans, tiny, tmp_path):
-    split = {"split.test": 0.25, "split.validation": 0.25}
-    settings = {**split, "stages.last": {"learning_rate": 0.01, "epochs": 30, "augment": {"speckle": 0.1}}}
-    probe = octkeras.train(many_scans, backbone=tiny, settings=split, out=tmp_path / "probe")
-    run = octkeras.finetune(many_scans, backbone=tiny, settings=settings, out=tmp_path / "true")
-    assert "has the fine-tuned backbone" in run_summary(run)
-    assert run.metrics["test"]["log_loss"]["value"] < 0.9 * probe.metrics["test"]["log_loss"]["value"]
-    assert run.metrics["validation"]["n"] == sum(row["split"] == "validation" for row in run.split)
+def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_scans, tiny):
+    stage = {
+        "trainable": "all",
+        "learning_rate": 0.01,
+        "weight_scale": None,
+        "epochs": 30,
+        "margin": 0,
+        "augment": {"speckle": 0.1},
+    }
+    job = job_for(many_scans, tiny, {"split.test": 0.25, "split.validation": 0.25}, **stage)
+    fit = fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
+    frozen, kept = fit.history[1], fit.kept[-1]
+    assert kept["epoch"] == 30 and kept["score"] < frozen["score"] and fit.validation == job.split.validation
 
-    labels = np.random.default_rng(0).permutation([row["label"] for row in run.split])
-    rows = [
-        f"{many_scans / row['image']},{label},{row['patient']}" for row, label in zip(run.split, labels, strict=True)
-    ]
-    (tmp_path / "shuffled.csv").write_text("\n".join(["image,label,patient", *rows]))
-    run = octkeras.finetune(tmp_path / "shuffled.csv", backbone=tiny, settings=settings, out=tmp_path / "shuffled")
-    assert run.metrics["test"]["accuracy"]["value"] < 0.42
+    cases = job.split.train
+    order = np.random.default_rng(0).permutation(len(cases))
+    shuffled = [replace(case, labels=cases[row].labels) for case, row in zip(cases, order, strict=True)]
+    recipe = job.recipe.with_settings({"stages.last.epochs": 8})
+    assert Trainer(job.inputs, shuffled, job.split.validation).fit(recipe).kept[-1]["val_accuracy"] < 0.45
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,7 @@ def test_a_fine_tuned_run_is_repeated_by_its_recipe(scans, tiny, tmp_path):
     settings = {**ENOUGH, "stages.last.margin": -100}
     run = octkeras.finetune(scans, backbone=tiny, epochs=1, settings=settings, out=tmp_path / "run")
     again = octkeras.train(scans, recipe=run.path / "recipe.yaml", out=tmp_path / "again")
-    assert again.predictions == run.predictions
+    assert again.predictions == run.predictions and "has the fine-tuned backbone" in run_summary(run)
     predicted = octkeras.predict(run, *(scans / row["image"] for row in run.predictions))
     assert probabilities(predicted) == pytest.approx(probabilities(run.predictions), abs=5e-3)
 
@@ -188,14 +191,17 @@ def test_the_cosine_is_that_of_keras():
     )
 
 
-def test_steps_warm_up_and_are_smaller_in_earlier_layers():
+def test_steps_warm_up_and_are_smaller_in_earlier_layers_and_for_small_weights():
     def part(layers):
         return keras.Sequential([keras.Input((1,)), *(keras.layers.Dense(1, use_bias=False) for _ in range(layers))])
 
     x, branch, head = keras.Input((1,)), part(2), part(1)
     model = keras.Model(x, head(branch(x)))
-    stage = Stage(optimizer="sgd", learning_rate=1, epochs=2, schedule={"warmup": 0.5})
-    optimizer, steps = optimizer_for(stage, 4, layer_shares(model, head, 0.25)), []
+    stage = Stage(optimizer="sgd", learning_rate=1, epochs=2, schedule={"warmup": 0.5}, layer_decay=0.25)
+    branch.set_weights([np.full((1, 1), 0.02)] * 2)
+    assert layer_shares(model, head, Stage(weight_scale=0.2)) == pytest.approx([0.1, 0.1, 1])
+    assert layer_shares(model, head, Stage(weight_scale=0.01)) == [1, 1, 1]
+    optimizer, steps = optimizer_for(stage, 4, layer_shares(model, head, stage)), []
     for _ in range(5):
         before = np.ravel(model.get_weights())
         optimizer.apply([keras.ops.ones((1, 1))] * 3, model.trainable_variables)

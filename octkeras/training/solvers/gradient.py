@@ -66,7 +66,12 @@ def _rates(stage: Stage) -> Iterator[str]:
         period = counted(schedule.epochs, "epoch")
         yield f"The schedule multiplied the learning rate by {schedule.factor:g} {when} {period}."
     if stage.layer_decay < 1 and stage.trainable != "head":
-        yield f"Earlier layers had smaller rates, down to {stage.layer_decay:g} times the head's."
+        yield f"Earlier layers had smaller rates, down to {stage.layer_decay:g} times the last one's."
+    if stage.weight_scale and stage.trainable != "head":
+        yield (
+            "Where the median root mean square of a backbone's kernels was below "
+            f"{stage.weight_scale:g}, its rates were smaller in proportion."
+        )
 
 
 def _refitted(stage: Stage, rows: Sequence[Row]) -> Iterator[str]:

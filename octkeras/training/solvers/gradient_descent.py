@@ -38,7 +38,7 @@ def train(problem: Problem) -> Solution:
     together = max(n for n in range(1, 65) if batches.steps % n == 0) if is_light else 1
     _set_l2(model if stage.l2_on == "all" else unfrozen.head, stage.l2)
     with device().scope():
-        optimizer = optimizer_for(stage, batches.steps, layer_shares(model, unfrozen.head, stage.layer_decay))
+        optimizer = optimizer_for(stage, batches.steps, layer_shares(model, unfrozen.head, stage))
         model.compile(optimizer, loss, steps_per_execution=together)
         model.optimizer.build(model.trainable_variables)
     epochs = _Epochs(problem, stopping)
