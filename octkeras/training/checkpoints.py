@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from ..recipe import Recipe
 from ..support.arrays import read_arrays, write_arrays
 from ..support.cache import key_of
-from .solvers.solver import Row
 
 Arrays = Mapping[str, list[np.ndarray]]
 _NOTICEABLE = 0.5  # seconds; a quicker checkpoint is written after every epoch
@@ -30,7 +30,7 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self._seconds < _NOTICEABLE or monotonic() - self._written_at >= _WORK_A_WRITE * self._seconds
 
-    def write(self, rows: Sequence[Row], gather: Callable[[], Arrays]) -> None:
+    def write(self, rows: Sequence[Mapping[str, Any]], gather: Callable[[], Arrays]) -> None:
         """`gather` copies the arrays from the device, which counts as part of the time."""
         if len(rows) == self._rows_written:
             return
@@ -40,7 +40,7 @@ class Checkpoint:
         self._rows_written, self._written_at = len(rows), monotonic()
         self._seconds = self._written_at - started
 
-    def read(self) -> tuple[list[Row], Arrays]:
+    def read(self) -> tuple[list[dict[str, Any]], Arrays]:
         stored, arrays = read_arrays(self.path), defaultdict(list)
         rows = json.loads(stored.pop("rows").item())
         for name, array in stored.items():  # in the order in which they were written

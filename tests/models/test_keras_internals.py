@@ -42,6 +42,12 @@ def test_a_variable_starts_with_the_array_that_it_is_given():
     np.testing.assert_array_equal(dense.kernel.numpy(), np.eye(2))
 
 
+def test_an_optimizer_knows_each_variable_by_its_place():
+    variables, optimizer = [keras.Variable(1.0), keras.Variable(2.0)], keras.optimizers.SGD()
+    optimizer.build(variables)
+    assert [keras_internals.variable_index(optimizer, variable) for variable in variables] == [0, 1]
+
+
 def test_a_forgotten_consumer_is_freed():
     x = keras.Input((2,))
     consumer = weakref.ref(keras.Model(x, layers.Dense(2)(x)).layers[-1])

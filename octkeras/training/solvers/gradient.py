@@ -42,8 +42,9 @@ class Gradient(Solver):
         if stage.trainable != "head" and stage.batch_norm == "frozen":
             yield "Any batch normalization in the backbone stayed frozen."
         yield from _rates(stage)
-        if averaged := averaged_epochs(stage, stage.epochs):
-            yield f"The weights after the last {counted(len(averaged), 'epoch')} were averaged."
+        averaged = averaged_epochs(stage, stage.epochs)
+        if len(averaged) > 1:
+            yield f"The weights after each of the last {len(averaged)} epochs were averaged."
         if stage.refit:
             yield from _refitted(stage, history)
         elif not averaged or _kept_epoch(history) == 0:
