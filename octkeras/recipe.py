@@ -96,7 +96,8 @@ class Loss(Settings):
 class Schedule(Settings):
     """The learning rate is multiplied by `factor` every `epochs` epochs, or after a plateau that long."""
 
-    kind: Literal["constant", "step", "plateau"] = "constant"
+    kind: Literal["constant", "step", "plateau", "cosine"] = "constant"  # a cosine falls over all the stage's epochs
+    warmup: Fraction = 0  # the share of the stage's steps over which the rate rises from 0
     epochs: Count = 5
     factor: Annotated[float, Field(gt=0, le=1)] = 0.1
     floor: NonNegative = 0
@@ -119,6 +120,13 @@ class Stage(Settings):
     monitor: Literal["loss", "accuracy"] = "loss"  # on validation data; picks the epoch that is kept
     patience: Count | None = None  # stop after so many epochs with no gain
     min_gain: NonNegative = 0  # a smaller gain does not renew the patience
+    smoothing: Fraction = 0  # of the labels
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # the share of the rate that the first trained layer gets
+    weight_scale: Annotated[float, Field(gt=0)] | None = None  # a backbone with smaller kernels gets a smaller rate
+    average: Fraction = 0  # keep the mean weights of this last share of the epochs, and not the best epoch's
+    augment: Augmentation | None = None  # in place of the recipe's
+    refit: bool = False  # then fit the first stage again on every label, and keep the better of the two backbones
+    margin: float = 1  # with `refit`, the standard errors by which the trained backbone must be the better one
 
 
 class Splitting(Settings):
@@ -154,6 +162,10 @@ class Recipe(Settings):
     def inputs(self) -> list[tuple[str, tuple[int, int]]]:
         """The model's inputs, as modality and size. Branches that agree in both share one."""
         return list(dict.fromkeys((branch.modality, branch.shape) for branch in self.branches))
+
+    def in_stage(self, position: int) -> "Recipe":
+        """The recipe with that stage's own augmentation, if it has one."""
+        return self.model_copy(update={"augment": self.stages[position].augment or self.augment})
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """A copy with values at dotted paths replaced. A list is entered by position, `last` or `all`."""

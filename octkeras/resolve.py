@@ -7,11 +7,14 @@ from typing import Any
 
 from .models.backbones.own import stored_size
 from .models.backbones.table import backbone_named
-from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, load_recipe
+from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, Stage, load_recipe
 from .support.errors import UserError
+from .training.solvers.gradient import can_refit
 from .training.solvers.table import solver_of
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
+# A search has many trials to run, so each trains the top on cached activations, and stops early.
+_TOP_TRIAL = Stage(trainable="top", learning_rate=1e-5, momentum=0.9, epochs=10, patience=2, min_gain=0.002)
 
 # A setting whose path has none of these words cannot make another setting invalid.
 INTERACTING = frozenset(
@@ -49,6 +52,8 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
     recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
     recipe = recipe.with_settings(_absolute_paths(recipe))
+    if recipe.stages[-1].refit and not can_refit(recipe):
+        recipe = recipe.with_settings({"stages.last.refit": False})
     if draft.modalities:
         recipe = _adjusted(recipe, _for_modalities(recipe, draft.modalities), unless=choices)
         _check_modalities(recipe, draft.modalities)
@@ -99,7 +104,7 @@ def _with_stages(recipe: Recipe, draft: Draft) -> Recipe:
     if not solver_of(stages[0]).iterative and not draft.continues:
         stages = stages[:1]  # hidden layers then train with the top
     goal = {"loss": stages[-1].loss, "balance": stages[-1].balance}
-    fine_tuning = load_recipe("fine-tuner").stages[-1].model_copy(update=goal)
+    fine_tuning = (load_recipe("fine-tuner").stages[-1] if draft.continues else _TOP_TRIAL).model_copy(update=goal)
     return recipe.model_copy(update={"stages": (*stages, fine_tuning), "space": "finetune"})
 
 

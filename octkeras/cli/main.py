@@ -107,7 +107,7 @@ def finetune(
     from_run: Annotated[Path | None, Option("--from", metavar="RUN", help="Start from its model and split.")] = None,
     **shared: Any,
 ) -> Any:
-    """Train the top of a backbone, by default DenseNet201."""
+    """Train the backbone too, and keep it where that gains."""
     return octkeras.finetune(data, backbone=backbone, from_run=from_run, **shared)
 
 

@@ -31,6 +31,7 @@ from ..support.arrays import write_arrays
 from ..support.console import say
 from ..support.errors import UserError
 from ..training.checkpoints import discard, folder_of
+from ..training.fine_tuning import fine_tune
 from ..training.solvers.probe import FOLDS
 from ..training.solvers.solver import Diverged
 from ..training.trainer import Fit, Trainer
@@ -83,6 +84,8 @@ def _final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) ->
     """A trial leaves only its score, so the best one is fitted again; the same seed gives the same model."""
     folder = folder_of(checkpoints, recipe)
     try:
+        if recipe.stages[-1].refit:
+            return fine_tune(job.inputs, job.split, recipe, folder)
         if job.start:
             fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
         else:

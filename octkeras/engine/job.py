@@ -17,6 +17,10 @@ from ..support.cache import key_of
 from ..tasks.task import Task
 from ..training.inputs import TrainingInputs
 
+# Settings that stored requests lack are left out while they have their defaults.
+_LATER = [("warmup", 0), ("smoothing", 0), ("layer_decay", 1), ("average", 0), ("augment", None)]
+_LATER += [("refit", False), ("margin", 1), ("weight_scale", None)]
+
 
 @dataclass(frozen=True)
 class Reporting:
@@ -67,7 +71,7 @@ class Job:
         return {
             "command": self.command,
             "data": self.inputs.audit.fingerprint,
-            **dict(_flattened(recipe)),
+            **{path: x for path, x in _flattened(recipe) if (path.rpartition(".")[2], x) not in _LATER},
             "weights": [weights and weights.sha256[:12] for weights in self.inputs.weights.values()],
             "space": self.space and key_of(list(self.space.choices.items()))[:12],
             "folds": len(self.folds),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from threading import Lock
 from typing import Any
 
 import keras
@@ -32,7 +33,7 @@ def cpu_graph(model: keras.Model) -> bytes | None:
 
 def keras_runner(model: keras.Model) -> Runner:
     size = 32 * device().replicas if device().gpu else 4
-    forward = model.predict_on_batch
+    forward, lock = model.predict_on_batch, Lock()  # under JAX a call consumes the model's state, and then replaces it
     if device().strategy:
         from .replicas import shared_prediction
 
@@ -42,7 +43,9 @@ def keras_runner(model: keras.Model) -> Runner:
         loaded = in_threads(load, items)
         while rows := list(islice(loaded, size)):
             padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
-            outputs = keras.tree.flatten(forward(single_or_list([np.stack(x) for x in zip(*padded, strict=True)])))
+            batch = single_or_list([np.stack(x) for x in zip(*padded, strict=True)])
+            with lock:
+                outputs = keras.tree.flatten(forward(batch))
             arrays = [np.asarray(output, np.float32) for output in outputs]
             yield from ([array[row] for array in arrays] for row in range(len(rows)))
 

@@ -26,6 +26,11 @@ def own_parameters(layer: keras.Layer) -> list[keras.Variable]:
     return layer._trainable_variables
 
 
+def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:
+    """Its place among those that the optimizer was built with. `update_step` may be given one card's copy of it."""
+    return optimizer._get_variable_index(variable)
+
+
 def initialize_with(variable: keras.Variable, array: np.ndarray) -> None:
     """For a variable made in a `StatelessScope`, which gets its value when that scope ends."""
     variable._initializer = lambda shape, dtype: array.astype(dtype, order="C")

@@ -156,11 +156,14 @@ def _training(content: RunContent) -> Iterator[str]:
         rows = [row for row in content.history if row["stage"] == position]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
         yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=bool(record.folds)))}"
+        if stage.augment and any(row["epoch"] for row in rows):
+            yield from _augmentation(stage.augment)
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
     if record.validation == "cross-validated":
         yield "Out-of-fold predictions for the images outside the test data served as validation data."
-        yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
+        if not recipe.stages[-1].refit:
+            yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
 
 

@@ -43,7 +43,8 @@ class Fit:
     @property
     def cross_validated(self) -> bool:
         """Whether the validation logits are out of fold, and the model was fitted on those cases too."""
-        return solver_of(self.network.recipe.stages[-1]).cross_validates
+        last = self.network.recipe.stages[-1]
+        return solver_of(last).cross_validates or (last.refit and self.kept[-1]["epoch"] == 0)
 
 
 class Trainer:
@@ -137,10 +138,10 @@ class Trainer:
 
     def _unfrozen(self, network: Network, position: int, cases: Sequence[Case]) -> Unfrozen:
         """Split the network for a stage, and store what its frozen layers give."""
-        recipe = network.recipe
+        recipe = network.recipe.in_stage(position)
         parts = [stage.trainable for stage in recipe.stages[position:]]
         # Training the head leaves the backbone as it is, so one pass can also serve a later stage that trains the top.
-        top_is_next = next((part for part in parts if part != "head"), None) == "top"
+        top_is_next = next((part for part in parts if part != "head"), None) == "top" and not recipe.stages[-1].augment
         served = ["head", "top"] if parts[0] == "head" and top_is_next else parts[:1]
         fresh = recipe.augment.views == "fresh" and not recipe.head.standardize
         views = [] if fresh else [(case, View(n)) for case in cases for n in range(recipe.augment.fixed_views)]
