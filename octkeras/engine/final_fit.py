@@ -13,6 +13,7 @@ from ..support.console import say
 from ..support.errors import UserError
 from ..support.wording import counted
 from ..training.checkpoints import folder_of
+from ..training.fine_tuning import fine_tune
 from ..training.self_training import judged_by_teacher, model_labelled
 from ..training.solvers.solver import Diverged
 from ..training.trainer import Fit, Trainer
@@ -28,6 +29,8 @@ def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> 
     """A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model."""
     folder = folder_of(checkpoints, recipe)
     try:
+        if recipe.stages[-1].refit:
+            return fine_tune(job.inputs, job.split, recipe, folder)
         if job.adapting:
             fit = trainer.fit_new_head(_with_adapted_head(Run(job.adapting.run), job))
         elif job.start:

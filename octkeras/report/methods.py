@@ -184,8 +184,9 @@ def _pooling(pooling: Pooling) -> str:
 
 def _training(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
+    has_scans = any(branch.modality == "oct" for branch in recipe.branches)
     if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
-        yield from _augmentation(recipe.augment, any(branch.modality == "oct" for branch in recipe.branches))
+        yield from _augmentation(recipe.augment, has_scans)
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
     if search := record.search:
@@ -201,6 +202,8 @@ def _training(content: RunContent) -> Iterator[str]:
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
         refitted = bool(record.folds) or not record.tested
         yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
+        if stage.augment and any(row["epoch"] for row in rows):
+            yield from _augmentation(stage.augment, has_scans)
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
     if record.relabelled_slices:
@@ -214,7 +217,8 @@ def _training(content: RunContent) -> Iterator[str]:
     if record.validation == "cross-validated":
         images = "the images outside the test data" if record.tested else "all images, with no test split,"
         yield f"Out-of-fold predictions for {images} served as validation data."
-        yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
+        if not recipe.stages[-1].refit:
+            yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
 
 

@@ -41,10 +41,11 @@ def judged_by_teacher(student: Fit, teacher: Fit) -> Fit:
 
     Its own would flatter it: each held-out label comes back through the scans that the teacher labelled.
     """
-    if not student.cross_validated:
+    task, recipe = student.network.task, student.network.recipe
+    if not student.cross_validated and not recipe.stages[-1].refit:
         return student
-    task, row_of = student.network.task, {case.id: row for row, case in enumerate(student.validation)}
-    own = student.logits[[row_of[case.id] for case in teacher.validation]]
+    labelled = {case.id for case in teacher.validation}
+    own = student.logits[[case.id in labelled for case in student.validation]]
     honest = teacher.logits / teacher.network.temperature
     temperature = float((task.centred(own).std() + 1e-12) / (task.centred(honest).std() + 1e-12))
     network = replace(student.network, temperature=temperature)
