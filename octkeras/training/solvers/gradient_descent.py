@@ -109,7 +109,8 @@ class _Epochs(keras.callbacks.Callback):
         else:
             if stopping.continues:
                 self._record(self._validate())
-            if problem.position and problem.stage.smoothing and not problem.recipe.head.layers:
+            is_linear = not problem.recipe.head.layers and not problem.recipe.head.members
+            if problem.position and problem.stage.smoothing and is_linear:
                 _soften(problem)
         self._first_epoch, self._started = stopping.epoch, monotonic()
 
