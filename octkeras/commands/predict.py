@@ -77,7 +77,7 @@ def predict(
     if heatmaps is not None:
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
-    with given_images(paths, modality) as given:
+    with given_images(paths, modality, folders_as_volumes=level != "scan") as given:
         cases = given.cases
         if cases:
             require_modalities(run, cases[0].images)

@@ -54,7 +54,7 @@ class Given:
 
 
 @contextmanager
-def given_images(sources: Sequence[Images], modality: str) -> Iterator[Given]:
+def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: bool = False) -> Iterator[Given]:
     """Arrays are read as files are, from a temporary folder that lasts as long as the context."""
     if len(sources) == 1 and is_frame(sources[0]):
         dataset, cells = read_frame(sources[0], labelled=False)
@@ -68,7 +68,7 @@ def given_images(sources: Sequence[Images], modality: str) -> Iterator[Given]:
         yield _from_table(path)
         return
     with tempfile.TemporaryDirectory(prefix="octkeras-") as folder:
-        given = _from_files([os.fspath(item) for item in items if is_path(item)], modality)
+        given = _from_files([os.fspath(item) for item in items if is_path(item)], modality, folders_as_volumes)
         arrays = [_saved(item, n, Path(folder), modality) for n, item in enumerate(items) if not is_path(item)]
         names = [os.fspath(item) if is_path(item) else n for n, item in enumerate(items)]
         listed = not all(map(is_path, sources))
@@ -104,9 +104,9 @@ def _saved(item: Any, position: int, folder: Path, modality: str) -> Case:
     return Case(str(position), {modality: ImageRef(path, 0, "image")})
 
 
-def _from_files(texts: Sequence[str], modality: str) -> Given:
+def _from_files(texts: Sequence[str], modality: str, folders_as_volumes: bool) -> Given:
     paths = [Path(text).expanduser() for text in texts]
-    cases, omitted = find_images(paths, modality)
+    cases, omitted = find_images(paths, modality, folders_as_volumes=folders_as_volumes)
     if len(paths) == 1 and paths[0].is_dir():  # its files are named relative to it
         return Given(cases, omitted)
     names = AsGiven((path.as_posix(), text) for path, text in zip(paths, texts, strict=True))

@@ -63,7 +63,10 @@ def require_same(folder: Path, request: Mapping[str, Any]) -> None:
         changed = ["command" if "command" in changed else "data"]
     if changed:
         shown = ", ".join(f"{name} ({before.get(name)} then, {request.get(name)} now)" for name in changed[:4])
-        raise UserError(f"'{folder}' holds a run that differs in {shown}. Give another --out, or the same as then.")
+        fix = "Give another --out, or the same as then."
+        if status.migrated and status.command == "train":
+            fix += f" An earlier octkeras started it, so for its settings add --recipe '{folder / 'recipe.yaml'}'."
+        raise UserError(f"'{folder}' holds a run that differs in {shown}. {fix}")
 
 
 def require_same_healthy(folder: Path, healthy: str | None) -> None:

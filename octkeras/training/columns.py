@@ -1,7 +1,6 @@
 """The cache of column maps, which come from the same pass as the features."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import keras
@@ -13,8 +12,6 @@ from ..data.prepare import Input
 from ..models.columns import column_maps, judged_branch
 from ..models.network import Network
 from .activations import Activations
-
-_maps_of = lru_cache(maxsize=4)(column_maps)
 
 
 class Columns(Activations):
@@ -35,7 +32,7 @@ def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Pat
     if position is None:
         return None
     model: keras.Model = network.branches[position]
-    if (maps := _maps_of(model)) is None:
+    if (maps := column_maps(model)) is None:
         return None
     spec = Input("oct", recipe.branches[position].shape, recipe.prepare)
     return Columns(model, [maps], PixelCache(spec, recipe.augment, digests, cache), cache)

@@ -19,7 +19,7 @@ from ..models.network import Network
 from ..recipe import Recipe
 from .activations import precompute
 from .checkpoints import file_of
-from .columns import cached_columns, in_same_pass
+from .columns import Columns, cached_columns, in_same_pass
 from .inputs import TrainingInputs
 from .solvers.solver import Problem, Row, feature_moments
 from .solvers.table import solver_of
@@ -59,6 +59,7 @@ class Trainer:
         self._dataset = inputs.audit.dataset
         self._fronts = Fronts(inputs.audit.digests, inputs.cache)
         self._results: dict[object, Any] = {}
+        self._columns_stored: set[object] = set()
 
     def fit(self, recipe: Recipe, *, checkpoints: Path | None = None, to_beat: float | None = None) -> Fit:
         """Fit every stage. The last one is stopped when it cannot reach the score `to_beat`."""
@@ -154,6 +155,14 @@ class Trainer:
         with device().scope():
             return build_head(recipe.head, width, len(self._dataset.classes), recipe.seed, linear_first)
 
+    def _columns_to_store(self, network: Network) -> Columns | None:
+        """Only the first fit on these frozen branches has any. Finding their place in the cache takes a moment."""
+        key = network.recipe.prepare, network.recipe.branches
+        if key in self._columns_stored:
+            return None
+        self._columns_stored.add(key)
+        return cached_columns(network, self._inputs.audit.digests, self._inputs.cache)
+
     def _unfrozen(self, network: Network, position: int, cases: Sequence[Case]) -> Unfrozen:
         """Split the network for a stage, and store what its frozen layers give."""
         recipe = network.recipe.in_stage(position)
@@ -165,10 +174,7 @@ class Trainer:
         views = [] if fresh else [(case, View(n)) for case in cases for n in range(recipe.augment.fixed_views)]
         views += [(case, View()) for case in (*self._validation, *self._prefetch)]
         fronts = []
-        # A stage that trains every layer changes the column maps, so it is too soon for them.
-        columns = (
-            None if parts[-1] == "all" else cached_columns(network, self._inputs.audit.digests, self._inputs.cache)
-        )
+        columns = self._columns_to_store(network) if parts[0] == "head" else None
         for branch, model in zip(recipe.branches, network.branches, strict=True):
             own = [self._fronts.of(recipe, branch, model, part) for part in served]
             precompute([*own, *in_same_pass(columns, model)], views)

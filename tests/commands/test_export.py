@@ -36,7 +36,9 @@ def test_the_onnx_folder_predicts_the_same_without_tensorflow_and_names_nothing(
     assert done.returncode == 0, done.stderr
     files.write(tmp_path / "out.csv", done.stdout)
     octkeras.predict(learned, *images, out=tmp_path / "ours.csv")
-    assert read_csv(tmp_path / "out.csv") == read_csv(tmp_path / "ours.csv")
+    assert read_csv(tmp_path / "out.csv") == [
+        {name: cell for name, cell in row.items() if name != "file"} for row in read_csv(tmp_path / "ours.csv")
+    ]
     secrets = [str(many_scans.parent), *(row["image"].split("/")[1] for row in learned.split[::20])]
     for path in (path for path in folder.rglob("*") if path.is_file()):
         content = path.read_bytes()
@@ -104,8 +106,8 @@ def test_int8_is_refused_if_it_moves_a_probability_of_any_scored_scan(learned, t
         model = exported.open_model(folder, format)
 
         def run(load, cases):
-            for number, (answer, features) in enumerate(model(load, cases)):
-                yield [answer + (0.1 if number == 40 else 0), features]
+            for number, (answer, *features) in enumerate(model(load, cases)):
+                yield [answer + (0.1 if number == 40 else 0), *features]
 
         return run
 

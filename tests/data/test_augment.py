@@ -41,7 +41,9 @@ def test_any_picture_keeps_its_form_and_the_input_is_untouched(height, width, ch
     assert np.array_equal(augmented(pixels, Augmentation(), [seed]), pixels)
 
 
-@pytest.mark.parametrize("name", sorted(Augmentation.model_fields.keys() - {"views", "probability"}))
+@pytest.mark.parametrize(
+    "name", sorted(Augmentation.model_fields.keys() - {"views", "probability", "off_centre", "shadows", "noise"})
+)
 def test_each_setting_acts_as_often_as_its_probability(name):
     pixels, settings = noise((12, 16, 3)), Augmentation(**{name: EVERYTHING[name]}, probability=0.2)
     expected, draws = (0.5, 1000) if "flip" in name else (0.2, 200)

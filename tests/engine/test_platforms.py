@@ -31,6 +31,7 @@ fake = devices.Device("two virtual GPUs", True, tf.distribute.MirroredStrategy([
 devices.device = lambda: fake
 data, backbone, out, size = sys.argv[1:]
 settings = {"stages.last": {"batch_size": int(size), "optimizer": "sgd", "learning_rate": 1e-3, "refit": False}}
+settings["stages.last"] |= {"augment": None}
 import keras
 replicas, fit = set(), keras.Model.fit
 keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
@@ -95,6 +96,7 @@ def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_ba
     settings = {
         "stages.last": {"batch_size": size + size % 2, "optimizer": "sgd", "learning_rate": 1e-3, "refit": False}
     }
+    settings["stages.last"] |= {"augment": None}
     one = octkeras.finetune(scans, backbone=tiny, epochs=2, settings=settings, out=tmp_path / "one")
     two = octkeras.Run(tmp_path / "two")
     assert two.record.device == "two virtual GPUs"

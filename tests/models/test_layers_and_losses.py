@@ -85,7 +85,9 @@ def test_the_loss_is_cross_entropy_at_beta_0_and_gamma_0():
 def test_the_loss_and_its_gradient_are_finite_at_extreme_logits(size, gamma, multilabel):
     logits = tf.Variable([[size, -size, 0], [-size, size, 0]], dtype="float32")
     with tf.GradientTape() as tape:
-        value = ClassBalancedFocal(TASKS[multilabel], [5, 50, 0], 0.9999, gamma)(np.eye(3)[[0, 0]], logits)
+        value = ClassBalancedFocal(type(TASKS[multilabel])(tuple("abc")), [5, 50, 0], 0.9999, gamma)(
+            np.eye(3)[[0, 0]], logits
+        )
     gradient = tape.gradient(value, logits).numpy()
     assert np.isfinite(value) and np.isfinite(gradient).all()
     assert gradient[1, 0] < -0.1  # a confident mistake still teaches

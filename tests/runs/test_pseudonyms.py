@@ -59,7 +59,7 @@ def test_a_pseudonymized_run_names_nothing_and_still_works(scans, tiny, tuned, t
     assert result.metrics["n"] == len(run.predictions)
     secrets = ["ward", "Smith", str(tiny.parent), "image/jpeg", *(row["image"].split("/")[1] for row in tuned.split)]
     for path in (path for path in run.path.rglob("*") if path.is_file()):
-        content = path.read_bytes().replace(b"forward", b"")
+        content = path.read_bytes().replace(b"forward", b"").replace(b"toward", b"")
         assert not [secret for secret in secrets if secret.encode() in content + path.name.encode()], path
     assert not {row["patient"] for row in run.split} & {row["patient"] for row in tuned.split}
     hidden, plain = (np.load(each.path / "seen.npz")["signatures"] for each in (run, tuned))

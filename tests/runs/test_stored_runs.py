@@ -15,7 +15,6 @@ from helpers import PROJECT, probabilities
 import octkeras
 from octkeras import UserError
 from octkeras.report.terminal import run_summary
-from octkeras.support.cache import key_of
 from octkeras.support.spreadsheet import read_csv
 
 FORMAT_1 = PROJECT / "tests/fixtures/run-format-1"
@@ -58,7 +57,10 @@ def test_a_pseudonymized_run_of_format_1_still_knows_its_patients(study, no_repo
 
 
 def test_an_unfinished_run_of_format_1_continues(study, no_report):
-    assert octkeras.train(study / "classes", backbone=study / "tiny.keras", out=study / "runs/unfinished").finished
+    options = {"backbone": study / "tiny.keras", "out": study / "runs/unfinished"}
+    with pytest.raises(UserError, match=r"add --recipe .*recipe\.yaml"):  # the default recipe is another now
+        octkeras.train(study / "classes", **options)
+    assert octkeras.train(study / "classes", recipe=study / "runs/unfinished/recipe.yaml", **options).finished
 
 
 def test_a_search_of_format_1_opens_and_predicts_as_it_did(tmp_path):
@@ -89,6 +91,7 @@ def test_format_1_is_read_with_unsure_and_is_not_rewritten(study, capsys):
         contents(study / "runs"),
         {"positive": "DME", "sensitivity": 0.5, "backbone": study / "tiny.keras"},
     )
+    options["recipe"] = study / "runs/screening/recipe.yaml"
     run = octkeras.train(study / "classes", out=study / "runs/screening", **options)
     assert "finished already" in capsys.readouterr().err and "stored screening figures" in run_summary(run)
     stored = read_csv(run.path / "predictions.csv")
@@ -98,13 +101,6 @@ def test_format_1_is_read_with_unsure_and_is_not_rewritten(study, capsys):
     octkeras.compare(run, run, metric="log_loss")
     assert "six places" in capsys.readouterr().err
     assert {path: content for path, content in contents(study / "runs").items() if path.suffix != ".lock"} == before
-
-
-def test_a_command_finds_its_default_folder_of_format_1(study, monkeypatch, no_report):
-    monkeypatch.chdir(study)
-    request = json.loads((study / "runs/unfinished/run.json").read_text())["request"]
-    run = octkeras.train(study / "classes", backbone=study / "tiny.keras")
-    assert run.record.request == request and run.path.name.endswith(key_of(request)[:6])
 
 
 def test_a_predicted_positive_screens_positive_in_format_1(study):
@@ -126,6 +122,7 @@ def test_a_healthy_class_that_format_1_guessed_is_asked_for(study, capsys):
 
 def test_a_run_of_format_1_is_not_finished_already_for_another_healthy_class(study):
     options = {"backbone": study / "tiny.keras", "positive": "DME", "sensitivity": 0.5, "healthy": "DRUSEN"}
+    options["recipe"] = study / "runs/screening/recipe.yaml"
     assert octkeras.train(study / "classes", out=study / "runs/screening", **options).finished
     with pytest.raises(UserError, match="took NORMAL as healthy"):
         octkeras.train(study / "classes", out=edited(study / "runs/screening", level="patient"), **options)

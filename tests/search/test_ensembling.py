@@ -123,7 +123,7 @@ def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(s
     space.write_text(f"settings: {{{backbones}, branches.0.pooling.max_depths: [0, 1]}}")
     options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": {"augment.views": 1}}
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, **options)
-    assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 64
+    assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 2 * 64
     assert len(run.model().inputs) == 1 and "ensemble of 6 members" in run.record.search.outcome
     assert run.metrics["validation"]["accuracy"]["value"] == 1  # that of the nested logits
     tested = [scans / row["image"] for row in run.predictions]

@@ -148,7 +148,7 @@ def test_the_kept_weights_are_the_mean_of_the_last_epochs_also_after_a_stop(scan
 def test_the_depth_follows_the_time_allowed_but_a_started_run_keeps_its_own(scans, tiny, tmp_path, monkeypatch, capsys):
     def depth_of(name, **settings):
         job = []
-        monkeypatch.setattr("octkeras.engine.fitting.fine_tune", lambda *given: job.append(given[2]) or 1 / 0)
+        monkeypatch.setattr("octkeras.engine.final_fit.fine_tune", lambda *given: job.append(given[2]) or 1 / 0)
         with pytest.raises(ZeroDivisionError):
             octkeras.finetune(scans, backbone=tiny, settings={**ENOUGH, **settings}, out=name)
         return job[0].stages[-1].trainable

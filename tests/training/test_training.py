@@ -30,7 +30,7 @@ def trainer_for(data, recipe, **options):
 def two_stages(tiny, **settings):
     recipe = resolve(Draft(load_recipe("extractor"), str(tiny), continues=True))
     top = {"learning_rate": 1e-3, "augment": None}  # on the recipe's views, which are cached
-    return recipe.with_settings({"stages.all.epochs": 2, "stages.last": top, **settings})
+    return recipe.with_settings({"stages.all.epochs": 2, "stages.last": top, "augment.views": 1, **settings})
 
 
 def same_weights(first, second):
@@ -102,12 +102,16 @@ def test_a_penalty_on_the_head_leaves_the_backbone_out(scans, tiny):
 
 def test_the_front_runs_once_an_image_for_a_whole_search(scans, tiny, tmp_path, monkeypatch):
     kept, keep = [], activations.Activations.keep
-    monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))
+    monkeypatch.setattr(
+        activations.Activations,
+        "keep",
+        lambda *given: kept.append((type(given[0]), given[1].id, given[2])) or keep(*given),
+    )
     octkeras.tune(scans, backbone=tiny, trials=2, epochs=2, out=tmp_path / "run", cache_dir=tmp_path)
-    assert len(kept) == len(set(kept)) == 64
+    assert len(kept) == len(set(kept)) == 64 + 64 + 56  # each scan's features and columns, and the training views
     moved = shutil.copytree(scans, tmp_path / "moved")
     octkeras.train(moved, backbone=tiny, seed=1, out=tmp_path / "other", cache_dir=tmp_path)
-    assert len(kept) == 64
+    assert len(kept) == len(set(kept)) <= 3 * 64  # only the views of the scans that were tested before are new
 
 
 def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_path, monkeypatch):
@@ -122,7 +126,7 @@ def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_pat
     monkeypatch.setattr(activations.Activations, "keep", keep)
     monkeypatch.setattr("octkeras.support.threads.CORES", 1)
     trainer_for(scans, recipe, cache_dir=tmp_path / "own")[0].fit(recipe)
-    assert 1 <= len(done) <= 5  # of 56; these were under way
+    assert 1 <= len(done) <= 10  # of 168; these were under way
 
 
 def test_other_test_images_change_no_trial_and_no_weight(scans, tiny, tuned, tmp_path):

@@ -111,8 +111,13 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
     return cases
 
 
-def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case], list[Omission]]:
-    """The scans in files and folders. Ids are relative to the folder if only one is given, else paths as given."""
+def find_images(
+    paths: Sequence[Path], modality: str = "oct", *, folders_as_volumes: bool = False
+) -> tuple[list[Case], list[Omission]]:
+    """The scans in files and folders. Ids are relative to the folder if only one is given, else paths as given.
+
+    A folder of pictures may hold one eye or many, so it is taken for a volume only where the user asked for volumes.
+    """
     for path in paths:
         if not path.exists():
             raise UserError(f"There is no file or folder '{path}'. Check the path.")
@@ -133,4 +138,6 @@ def find_images(paths: Sequence[Path], modality: str = "oct") -> tuple[list[Case
             files.setdefault(place / name, prefix + name)
     cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
     cases = join_slices(with_identities(with_xml_facts(cases, omitted, modality)), omitted)
-    return with_positions(with_folders_as_volumes(cases)), omitted  # after the grey scales, which no guess may change
+    if folders_as_volumes:  # after the grey scales, which no guess may change
+        cases = with_folders_as_volumes(cases)
+    return with_positions(cases), omitted

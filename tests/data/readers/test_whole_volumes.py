@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from device_files import FRAMES, dicom, heidelberg_e2e
@@ -5,9 +7,11 @@ from PIL import Image
 from reader_files import by_id, left_out, pages, text, tree
 
 from octkeras.data.formats.slices import about_lone_slices
-from octkeras.data.readers.discovery import find_images
+from octkeras.data.readers import discovery
 from octkeras.data.readers.provenance import how_it_was_read, where_facts_came_from
 from octkeras.data.readers.read import read_dataset
+
+find_images = partial(discovery.find_images, folders_as_volumes=True)
 
 
 def xml_export(folder, patient="7", name="Müller", eyes="R", start=""):
@@ -171,3 +175,9 @@ def test_the_real_exports(real_data):
     assert len({case.patient for case in cases}) == len({case.volume for case in cases}) == 2
     assert sorted(case.position for case in cases) == sorted([*range(49)] * 2)
     assert facts(cases)["AMD_patient1/FD6DE920.tif"] == ("AMD_patient1/F8342C30.xml", 1)
+
+
+def test_loose_pictures_are_no_volume_unless_volumes_are_asked_for(tmp_path):
+    folder = tree(tmp_path, *(f"new/scan_{n}.png" for n in range(20)))
+    assert {case.volume for case in discovery.find_images([folder])[0]} == {None}
+    assert {case.volume for case in find_images([folder])[0]} == {"new"}
