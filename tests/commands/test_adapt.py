@@ -106,3 +106,13 @@ def test_one_label_a_volume_teaches_which_slices_are_diseased(many_scans, tmp_pa
     assert 20 <= run.record.relabelled_slices <= 24 and "volume" in run.record.policy.level_calibration
     assert sum(row["label"] == "CNV" for row in run.split) == 32
     assert np.mean([row["predicted"] == "NORMAL" for row in octkeras.predict(run, pools["NORMAL"])]) > 0.8
+
+
+@pytest.mark.usefixtures("no_report")
+def test_an_adapted_run_is_adapted_again_exported_and_explained(adapted, tmp_path):
+    third = other_site(tmp_path / "third", 16, seed=13)
+    again = octkeras.adapt(adapted, third, out=tmp_path / "again")
+    assert again.record.adaptation.before > 0.8 and not again.record.adaptation.new_classes
+    assert "scans of the run" in octkeras.export(again, out=tmp_path / "export").check
+    rows = octkeras.predict(again, third / "Edema", heatmaps=tmp_path / "maps")
+    assert len(list((tmp_path / "maps").glob("*.svg"))) == len(rows) == 4
