@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,12 @@ def learned(many_scans, tmp_path_factory):
 def no_report(monkeypatch):
     """For tests of many runs, most of whose time the figures would take."""
     monkeypatch.setattr("octkeras.report.page.write_report", lambda folder, content: None)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("no browser: install Chromium, so that `chromium` is on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

@@ -4,17 +4,15 @@ import keras
 import numpy as np
 from keras import layers
 
-from .builders import HEAD
+from .builders import HEAD, standardizing_layer
 
-ON_FEATURES, ON_LOGITS, EARLIER, STANDARDIZE = "logits", "carried_over", "earlier_head", "standardize"
+ON_FEATURES, ON_LOGITS, EARLIER = "logits", "carried_over", "earlier_head"
 
 
 def adapted_head(head: keras.Model, classes: int, mean: np.ndarray, deviation: np.ndarray) -> keras.Model:
     """`mean` and `deviation` are of the earlier training data, which is larger than the new."""
     features = keras.Input(head.inputs[0].shape[1:], name="features")
-    standardize = layers.BatchNormalization(
-        center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name=STANDARDIZE
-    )
+    standardize = standardizing_layer()
     earlier = keras.Model(head.inputs[0], head.outputs[0], name=EARLIER)
     own = layers.Dense(classes, dtype="float32", name=ON_FEATURES)(standardize(features))
     carried_over = layers.Dense(classes, use_bias=False, dtype="float32", name=ON_LOGITS)(earlier(features))

@@ -70,10 +70,8 @@ def build_head(head: Head, features: int, classes: int, seed: int, linear_first:
     """Features to logits. With `linear_first`, hidden layers learn a correction to a linear layer, starting at 0."""
     x = inputs = keras.Input((features,), name="features")
     with _seeded(seed, "head"):
-        if head.standardize:  # unlike Normalization, a frozen BatchNorm reads its statistics at every call
-            x = layers.BatchNormalization(
-                center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name=_STANDARDIZE
-            )(x)
+        if head.standardize:
+            x = standardizing_layer()(x)
         before_hidden = x
         for index in range(head.layers):
             x = layers.Dense(head.units, name=f"hidden_{index}")(x)
@@ -110,6 +108,13 @@ def member_layers(head: keras.Model, position: int) -> list[layers.Dense]:
     """The dense layers of a member's network, in order."""
     own = [layer for layer in head.layers if layer.name.startswith(f"{_MEMBER}{position}_")]
     return [layer for layer in own if isinstance(layer, layers.Dense)]
+
+
+def standardizing_layer() -> layers.Layer:
+    """Unlike Normalization, a frozen BatchNorm reads its statistics at every call."""
+    return layers.BatchNormalization(
+        center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name=_STANDARDIZE
+    )
 
 
 def set_standardization(head: keras.Model, mean: np.ndarray, variance: np.ndarray) -> None:

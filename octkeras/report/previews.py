@@ -5,9 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-import cv2
-import numpy as np
-
 from ..data.audit.findings import Finding
 from ..data.dataset import Case
 from ..data.find_scan import REMARKS
@@ -17,6 +14,7 @@ from ..data.prepare import Input, prepare
 from ..recipe import Recipe
 from ..runs.content import RunContent
 from ..tasks.task import joined_labels
+from .thumbnails import thumbnail
 
 _LONGEST_SIDE = 420
 
@@ -45,7 +43,13 @@ def previews(cases: Sequence[Case], findings: Sequence[Finding], recipe: Recipe,
             picture = read_image(case.images.get(modality) or next(iter(case.images.values())))
             remarks: list[str] = []
             pixels = prepare(picture, spec, remarks.extend)
-            yield Preview(case.id, joined_labels(case.labels), remarks, _jpeg(picture), _jpeg(pixels))
+            yield Preview(
+                case.id,
+                joined_labels(case.labels),
+                remarks,
+                thumbnail(picture, _LONGEST_SIDE),
+                thumbnail(pixels, _LONGEST_SIDE),
+            )
 
 
 def _varied(cases: Sequence[Case], findings: Sequence[Finding]) -> list[Case]:
@@ -55,12 +59,3 @@ def _varied(cases: Sequence[Case], findings: Sequence[Finding]) -> list[Case]:
     for case in sorted(cases, key=lambda case: shuffle_key(case.id, 0)):
         kinds.setdefault(remarked.get(case.id, case.labels), []).append(case)
     return list(filter(None, chain.from_iterable(zip_longest(*kinds.values()))))
-
-
-def _jpeg(picture: np.ndarray) -> bytes:
-    scale = min(_LONGEST_SIDE / max(picture.shape[:2]), 1)
-    height, width = (max(round(side * scale), 1) for side in picture.shape[:2])
-    small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, (cv2.IMWRITE_JPEG_QUALITY, 80))[
-        1
-    ].tobytes()

@@ -8,6 +8,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..tasks.task import Task
 from .solvers.probe import fit_ridge
+from .solvers.solver import feature_moments
 
 _ROUNDS = 4
 _HEALTHY_QUANTILE = 0.97  # a slice shows disease if it scores above this share of the healthy volumes' slices
@@ -51,8 +52,8 @@ def compact_features(features: Callable[[Sequence[Case]], Iterable[np.ndarray]],
     """The standardized features within the span of some of the cases, scaled to a mean square of 1."""
     some = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:_AXES]]
     sample = np.vstack(list(features(some)))
-    mean, variance = sample.mean(axis=0), sample.var(axis=0)
-    scale = np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
+    mean, variance = feature_moments([sample])
+    mean, scale = mean.astype(np.float32), np.sqrt(variance).astype(np.float32)
     axes = np.linalg.qr(((sample - mean) / scale).T)[0]
     x = np.vstack([(chunk - mean) / scale @ axes for chunk in features(cases)])
     return x / (x.std() + 1e-12)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
 
@@ -18,6 +17,7 @@ from ..evaluation.predictions import Predictions
 from ..inference.heat import Explaining, overlay
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING
 from ..inference.stored_model import explainer_of
+from ..report.thumbnails import thumbnail
 from ..report.wording import in_prose, percent, span
 from ..runs.run import Run
 from ..support import files
@@ -146,12 +146,4 @@ def _title(unit: Case, level: str) -> str:
 def _pictures(case: Case, column: int, explainer: Explaining) -> list[bytes]:
     maps = explainer.maps([case], [column])[0]
     scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
-    return [_jpeg(picture) for picture in (scan, *(overlay(*each) for each in maps))]
-
-
-def _jpeg(picture: np.ndarray) -> bytes:
-    scale = min(1, _PICTURE_SIDE / max(picture.shape[:2]))
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-    _, jpeg = cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, [cv2.IMWRITE_JPEG_QUALITY, 80])
-    return jpeg.tobytes()
+    return [thumbnail(picture, _PICTURE_SIDE) for picture in (scan, *(overlay(*each) for each in maps))]

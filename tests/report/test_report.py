@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -28,15 +27,6 @@ def folder(tmp_path_factory):
     write_report(folder, full_content(classes=NAMES))
     write_report(folder / "multilabel", full_content(classes=(*NAMES, "long" * 20), multilabel=True))
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("no browser: install Chromium, so that `chromium` is on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.mark.parametrize("kind", ["", "multilabel"])

@@ -24,15 +24,6 @@ WITHOUT_KERAS = "import sys; sys.modules.update(keras=None, tensorflow=None, jax
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("no browser: install Chromium, so that `chromium` is on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
 @contextmanager
 def server(*arguments, first="", **options):
     """Yields the printed address. The server is then killed, with no chance to tidy up."""
