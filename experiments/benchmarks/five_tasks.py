@@ -17,6 +17,7 @@ import numpy as np
 from octkeras.data.splits.shots import keep_shots
 from octkeras.data.splits.splits import fold_splits
 from octkeras.engine.executors.executor import LocalExecutor
+from octkeras.engine.final_fit import final_fit, trainer_for
 from octkeras.evaluation.calibration import calibrated
 from octkeras.evaluation.comparison import paired_difference
 from octkeras.evaluation.decisions import Policy
@@ -24,7 +25,7 @@ from octkeras.evaluation.predictions import Predictions
 from octkeras.search.ensembling import Choice, ensembling_for
 from octkeras.search.search import search
 from octkeras.support import files
-from octkeras.training.trainer import Trainer
+from octkeras.training.checkpoints import discard
 
 COMMANDS = ("train", "tune", "finetune")
 FOLDS, SHOTS = 4, 5
@@ -67,17 +68,20 @@ def fold_jobs(command, task, seed, options):
 
 def fitted_and_tested(job, log):
     started, split, choice = process_time(), job.split, Choice(job.recipe)
-    trainer = Trainer(job.inputs, split.train, split.validation, split.test)
+    trainer = trainer_for(job)
     if job.space:
         ensembling = ensembling_for(job.space, job.inputs, [*split.train, *split.validation], job.request)
         choice, _ = search(job.space, job.trials, log, LocalExecutor().trial_runner(job, trainer, None), ensembling)
-    fit = trainer.fit(choice.recipe)
+    checkpoints = log.with_suffix("")
+    fit = final_fit(job, trainer, choice.recipe, checkpoints)
     if choice.logits is not None:
         fit = trainer.calibrated_on(fit, choice.logits)
     logits = np.vstack([fit.network.head(x, training=False) for x in fit.features(split.test)])
     probabilities = calibrated(job.dataset.task, logits, fit.network.temperature).tolist()
     by_case = {case.id: row for case, row in zip(split.test, probabilities, strict=True)}
-    return {"probabilities": by_case, "outcome": choice.outcome, "cpu_seconds": round(process_time() - started, 1)}
+    discard(checkpoints)
+    seconds = round(process_time() - started, 1)
+    return {"probabilities": by_case, "outcome": choice.outcome, "kept": fit.kept, "cpu_seconds": seconds}
 
 
 def out_of_fold(command, task, seed, options):
