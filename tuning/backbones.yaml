@@ -1,5 +1,5 @@
-description: The backbones that plain `tune` also chooses among
+description: The backbones that plain `tune` also tries. Networks of other kinds make other mistakes, so their mean gains
 settings:
   branches.0.backbone: # after the default's own, each gets one trial in this order: the cheapest first
-    - efficientnetb0
-    - resnet18
+    - convnext-tiny
+    - dinov2-small

@@ -10,15 +10,16 @@ from ..recipe import Branch
 from ..support import files
 from ..support.errors import UserError
 
-DEFAULTS = ("densenet121", "densenet201")
+DEFAULTS = ("densenet121", "densenet201", "convnext-tiny", "dinov2-small")
 
 
 def weights(*backbones: str, out: str | Path) -> list[Path]:
     """Fetch pretrained weights, for a machine with no internet or from a gated repository.
 
     Args:
-        *backbones: Names from `octkeras.list()`; by default the two DenseNets. OWNER/MODEL or OWNER/MODEL/FILE names
-            a repository on huggingface.co, which is asked with your own token; give its file to `--weights`.
+        *backbones: Names from `octkeras.list()`; by default DenseNet201 and those that `train` and `tune` need.
+            OWNER/MODEL or OWNER/MODEL/FILE names a repository on huggingface.co, which is asked with your own token;
+            give its file to `--weights`.
         out: The folder for the files. Where OCTKERAS_WEIGHTS names it, nothing is downloaded.
 
     Returns:

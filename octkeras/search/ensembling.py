@@ -37,7 +37,8 @@ class Ensembling:
     def __init__(self, space: Space, inputs: TrainingInputs, cases: Sequence[Case], request: Mapping[str, Any]) -> None:
         self._space, self._results = space, dict[Recipe, tuple[np.ndarray, float]]()
         first = space.opening[0]
-        self._probe, self.default = self._plain_probe(first), self._probe_as_member(first)
+        self._probe, self.default = self._plain_probe(first), self._probe_as_member(first, shift=False)
+        self._probes = {point: self._probe_as_member(point) for point in space.opening}
         self._held_out = HeldOut(inputs.audit, cases, self._probe.stages[0].balance, self._probe.seed)
         self._disk = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
 
@@ -47,18 +48,19 @@ class Ensembling:
         return as_ensemble(self._space.recipe(settings), self._wide(settings))
 
     def candidates(self, trials: Mapping[int, Point]) -> dict[str, Recipe]:
-        """By name: the default, the same probe on each other backbone that has run, and the trials."""
+        """By name: the default, the probe on each backbone that has run, and the trials."""
         found = {"the default's probe": self.default}
         for number, point in trials.items():
-            if point in self._space.opening[1:]:
-                found[f"the probe on trial {number}'s backbone"] = self._probe_as_member(point)
+            if point in self._probes:
+                probe = self._probes[point]
+                found[f"the probe on {_backbones(probe, own=f'the backbone of trial {number}')}"] = probe
         return found | {f"trial {number}": self.recipe(point) for number, point in trials.items()}
 
     def _plain_probe(self, point: Point) -> Recipe:
         return probe_alone(self._space.recipe(self._space.settings(point)), self._space.recipe({}).stages[0].penalty)
 
-    def _probe_as_member(self, point: Point) -> Recipe:
-        return as_ensemble(self._plain_probe(point), self._wide(self._space.settings(point)))
+    def _probe_as_member(self, point: Point, shift: bool = True) -> Recipe:
+        return as_ensemble(self._plain_probe(point), self._wide(self._space.settings(point)), shift)
 
     def _wide(self, settings: Mapping[str, Any]) -> Recipe:
         """With the widest pooling of the space, so that one pass of a backbone serves them all."""
@@ -93,15 +95,16 @@ class Ensembling:
         ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
         if gain.value <= 0 or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
             recipe = self._probe if self._probe.branches == self.default.branches else self.default
-            return Choice(recipe, None, f"The search gained nothing, so the model is the default's probe{_of(recipe)}.")
+            outcome = f"The search gained nothing, so the model is the default's probe on {_backbones(recipe)}."
+            return Choice(recipe, None, outcome)
         names = [name for position, name in enumerate(named) if position in picks]
-        outcome = f"The model is an ensemble of {counted(len(names), 'member')}{_of(ensemble)}: {', '.join(names)}. "
+        outcome = f"The model is an ensemble of {counted(len(names), 'member')}: {', '.join(names)}. "
         return Choice(ensemble, nested, f"{outcome}In nested out-of-fold log-loss, that is {gain}.")
 
     def _candidate(self, recipe: Recipe) -> Candidate:
         logits, cost = self._results[recipe]
         inputs = tuple(recipe.inputs), recipe.prepare, recipe.augment, recipe.stages
-        return Candidate(logits, recipe.branches, cost, inputs)
+        return Candidate(logits, recipe.branches, cost, inputs, starter=recipe in self._probes.values())
 
 
 def ensembling_for(
@@ -115,7 +118,6 @@ def _key(recipe: Recipe) -> str:
     return key_of(recipe.model_dump(mode="json"))
 
 
-def _of(recipe: Recipe) -> str:
+def _backbones(recipe: Recipe, own: str = "your backbone") -> str:
     """No user's file is named, since the run may be pseudonymized."""
-    names = dict.fromkeys("your backbone" if Path(each.backbone).suffix else each.backbone for each in recipe.branches)
-    return f" on {' and '.join(names)}"
+    return " and ".join(dict.fromkeys(own if Path(each.backbone).suffix else each.backbone for each in recipe.branches))

@@ -1,6 +1,7 @@
 """Judging out-of-fold logits: their score, and what they gain over the default's."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,12 @@ class HeldOut:
         self.weights = self.task.balancing_weights(self.targets) if balance else np.ones(len(cases))
         self.folds = patient_folds(audit, cases, seed)
         self._patients = np.unique([audit.groups[case.id] for case in cases], return_inverse=True)[1]
+
+    def part(self, rows: np.ndarray) -> "HeldOut":
+        part = copy(self)
+        part.targets, part.weights, part.folds = self.targets[rows], self.weights[rows], self.folds[rows]
+        part._patients = np.unique(self._patients[rows], return_inverse=True)[1]
+        return part
 
     def score(self, logits: np.ndarray) -> float:
         return log_loss(self.task, logits, self.targets, self.weights)

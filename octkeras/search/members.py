@@ -36,14 +36,16 @@ def probe_alone(recipe: Recipe, penalty: float | None) -> Recipe:
     return recipe.model_copy(update={"head": Head(standardize=True), "stages": (probe,)})
 
 
-def as_ensemble(recipe: Recipe, wide: Recipe) -> Recipe:
+def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
     """An ensemble of one. `wide` pools all that `recipe` does and perhaps more, and the member reads its part."""
     reads = tuple(
         Reading(branch=position, depths=branch.pooling.depths, max_depths=branch.pooling.max_depths)
         for position, branch in enumerate(recipe.branches)
     )
     network = recipe.head.model_dump(include=_OF_HEAD) | recipe.stages[-1].model_dump(include=_OF_STAGE)
-    member = Member(reads=reads, penalty=recipe.stages[0].penalty, **(network if recipe.head.layers else {}))
+    member = Member(
+        reads=reads, shift=shift, penalty=recipe.stages[0].penalty, **(network if recipe.head.layers else {})
+    )
     stage = Stage(solver="ensemble", balance=recipe.stages[0].balance)
     head = Head(standardize=True, members=(member,))
     return recipe.model_copy(update={"branches": wide.branches, "head": head, "stages": (stage,)})

@@ -1,4 +1,8 @@
-"""Which trials make up the ensemble: forward selection with replacement (Caruana et al., 2004)."""
+"""Which trials make up the ensemble: forward selection with replacement (Caruana et al., 2004), from a fixed start.
+
+A few hundred scans cannot tell good members apart, and a free choice among them does worse than their plain mean. So
+the ensemble starts as the mean of the backbones' probes, and moves far from it only for a clear gain.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -6,12 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..evaluation.calibration import log_loss
 from .held_out import HeldOut
 
-PICKS = 8
-DEFAULT_PICKS = 2  # of those, which go to the default before any other
+STARTERS = 4  # at most, the best ones
+STARTER_PICKS = 2  # for each of them
+FREE_PICKS = 2  # which need no clear gain, and add no backbone
+MOST_PICKS = 16
 PRICE = 0.01  # the share of the log-loss that as much arithmetic again as the default's has to save
+
+Picks = list[int]  # positions among the candidates, which may repeat
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Candidate:
     backbones: Hashable  # those that share them cost one pass together
     cost: float  # of that pass
     inputs: Hashable  # only those that agree in it can be one model
+    starter: bool = False  # in the ensemble from the start
 
 
 def select(candidates: Sequence[Candidate], held_out: HeldOut) -> tuple[Counter[int], np.ndarray]:
@@ -30,27 +38,58 @@ def select(candidates: Sequence[Candidate], held_out: HeldOut) -> tuple[Counter[
     nested = np.zeros(held_out.targets.shape)
     for fold in np.unique(held_out.folds):
         rows = held_out.folds == fold
-        nested[rows] = _mean(candidates, _picks(candidates, held_out, ~rows), rows)
-    return Counter(_picks(candidates, held_out, np.ones(len(nested), bool))), nested
+        picks = _Selection(candidates, held_out, ~rows).best()
+        nested[rows] = _mean(candidates, picks, rows)
+    return Counter(_Selection(candidates, held_out, np.ones(len(nested), bool)).best()), nested
 
 
-def _picks(candidates: Sequence[Candidate], held_out: HeldOut, rows: np.ndarray) -> list[int]:
-    targets, weights = held_out.targets[rows], held_out.weights[rows]
+class _Selection:
+    """The choice that some of the cases lead to."""
 
-    def priced_loss(picks: list[int]) -> float:
-        passes = {candidates[n].backbones: candidates[n].cost for n in picks}
-        price = PRICE * sum(passes.values()) / max(candidates[0].cost, 1)
-        return log_loss(held_out.task, _mean(candidates, picks, rows), targets, weights) * (1 + price)
+    def __init__(self, candidates: Sequence[Candidate], held_out: HeldOut, rows: np.ndarray) -> None:
+        self._candidates, self._cases, self._rows = candidates, held_out.part(rows), rows
 
-    ensembles = []
-    for inputs in dict.fromkeys(candidate.inputs for candidate in candidates):
-        alike = [n for n, candidate in enumerate(candidates) if candidate.inputs == inputs]
-        picks = [0] * DEFAULT_PICKS if 0 in alike else []
-        while len(picks) < PICKS:
-            picks = min(([*picks, n] for n in alike), key=priced_loss)
-        ensembles.append(picks)
-    return min(ensembles, key=priced_loss)
+    def best(self) -> Picks:
+        groups: dict[Hashable, Picks] = {}
+        for n, candidate in enumerate(self._candidates):
+            groups.setdefault(candidate.inputs, []).append(n)
+        return min(map(self._ensemble_of, groups.values()), key=self._priced_loss)
+
+    def _ensemble_of(self, alike: Picks) -> Picks:
+        ranked = sorted(alike, key=lambda n: self._priced_loss([n]))
+        starters = [n for n in ranked if self._candidates[n].starter][:STARTERS] or ranked[:1]
+        picks = self._without_harmful(starters) * STARTER_PICKS
+        running = {self._candidates[n].backbones for n in picks}
+        for _ in range(FREE_PICKS):
+            picks = self._with_best(picks, [n for n in alike if self._candidates[n].backbones in running])
+        while len(picks) < MOST_PICKS and self._is_clearly_better(more := self._with_best(picks, alike), picks):
+            picks = more
+        return picks
+
+    def _without_harmful(self, picks: Picks) -> Picks:
+        while len(picks) > 1:
+            fewer = min(([n for n in picks if n != dropped] for dropped in picks), key=self._priced_loss)
+            if not self._is_clearly_better(fewer, picks):
+                break
+            picks = fewer
+        return picks
+
+    def _with_best(self, picks: Picks, choices: Picks) -> Picks:
+        return min(([*picks, n] for n in choices), key=self._priced_loss)
+
+    def _is_clearly_better(self, picks: Picks, rival: Picks) -> bool:
+        """Whether the priced loss is lower by more than the margin of the 95% interval."""
+        gain = self._cases.gain(self._logits(picks), self._logits(rival))
+        return self._priced_loss(rival) - self._priced_loss(picks) > gain.value - gain.low
+
+    def _priced_loss(self, picks: Picks) -> float:
+        passes = {self._candidates[n].backbones: self._candidates[n].cost for n in picks}
+        price = PRICE * sum(passes.values()) / max(self._candidates[0].cost, 1)
+        return self._cases.score(self._logits(picks)) * (1 + price)
+
+    def _logits(self, picks: Picks) -> np.ndarray:
+        return _mean(self._candidates, picks, self._rows)
 
 
-def _mean(candidates: Sequence[Candidate], picks: Sequence[int], rows: np.ndarray) -> np.ndarray:
+def _mean(candidates: Sequence[Candidate], picks: Picks, rows: np.ndarray) -> np.ndarray:
     return np.mean([candidates[n].logits[rows] for n in picks], axis=0)

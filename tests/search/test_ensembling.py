@@ -32,10 +32,10 @@ def held_out(scans_a_patient=1):
     return HeldOut(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
 
 
-def candidate(seed, signal, backbone="a", cost=1, inputs="same"):
+def candidate(seed, signal, backbone="a", cost=1, inputs="same", starter=False):
     """Calibrated logits, with noise of their own."""
     noise = np.random.default_rng(seed).normal(size=TARGETS.shape)
-    return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs)
+    return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs, starter)
 
 
 def test_the_interval_of_a_gain_is_a_paired_t_interval_over_patients():
@@ -57,12 +57,23 @@ def test_choosing_among_noise_flatters_the_ensemble_and_not_the_nested_logits():
     assert np.mean(own) < np.log(3) < np.mean(nested)
 
 
-def test_the_default_stays_and_another_backbone_must_be_worth_its_cost():
-    default, cases = candidate(0, 1), held_out()
-    assert select([default, candidate(1, 3, "b")], cases)[0] == {0: 2, 1: 6}
-    assert 1 in select([default, candidate(1, 1, "b")], cases)[0]
-    assert 1 not in select([default, candidate(1, 1, "b", cost=100)], cases)[0]
-    assert select([default, candidate(1, 3, "b", inputs="larger")], cases)[0] == {1: 8}
+def picked(*candidates):
+    return select(candidates, held_out())[0]
+
+
+def test_each_backbone_stays_unless_it_is_clearly_harmful_or_not_worth_its_cost():
+    default = candidate(0, 1, starter=True)
+    assert picked(default, candidate(1, 0.7, "b", starter=True))[1] >= 2
+    assert 1 not in picked(default, candidate(1, -2, "b", starter=True))
+    assert 1 not in picked(default, candidate(1, 1, "b", cost=1000, starter=True))
+
+
+def test_trials_get_two_picks_and_more_only_for_a_clear_gain():
+    default = candidate(0, 1, starter=True)
+    assert picked(default, *(candidate(n, 0) for n in range(1, 20))).total() == 4
+    assert picked(default, candidate(1, 3))[1] > 2
+    assert 1 not in picked(default, candidate(1, 0.2, "b")) and 1 in picked(default, candidate(1, 3, "b"))
+    assert set(picked(default, candidate(1, 3, "b", inputs="larger"))) == {1}
 
 
 @pytest.mark.parametrize(("depths", "max_depths"), [(2, 1), (3, 0), (1, 2)])
@@ -96,7 +107,7 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     trial = resolve(Draft(load_recipe("extractor"), str(tiny), settings={"augment.views": 2}, epochs=4))
     second = trial.with_settings({"branches.0.backbone": str(other), "branches.0.pooling.bands": 1, "head.layers": 2})
     probe = probe_alone(trial, None)
-    members = [as_ensemble(recipe, recipe) for recipe in (probe, trial, second)]
+    members = [as_ensemble(recipe, recipe, shift=recipe is not probe) for recipe in (probe, trial, second)]
     ensemble = merged(members, {0: 0.25, 1: 0.25, 2: 0.5})
     job = plan("train", scans, Draft(ensemble), {})
     trainer = Trainer(job.inputs, job.split.train, job.split.validation, job.split.test)
@@ -108,6 +119,8 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     alone = [logits(member) for member in members]
     assert len(ensemble.branches) == 2 and alone[0] == pytest.approx(logits(probe), abs=1e-3)
     assert logits(ensemble) == pytest.approx(np.average(alone, axis=0, weights=[1, 1, 2]), abs=1e-3)
+    shift = logits(as_ensemble(probe, probe))[-3:] - alone[0][-3:]
+    assert np.ptp(shift, axis=0).max() < 1e-3 < np.ptp(shift)
     faster = trial.with_settings({"stages.1.learning_rate": 0.03})
     assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
 
@@ -124,7 +137,7 @@ def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(s
     options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": {"augment.views": 1}}
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, **options)
     assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 2 * 64
-    assert len(run.model().inputs) == 1 and "ensemble of 6 members" in run.record.search.outcome
+    assert len(run.model().inputs) == 1 and "ensemble of 7 members" in run.record.search.outcome
     assert run.metrics["validation"]["accuracy"]["value"] == 1  # that of the nested logits
     tested = [scans / row["image"] for row in run.predictions]
     rows = octkeras.predict(run, *tested, heatmaps=tmp_path / "maps")

@@ -110,9 +110,18 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
         lambda: ridge_path(features, views, targets, weights, folds, task, penalties),
     )
     ridge = best_ridge([each for each in path if each.penalty in wanted], targets, weights, task)
-    if not member.layers:
-        return MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
+    fit = MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
+    if member.layers:
+        fit = _with_network(fit, problem, member, features, folds)
+    return _balanced(fit, targets, weights, folds, task) if problem.stage.balance and member.shift else fit
 
+
+def _with_network(
+    probe: MemberFit, problem: Problem, member: Member, features: Features, folds: np.ndarray
+) -> MemberFit:
+    """The calibrated mean of the probe and the member's network."""
+    cases, dataset, views = problem.cases, problem.audit.dataset, problem.recipe.augment.fixed_views
+    task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
     axes = problem.once(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
     def fit_network() -> tuple[list[Layer], np.ndarray]:
@@ -122,9 +131,8 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     settings = member.model_copy(update={"share": 1, "penalty": None}), problem.stage.balance
     ((kernel, bias), *rest), held_out = problem.once(("network", settings), fit_network)
     network = [(axes @ kernel, bias), *rest]
-    both = MemberFit(columns, deviation, ridge.kernel, ridge.bias, network, ridge.held_out + held_out).scaled(0.5)
-    both = both.scaled(1 / fit_temperature(task, both.held_out, targets))
-    return _balanced(both, targets, weights, folds, task) if problem.stage.balance else both
+    both = replace(probe, network=network, held_out=probe.held_out + held_out).scaled(0.5)
+    return both.scaled(1 / fit_temperature(task, both.held_out, targets))
 
 
 def _fit_network(
