@@ -56,6 +56,8 @@ __all__ = [
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow's start-up notes would bury our own
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX's memory growth
+# NumPy and SciPy each bring an OpenBLAS, whose idle threads spin for 2 ** N cycles and keep the other's from the cores.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
 def __getattr__(name: str) -> Any:

@@ -30,23 +30,24 @@ class TypicalColumns:
 
     def excess(self, maps: np.ndarray) -> np.ndarray:
         """(scans, columns - 1): how far each pair of neighbouring columns lies past the limit; 0 within it."""
-        scores = (self._distances(maps) - self.usual[:, None]) / self.spread[:, None]
+        scores = (self._distances(_rooted(maps)) - self.usual[:, None]) / self.spread[:, None]
         return np.maximum(scores.max(axis=1) - self.limit, 0)
 
-    def _distances(self, maps: np.ndarray) -> np.ndarray:
+    def _distances(self, rooted: np.ndarray) -> np.ndarray:
         """The logarithm of each pair's distance from its nearest centres.
 
         A hole or a cyst makes the inner retina respond strongly, so there the length counts. Under it a detachment
         responds weakly but in another way, so there the angle counts.
         """
-        x = (_rooted(maps) - self.mean[:, None]) / self.scale[:, None]
+        x = (rooted - self.mean[:, None]) / self.scale[:, None]
         lengths = np.linalg.norm(x, axis=-1) + 1e-6
         nearest = [np.tensordot(x[:, band], centres.T, 1).max(axis=-1) for band, centres in enumerate(self.centres)]
         cosines = np.stack(nearest, axis=1) / lengths
         inner, outer = lengths[:, 0] ** 1.5 * (1 - cosines[:, 0] ** 2), 1 - cosines[:, 1]
         logs = np.log(np.maximum(np.stack([inner, outer], axis=1), 1e-6))
-        end = round(maps.shape[2] * _ENDS)
-        logs[..., :end] = logs[..., maps.shape[2] - end :] = -np.inf
+        width = rooted.shape[2]
+        end = round(width * _ENDS)
+        logs[..., :end] = logs[..., width - end :] = -np.inf
         return (logs[..., 1:] + logs[..., :-1]) / 2
 
 
@@ -55,18 +56,19 @@ def fit_columns(maps: np.ndarray, patients: np.ndarray, folds: np.ndarray) -> Ty
     parts = [folds == fold for fold in np.unique(folds)]
     if min(len(set(patients[~part])) for part in parts) < 2 * FEWEST_PATIENTS:
         return None
-    held_out = np.concatenate([_clustered(maps[~part], patients[~part])._distances(maps[part]) for part in parts])
+    rooted = _rooted(maps)
+    held_out = np.concatenate([_clustered(rooted[~part], patients[~part])._distances(rooted[part]) for part in parts])
     largest = held_out.max(axis=2)
     usual = np.median(largest, axis=0)
     spread = np.quantile(largest, 0.95, axis=0) - usual + 1e-6
     # A new scan exceeds the k-th largest of n with probability k/(n + 1).
     limit = np.quantile(((largest - usual) / spread).max(axis=1), _QUANTILE, method="weibull")
-    return replace(_clustered(maps, patients), usual=usual, spread=spread, limit=float(limit))
+    return replace(_clustered(rooted, patients), usual=usual, spread=spread, limit=float(limit))
 
 
-def _clustered(maps: np.ndarray, patients: np.ndarray) -> TypicalColumns:
-    _, bands, width, channels = maps.shape
-    columns = _rooted(maps).transpose(1, 0, 2, 3).reshape(bands, -1, channels)
+def _clustered(rooted: np.ndarray, patients: np.ndarray) -> TypicalColumns:
+    _, bands, width, channels = rooted.shape
+    columns = rooted.transpose(1, 0, 2, 3).reshape(bands, -1, channels)
     mean, variance = columns.mean(axis=1), columns.var(axis=1)
     scale = np.sqrt(variance + 0.01 * variance.mean(axis=1, keepdims=True) + 1e-12)
     owners = np.repeat(np.unique(patients, return_inverse=True)[1], width)
