@@ -64,7 +64,7 @@ class Omission:
     detail: str = ""
 
     def __str__(self) -> str:
-        return f"Left out {self.image} ({self.reason}). {self.detail}"
+        return f"Left out {self.image} ({self.reason})" + (f": {self.detail}" if self.detail else "")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..search.log import read_log
 from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted
+from ..training.solvers.table import solver_of
 from .executors.executor import Executor, LocalExecutor
 from .executors.ray_cluster import RayExecutor
 from .job import Job
@@ -80,8 +81,7 @@ def is_done(job: Job, folder: Path) -> bool:
 
 def _describe(job: Job) -> None:
     split, audit = job.split, job.inputs.audit
-    tested = f"{len(job.folds)} folds" if job.folds else f"{len(split.test):,} test" if split.test else "no test"
-    say(f"Split: {len(split.train):,} train, {len(split.validation):,} validation, {tested}")
+    say(f"Split: {_parts(job)}")
     if job.reporting.healthy is not None:
         say(about_healthy(job.reporting.healthy, audit.dataset.classes))
     if job.reporting.pseudonymize:
@@ -90,3 +90,15 @@ def _describe(job: Job) -> None:
         say(text)
     if left_out := len(audit.dataset.omitted) + len(split.omitted):
         say(f"{counted(left_out, 'image')} left out in all; left_out.csv names each, with the reason.")
+
+
+def _parts(job: Job) -> str:
+    """As the report counts them: what is cross-validated uses its training and validation images alike."""
+    if job.folds:
+        return f"{len(job.folds)} folds, so that every image is tested once"
+    train, validation = len(job.split.train), len(job.split.validation)
+    test = f"{len(job.split.test):,} test" if job.split.test else "no test"
+    method = job.space or solver_of(job.recipe.stages[-1])
+    if method.cross_validates:
+        return f"{train + validation:,} for training and cross-validation, {test}"
+    return f"{train:,} train, {validation:,} validation, {test}"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.audit.copies import COPY, joined, likeness, signature
-from ..data.dataset import Case, ImageRef
+from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.images import Unreadable, read_image
 from ..data.names import loose_id
 from ..data.readers.provenance import how_it_was_read
@@ -56,7 +56,7 @@ class Pool:
     def leave_out(self, row: int, error: Unreadable) -> None:
         if row not in self.unreadable:
             self.unreadable[row] = error.cause
-            say(f"Left out {self.cases[row].id} (unreadable). {error.cause}")
+            say(str(Omission(self.cases[row].id, "unreadable", error.cause)))
 
     def _signature(self, row: int) -> np.ndarray | None:
         if row not in self._signatures and row not in self.unreadable:

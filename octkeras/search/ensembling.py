@@ -13,7 +13,7 @@ from ..support.cache import DiskCache, key_of
 from ..support.wording import counted
 from ..training.inputs import TrainingInputs
 from .held_out import HeldOut
-from .members import as_ensemble, is_cheap, merged, probe_alone
+from .members import as_ensemble, merged, probe_alone
 from .selection import Candidate, select
 from .space import NESTED_POOLING, Point, Space
 from .trials import TrialResult
@@ -110,8 +110,8 @@ class Ensembling:
 def ensembling_for(
     space: Space, inputs: TrainingInputs, cases: Sequence[Case], request: Mapping[str, Any]
 ) -> Ensembling | None:
-    """None unless every trial is cheap, since scores must be comparable. `cases` are for training, then validation."""
-    return Ensembling(space, inputs, cases, request) if all(map(is_cheap, space.variants())) else None
+    """None unless the space cross-validates. `cases` are for training, then validation."""
+    return Ensembling(space, inputs, cases, request) if space.cross_validates else None
 
 
 def _key(recipe: Recipe) -> str:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,11 @@ class Space:
     @property
     def size(self) -> int:
         return math.prod(map(len, self.choices.values()))
+
+    @cached_property
+    def cross_validates(self) -> bool:
+        """Only if every trial is cheap enough for that, since their scores must be comparable."""
+        return all(map(is_cheap, self.variants()))
 
     @property
     def opening(self) -> list[Point]:

@@ -54,7 +54,8 @@ def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[
 def _given_away(dataset: Dataset, skills: Mapping[str, float]) -> str:
     if len(dataset.classes) == 2 and dataset.task.exclusive:
         return "the class"
-    return listed(sorted(skills, key=lambda name: -skills[name]))
+    noun = dataset.task.noun if len(skills) == 1 else dataset.task.plural
+    return f"the {noun} {listed(sorted(skills, key=lambda name: -skills[name]))}"
 
 
 def _clues(dataset: Dataset, cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Clue]:

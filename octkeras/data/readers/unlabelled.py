@@ -36,5 +36,5 @@ def read_with_any_labels(source: Path, label: str | None) -> Dataset:
         dataset = read_all_scans(source)
         if any(case.labels is not None for case in dataset.cases):
             raise
-        note = f"The scans have no labels; `octkeras label` helps to give them. Training would say: {error}"
-        return replace(dataset, notes=(*dataset.notes, note))
+        notes = "No labels were found; `octkeras label` helps to give them.", f"If the scans do have labels: {error}"
+        return replace(dataset, notes=(*dataset.notes, *notes))
