@@ -45,7 +45,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         searched=tables.searched_settings(content.trials),
         importance=tables.importance(content.trials),
         stages=tables.stage_summaries(content.history),
-        checklist=checklist(content.record, content.result),
+        checklist=checklist(content.record, content.result, bool(content.mistakes)),
         figures=figures,
         methods=paragraphs,
     )

@@ -49,7 +49,13 @@ def test_the_flow_adds_up_and_the_checklist_links_to_sections_that_exist(content
     assert all(words in page for words in ("Decision curve", "Slope", "TRIPOD+AI", "<mark>[Author:"))
     for command, item in (("train", "12a"), ("evaluate", "16, 20c")):
         record = content.record.model_copy(update={"command": command})
-        assert item in [each.numbers for each in checklist(record, content.metrics["test"])]
+        assert item in [each.tripod for each in checklist(record, content.metrics["test"], True)]
+
+
+def test_the_checklist_has_each_of_claims_44_items_once(content):
+    cells = ", ".join(item.claim for item in checklist(content.record, content.metrics["test"], True))
+    spans = re.findall(r"(\d+)(?: to (\d+))?", cells)
+    assert sorted(n for first, last in spans for n in range(int(first), int(last or first) + 1)) == [*range(1, 45)]
 
 
 def test_the_start_of_a_stage_is_no_epoch():
