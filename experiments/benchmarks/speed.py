@@ -118,19 +118,25 @@ def search_pair(data, work, mode, target):
 
 
 def predict_pair(data, work, torch_python):
+    """On DenseNet201, and on plain `tune`'s backbones if `passes` has left that run."""
     run = work / "extract"
     if not run.exists():
         timed(*OURS, "tune", data, "--backbone", "densenet201", "--trials", 1, "--out", run, "--cache-dir", work)
-    count = len(list(data.glob("*/*.jpeg")))
-    rates = {"octkeras": count / timed(*OURS, "predict", run, data, "--out", work / "out.csv")[0]}
+    predict_rates(data, work, run, torch_python)
+    if (work / "all").exists():
+        predict_rates(data, work, work / "all", None)
+
+
+def predict_rates(data, work, run, torch_python):
+    count, branches = len(list(data.glob("*/*.jpeg"))), octkeras.Run(run).recipe.branches
+    ours = count / timed(*OURS, "predict", run, data, "--out", work / f"{run.name}.csv")[0]
     save_plain_graph(run, work / "plain.onnx")
-    rates["onnxruntime"] = count / timed(sys.executable, BASELINE, "onnxruntime", work / "plain.onnx", data)[0]
+    rates = {"onnxruntime": count / timed(sys.executable, BASELINE, "onnxruntime", work / "plain.onnx", data)[0]}
     if torch_python:
-        size = json.dumps(octkeras.Run(run).recipe.branches[0].shape)
-        rates["timm"] = count / timed(torch_python, BASELINE, "timm", size, data)[0]
-    detail = ", ".join(f"{name} {rate:.1f}/s" for name, rate in rates.items()) + "; timm not run" * (not torch_python)
-    ours = rates.pop("octkeras")
-    show("predict, over the faster alternative", f"{ours / max(rates.values()):.2f}x", "at least 1x", detail)
+        rates["timm"] = count / timed(torch_python, BASELINE, "timm", json.dumps(branches[0].shape), data)[0]
+    detail = ", ".join(f"{name} {rate:.1f}/s" for name, rate in {"octkeras": ours, **rates}.items())
+    detail += f"; {' and '.join(branch.backbone for branch in branches)}"
+    show("predict, over the fastest alternative", f"{ours / max(rates.values()):.2f}x", "at least 1x", detail)
 
 
 def main():

@@ -82,5 +82,6 @@ def _progress(space: Space, trials: list[Trial], result: TrialResult, budget: in
     gain = f", {result.gain}" if result.gain else ""
     lead = f"; best {best['score']:.3f} (trial {best['trial']})" if best else ""
     times = [each["seconds"] for each in trials[1:]]  # the first may include the backbone's pass
-    left = f"; {duration(median(times) * (budget - len(trials)) / width)} left" if times else ""
+    seconds = median(times) * (budget - len(trials)) / width if times else 0
+    left = f"; {duration(seconds)} left" if seconds >= 1 else ""
     return f"Trial {len(trials)}/{budget} {chosen}: {score}{gain}{lead}{left}"
