@@ -15,6 +15,7 @@ from ..support.errors import UserError
 from ..tasks.task import Task
 from .familiarity import SMALLEST_GROUP, Familiarity, agreement
 
+_GATHERED = 64  # cases whose familiarity is judged at once
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 FROM_ELSEWHERE = (
     "As a group, these images are unlike the training data, as those of another device or hospital are. The model's "
@@ -37,7 +38,7 @@ def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Fami
     probabilities, unfamiliar, where = [], [], []
     units: set[str] = set()
     departures = np.zeros(len(familiarity.mean))
-    for some in embedded:
+    for some in _gathered(embedded):
         cases += some.cases
         probabilities.append(some.probabilities.astype(np.float64))
         unfamiliar.append(familiarity.unfamiliar(some.features))
@@ -57,6 +58,28 @@ def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Fami
         np.concatenate(unfamiliar),
         unfamiliar_columns=np.concatenate(where) if where else None,
         from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > familiarity.group_limit,
+    )
+
+
+def _gathered(embedded: Iterable[Embedded]) -> Iterator[Embedded]:
+    """Each large product of matrices waits for cores that the network is using, so there must be few of them."""
+    waiting: list[Embedded] = []
+    for some in embedded:
+        waiting.append(some)
+        if sum(len(each.cases) for each in waiting) >= _GATHERED:
+            yield _joined(waiting)
+            waiting = []
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(parts: Sequence[Embedded]) -> Embedded:
+    columns = [part.columns for part in parts if part.columns is not None]
+    return Embedded(
+        [case for part in parts for case in part.cases],
+        np.concatenate([part.features for part in parts]),
+        np.concatenate([part.probabilities for part in parts]),
+        np.concatenate(columns) if columns else None,
     )
 
 
