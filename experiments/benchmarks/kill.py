@@ -18,14 +18,14 @@ from speed import OURS
 import octkeras
 from octkeras.data.phantoms.data_sets import write_phantoms
 
-PHASES = ("caching", "search", "final fit", "report")
+# A patience of its own makes a search train in Keras, with checkpoints.
+TRIALS = {"cross-validated": (), "keras": ("--set", "stages.last.patience=8")}
 
 
-def command(work, name):
-    options = "--backbone", work / "small.keras", "--trials", 3, "--epochs", 12, "--set", "stages.last.patience=8"
-    return list(
-        map(str, (*OURS, "tune", work / "data", *options, "--out", work / name, "--cache-dir", work / f"{name}-cache"))
-    )
+def command(work, name, trials):
+    options = "--backbone", work / "small.keras", "--trials", 3, "--epochs", 12, *TRIALS[trials]
+    places = "--out", work / name, "--cache-dir", work / f"{name}-cache"
+    return list(map(str, (*OURS, "tune", work / "data", *options, *places)))
 
 
 def progress(work, name):
@@ -37,15 +37,21 @@ def progress(work, name):
     return entries, len(log.read_text().splitlines()[1:]) if log.exists() else 0, epochs
 
 
+def phase(entries, trials, all_entries):
+    if trials == 3:
+        return "final fit or report"
+    return "search" if trials or entries == all_entries else "caching"
+
+
 def result(folder):
     run = octkeras.Run(folder)
     trials = [{name: value for name, value in trial.items() if name != "seconds"} for trial in run.trials]
     return trials, run.history, run.predictions, run.metrics, (folder / "methods.md").read_text()
 
 
-def started(work, name):
+def started(words):
     """Returns once the process is past its imports, during which there is nothing to lose."""
-    process = subprocess.Popen(command(work, name), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     next((line for line in process.stderr if line.startswith(("Split:", "The run in"))), None)
     return process
 
@@ -53,7 +59,9 @@ def started(work, name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    kills, chance, hits = parser.parse_args().kills, random.Random(0), Counter()
+    parser.add_argument("--trials", choices=TRIALS, default="cross-validated")
+    options, chance, hits = parser.parse_args(), random.Random(0), Counter()
+    kills = options.kills
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         write_phantoms(work / "data", patients=80, scans=3, size=(128, 192))
@@ -61,7 +69,7 @@ def main():
         keras.Sequential([keras.Input((64, 128, 1)), keras.layers.Rescaling(1 / 64, -1), *layers]).save(
             work / "small.keras"
         )
-        process, start = started(work, "whole"), time.monotonic()
+        process, start = started(command(work, "whole", options.trials)), time.monotonic()
         process.communicate()
         length, expected, entries = time.monotonic() - start, result(work / "whole"), progress(work, "whole")[0]
         runs = 0
@@ -69,7 +77,7 @@ def main():
             runs += 1
             name, reached = f"run-{runs}", (0, 0, 0)
             while True:
-                process = started(work, name)
+                process = started(command(work, name, options.trials))
                 try:
                     process.communicate(timeout=chance.uniform(0, length / 2) if hits.total() < kills else None)
                     if process.returncode:
@@ -84,7 +92,7 @@ def main():
                 if any(after < before for before, after in zip(reached, now, strict=True)):
                     sys.exit(f"Run {runs} lost work: from {reached} to {now}.")
                 reached = now
-                hits[PHASES[(now[0] == entries) + (now[1] == 3) + (now[2] == len(expected[1]) - 1)]] += 1
+                hits[phase(*now[:2], entries)] += 1
             if result(work / name) != expected:
                 sys.exit(f"Run {runs} differs from the unbroken run.")
     print(f"{hits.total()} kills ({dict(hits)}) in {runs} runs: nothing lost, and every result the same.")

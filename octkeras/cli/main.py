@@ -263,7 +263,7 @@ def cache(clear: Clear = False, cache_dir: arguments.CacheDir = None) -> None:
 @app.command(epilog="Example: octkeras weights densenet201 --out weights/")
 def weights(
     out: Annotated[Path, Option(metavar="DIR", help="Offline, set OCTKERAS_WEIGHTS to this folder.")],
-    backbones: Annotated[list[str] | None, Argument(help="Or OWNER/MODEL; by default the DenseNets.")] = None,
+    backbones: Annotated[list[str] | None, Argument(help="Or OWNER/MODEL; by default all that `tune` needs.")] = None,
 ) -> None:
     """Fetch pretrained weights, for offline use or with your own token."""
     print(*octkeras.weights(*backbones or (), out=out), sep="\n")
