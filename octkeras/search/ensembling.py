@@ -1,6 +1,6 @@
 """A search whose trials are cheap: each is cross-validated, and the result is an ensemble of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ..support.wording import counted
 from ..training.inputs import TrainingInputs
 from .held_out import HeldOut
 from .members import as_ensemble, merged, probe_alone
-from .selection import Candidate, select
+from .selection import ROUNDING, Candidate, select
 from .space import NESTED_POOLING, Point, Space
 from .trials import TrialResult
 
@@ -47,14 +47,20 @@ class Ensembling:
         settings = self._space.settings(point)
         return as_ensemble(self._space.recipe(settings), self._wide(settings))
 
-    def candidates(self, trials: Mapping[int, Point]) -> dict[str, Recipe]:
-        """By name: the default, the probe on each backbone that has run, and the trials."""
-        found = {"the default's probe": self.default}
+    def candidates(self, trials: Mapping[int, Point], diverged: Collection[int]) -> dict[str, Recipe]:
+        """By name, and each once: the default, the probe on each backbone that has run, and the trials.
+
+        A trial that `diverged` is none, but the probe on its backbone is sound.
+        """
+        names = {self.default: "the default's probe"}
         for number, point in trials.items():
             if point in self._probes:
                 probe = self._probes[point]
-                found[f"the probe on {_backbones(probe, own=f'the backbone of trial {number}')}"] = probe
-        return found | {f"trial {number}": self.recipe(point) for number, point in trials.items()}
+                names.setdefault(probe, f"the probe on {_backbones(probe, own=f'the backbone of trial {number}')}")
+        for number, point in trials.items():
+            if number not in diverged:
+                names.setdefault(self.recipe(point), f"trial {number}")
+        return {name: recipe for recipe, name in names.items()}
 
     def _plain_probe(self, point: Point) -> Recipe:
         return probe_alone(self._space.recipe(self._space.settings(point)), self._space.recipe({}).stages[0].penalty)
@@ -93,7 +99,7 @@ class Ensembling:
         picks, nested = select(candidates, self._held_out)
         gain = self._held_out.gain(nested, candidates[0].logits)
         ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
-        if gain.value <= 0 or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
+        if gain.value <= ROUNDING or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
             recipe = self._probe if self._probe.branches == self.default.branches else self.default
             outcome = f"The search gained nothing, so the model is the default's probe on {_backbones(recipe)}."
             return Choice(recipe, None, outcome)

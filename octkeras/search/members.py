@@ -43,6 +43,7 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
         for position, branch in enumerate(recipe.branches)
     )
     network = recipe.head.model_dump(include=_OF_HEAD) | recipe.stages[-1].model_dump(include=_OF_STAGE)
+    shift = shift and recipe.stages[0].balance
     member = Member(
         reads=reads, shift=shift, penalty=recipe.stages[0].penalty, **(network if recipe.head.layers else {})
     )

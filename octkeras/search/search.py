@@ -57,8 +57,8 @@ def search(
         )
     if not ensembling:
         return Choice(recipe_at(point_of(best))), trials
-    scored = {trial["trial"]: point_of(trial) for trial in trials if trial["accuracy"] is not None}
-    candidates = ensembling.candidates(scored)
+    ran = {trial["trial"]: point_of(trial) for trial in trials if trial["status"] != "out-of-memory"}
+    candidates = ensembling.candidates(ran, diverged={trial["trial"] for trial in trials if trial["accuracy"] is None})
     _cross_validate(candidates.values(), ensembling, runner)
     return ensembling.choose(candidates), trials
 

@@ -17,6 +17,7 @@ STARTER_PICKS = 2  # for each of them
 FREE_PICKS = 2  # which need no clear gain, and add no backbone
 MOST_PICKS = 16
 PRICE = 0.01  # the share of the log-loss that as much arithmetic again as the default's has to save
+ROUNDING = 1e-9  # a gain in log-loss of no more than this is none
 
 Picks = list[int]  # positions among the candidates, which may repeat
 
@@ -80,7 +81,7 @@ class _Selection:
     def _is_clearly_better(self, picks: Picks, rival: Picks) -> bool:
         """Whether the priced loss is lower by more than the margin of the 95% interval."""
         gain = self._cases.gain(self._logits(picks), self._logits(rival))
-        return self._priced_loss(rival) - self._priced_loss(picks) > gain.value - gain.low
+        return self._priced_loss(rival) - self._priced_loss(picks) > gain.value - gain.low + ROUNDING
 
     def _priced_loss(self, picks: Picks) -> float:
         passes = {self._candidates[n].backbones: self._candidates[n].cost for n in picks}

@@ -70,3 +70,13 @@ def test_it_is_stored_whole(familiarity, tmp_path):
     stored, maps = read_familiarity(tmp_path / "familiarity.npz"), 1.2 * maps_of(50, 7)
     assert stored.group_limit == familiarity.group_limit
     assert (predicted(maps, stored).unfamiliar_columns == predicted(maps, familiarity).unfamiliar_columns).all()
+
+
+def test_scans_that_come_one_at_a_time_get_the_answers_that_they_get_together(familiarity):
+    maps = maps_of(150, 3)
+    maps[::7, 0, 7:9] = TEXTURES[5]
+    together, features = predicted(maps, familiarity), maps.mean(axis=2).reshape(150, -1)
+    singly = (Embedded([case], features[[n]], np.full((1, 2), 0.5), maps[[n]]) for n, case in enumerate(together.cases))
+    found = predictions_from(singly, TASK, familiarity)
+    assert found.cases == together.cases and found.unfamiliar[::7].all()
+    assert found.unfamiliar_columns == pytest.approx(together.unfamiliar_columns, abs=1e-3)

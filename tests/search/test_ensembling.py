@@ -13,10 +13,11 @@ from octkeras.models.builders import build_branch
 from octkeras.models.pooling import pooled_within
 from octkeras.recipe import Branch, load_recipe
 from octkeras.resolve import Draft, resolve
+from octkeras.search.ensembling import Ensembling
 from octkeras.search.held_out import HeldOut
 from octkeras.search.members import as_ensemble, is_cheap, merged, probe_alone
 from octkeras.search.selection import Candidate, select
-from octkeras.search.space import default_space
+from octkeras.search.space import default_space, load_space
 from octkeras.tasks.classes import Classes
 from octkeras.training import activations
 from octkeras.training.trainer import Trainer
@@ -102,6 +103,22 @@ def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
     assert space.choices["branches.0.pooling.depths"] == [3, 2] and None not in space.choices["stages.0.penalty"]
 
 
+def candidates_of(scans, space, diverged=()):
+    job = plan("train", scans, Draft(load_recipe("default"), "resnet18"), {})
+    ensembling = Ensembling(space, job.inputs, job.split.train, {})
+    return list(ensembling.candidates(dict(enumerate(space.opening, 1)), diverged))
+
+
+def test_each_backbones_probe_is_a_candidate_once_even_if_its_trial_diverged(scans):
+    probes = [f"the probe on {name}" for name in ("densenet121", "convnext-tiny", "dinov2-small")]
+    of_probes = load_space("backbones", Draft(load_recipe("default")))
+    assert candidates_of(scans, of_probes) == ["the default's probe", *probes[1:]]
+    of_heads = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
+    assert candidates_of(scans, of_heads, diverged={1, 2}) == ["the default's probe", *probes, "trial 3"]
+    unbalanced = default_space(Draft(load_recipe("extractor"), settings={"stages.all.balance": False}))
+    assert candidates_of(scans, unbalanced) == ["the default's probe", "trial 1"]
+
+
 def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_default(scans, tiny, tmp_path):
     other = save_tiny_backbone(tmp_path / "other.keras")
     trial = resolve(Draft(load_recipe("extractor"), str(tiny), settings={"augment.views": 2}, epochs=4))
@@ -150,13 +167,14 @@ def choosing_all(candidates, held_out):
     return Counter(range(len(candidates))), 5.0 * held_out.targets
 
 
-def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path, monkeypatch):
+def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path, monkeypatch, capsys):
     def useless(candidates, held_out):
         return choosing_all(candidates, held_out)[0], -5.0 * held_out.targets
 
     monkeypatch.setattr("octkeras.search.ensembling.select", useless)
     run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
     assert "gained nothing" in run.record.search.outcome
+    assert "Split: 56 for training and cross-validation, 8 test" in capsys.readouterr().err
     assert run.predictions == octkeras.train(scans, backbone=tiny, out=tmp_path / "trained").predictions
 
 
