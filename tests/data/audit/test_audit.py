@@ -223,7 +223,7 @@ def test_a_shortcut_is_named_once_there_is_evidence(case, run, clue):
 def test_a_shortcut_to_one_of_several_findings(case, run):
     cases = told(case, TELLS["size"], 40, labels=lambda n: ("", "A", "B", "AB")[n % 4])
     (message,) = shortcuts(run(cases, multilabel=True))
-    assert "gives away the class B:" in message
+    assert "gives away the finding B:" in message
 
 
 def test_many_scans_of_few_patients_are_no_evidence(case, run):
