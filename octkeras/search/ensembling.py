@@ -50,7 +50,7 @@ class Ensembling:
     def candidates(self, trials: Mapping[int, Point], diverged: Collection[int]) -> dict[str, Recipe]:
         """By name, and each once: the default, the probe on each backbone that has run, and the trials.
 
-        A trial that `diverged` is none, but the probe on its backbone is sound.
+        Trials that `diverged` are left out, but the probes on their backbones are sound.
         """
         names = {self.default: "the default's probe"}
         for number, point in trials.items():
