@@ -1,6 +1,6 @@
 """A search whose trials are cheap: each is cross-validated, and the result is an ensemble of them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from ..support.cache import DiskCache, key_of
 from ..support.wording import counted
 from ..training.inputs import TrainingInputs
 from .held_out import HeldOut
-from .members import as_ensemble, merged, probe_alone
+from .log import Trial
+from .members import as_ensemble, merged, probe_alone, with_close_probe
 from .selection import ROUNDING, Candidate, select
 from .space import NESTED_POOLING, Point, Space
 from .trials import TrialResult
@@ -38,7 +39,7 @@ class Ensembling:
         self._space, self._results = space, dict[Recipe, tuple[np.ndarray, float]]()
         first = space.opening[0]
         self._probe, self.default = self._plain_probe(first), self._probe_as_member(first, shift=False)
-        self._probes = {point: self._probe_as_member(point) for point in space.opening}
+        self._probes = {point: with_close_probe(self._probe_as_member(point)) for point in space.opening}
         self._held_out = HeldOut(inputs.audit, cases, self._probe.stages[0].balance, self._probe.seed)
         self._disk = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
 
@@ -47,19 +48,20 @@ class Ensembling:
         settings = self._space.settings(point)
         return as_ensemble(self._space.recipe(settings), self._wide(settings))
 
-    def candidates(self, trials: Mapping[int, Point], diverged: Collection[int]) -> dict[str, Recipe]:
-        """By name, and each once: the default, the probe on each backbone that has run, and the trials.
+    def candidates(self, trials: Mapping[Point, Trial]) -> dict[str, Recipe]:
+        """By name, and each once: the default, the probes on each backbone that has run, and the trials.
 
-        Trials that `diverged` are left out, but the probes on their backbones are sound.
+        Trials that diverged are left out, but the probes on their backbones are sound.
         """
         names = {self.default: "the default's probe"}
-        for number, point in trials.items():
-            if point in self._probes:
-                probe = self._probes[point]
-                names.setdefault(probe, f"the probe on {_backbones(probe, own=f'the backbone of trial {number}')}")
-        for number, point in trials.items():
-            if number not in diverged:
-                names.setdefault(self.recipe(point), f"trial {number}")
+        for point, trial in trials.items():
+            if point in self._probes and trial["status"] != "out-of-memory":
+                probes = self._probes[point]
+                backbones = _backbones(probes, own=f"the backbone of trial {trial['trial']}")
+                names.setdefault(probes, f"{counted(len(probes.head.members or ()), 'probe')} on {backbones}")
+        for point, trial in trials.items():
+            if trial["accuracy"] is not None:
+                names.setdefault(self.recipe(point), f"trial {trial['trial']}")
         return {name: recipe for recipe, name in names.items()}
 
     def _plain_probe(self, point: Point) -> Recipe:
@@ -93,19 +95,26 @@ class Ensembling:
         return replace(result, score=self._held_out.score(result.logits), gain=gain, epochs=epochs)
 
     def choose(self, named: Mapping[str, Recipe]) -> Choice:
-        """An ensemble of some of the `candidates`, if choosing one gains out of fold; or else the default."""
+        """An ensemble of some of the `candidates`; or the default, if that is clearly the better one out of fold.
+
+        On a few hundred scans the sign of a small gain is luck, and going by it gave up much of what ensembles gain.
+        """
         recipes = list(named.values())
         candidates = [self._candidate(recipe) for recipe in recipes]
         picks, nested = select(candidates, self._held_out)
         gain = self._held_out.gain(nested, candidates[0].logits)
         ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
-        if gain.value <= ROUNDING or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
+        if gain.high <= ROUNDING or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
             recipe = self._probe if self._probe.branches == self.default.branches else self.default
             outcome = f"The search gained nothing, so the model is the default's probe on {_backbones(recipe)}."
             return Choice(recipe, None, outcome)
         names = [name for position, name in enumerate(named) if position in picks]
-        outcome = f"The model is an ensemble of {counted(len(names), 'member')}: {', '.join(names)}. "
-        return Choice(ensemble, nested, f"{outcome}In nested out-of-fold log-loss, that is {gain}.")
+        members = counted(len(ensemble.head.members or ()), "member")
+        outcome = f"The model is an ensemble of {members}: {', '.join(names)}. "
+        outcome += f"In nested out-of-fold log-loss, that is {gain}."
+        if gain.value <= 0:
+            outcome += " It was kept because it was not clearly worse."
+        return Choice(ensemble, nested, outcome)
 
     def _candidate(self, recipe: Recipe) -> Candidate:
         logits, cost = self._results[recipe]

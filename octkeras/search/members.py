@@ -8,6 +8,7 @@ from ..recipe import Head, Member, Reading, Recipe, Stage, load_recipe
 
 _OF_HEAD = {"layers", "units", "activation", "dropout"}
 _OF_STAGE = {"optimizer", "learning_rate", "momentum", "l2", "batch_size", "epochs"}
+_CLOSE_PENALTY = 0.03
 
 
 def is_cheap(recipe: Recipe) -> bool:
@@ -43,7 +44,7 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
         for position, branch in enumerate(recipe.branches)
     )
     network = recipe.head.model_dump(include=_OF_HEAD) | recipe.stages[-1].model_dump(include=_OF_STAGE)
-    shift = shift and recipe.stages[0].balance
+    shift = shift and recipe.stages[0].balance  # so that members which fit alike are equal recipes
     member = Member(
         reads=reads, shift=shift, penalty=recipe.stages[0].penalty, **(network if recipe.head.layers else {})
     )
@@ -52,15 +53,29 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
     return recipe.model_copy(update={"branches": wide.branches, "head": head, "stages": (stage,)})
 
 
+def with_close_probe(ensemble: Recipe) -> Recipe:
+    """Beside its one probe, a probe that fits the scans as they are, with next to no penalty.
+
+    The other views, and the penalty that a few patients choose, prepare for noise at a cost on clean scans. The mean of
+    the two probes gets most of both. A penalty that the user set holds for both.
+    """
+    (probe,) = ensemble.head.members or ()
+    views = 1 if ensemble.augment.fixed_views > 1 else None
+    close = probe.model_copy(update={"views": views, "penalty": probe.penalty or _CLOSE_PENALTY})
+    head = Head(standardize=True, members=tuple(dict.fromkeys((probe, close))))
+    return ensemble.model_copy(update={"head": head})
+
+
 def merged(ensembles: Sequence[Recipe], shares: Mapping[int, float]) -> Recipe:
-    """One ensemble of those whose positions have a share. Members on the same backbone share its branch."""
+    """One ensemble of those whose positions have a share, which their members split. A backbone has one branch."""
     chosen = [(ensembles[position], share) for position, share in sorted(shares.items())]
     branches = list(dict.fromkeys(branch for recipe, _ in chosen for branch in recipe.branches))
     members = []
     for recipe, share in chosen:
         places = [branches.index(branch) for branch in recipe.branches]
-        for member in recipe.head.members or ():
+        own = recipe.head.members or ()
+        for member in own:
             reads = tuple(each.model_copy(update={"branch": places[each.branch]}) for each in member.reads)
-            members.append(member.model_copy(update={"reads": reads, "share": share}))
+            members.append(member.model_copy(update={"reads": reads, "share": share / len(own)}))
     head = Head(standardize=True, members=tuple(members))
     return chosen[0][0].model_copy(update={"branches": tuple(branches), "head": head})

@@ -57,8 +57,7 @@ def search(
         )
     if not ensembling:
         return Choice(recipe_at(point_of(best))), trials
-    ran = {trial["trial"]: point_of(trial) for trial in trials if trial["status"] != "out-of-memory"}
-    candidates = ensembling.candidates(ran, diverged={trial["trial"] for trial in trials if trial["accuracy"] is None})
+    candidates = ensembling.candidates({point_of(trial): trial for trial in trials})
     _cross_validate(candidates.values(), ensembling, runner)
     return ensembling.choose(candidates), trials
 

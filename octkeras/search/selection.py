@@ -13,9 +13,9 @@ import numpy as np
 from .held_out import HeldOut
 
 STARTERS = 4  # at most, the best ones
-STARTER_PICKS = 2  # for each of them
+STARTER_PICKS = 4  # for each of them
 FREE_PICKS = 2  # which need no clear gain, and add no backbone
-MOST_PICKS = 16
+MOST_PICKS = 24
 PRICE = 0.01  # the share of the log-loss that as much arithmetic again as the default's has to save
 ROUNDING = 1e-9  # a gain in log-loss of no more than this is none
 

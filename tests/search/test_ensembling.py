@@ -15,7 +15,7 @@ from octkeras.recipe import Branch, load_recipe
 from octkeras.resolve import Draft, resolve
 from octkeras.search.ensembling import Ensembling
 from octkeras.search.held_out import HeldOut
-from octkeras.search.members import as_ensemble, is_cheap, merged, probe_alone
+from octkeras.search.members import as_ensemble, is_cheap, merged, probe_alone, with_close_probe
 from octkeras.search.selection import Candidate, select
 from octkeras.search.space import default_space, load_space
 from octkeras.tasks.classes import Classes
@@ -64,14 +64,14 @@ def picked(*candidates):
 
 def test_each_backbone_stays_unless_it_is_clearly_harmful_or_not_worth_its_cost():
     default = candidate(0, 1, starter=True)
-    assert picked(default, candidate(1, 0.7, "b", starter=True))[1] >= 2
+    assert picked(default, candidate(1, 0.7, "b", starter=True))[1] >= 4
     assert 1 not in picked(default, candidate(1, -2, "b", starter=True))
     assert 1 not in picked(default, candidate(1, 1, "b", cost=1000, starter=True))
 
 
 def test_trials_get_two_picks_and_more_only_for_a_clear_gain():
     default = candidate(0, 1, starter=True)
-    assert picked(default, *(candidate(n, 0) for n in range(1, 20))).total() == 4
+    assert picked(default, *(candidate(n, 0) for n in range(1, 20))).total() == 4 + 2
     assert picked(default, candidate(1, 3))[1] > 2
     assert 1 not in picked(default, candidate(1, 0.2, "b")) and 1 in picked(default, candidate(1, 3, "b"))
     assert set(picked(default, candidate(1, 3, "b", inputs="larger"))) == {1}
@@ -106,17 +106,21 @@ def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
 def candidates_of(scans, space, diverged=()):
     job = plan("train", scans, Draft(load_recipe("default"), "resnet18"), {})
     ensembling = Ensembling(space, job.inputs, job.split.train, {})
-    return list(ensembling.candidates(dict(enumerate(space.opening, 1)), diverged))
+    trials = {
+        point: {"trial": n, "status": "diverged" if n in diverged else "ok", "accuracy": None if n in diverged else 1}
+        for n, point in enumerate(space.opening, 1)
+    }
+    return list(ensembling.candidates(trials))
 
 
 def test_each_backbones_probe_is_a_candidate_once_even_if_its_trial_diverged(scans):
-    probes = [f"the probe on {name}" for name in ("densenet121", "convnext-tiny", "dinov2-small")]
+    probes = [f"2 probes on {name}" for name in ("densenet121", "convnext-tiny", "dinov2-small")]
     of_probes = load_space("backbones", Draft(load_recipe("default")))
-    assert candidates_of(scans, of_probes) == ["the default's probe", *probes[1:]]
+    assert candidates_of(scans, of_probes) == ["the default's probe", *probes[1:], "trial 1", "trial 2"]
     of_heads = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
     assert candidates_of(scans, of_heads, diverged={1, 2}) == ["the default's probe", *probes, "trial 3"]
     unbalanced = default_space(Draft(load_recipe("extractor"), settings={"stages.all.balance": False}))
-    assert candidates_of(scans, unbalanced) == ["the default's probe", "trial 1"]
+    assert candidates_of(scans, unbalanced) == ["the default's probe", "2 probes on densenet201", "trial 1"]
 
 
 def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_default(scans, tiny, tmp_path):
@@ -142,6 +146,20 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
 
 
+def test_the_close_probe_is_the_probe_of_the_scans_alone_and_has_half_the_share(scans, tiny):
+    probe = resolve(Draft(load_recipe("default"), str(tiny)))
+    close = probe.with_settings({"augment.views": 1, "stages.0.penalty": 0.03})
+    job = plan("train", scans, Draft(probe), {})
+    trainer = Trainer(job.inputs, job.split.train, job.split.validation)
+    both = merged([with_close_probe(as_ensemble(probe, probe, shift=False))], {0: 0.5})
+    assert [member.share for member in both.head.members] == [0.25, 0.25]
+    expected = np.mean([trainer.fit(recipe).logits for recipe in (probe, close)], axis=0)
+    assert trainer.fit(both).logits == pytest.approx(expected, abs=1e-3)
+    assert np.abs(expected - trainer.fit(probe).logits).max() > 0.1
+    pinned = close.with_settings({"stages.0.penalty": 2})
+    assert [member.penalty for member in with_close_probe(as_ensemble(pinned, pinned)).head.members] == [2]
+
+
 def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(scans, tiny, tmp_path, monkeypatch):
     kept, keep = [], activations.Activations.keep
     monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))
@@ -154,7 +172,7 @@ def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(s
     options = {"out": tmp_path / "run", "cache_dir": tmp_path, "settings": {"augment.views": 1}}
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, **options)
     assert len(run.trials) == 4 and len(run.recipe.branches) == 2 and len(kept) == 2 * 2 * 64
-    assert len(run.model().inputs) == 1 and "ensemble of 7 members" in run.record.search.outcome
+    assert len(run.model().inputs) == 1 and "ensemble of 9 members" in run.record.search.outcome
     assert run.metrics["validation"]["accuracy"]["value"] == 1  # that of the nested logits
     tested = [scans / row["image"] for row in run.predictions]
     rows = octkeras.predict(run, *tested, heatmaps=tmp_path / "maps")
@@ -176,6 +194,20 @@ def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path,
     assert "gained nothing" in run.record.search.outcome
     assert "Split: 56 for training and cross-validation, 8 test" in capsys.readouterr().err
     assert run.predictions == octkeras.train(scans, backbone=tiny, out=tmp_path / "trained").predictions
+
+
+def test_an_ensemble_that_is_not_clearly_worse_is_kept_and_claims_no_gain(scans, tiny, tmp_path, monkeypatch):
+    def one_scan_worse(candidates, held_out):
+        nested = candidates[0].logits.copy()
+        nested[0] = -5.0 * held_out.targets[0]
+        return Counter([1]), nested
+
+    monkeypatch.setattr("octkeras.search.ensembling.select", one_scan_worse)
+    run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
+    outcome = run.record.search.outcome
+    assert (
+        len(run.recipe.head.members) == 2 and "no gain over the default" in outcome and "not clearly worse" in outcome
+    )
 
 
 def test_a_search_continues_alike_after_its_cache_is_cleared(scans, tiny, tuned, tmp_path):

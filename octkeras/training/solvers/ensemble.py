@@ -92,7 +92,7 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     """A member standardizes its own features, so that it is the same model alone and among others."""
     cases, unfrozen, dataset = problem.cases, problem.unfrozen, problem.audit.dataset
     task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
-    views, columns = problem.recipe.augment.fixed_views, unfrozen.columns(member.reads)
+    views, columns = _views(problem, member), unfrozen.columns(member.reads)
     folds = problem.once("folds", lambda: patient_folds(problem.audit, cases, problem.recipe.seed))
     mean, variance = problem.once(
         ("moments", member.reads), lambda: feature_moments(x[:, columns] for x in unfrozen.features(cases))
@@ -106,21 +106,27 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     wanted = PENALTIES if member.penalty is None else (member.penalty,)
     penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
     path = problem.once(
-        ("ridges", member.reads, penalties, problem.stage.balance),
+        ("ridges", member.reads, views, penalties, problem.stage.balance),
         lambda: ridge_path(features, views, targets, weights, folds, task, penalties),
     )
     ridge = best_ridge([each for each in path if each.penalty in wanted], targets, weights, task)
     fit = MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
     if member.layers:
         fit = _with_network(fit, problem, member, features, folds)
+    # A search sets `shift` only with `balance`, but a written recipe may leave it at its default.
     return _balanced(fit, targets, weights, folds, task) if problem.stage.balance and member.shift else fit
+
+
+def _views(problem: Problem, member: Member) -> int:
+    stored = problem.recipe.augment.fixed_views
+    return min(member.views or stored, stored)
 
 
 def _with_network(
     probe: MemberFit, problem: Problem, member: Member, features: Features, folds: np.ndarray
 ) -> MemberFit:
     """The calibrated mean of the probe and the member's network."""
-    cases, dataset, views = problem.cases, problem.audit.dataset, problem.recipe.augment.fixed_views
+    cases, dataset, views = problem.cases, problem.audit.dataset, _views(problem, member)
     task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
     axes = problem.once(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
