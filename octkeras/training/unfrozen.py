@@ -74,6 +74,8 @@ class Unfrozen:
         all_frozen = list(map(id, parts)) == list(map(id, inputs))
         self._features = None if all_frozen else keras.Model(single_or_list(inputs), features)
         self._chunk = 32 if any(len(x.shape) > 2 for x in inputs) else 256
+        if trainable == "all" and not device().gpu:
+            self._chunk = 8  # an eager call holds every layer's output until it ends
 
     def load(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
         return [array for front in self._fronts for array in front.batch(cases, views)]
