@@ -54,8 +54,10 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     recipe = recipe.with_settings(_absolute_paths(recipe))
     if recipe.stages[-1].refit and not can_refit(recipe):
         recipe = recipe.with_settings({"stages.last.refit": False})
+    if _follows_photographs(recipe, draft.modalities):
+        recipe = _adjusted(recipe, _without_the_shape_of_a_retina(recipe), unless=settings)
+        recipe = _adjusted(recipe, _for_photographs(recipe), unless=choices)
     if draft.modalities:
-        recipe = _adjusted(recipe, _for_modalities(recipe, draft.modalities), unless=choices)
         _check_modalities(recipe, draft.modalities)
     recipe = recipe.with_settings(_from_the_backbone_table(recipe))
     for position, stage in enumerate(recipe.stages):
@@ -175,18 +177,24 @@ def _absolute_paths(recipe: Recipe) -> dict[str, Any]:
     return adjustments
 
 
-def _for_modalities(recipe: Recipe, given: Collection[str]) -> dict[str, Any]:
+def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
     """A recipe for one kind of image follows data that has only photographs."""
-    wanted = {branch.modality for branch in recipe.branches}
-    if set(given) != {"fundus"} or len(wanted) > 1:
+    return set(given) == {"fundus"} and len({branch.modality for branch in recipe.branches}) == 1
+
+
+def _for_photographs(recipe: Recipe) -> dict[str, Any]:
+    return {"prepare": [], **{f"branches.{position}.modality": "fundus" for position in range(len(recipe.branches))}}
+
+
+def _without_the_shape_of_a_retina(recipe: Recipe) -> dict[str, Any]:
+    """The wide input, and the regions that it is pooled over, suit only a flattened retina."""
+    if not recipe.prepare:
         return {}
-    adjustments: dict[str, Any] = {"prepare": []}
+    adjustments: dict[str, Any] = {}
     for position, branch in enumerate(recipe.branches):
-        changes: dict[str, Any] = {"modality": "fundus"}
-        if recipe.prepare:  # the wide input and the regions that it is pooled over suit only a flattened retina
-            changes |= {"pooling.bands": 1, "pooling.centre": Pooling().centre}
-            if branch.modality == "oct" and not backbone_named(branch.backbone).is_own:
-                changes["size"] = None
+        changes: dict[str, Any] = {"pooling.bands": 1, "pooling.centre": Pooling().centre}
+        if branch.modality == "oct" and not backbone_named(branch.backbone).is_own:
+            changes["size"] = None
         adjustments |= {f"branches.{position}.{name}": value for name, value in changes.items()}
     return adjustments
 

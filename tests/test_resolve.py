@@ -111,6 +111,18 @@ def test_a_choice_or_a_combination_that_is_invalid_is_named(settings, fault, tmp
         list(space.variants())
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"branches.0.size": 448, "branches.0.pooling.centre": 0.8},
+        {"branches.all": {"size": 448, "modality": "oct", "pooling": {"centre": 0.8}}},
+    ],
+)
+def test_a_size_and_a_pooling_that_were_set_hold_for_photographs(settings):
+    (branch,) = resolve(Draft(load_recipe("default"), settings=settings, modalities=("fundus",))).branches
+    assert (branch.modality, branch.size, branch.pooling.centre, branch.pooling.bands) == ("fundus", (448, 448), 0.8, 1)
+
+
 def test_a_search_refuses_a_choice_before_its_first_trial(scans, tiny, tmp_path, no_training):
     keras.Sequential([keras.Input((32,)), keras.layers.Dense(2)]).save(tmp_path / "flat.keras")
     for choice, fault in ("inceptionv3", "75 pixels"), (tmp_path / "flat.keras", "one input of"):
