@@ -1,6 +1,5 @@
 """The commands of the guides run as they are printed, on phantoms under the names that the guides use."""
 
-import csv
 import re
 import shlex
 import subprocess
@@ -14,6 +13,7 @@ from PIL import Image
 
 from octkeras.cli.main import main
 from octkeras.data.phantoms.data_sets import phantom_scans, write_phantoms
+from octkeras.support.spreadsheet import read_csv, write_csv
 
 GUIDES = PROJECT / "docs" / "guides"
 FIRST = GUIDES / "first-model.md"  # the others start from its run
@@ -27,13 +27,6 @@ def save(path, pixels):
     Image.fromarray(pixels).save(path)
 
 
-def write_table(path, rows):
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
-
-
 def write_graded(folder):
     """Laid out like the download of OCT and Eye Fundus."""
     eyes = list(phantom_scans("paired", patients=28, scans=1, seed=1, size=SIZE))
@@ -41,7 +34,7 @@ def write_graded(folder):
         rows = [{"Name": f"{eye.patient}_OD_{letter}_1", "DME": 0, "DR": GRADES[eye.labels[0]]} for eye in eyes]
         for eye, row in zip(eyes, rows, strict=True):
             save(folder / table / f"{row['Name']}.jpg", getattr(eye, pixels))
-        write_table(folder / f"{table}.csv", rows)
+        write_csv(folder / f"{table}.csv", rows)
 
 
 def write_data(folder):
@@ -93,8 +86,7 @@ def run_command(words):
 
 
 def fill_in(table, diagnoses):
-    rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
-    write_table(table, [{**row, "label": diagnoses[row["image"]]} for row in rows])
+    write_csv(table, [{**row, "label": diagnoses[row["image"]]} for row in read_csv(table)])
 
 
 def follow(guide, diagnoses):

@@ -60,7 +60,7 @@ def test_typed_settings():
 def test_shipped_recipes_and_their_spaces_are_valid(name):
     recipe = load_recipe(name)
     space = load_space(None, Draft(recipe))
-    assert recipe.description and all(variant.name == name for variant in space.variants())
+    assert recipe.description and all(variant.name == name for variant in space.variants)
     assert recipe.with_settings(space.settings((0,) * len(space.choices))) == recipe
     assert ("head.units" in space.choices) == bool(recipe.head.layers)
 

@@ -108,7 +108,7 @@ def test_a_search_trains_a_backbone_without_weights_whole_and_probes_the_others(
 def test_a_choice_or_a_combination_that_is_invalid_is_named(settings, fault, tmp_path):
     space = load_space(space_file(tmp_path, settings), Draft(load_recipe("default")))
     with pytest.raises(UserError, match=f"The search cannot try .*{fault}"):
-        list(space.variants())
+        list(space.variants)
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,9 @@ from time import monotonic
 import numpy as np
 
 import octkeras
+from octkeras.commands.weights import default_backbones
 from octkeras.evaluation.comparison import paired_difference
-from octkeras.recipe import load_recipe
-from octkeras.resolve import Draft
 from octkeras.runs.stored_predictions import stored_predictions
-from octkeras.search.space import load_space
 
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
@@ -122,6 +120,8 @@ def predict_pair(data, work, torch_python):
     run = work / "extract"
     if not run.exists():
         timed(*OURS, "tune", data, "--backbone", "densenet201", "--trials", 1, "--out", run, "--cache-dir", work)
+    if not torch_python:
+        print("timm is not run: give --torch-python.", flush=True)
     predict_rates(data, work, run, torch_python)
     if (work / "all").exists():
         predict_rates(data, work, work / "all", None)
@@ -148,8 +148,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         data, work = options.data, options.keep or Path(temporary)
-        (searched,) = load_space("backbones", Draft(load_recipe("default"))).choices.values()
-        octkeras.weights(*{"densenet121", "densenet201", "resnet18", "inceptionv3", *searched}, out=work / "downloaded")
+        octkeras.weights(*default_backbones(), "resnet18", "inceptionv3", out=work / "downloaded")
         if "start" in options.only:
             for word in ("--help", "list"):
                 show(word, f"{median(timed(*OURS, word)[0] for _ in range(5)):.2f} s", "under 0.5 s", "median of 5")

@@ -6,11 +6,11 @@ from pathlib import Path
 from ..models.backbones.table import backbone_named
 from ..models.hub import repository_files
 from ..models.weights import fetch_weights, weights_filename
-from ..recipe import Branch
+from ..recipe import Branch, load_recipe
+from ..resolve import Draft
+from ..search.space import load_space
 from ..support import files
 from ..support.errors import UserError
-
-DEFAULTS = ("densenet121", "densenet201", "convnext-tiny", "dinov2-small")
 
 
 def weights(*backbones: str, out: str | Path) -> list[Path]:
@@ -28,7 +28,7 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
     Example:
         >>> octkeras.weights("densenet201", out="weights")
     """
-    names, folder = dict.fromkeys(backbones or DEFAULTS), Path(out).expanduser()
+    names, folder = dict.fromkeys(backbones or default_backbones()), Path(out).expanduser()
     # A wrong name is refused before any download.
     filenames = {name: weights_filename(backbone_named(name)) for name in names if "/" not in name}
     targets = []
@@ -38,6 +38,13 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
             _copy(source, folder / filename, name)
             targets.append(folder / filename)
     return targets
+
+
+def default_backbones() -> list[str]:
+    """Those that `train` and `tune` use unless they are told otherwise."""
+    default, extractor = load_recipe("default"), load_recipe("extractor")
+    (searched,) = load_space("backbones", Draft(default)).choices.values()
+    return [default.branches[0].backbone, extractor.branches[0].backbone, *searched]
 
 
 def _default_file(backbone: str) -> Path:

@@ -42,7 +42,7 @@ def plan(
     recipe = resolve(draft)
     if is_path(data):
         require_present(Path(data))  # before any download
-    weights = weights_for([recipe, *(space.variants() if space else ())])
+    weights = weights_for([recipe, *(space.variants if space else ())])
     audit = audited(phantoms_for(recipe, cache) if data is None else data, options.get("label"), options.get("order"))
     audit, notes = with_modalities_for(recipe, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
@@ -52,7 +52,7 @@ def plan(
         )
     draft = replace(draft, modalities=audit.dataset.modalities)
     recipe, space = resolve(draft), space and replace(space, draft=draft)
-    recipes = list(space.variants()) if space else [recipe]
+    recipes = space.variants if space else [recipe]
     if space:
         check_files(recipes, weights)
         if options.get("pseudonymize"):

@@ -139,9 +139,12 @@ def _model(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
     if recipe.prepare and any(branch.modality == "oct" for branch in recipe.branches):
         yield f"In each OCT image, {in_prose(_STEPS[step] for step in recipe.prepare)}."
-    branches = [_branch(*pair) for pair in zip(recipe.branches, record.weights, strict=True)]
-    joined = "The features were concatenated from" if len(branches) > 1 else "Features came from"
-    yield f"{joined} {'; and '.join(branches)}."
+    by_pooling: dict[str, list[str]] = {}
+    for branch, weights in zip(recipe.branches, record.weights, strict=True):
+        by_pooling.setdefault(_features(branch, weights), []).append(_backbone(branch, weights))
+    sources = [f"{in_prose(names)}{', each' if len(names) > 1 else ''} by {how}" for how, names in by_pooling.items()]
+    joined = "The features were concatenated from" if len(recipe.branches) > 1 else "Features came from"
+    yield f"{joined} {'; and '.join(sources)}."
     head = recipe.head
     layers = ["feature standardization"] if head.standardize else []
     if head.layers:
@@ -149,14 +152,16 @@ def _model(content: RunContent) -> Iterator[str]:
         units = f"{head.units} {value_name(head.activation)} units"
         layers.append(f"{counted(head.layers, 'hidden layer')} of {units}{normalized}")
     if head.members:
-        layers.append(f"an ensemble of {counted(len(head.members), 'member')}")
+        plain = sum(member.views == 1 for member in head.members)
+        unaugmented = f" ({plain} fitted without augmentation)" if plain else ""
+        layers.append(f"an ensemble of {counted(len(head.members), 'member')}{unaugmented}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
     yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
     yield "The model had {total:,} parameters, {trainable:,} of them trainable.".format(**record.parameters)
 
 
-def _branch(branch: Branch, weights: WeightsFacts) -> str:
+def _backbone(branch: Branch, weights: WeightsFacts) -> str:
     details = ["{} x {} px".format(*branch.shape), "OCT" if branch.modality == "oct" else "fundus photograph"]
     source = weights.source
     if source and PurePath(source).is_absolute():
@@ -166,9 +171,13 @@ def _branch(branch: Branch, weights: WeightsFacts) -> str:
         details.append("single-channel stem")
     if branch.attention == "cbam":
         details.append("CBAM attention")
+    return f"{PurePath(branch.backbone).name} ({', '.join(details)})"
+
+
+def _features(branch: Branch, weights: WeightsFacts) -> str:
     projection = f", projected to {branch.projection} values" if branch.projection else ""
     pooling = _pooling(branch.pooling) if weights.map else "its output vector or mean token"
-    return f"{PurePath(branch.backbone).name} ({', '.join(details)}) by {pooling}{projection}"
+    return pooling + projection
 
 
 def _pooling(pooling: Pooling) -> str:

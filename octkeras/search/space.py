@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +45,7 @@ class Space:
     @cached_property
     def cross_validates(self) -> bool:
         """Only if every trial is cheap enough for that, since their scores must be comparable."""
-        return all(map(is_cheap, self.variants()))
+        return all(map(is_cheap, self.variants))
 
     @property
     def opening(self) -> list[Point]:
@@ -68,7 +68,8 @@ class Space:
         """What a trial with these choices trains."""
         return resolve(self.draft, settings)
 
-    def variants(self) -> Iterator[Recipe]:
+    @cached_property
+    def variants(self) -> list[Recipe]:
         """The recipe of each choice, and of each combination that could be invalid. A bad one is refused by name."""
         first = self.settings((0,) * len(self.choices))
         interacting = {path: values for path, values in self.choices.items() if _interacts(path, values)}
@@ -79,13 +80,15 @@ class Space:
             )
         alone = [{path: value} for path, values in self.choices.items() for value in values]
         together = [dict(zip(interacting, each, strict=True)) for each in itertools.product(*interacting.values())]
+        recipes = []
         for chosen in (*alone, *together):
             settings = {**first, **chosen}
             try:
-                yield self.recipe(settings)
+                recipes.append(self.recipe(settings))
             except UserError as error:
                 named = ", ".join(f"{path}={as_cell(settings[path])}" for path in {**interacting, **chosen})
                 raise UserError(f"The search cannot try {named}. {error} Or take that out of the space.") from None
+        return recipes
 
 
 def _interacts(path: str, values: list[Any]) -> bool:

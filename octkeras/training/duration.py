@@ -1,11 +1,11 @@
 """How long a stage will take on a CPU, from the backbone's size alone, so that one machine always says the same."""
 
-from ..models.builders import BRANCH_PREFIX, build_branch
 from ..models.cost import multiply_accumulates
 from ..models.devices import device
 from ..recipe import Recipe
 from ..support.threads import CORES
 from .inputs import TrainingInputs
+from .trainer import untrained_branches
 
 _TRAINING_RATE = 14e9  # multiply-accumulates of the forward pass that one core trains in a second, all layers
 _TOP_SHARE = 0.4  # of that time, for the frozen front's pass and the top's training
@@ -16,9 +16,6 @@ def estimated_seconds(recipe: Recipe, inputs: TrainingInputs, cases: int) -> dic
     """Of the last stage, for each value of `trainable`. None on a GPU, whose speed we cannot foresee."""
     if device().gpu:
         return None
-    a_case = 0.0
-    for position, branch in enumerate(recipe.branches):
-        model = build_branch(branch, f"{BRANCH_PREFIX}{position}", inputs.weights_of(branch), recipe.seed)
-        a_case += multiply_accumulates(model) / _TRAINING_RATE
+    a_case = sum(map(multiply_accumulates, untrained_branches(recipe, inputs))) / _TRAINING_RATE
     whole = a_case * cases * recipe.stages[-1].epochs / min(CORES, _USEFUL_CORES)
     return {"all": whole, "top": whole * _TOP_SHARE, "head": whole * _TOP_SHARE}

@@ -142,11 +142,7 @@ class Trainer:
         return result
 
     def _untrained(self, recipe: Recipe) -> Network:
-        with device().scope():
-            branches = [
-                _untrained_branch(branch, f"{BRANCH_PREFIX}{n}", self._inputs.weights_of(branch), recipe.seed)
-                for n, branch in enumerate(recipe.branches)
-            ]
+        branches = untrained_branches(recipe, self._inputs)
         return Network(recipe, branches, self._head(recipe, branches), self._dataset.task)
 
     def _head(self, recipe: Recipe, branches: Sequence[keras.Model]) -> keras.Model:
@@ -180,6 +176,14 @@ class Trainer:
             precompute([*own, *in_same_pass(columns, model)], views)
             fronts.append(own[0])
         return Unfrozen(network, fronts, parts[0])
+
+
+def untrained_branches(recipe: Recipe, inputs: TrainingInputs) -> list[keras.Model]:
+    with device().scope():
+        return [
+            _untrained_branch(branch, f"{BRANCH_PREFIX}{position}", inputs.weights_of(branch), recipe.seed)
+            for position, branch in enumerate(recipe.branches)
+        ]
 
 
 def _trainable_sizes(network: Network) -> dict[tuple[str, str, int], int]:
