@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -12,6 +13,8 @@ import numpy as np
 from ..support.errors import UserError
 from ..support.threads import CORES
 from .keras_internals import all_layers
+
+_BFLOAT16_REWRITE = "auto_mixed_precision_onednn_bfloat16"  # of TensorFlow's graphs; it does nothing without oneDNN
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,27 @@ def mixed_precision(*models: keras.Model) -> Iterator[None]:
     finally:
         for layer, policy in zip(layers, before, strict=True):
             layer.dtype_policy = policy
+
+
+def has_bfloat16() -> bool:
+    """Whether TensorFlow runs on a CPU with bfloat16 of its own; emulated, it is slower. Only Linux says so."""
+    facts = Path("/proc/cpuinfo")
+    if keras.backend.backend() != "tensorflow" or device().gpu or not facts.exists():
+        return False
+    return "avx512_bf16" in facts.read_text().split()
+
+
+@contextmanager
+def bfloat16_steps() -> Iterator[None]:
+    """Meanwhile, compiled steps convolve in bfloat16. Weights, means and the loss stay float32."""
+    import tensorflow as tf
+
+    before = tf.config.optimizer.get_experimental_options().get(_BFLOAT16_REWRITE, False)
+    tf.config.optimizer.set_experimental_options({_BFLOAT16_REWRITE: True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({_BFLOAT16_REWRITE: before})
 
 
 @contextmanager

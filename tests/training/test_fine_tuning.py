@@ -10,6 +10,7 @@ from helpers import probabilities
 import octkeras
 from octkeras.engine import depth
 from octkeras.engine.planning import plan
+from octkeras.models.devices import has_bfloat16
 from octkeras.models.losses import ClassBalancedFocal
 from octkeras.recipe import Augmentation, Stage, load_recipe
 from octkeras.report.terminal import run_summary
@@ -143,6 +144,20 @@ def test_the_kept_weights_are_the_mean_of_the_last_epochs_also_after_a_stop(scan
     resumed = fit(checkpoints=tmp_path)
     assert resumed.history == whole.history and np.array_equal(resumed.logits, whole.logits)
     assert set(checkpoints.Checkpoint(tmp_path / "stage-1.npz").read()[1]) == {"kept"}
+
+
+@pytest.mark.skipif(not has_bfloat16(), reason="this CPU has no bfloat16")
+def test_bfloat16_moves_the_backbone_as_float32_does_and_ends_with_its_stage(scans, tiny, monkeypatch):
+    job = job_for(scans, tiny, trainable="all", epochs=1)
+
+    def weights(recipe):
+        fit = Trainer(job.inputs, job.split.train, job.split.validation).fit(recipe)
+        return np.concatenate([array.ravel() for array in fit.network.branches[0].get_weights()])
+
+    start, rounded = weights(job.recipe.model_copy(update={"stages": job.recipe.stages[:1]})), weights(job.recipe)
+    monkeypatch.setattr(gradient_descent, "has_bfloat16", lambda: False)
+    exact = weights(job.recipe)
+    assert 0 < np.linalg.norm(rounded - exact) < 0.3 * np.linalg.norm(exact - start)
 
 
 def test_the_depth_follows_the_time_allowed_but_a_started_run_keeps_its_own(scans, tiny, tmp_path, monkeypatch, capsys):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
 from typing import Any
 
@@ -9,10 +10,10 @@ import keras
 import numpy as np
 
 from ...evaluation.calibration import log_loss
-from ...models.devices import device
+from ...models.devices import bfloat16_steps, device, has_bfloat16
 from ...models.keras_internals import all_layers, own_parameters
 from ...models.losses import ClassBalancedFocal, smoothed
-from ...recipe import Recipe
+from ...recipe import Recipe, Stage
 from ...support import deadline
 from ...support.console import duration, say
 from ..checkpoints import Arrays, Checkpoint
@@ -46,7 +47,7 @@ def train(problem: Problem) -> Solution:
         if not stopping.finished:
             model.optimizer.learning_rate = stopping.learning_rate
             options = {"initial_epoch": stopping.epoch, "epochs": stage.epochs, "steps_per_epoch": batches.steps}
-            with stream(batches, stopping.epoch, stage.epochs) as data:
+            with stream(batches, stopping.epoch, stage.epochs) as data, _precision(stage):
                 model.fit(data, shuffle=False, verbose=0, callbacks=[epochs], **options)
     except Exception as error:
         raise batches.failure or error from None
@@ -62,6 +63,12 @@ def changing_variables(model: keras.Model) -> list[keras.Variable]:
     """What training changes: weights, BatchNorm's statistics and dropout's random state."""
     leaves = [layer for layer in all_layers(model) if layer.trainable and len(all_layers(layer)) == 1]
     return [variable for layer in leaves for variable in layer.variables]
+
+
+def _precision(stage: Stage) -> AbstractContextManager[None]:
+    """Training from scratch, where BatchNorm learns too, has not been tried in bfloat16."""
+    fine_tunes_all = stage.trainable == "all" and stage.batch_norm == "frozen"
+    return bfloat16_steps() if fine_tunes_all and has_bfloat16() else nullcontext()
 
 
 def _continues(recipe: Recipe, position: int) -> bool:
