@@ -193,7 +193,8 @@ def _without_the_shape_of_a_retina(recipe: Recipe) -> dict[str, Any]:
     adjustments: dict[str, Any] = {}
     for position, branch in enumerate(recipe.branches):
         changes: dict[str, Any] = {"pooling.bands": 1, "pooling.centre": Pooling().centre}
-        if branch.modality == "oct" and not backbone_named(branch.backbone).is_own:
+        height, width = branch.shape
+        if branch.modality == "oct" and height != width and not backbone_named(branch.backbone).is_own:
             changes["size"] = None
         adjustments |= {f"branches.{position}.{name}": value for name, value in changes.items()}
     return adjustments

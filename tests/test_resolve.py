@@ -123,6 +123,11 @@ def test_a_size_and_a_pooling_that_were_set_hold_for_photographs(settings):
     assert (branch.modality, branch.size, branch.pooling.centre, branch.pooling.bands) == ("fundus", (448, 448), 0.8, 1)
 
 
+def test_a_recipes_square_size_holds_for_photographs():
+    recipe = load_recipe("default").with_settings({"branches.0.size": 448})
+    assert resolve(Draft(recipe, modalities=("fundus",))).branches[0].size == (448, 448)
+
+
 def test_a_search_refuses_a_choice_before_its_first_trial(scans, tiny, tmp_path, no_training):
     keras.Sequential([keras.Input((32,)), keras.layers.Dense(2)]).save(tmp_path / "flat.keras")
     for choice, fault in ("inceptionv3", "75 pixels"), (tmp_path / "flat.keras", "one input of"):

@@ -30,8 +30,8 @@ def tune(
 ) -> Run:
     """Search for the best model, and score it once on held-out patients.
 
-    On a frozen backbone each trial is cross-validated, and the model is an ensemble of trials and the default's
-    probe, fitted on every label. Otherwise it is the trial with the least validation log-loss.
+    On a frozen backbone each trial is cross-validated, and the model is an ensemble of probes and trials,
+    fitted on every label. Otherwise it is the trial with the least validation log-loss.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.

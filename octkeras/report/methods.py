@@ -153,7 +153,7 @@ def _model(content: RunContent) -> Iterator[str]:
         layers.append(f"{counted(head.layers, 'hidden layer')} of {units}{normalized}")
     if head.members:
         plain = sum(member.views == 1 for member in head.members)
-        unaugmented = f" ({plain} fitted without augmentation)" if plain else ""
+        unaugmented = f" ({plain} fitted without augmentation)" if plain and recipe.augment.fixed_views > 1 else ""
         layers.append(f"an ensemble of {counted(len(head.members), 'member')}{unaugmented}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")

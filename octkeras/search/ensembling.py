@@ -21,6 +21,7 @@ from .trials import TrialResult
 
 _VERSION = 1  # of what a member's settings lead to, for the logits in the cache
 MAX_BRANCHES = 8  # of a recipe
+_FAR_WORSE = 1.5  # times the default's log-loss. A loss on a few patients is never clear, however large
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Ensembling:
         return replace(result, score=self._held_out.score(result.logits), gain=gain, epochs=epochs)
 
     def choose(self, named: Mapping[str, Recipe]) -> Choice:
-        """An ensemble of some of the `candidates`; or the default, if that is clearly the better one out of fold.
+        """An ensemble of some of the `candidates`; or the default, if the ensemble is clearly or far worse.
 
         On a few hundred scans the sign of a small gain is luck, and going by it gave up much of what ensembles gain.
         """
@@ -104,17 +105,22 @@ class Ensembling:
         picks, nested = select(candidates, self._held_out)
         gain = self._held_out.gain(nested, candidates[0].logits)
         ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
-        if gain.high <= ROUNDING or set(picks) == {0} or len(ensemble.branches) > MAX_BRANCHES:
-            recipe = self._probe if self._probe.branches == self.default.branches else self.default
-            outcome = f"The search gained nothing, so the model is the default's probe on {_backbones(recipe)}."
-            return Choice(recipe, None, outcome)
+        score, default_score = self._held_out.score(nested), self._held_out.score(candidates[0].logits)
+        if gain.high <= ROUNDING or score > _FAR_WORSE * default_score or set(picks) == {0}:
+            return self._default_choice("The search gained nothing")
+        if len(ensemble.branches) > MAX_BRANCHES:
+            return self._default_choice(f"The best ensemble has over {MAX_BRANCHES} backbones")
         names = [name for position, name in enumerate(named) if position in picks]
         members = counted(len(ensemble.head.members or ()), "member")
         outcome = f"The model is an ensemble of {members}: {', '.join(names)}. "
         outcome += f"In nested out-of-fold log-loss, that is {gain}."
         if gain.value <= 0:
-            outcome += " It was kept because it was not clearly worse."
+            outcome += " It was kept because that interval includes zero."
         return Choice(ensemble, nested, outcome)
+
+    def _default_choice(self, reason: str) -> Choice:
+        recipe = self._probe if self._probe.branches == self.default.branches else self.default
+        return Choice(recipe, None, f"{reason}, so the model is the default's probe on {_backbones(recipe)}.")
 
     def _candidate(self, recipe: Recipe) -> Candidate:
         logits, cost = self._results[recipe]

@@ -1,5 +1,6 @@
 """A cheap trial as a member of an ensemble, and the recipe of several such members. Needs no Keras."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -70,12 +71,13 @@ def merged(ensembles: Sequence[Recipe], shares: Mapping[int, float]) -> Recipe:
     """One ensemble of those whose positions have a share, which their members split. A backbone has one branch."""
     chosen = [(ensembles[position], share) for position, share in sorted(shares.items())]
     branches = list(dict.fromkeys(branch for recipe, _ in chosen for branch in recipe.branches))
-    members = []
+    total: defaultdict[Member, float] = defaultdict(float)
     for recipe, share in chosen:
         places = [branches.index(branch) for branch in recipe.branches]
         own = recipe.head.members or ()
         for member in own:
             reads = tuple(each.model_copy(update={"branch": places[each.branch]}) for each in member.reads)
-            members.append(member.model_copy(update={"reads": reads, "share": share / len(own)}))
-    head = Head(standardize=True, members=tuple(members))
+            total[member.model_copy(update={"reads": reads})] += share / len(own)
+    members = tuple(member.model_copy(update={"share": share}) for member, share in total.items())
+    head = Head(standardize=True, members=members)
     return chosen[0][0].model_copy(update={"branches": tuple(branches), "head": head})

@@ -63,7 +63,7 @@ def search(
 
 
 def _cross_validate(recipes: Iterable[Recipe], ensembling: Ensembling, runner: TrialRunner) -> None:
-    """Those whose logits the cache lacks: the plain probes', and any trial's after the cache was cleared."""
+    """Those whose logits the cache lacks: the probes', and any trial's after the cache was cleared."""
     for recipe in recipes:
         if not ensembling.has(recipe):
             deadline.check()

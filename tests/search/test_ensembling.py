@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from types import SimpleNamespace
 
@@ -151,11 +152,15 @@ def test_the_close_probe_is_the_probe_of_the_scans_alone_and_has_half_the_share(
     close = probe.with_settings({"augment.views": 1, "stages.0.penalty": 0.03})
     job = plan("train", scans, Draft(probe), {})
     trainer = Trainer(job.inputs, job.split.train, job.split.validation)
-    both = merged([with_close_probe(as_ensemble(probe, probe, shift=False))], {0: 0.5})
+    alone = as_ensemble(probe, probe, shift=False)
+    pair = with_close_probe(alone)
+    both = merged([pair], {0: 0.5})
     assert [member.share for member in both.head.members] == [0.25, 0.25]
     expected = np.mean([trainer.fit(recipe).logits for recipe in (probe, close)], axis=0)
     assert trainer.fit(both).logits == pytest.approx(expected, abs=1e-3)
     assert np.abs(expected - trainer.fit(probe).logits).max() > 0.1
+    twice = merged([pair, alone], {0: 0.5, 1: 0.5})
+    assert [member.share for member in twice.head.members] == [0.75, 0.25]
     pinned = close.with_settings({"stages.0.penalty": 2})
     assert [member.penalty for member in with_close_probe(as_ensemble(pinned, pinned)).head.members] == [2]
 
@@ -196,18 +201,21 @@ def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path,
     assert run.predictions == octkeras.train(scans, backbone=tiny, out=tmp_path / "trained").predictions
 
 
-def test_an_ensemble_that_is_not_clearly_worse_is_kept_and_claims_no_gain(scans, tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("mistake", "said"), [(0.5, "no gain over the default.*includes zero"), (1000, "gained nothing")]
+)
+def test_an_ensemble_that_is_worse_on_one_scan_is_kept_unless_it_is_far_worse(
+    scans, tiny, tmp_path, monkeypatch, mistake, said
+):
     def one_scan_worse(candidates, held_out):
         nested = candidates[0].logits.copy()
-        nested[0] = -5.0 * held_out.targets[0]
+        nested[0] -= mistake * held_out.targets[0]
         return Counter([1]), nested
 
     monkeypatch.setattr("octkeras.search.ensembling.select", one_scan_worse)
     run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
-    outcome = run.record.search.outcome
-    assert (
-        len(run.recipe.head.members) == 2 and "no gain over the default" in outcome and "not clearly worse" in outcome
-    )
+    assert re.search(said, run.record.search.outcome)
+    assert bool(run.recipe.head.members) == ("includes zero" in said)
 
 
 def test_a_search_continues_alike_after_its_cache_is_cleared(scans, tiny, tuned, tmp_path):
