@@ -14,6 +14,7 @@ from ..models.builders import set_trainable, trained_layers
 from ..models.devices import device, mixed_precision
 from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
 from ..models.keras_internals import nodes
+from ..models.layers.folded import Folded
 from ..models.network import Network
 from ..models.pooling import pooled_within
 from ..recipe import Branch, Reading, Recipe, Stage
@@ -63,8 +64,8 @@ class Unfrozen:
         inputs, parts = [], []
         for branch, model, front in zip(network.recipe.branches, network.branches, fronts, strict=True):
             top = _after(front, model)
-            if top and trainable == "top" and not device().gpu:
-                top = backbone_named(branch.backbone).faster_top(top)
+            if top and not device().gpu:
+                top = _for_a_cpu(top, branch, trainable)
             own = [keras.Input(x.shape[1:], dtype=x.dtype) for x in (top.inputs if top else model.outputs)]
             inputs += own
             parts.append(call(top, own) if top else own[0])
@@ -121,6 +122,16 @@ def cached_features(
 def _unfrozen_nodes(model: keras.Model, branch: Branch, trainable: str) -> list[object]:
     """BatchNorm counts even where it is frozen: at the foot of the top, it would be stored beside its own input."""
     return nodes(model) if trainable == "all" else nodes_from(model, trained_layers(model, branch, trainable))
+
+
+def _for_a_cpu(part: keras.Model, branch: Branch, trainable: str) -> keras.Model:
+    """The same function of the same weights, with less arithmetic. A user's own layers are run as they are."""
+    backbone = backbone_named(branch.backbone)
+    if trainable == "top":
+        return backbone.faster_top(part)
+    if trainable == "all" and not backbone.is_own:
+        return keras.Model(part.inputs[0], Folded(part)(part.inputs[0]))
+    return part
 
 
 def _after(front: Front, branch: keras.Model) -> keras.Model | None:
