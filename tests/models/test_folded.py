@@ -60,7 +60,9 @@ def test_a_frozen_batch_norm_leaves_the_graph_and_the_average_comes_first():
         return [op.outputs[0].shape for op in graph.get_operations() if op.type == kind]
 
     assert [computed(model, "Conv2D")[1][1] for model in (plain, Folded(plain))] == [15, 8]
-    scaled_maps = [sum(shape[:1] == [len(PIXELS)] for shape in computed(model, "Mul")) for model in (plain, Folded(plain))]
+    scaled_maps = [
+        sum(shape[:1] == [len(PIXELS)] for shape in computed(model, "Mul")) for model in (plain, Folded(plain))
+    ]
     assert scaled_maps[0] - scaled_maps[1] == 2
 
 
