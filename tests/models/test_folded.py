@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from gradients import features_and_gradients, with_random_weights
 from keras import layers
 
 from octkeras.models.builders import build_branch, set_trainable
@@ -10,15 +11,6 @@ from octkeras.recipe import Branch, Stage
 from octkeras.training.solvers.gradient_descent import changing_variables
 
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 32, 32, 1), dtype=np.uint8)
-
-
-def with_random_weights(model):
-    """As built, each BatchNorm is the identity and each bias is 0."""
-    random = np.random.default_rng(1)
-    for weight in model.weights:
-        if len(weight.shape) == 1:
-            weight.assign(random.uniform(0.5, 1.5, weight.shape) - (weight.name not in ("gamma", "moving_variance")))
-    return model
 
 
 def every_case():
@@ -32,20 +24,13 @@ def every_case():
     return keras.Model(pixels, layers.Conv2D(2, 1)(x))
 
 
-def step(model):
-    with tf.GradientTape() as tape:
-        features = model(PIXELS, training=True)
-        loss = tf.reduce_sum(features * np.random.default_rng(2).normal(size=features.shape))
-    return [features, *tape.gradient(loss, model.trainable_variables)]
-
-
 @pytest.mark.parametrize(("name", "batch_norm"), [(None, "frozen"), (None, "train"), ("resnet18", "frozen")])
 def test_features_and_gradients_are_those_of_the_branch(name, batch_norm):
     branch = Branch(backbone="resnet18", size=32)
     plain = with_random_weights(build_branch(branch, "branch_0", None, 0) if name else every_case())
     set_trainable(plain, branch, Stage(trainable="all", batch_norm=batch_norm))
     folded = keras.Model(plain.input, Folded(plain)(plain.input))
-    for ours, theirs in zip(step(folded), step(plain), strict=True):
+    for ours, theirs in zip(*(features_and_gradients(model, PIXELS) for model in (folded, plain)), strict=True):
         assert np.abs(ours - theirs).max() < 1e-3 * max(np.abs(theirs).max(), 1)
     in_checkpoint = [changing_variables(keras.Model(plain.input, each(plain.input))) for each in (folded, plain)]
     assert all(ours is theirs for ours, theirs in zip(*in_checkpoint, strict=True))

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from ..graph import walk
+from .rewritten import Rewritten, scale_and_offset
 
 _CHANNELWISE = layers.Activation | layers.Cropping2D | layers.GlobalAveragePooling2D | layers.GlobalMaxPooling2D
 
@@ -24,19 +24,9 @@ class _Halves:
     learned: Any
 
 
-class DenseTop(keras.Layer):
-    """Computes what `top` does, with its weights, in float32."""
-
-    def __init__(self, top: keras.Model) -> None:
-        super().__init__()
-        self.top = top
-        self.built = True
-
-    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
-        return keras.KerasTensor(self.top.outputs[0].shape)
-
-    def call(self, inputs: Any) -> Any:
-        return _joined(walk(self.top, inputs, partial(_step, keras.tree.flatten(inputs))))
+class DenseTop(Rewritten):
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        return _joined(self.by_steps(inputs, partial(_step, keras.tree.flatten(inputs)), training))
 
 
 def _step(given: list[Any], layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
@@ -60,8 +50,8 @@ def _step(given: list[Any], layer: keras.Operation, *arguments: Any, **options: 
 
 
 def _normalized(layer: layers.BatchNormalization, x: Any, channels: slice) -> Any:
-    scale = layer.gamma * ops.rsqrt(layer.moving_variance + layer.epsilon)
-    return x * scale[channels] + (layer.beta - layer.moving_mean * scale)[channels]
+    scale, offset = scale_and_offset(layer)
+    return x * scale[channels] + offset[channels]
 
 
 def _joined(x: Any) -> Any:

@@ -5,13 +5,12 @@ convolution comes before it, and leaves it a quarter of the pixels.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import keras
 from keras import layers, ops
 
-from ..graph import walk
+from .rewritten import Rewritten, scale_and_offset
 
 
 @dataclass(frozen=True)
@@ -22,20 +21,12 @@ class _Pending:
     inputs: Any
 
 
-class Folded(keras.Layer):
-    def __init__(self, branch: keras.Model) -> None:
-        super().__init__()
-        self.branch = branch
-        self.built = True
-
-    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
-        return keras.KerasTensor(self.branch.outputs[0].shape)
-
+class Folded(Rewritten):
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        return _computed(walk(self.branch, inputs, partial(_step, training)))
+        return _computed(self.by_steps(inputs, _step, training))
 
 
-def _step(training: bool | None, layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
+def _step(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
     x = arguments[0]
     if isinstance(x, _Pending):
         convolution = x.convolution
@@ -46,15 +37,13 @@ def _step(training: bool | None, layer: keras.Operation, *arguments: Any, **opti
     arguments = keras.tree.map_structure(_computed, arguments)
     if isinstance(layer, layers.Conv2D) and layer.activation is keras.activations.linear:
         return _Pending(layer, arguments[0])
-    if "training" in options:  # as it was when the branch was built
-        options["training"] = training
     return layer(*arguments, **options)
 
 
 def _normalized(convolution: layers.Conv2D, x: Any, norm: layers.BatchNormalization) -> Any:
-    scale = (norm.gamma if norm.scale else 1) * ops.rsqrt(norm.moving_variance + norm.epsilon)
-    bias = convolution.bias if convolution.use_bias else 0
-    offset = (bias - norm.moving_mean) * scale + (norm.beta if norm.center else 0)
+    scale, offset = scale_and_offset(norm)
+    if convolution.use_bias:
+        offset += convolution.bias * scale
     return ops.add(convolution.convolution_op(x, convolution.kernel * scale), offset)
 
 

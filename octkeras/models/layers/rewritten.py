@@ -1,0 +1,35 @@
+"""What the layers share that compute a model's function, from its weights, with less arithmetic."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from ..graph import walk
+
+
+class Rewritten(keras.Layer):
+    """Stands in for a model of one output while it trains. It is never stored."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__()
+        self.model = model
+        self.built = True
+
+    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
+        return keras.KerasTensor(self.model.outputs[0].shape)
+
+    def by_steps(self, inputs: Any, step: Callable[..., Any], training: bool | None) -> Any:
+        def in_this_mode(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
+            if "training" in options:  # as it was when the model was built
+                options["training"] = training
+            return step(layer, *arguments, **options)
+
+        return walk(self.model, inputs, in_this_mode)
+
+
+def scale_and_offset(norm: layers.BatchNormalization) -> tuple[Any, Any]:
+    """A frozen BatchNorm multiplies each channel by the first, and adds the second."""
+    scale = (norm.gamma if norm.scale else 1) * ops.rsqrt(norm.moving_variance + norm.epsilon)
+    return scale, (norm.beta if norm.center else 0) - norm.moving_mean * scale
