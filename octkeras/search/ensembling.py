@@ -104,10 +104,10 @@ class Ensembling:
         candidates = [self._candidate(recipe) for recipe in recipes]
         picks, nested = select(candidates, self._held_out)
         gain = self._held_out.gain(nested, candidates[0].logits)
-        ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
         score, default_score = self._held_out.score(nested), self._held_out.score(candidates[0].logits)
         if gain.high <= ROUNDING or score > _FAR_WORSE * default_score or set(picks) == {0}:
             return self._default_choice("The search gained nothing")
+        ensemble = merged(recipes, {position: count / picks.total() for position, count in picks.items()})
         if len(ensemble.branches) > MAX_BRANCHES:
             return self._default_choice(f"The best ensemble has over {MAX_BRANCHES} backbones")
         names = [name for position, name in enumerate(named) if position in picks]
