@@ -156,7 +156,7 @@ class Stage(Settings):
     min_gain: NonNegative = 0  # a smaller gain does not renew the patience
     smoothing: Fraction = 0  # of the labels
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # the share of the rate that the first trained layer gets
-    weight_scale: Annotated[float, Field(gt=0)] | None = None  # a backbone with smaller kernels gets a smaller rate
+    weight_scale: Annotated[float, Field(gt=0)] | None = None  # the size of kernels that the rate is meant for
     average: Fraction = 0  # keep the mean weights of this last share of the epochs, and not the best epoch's
     augment: Augmentation | None = None  # in place of the recipe's
     refit: bool = False  # then fit the first stage again on every label, and keep the better of the two backbones

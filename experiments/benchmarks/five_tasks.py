@@ -38,6 +38,7 @@ TASKS = {
     "neh": ("neh", None),
     "dr-scans": ("oct-and-fundus/OCT.csv", "DR"),
     "dr-photographs": ("oct-and-fundus/EYE FUNDUS.csv", "DR"),
+    "kermany": ("kermany", None),  # with every label; only if asked for
 }
 
 
@@ -57,8 +58,9 @@ def fold_jobs(command, task, seed, options):
     source, label = TASKS[task]
     data = neh_table(options.data / source, options.out / "neh.csv") if task == "neh" else options.data / source
     module = import_module(f"octkeras.commands.{command}")
+    settings = {"branches.all.size": options.size} if options.size else {}
     with patch.object(module, "launch", lambda job, _: job):
-        job = getattr(module, command)(data, label=label, seed=seed, backbone=options.backbone)
+        job = getattr(module, command)(data, label=label, seed=seed, backbone=options.backbone, settings=settings)
     for split in fold_splits(job.inputs.audit, job.recipe.split, seed, FOLDS):
         if task == "kermany-5":
             train, validation = keep_shots(job.inputs.audit, split.train, split.validation, SHOTS, seed)
@@ -87,8 +89,9 @@ def fitted_and_tested(job, log):
 def out_of_fold(command, task, seed, options):
     """Every case's test prediction, with the policy that decides it."""
     probabilities = {}
+    model = "-".join(map(str, [options.backbone or "plain", *options.size]))
     for fold, job in enumerate(fold_jobs(command, task, seed, options)):
-        path = options.out / (options.backbone or "plain") / task / f"{command}-{seed}-{fold}.json"
+        path = options.out / model / task / f"{command}-{seed}-{fold}.json"
         if not path.exists():
             files.write(path, json.dumps(fitted_and_tested(job, path.with_suffix(".csv"))).encode())
         probabilities |= json.loads(path.read_text())["probabilities"]
@@ -108,10 +111,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds kermany, octid, neh and oct-and-fundus")
     parser.add_argument("out", type=Path, help="where the results are kept; a new one for each version of the code")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[task for task in TASKS if task != "kermany"])
     parser.add_argument("--against-train", nargs="+", choices=COMMANDS[1:], default=COMMANDS[1:])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--backbone", help="for every command")
+    parser.add_argument("--size", nargs=2, type=int, default=[], metavar=("HEIGHT", "WIDTH"), help="of its input")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     fewer = {command: [] for command in options.against_train}

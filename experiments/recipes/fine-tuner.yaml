@@ -6,7 +6,7 @@ stages:
   - trainable: top # `finetune` makes it `all` where the time allows
     optimizer: adam
     learning_rate: 3.0e-4
-    weight_scale: 0.2 # ResNet18's kernels are about this large, and DenseNet121's an eighth of it
+    weight_scale: 0.07 # so ResNet18 learns at 1e-3 and DenseNet121 at 1e-4; at a third of that, both gain less
     layer_decay: 0.3
     schedule: {kind: cosine, warmup: 0.1}
     momentum: 0.9

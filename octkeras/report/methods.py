@@ -11,6 +11,7 @@ from ..runs.content import RunContent
 from ..runs.record import DataFacts, WeightsFacts
 from ..runs.terms import image_name
 from ..support.wording import counted
+from ..training.solvers.gradient import refit_sentences
 from ..training.solvers.table import solver_of
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
@@ -153,7 +154,7 @@ def _model(content: RunContent) -> Iterator[str]:
         layers.append(f"{counted(head.layers, 'hidden layer')} of {units}{normalized}")
     if head.members:
         plain = sum(member.views == 1 for member in head.members)
-        unaugmented = f" ({plain} fitted without augmentation)" if plain and recipe.augment.fixed_views > 1 else ""
+        unaugmented = f" ({plain} fitted without augmentation)" if plain else ""
         layers.append(f"an ensemble of {counted(len(head.members), 'member')}{unaugmented}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
@@ -207,6 +208,8 @@ def _training(content: RunContent) -> Iterator[str]:
         elif chosen := list(chosen_settings(search.best)):
             yield f"It chose {in_prose(chosen)}."
     for position, stage in enumerate(recipe.stages):
+        if position < len(recipe.stages) - 1:  # only the last stage is refitted, whatever `--from` inherited
+            stage = stage.model_copy(update={"refit": False})
         rows = [row for row in content.history if row["stage"] == position]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
         refitted = bool(record.folds) or not record.tested
@@ -215,6 +218,8 @@ def _training(content: RunContent) -> Iterator[str]:
             yield from _augmentation(stage.augment, has_scans)
         if stage.balance and record.task.exclusive:
             yield "The classes were weighted equally."
+        if stage.refit and any(row["epoch"] for row in rows):
+            yield from refit_sentences(recipe, rows)
     if record.relabelled_slices:
         yield (
             f"Labels were given for whole volumes. Of the diseased volumes' training slices, "

@@ -10,7 +10,7 @@ from generated_predictions import fitted_policy, generated
 from generated_report import bare_content, full_content, generated_trials
 from markdown_it import MarkdownIt
 
-from octkeras.recipe import Recipe
+from octkeras.recipe import Recipe, load_recipe
 from octkeras.report import wording
 from octkeras.report.methods import methods
 from octkeras.report.page import write_report
@@ -109,6 +109,29 @@ def test_methods_tell_only_what_ran():
     evaluation = {"run": None, "map": {"A": "CNV"}, "excluded": ["RVO"]}
     external = bare_content(generated(), command="evaluate", evaluation=evaluation)
     assert "Training" not in methods(external) and "(A to CNV)" in text(external) and "RVO" in text(external)
+
+
+@pytest.mark.parametrize(
+    ("views", "epochs", "averaged"), [((), 10, True), ((), 0, False), ((None, 1), 10, False), ((None,), 10, False)]
+)
+def test_methods_name_the_heads_that_were_averaged(views, epochs, averaged):
+    members = [{"reads": [{"branch": 0}], "views": each} for each in views]
+    ensemble = {"head.members": members, "stages.0.solver": "ensemble"} if members else {}
+    recipe = load_recipe("fine-tuner").with_settings(ensemble)
+    history = [{"stage": 1, "epoch": epochs, "val_loss": 0.2, "val_accuracy": 0.9}]
+    content = replace(bare_content(generated(), recipe=recipe), setup=Setup(recipe, (), ()), history=history)
+    text = " ".join(methods(content).values())
+    assert ("those of the trained head" in text) == averaged
+    assert ("(1 fitted without augmentation)" in text) == (1 in views)
+
+
+def test_methods_tell_of_no_refit_in_a_stage_that_another_follows():
+    recipe = load_recipe("fine-tuner")
+    last = recipe.stages[-1].model_copy(update={"refit": False})
+    recipe = recipe.model_copy(update={"stages": (*recipe.stages, last)})
+    history = [{"stage": stage, "epoch": 10, "val_loss": 0.2, "val_accuracy": 0.9} for stage in (1, 2)]
+    content = replace(bare_content(generated(), recipe=recipe), setup=Setup(recipe, (), ()), history=history)
+    assert "was to be kept" not in " ".join(methods(content).values())
 
 
 def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():

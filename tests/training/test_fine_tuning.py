@@ -56,7 +56,7 @@ def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({**ENOUGH, "stages.last.learning_rate": 1e-30}, "gained nothing clear"),
+        ({**ENOUGH, "stages.last.learning_rate": 1e-30}, "without: no clear gain"),
         ({**ENOUGH, "stages.last.learning_rate": 1e30}, "diverged"),
         ({}, "cannot be told from luck"),
     ],
@@ -70,6 +70,15 @@ def test_without_a_gain_the_model_is_that_of_train(scans, tiny, tmp_path, capsys
     assert said in capsys.readouterr().err and "keeps the frozen backbone" in run_summary(run)
 
 
+def test_fine_tuning_must_beat_the_probe_and_also_the_mean_that_it_would_be_untrained(scans, tiny, monkeypatch):
+    compared = []
+    monkeypatch.setattr(fine_tuning, "is_better", lambda audit, cases, *rest: compared.append(rest) or True)
+    job = job_for(scans, tiny, epochs=1, learning_rate=1e-30, smoothing=0)
+    fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
+    (tuned, probe, _), (_, mean, _) = compared
+    assert tuned == pytest.approx(mean, abs=1e-2) and np.abs(tuned - probe).max() > 0.1
+
+
 def test_validation_labels_reach_the_final_probe_and_never_the_backbone(scans, tiny):
     job = job_for(scans, tiny, epochs=1, trainable="all", margin=-100)
     cases = job.split.validation
@@ -80,6 +89,23 @@ def test_validation_labels_reach_the_final_probe_and_never_the_backbone(scans, t
     )
     assert all(map(np.array_equal, first.branches[0].get_weights(), second.branches[0].get_weights()))
     assert not np.allclose(first.head.get_weights()[-2], second.head.get_weights()[-2])
+
+
+def test_the_stored_head_is_the_mean_of_the_new_probe_and_the_trained_head(scans, tiny, monkeypatch):
+    job, mean_of, parts = job_for(scans, tiny, trainable="all", margin=-100), fine_tuning.merge_heads, []
+
+    def logits(fit, cases):
+        return np.vstack([fit.network.head(x, training=False) for x in fit.features(cases)])
+
+    def watched(audit, *fits):
+        for fit in fits:
+            parts.append(np.vstack([logits(fit, job.split.test), fit.logits]) / fit.network.temperature)
+        return mean_of(audit, *fits)
+
+    monkeypatch.setattr(fine_tuning, "merge_heads", watched)
+    fit = fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
+    assert np.vstack([logits(fit, job.split.test), fit.logits]) == pytest.approx(np.mean(parts, axis=0), abs=2e-3)
+    assert np.abs(parts[0] - parts[1]).max() > 0.1
 
 
 def test_a_gain_counts_only_beyond_its_standard_error_over_patients():
@@ -215,7 +241,7 @@ def test_steps_warm_up_and_are_smaller_in_earlier_layers_and_for_small_weights()
     stage = Stage(optimizer="sgd", learning_rate=1, epochs=2, schedule={"warmup": 0.5}, layer_decay=0.25)
     branch.set_weights([np.full((1, 1), 0.02)] * 2)
     assert layer_shares(model, head, Stage(weight_scale=0.2)) == pytest.approx([0.1, 0.1, 1])
-    assert layer_shares(model, head, Stage(weight_scale=0.01)) == [1, 1, 1]
+    assert layer_shares(model, head, Stage(weight_scale=0.01)) == pytest.approx([2, 2, 1])
     optimizer, steps = optimizer_for(stage, 4, layer_shares(model, head, stage)), []
     for _ in range(5):
         before = np.ravel(model.get_weights())

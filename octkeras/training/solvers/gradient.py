@@ -45,9 +45,7 @@ class Gradient(Solver):
         averaged = averaged_epochs(stage, stage.epochs)
         if len(averaged) > 1:
             yield f"The weights after each of the last {len(averaged)} epochs were averaged."
-        if stage.refit:
-            yield from _refitted(stage, history)
-        elif not averaged or _kept_epoch(history) == 0:
+        if not stage.refit and (not averaged or _kept_epoch(history) == 0):
             yield _kept(stage, history, refitted)
 
 
@@ -70,16 +68,24 @@ def _rates(stage: Stage) -> Iterator[str]:
         yield f"Earlier layers had smaller rates, down to {stage.layer_decay:g} times the last one's."
     if stage.weight_scale and stage.trainable != "head":
         yield (
-            "Where the median root mean square of a backbone's kernels was below "
-            f"{stage.weight_scale:g}, its rates were smaller in proportion."
+            "A backbone's rates were multiplied by the median root mean square of its trained kernels, "
+            f"divided by {stage.weight_scale:g}."
         )
 
 
-def _refitted(stage: Stage, rows: Sequence[Row]) -> Iterator[str]:
+def refit_sentences(recipe: Recipe, rows: Sequence[Row]) -> Iterator[str]:
+    """What follows a last stage with `refit`, for methods.md."""
     yield (
         "The first stage was then repeated on the training and validation images, once on the frozen backbone "
-        "and once on the fine-tuned one. Fine-tuning was to be kept if it lowered the out-of-fold log-loss of the "
-        f"validation images by more than {stage.margin:g} times its standard error over patients."
+        "and once on the fine-tuned one."
+    )
+    rivals = "the frozen backbone"
+    if not recipe.head.members:
+        yield "On the fine-tuned backbone, its calibrated logits were averaged with those of the trained head."
+        rivals += ", alone and averaged with the head that training started from"
+    yield (
+        "Fine-tuning was to be kept if it lowered the out-of-fold log-loss of the validation images by more than "
+        f"{recipe.stages[-1].margin:g} times its standard error over patients, against {rivals}."
     )
     yield "It did, and was kept." if _kept_epoch(rows) else "It did not, so the model has the frozen backbone."
 

@@ -33,24 +33,24 @@ def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float]
 
 
 def layer_shares(model: keras.Model, head: keras.Model, stage: Stage) -> list[float]:
-    """Along each branch the share of the rate grows by equal factors, from `layer_decay` towards 1, the head's."""
+    """Along each branch the share of the rate grows by equal factors, from `layer_decay` towards 1. The head's is 1."""
     if stage.layer_decay == 1 and not stage.weight_scale:
         return []
     shares: dict[int, float] = {}
     for branch in model.layers:
         variables = [] if branch is head else branch.trainable_variables
         growing = np.geomspace(stage.layer_decay, 1, len(variables), endpoint=False)
-        shares.update(zip(map(id, variables), growing * _smallness(variables, stage.weight_scale), strict=True))
+        shares.update(zip(map(id, variables), growing * _relative_size(variables, stage.weight_scale), strict=True))
     return [float(shares.get(id(variable), 1)) for variable in model.trainable_variables]
 
 
-def _smallness(variables: Sequence[keras.Variable], scale: float | None) -> float:
+def _relative_size(variables: Sequence[keras.Variable], scale: float | None) -> float:
     """Adam's steps have one size whatever the weights', and those of published backbones differ tenfold."""
     kernels = [variable for variable in variables if variable.name.endswith("kernel")]
     if not scale or not kernels:
         return 1
     sizes = [np.sqrt(np.mean(kernel.numpy() ** 2)) for kernel in kernels]
-    return min(1, float(np.median(sizes)) / scale)
+    return float(np.median(sizes)) / scale
 
 
 def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:
