@@ -11,6 +11,7 @@ import octkeras
 from octkeras.engine import depth
 from octkeras.engine.planning import plan
 from octkeras.models.devices import has_bfloat16
+from octkeras.models.layers.folded import Folded
 from octkeras.models.losses import ClassBalancedFocal
 from octkeras.recipe import Augmentation, Stage, load_recipe
 from octkeras.report.terminal import run_summary
@@ -232,22 +233,32 @@ def test_the_cosine_is_that_of_keras():
     )
 
 
-def test_steps_warm_up_and_are_smaller_in_earlier_layers_and_for_small_weights():
+def test_steps_warm_up_and_are_smaller_in_earlier_layers():
     def part(layers):
         return keras.Sequential([keras.Input((1,)), *(keras.layers.Dense(1, use_bias=False) for _ in range(layers))])
 
     x, branch, head = keras.Input((1,)), part(2), part(1)
     model = keras.Model(x, head(branch(x)))
     stage = Stage(optimizer="sgd", learning_rate=1, epochs=2, schedule={"warmup": 0.5}, layer_decay=0.25)
-    branch.set_weights([np.full((1, 1), 0.02)] * 2)
-    assert layer_shares(model, head, Stage(weight_scale=0.2)) == pytest.approx([0.1, 0.1, 1])
-    assert layer_shares(model, head, Stage(weight_scale=0.01)) == pytest.approx([2, 2, 1])
     optimizer, steps = optimizer_for(stage, 4, layer_shares(model, head, stage)), []
     for _ in range(5):
         before = np.ravel(model.get_weights())
         optimizer.apply([keras.ops.ones((1, 1))] * 3, model.trainable_variables)
         steps.append(before - np.ravel(model.get_weights()))
     assert np.array(steps) == pytest.approx(np.outer([0.25, 0.5, 0.75, 1, 1], [0.25, 0.5, 1]), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("norm", "scale", "share"),
+    [("BatchNormalization", 0.2, 0.3), ("BatchNormalization", 0.03, 2), ("LayerNormalization", 0.2, 0.1)],
+)
+def test_the_rate_follows_the_size_of_the_kernels_and_is_gentler_without_batch_norm(norm, scale, share):
+    x, dense = keras.Input((1,)), keras.layers.Dense(1, use_bias=False)
+    plain = keras.Model(x, getattr(keras.layers, norm)(trainable=False)(dense(x)))
+    dense.kernel.assign([[0.06]])
+    branch, head = keras.Model(x, Folded(plain)(x)), keras.layers.Dense(1, use_bias=False)
+    model = keras.Model(x, head(branch(x)))
+    assert layer_shares(model, head, Stage(weight_scale=scale)) == pytest.approx([share, 1])
 
 
 def test_a_slow_checkpoint_waits_until_it_is_a_small_part_of_the_time(tmp_path, monkeypatch):

@@ -69,7 +69,7 @@ def _rates(stage: Stage) -> Iterator[str]:
     if stage.weight_scale and stage.trainable != "head":
         yield (
             "A backbone's rates were multiplied by the median root mean square of its trained kernels, "
-            f"divided by {stage.weight_scale:g}."
+            f"divided by {stage.weight_scale:g}, and by 3 more if it had no batch normalization."
         )
 
 

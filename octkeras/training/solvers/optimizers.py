@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from ...models.devices import device
-from ...models.keras_internals import variable_index
+from ...models.keras_internals import all_layers, variable_index
 from ...recipe import Stage
 
+_GENTLER = 3  # DINOv2 lost much of its gain at the rate that suits networks with BatchNorm
 _KINDS = {
     "adam": keras.optimizers.Adam,
     "rmsprop": keras.optimizers.RMSprop,
@@ -40,17 +41,20 @@ def layer_shares(model: keras.Model, head: keras.Model, stage: Stage) -> list[fl
     for branch in model.layers:
         variables = [] if branch is head else branch.trainable_variables
         growing = np.geomspace(stage.layer_decay, 1, len(variables), endpoint=False)
-        shares.update(zip(map(id, variables), growing * _relative_size(variables, stage.weight_scale), strict=True))
+        shares.update(
+            zip(map(id, variables), growing * _relative_size(branch, variables, stage.weight_scale), strict=True)
+        )
     return [float(shares.get(id(variable), 1)) for variable in model.trainable_variables]
 
 
-def _relative_size(variables: Sequence[keras.Variable], scale: float | None) -> float:
+def _relative_size(branch: keras.Layer, variables: Sequence[keras.Variable], scale: float | None) -> float:
     """Adam's steps have one size whatever the weights', and those of published backbones differ tenfold."""
     kernels = [variable for variable in variables if variable.name.endswith("kernel")]
     if not scale or not kernels:
         return 1
     sizes = [np.sqrt(np.mean(kernel.numpy() ** 2)) for kernel in kernels]
-    return float(np.median(sizes)) / scale
+    has_batch_norm = any(isinstance(layer, keras.layers.BatchNormalization) for layer in all_layers(branch))
+    return float(np.median(sizes)) / scale / (1 if has_batch_norm else _GENTLER)
 
 
 def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:
