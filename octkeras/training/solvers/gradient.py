@@ -7,6 +7,7 @@ from ...support.wording import counted
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
 
+GENTLER = 3  # with no BatchNorm: DINOv2 lost much of its gain at the rate that suits the CNNs
 _TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
 _OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
 
@@ -69,7 +70,7 @@ def _rates(stage: Stage) -> Iterator[str]:
     if stage.weight_scale and stage.trainable != "head":
         yield (
             "A backbone's rates were multiplied by the median root mean square of its trained kernels, "
-            f"divided by {stage.weight_scale:g}, and by 3 more if it had no batch normalization."
+            f"divided by {stage.weight_scale:g}, and by {GENTLER} more if it had no batch normalization."
         )
 
 

@@ -10,8 +10,8 @@ from keras import ops
 from ...models.devices import device
 from ...models.keras_internals import all_layers, variable_index
 from ...recipe import Stage
+from .gradient import GENTLER
 
-_GENTLER = 3  # DINOv2 lost much of its gain at the rate that suits networks with BatchNorm
 _KINDS = {
     "adam": keras.optimizers.Adam,
     "rmsprop": keras.optimizers.RMSprop,
@@ -41,9 +41,8 @@ def layer_shares(model: keras.Model, head: keras.Model, stage: Stage) -> list[fl
     for branch in model.layers:
         variables = [] if branch is head else branch.trainable_variables
         growing = np.geomspace(stage.layer_decay, 1, len(variables), endpoint=False)
-        shares.update(
-            zip(map(id, variables), growing * _relative_size(branch, variables, stage.weight_scale), strict=True)
-        )
+        size = _relative_size(branch, variables, stage.weight_scale)
+        shares.update(zip(map(id, variables), growing * size, strict=True))
     return [float(shares.get(id(variable), 1)) for variable in model.trainable_variables]
 
 
@@ -54,7 +53,7 @@ def _relative_size(branch: keras.Layer, variables: Sequence[keras.Variable], sca
         return 1
     sizes = [np.sqrt(np.mean(kernel.numpy() ** 2)) for kernel in kernels]
     has_batch_norm = any(isinstance(layer, keras.layers.BatchNormalization) for layer in all_layers(branch))
-    return float(np.median(sizes)) / scale / (1 if has_batch_norm else _GENTLER)
+    return float(np.median(sizes)) / scale / (1 if has_batch_norm else GENTLER)
 
 
 def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:
