@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from .support import yaml_files
 from .support.errors import UserError, unknown
 
+GENTLER = 3  # divides the `weight_scale` rate of a backbone with no BatchNorm; DINOv2 gained less without it
 USUAL_SIZE = (224, 224)
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0)]

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recipe import Recipe, Stage
+from ...recipe import GENTLER, Recipe, Stage
 from ...support.wording import counted
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
 
-GENTLER = 3  # with no BatchNorm: DINOv2 lost much of its gain at the rate that suits the CNNs
 _TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
 _OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
 

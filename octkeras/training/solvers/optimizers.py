@@ -9,8 +9,7 @@ from keras import ops
 
 from ...models.devices import device
 from ...models.keras_internals import all_layers, variable_index
-from ...recipe import Stage
-from .gradient import GENTLER
+from ...recipe import GENTLER, Stage
 
 _KINDS = {
     "adam": keras.optimizers.Adam,
