@@ -56,9 +56,11 @@ def fine_tune(inputs: TrainingInputs, split: Split, recipe: Recipe, checkpoints:
         to_beat.append(_mean_logits(rival, _starting_head(inputs, split, probe_alone)))
     after = _row(audit, tuned, epoch=trained.kept[-1]["epoch"])
     history = [*unchanged.history, *(row for row in trained.history if row["stage"]), after]
-    gains = all(is_better(audit, split.validation, tuned.logits, logits, recipe.stages[1]) for logits in to_beat)
-    verdict = "it is kept" if gains else "no clear gain"
-    say(f"Validation log-loss is {after['score']:.3f} with fine-tuning, and {before['score']:.3f} without: {verdict}.")
+    stage = recipe.stages[1]
+    gains = all(is_better(audit, split.validation, tuned.logits, logits, stage) for logits in to_beat)
+    own, other = (_losses(audit, split.validation, fit.logits, stage).mean() for fit in (tuned, rival))
+    name = "Balanced validation log-loss" if stage.balance else "Validation log-loss"
+    say(f"{name} is {own:.3f} with fine-tuning, and {other:.3f} without: {'it is kept' if gains else 'no clear gain'}.")
     if not gains:
         return replace(unchanged, history=history)
     return _as_fit_of(recipe, replace(tuned, trained_parameters=trained.trained_parameters), history, after)
@@ -90,12 +92,16 @@ def why_not(audit: Audit, split: Split) -> str | None:
 
 def is_better(audit: Audit, cases: Sequence[Case], logits: np.ndarray, rival: np.ndarray, stage: Stage) -> bool:
     """Whether the calibrated log-loss is below the rival's by `margin` standard errors over patients."""
-    task, targets = audit.dataset.task, audit.dataset.targets(cases)
-    own, other = (task.log_losses(x / fit_temperature(task, x, targets), targets) for x in (logits, rival))
-    weights = task.balancing_weights(targets) if stage.balance else np.ones(len(cases))
     _, patients = np.unique([audit.groups[case.id] for case in cases], return_inverse=True)
-    gains = np.bincount(patients, weights * (other - own))
+    gains = np.bincount(patients, _losses(audit, cases, rival, stage) - _losses(audit, cases, logits, stage))
     return bool(gains.mean() - _SMALLEST_GAIN > stage.margin * gains.std(ddof=1) / np.sqrt(len(gains)))
+
+
+def _losses(audit: Audit, cases: Sequence[Case], logits: np.ndarray, stage: Stage) -> np.ndarray:
+    """Each case's calibrated log-loss, times its weight in the stage."""
+    task, targets = audit.dataset.task, audit.dataset.targets(cases)
+    losses = task.log_losses(logits / fit_temperature(task, logits, targets), targets)
+    return losses * task.balancing_weights(targets) if stage.balance else losses
 
 
 def _starting_head(inputs: TrainingInputs, split: Split, recipe: Recipe) -> Fit:

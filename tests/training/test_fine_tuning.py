@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 from helpers import probabilities
+from scipy.special import softmax
 
 import octkeras
 from octkeras.engine import depth
@@ -78,6 +79,17 @@ def test_fine_tuning_must_beat_the_probe_and_also_the_mean_that_it_would_be_untr
     fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
     (tuned, probe, _), (_, mean, _) = compared
     assert tuned == pytest.approx(mean, abs=1e-2) and np.abs(tuned - probe).max() > 0.1
+
+
+def test_the_loss_that_is_shown_counts_all_classes_alike_as_the_decision_does(scans, tiny, capsys):
+    job = job_for(scans, tiny, epochs=1, margin=-100)
+    split = replace(job.split, validation=job.split.validation[3:])
+    fit = fine_tuning.fine_tune(job.inputs, split, job.recipe)
+    targets = job.dataset.targets(split.validation).astype(bool)
+    losses = -np.log(softmax(fit.logits / fit.network.temperature, axis=1)[targets])
+    balanced = np.mean([losses[of_class].mean() for of_class in targets.T])
+    assert abs(balanced - losses.mean()) > 0.002
+    assert f"Balanced validation log-loss is {balanced:.3f} with fine-tuning" in capsys.readouterr().err
 
 
 def test_validation_labels_reach_the_final_probe_and_never_the_backbone(scans, tiny):

@@ -83,9 +83,11 @@ def refit_sentences(recipe: Recipe, rows: Sequence[Row]) -> Iterator[str]:
     if not recipe.head.members:
         yield "On the fine-tuned backbone, its calibrated logits were averaged with those of the trained head."
         rivals += ", alone and averaged with the head that training started from"
+    stage = recipe.stages[-1]
+    loss = "balanced log-loss" if stage.balance else "log-loss"
     yield (
-        "Fine-tuning was to be kept if it lowered the out-of-fold log-loss of the validation images by more than "
-        f"{recipe.stages[-1].margin:g} times its standard error over patients, against {rivals}."
+        f"Fine-tuning was to be kept if it lowered the out-of-fold {loss} of the validation images by more than "
+        f"{stage.margin:g} times its standard error over patients, against {rivals}."
     )
     yield "It did, and was kept." if _kept_epoch(rows) else "It did not, so the model has the frozen backbone."
 
