@@ -1,14 +1,15 @@
 """How long a stage will take on a CPU, from the backbone's size alone, so that one machine always says the same."""
 
 from ..models.cost import multiply_accumulates
-from ..models.devices import device
+from ..models.devices import device, has_bfloat16
 from ..recipe import Recipe
 from ..support.threads import CORES
 from .inputs import TrainingInputs
 from .trainer import untrained_branches
 
-_TRAINING_RATE = 14e9  # multiply-accumulates of the forward pass that one core trains in a second, all layers
-_TOP_SHARE = 0.4  # of that time, for the frozen front's pass and the top's training
+_TRAINING_RATE = 7e9  # multiply-accumulates of the forward pass that one core trains in a second, all layers
+_BFLOAT16_RATE = 20e9  # the same on a CPU that has it
+_TOP_SHARE = 0.3  # of that time, for the frozen front's pass and the top's training
 _USEFUL_CORES = 8  # a small batch keeps no more busy
 
 
@@ -16,6 +17,7 @@ def estimated_seconds(recipe: Recipe, inputs: TrainingInputs, cases: int) -> dic
     """Of the last stage, for each value of `trainable`. None on a GPU, whose speed we cannot foresee."""
     if device().gpu:
         return None
-    a_case = sum(map(multiply_accumulates, untrained_branches(recipe, inputs))) / _TRAINING_RATE
+    rate = _BFLOAT16_RATE if has_bfloat16() else _TRAINING_RATE
+    a_case = sum(map(multiply_accumulates, untrained_branches(recipe, inputs))) / rate
     whole = a_case * cases * recipe.stages[-1].epochs / min(CORES, _USEFUL_CORES)
     return {"all": whole, "top": whole * _TOP_SHARE, "head": whole * _TOP_SHARE}
