@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ..models.batched import SMALLEST_BATCH
 from ..models.graph import call, single_or_list
 from ..models.onnx.graph import to_onnx
 from ..models.onnx.layers import Unsupported
@@ -38,7 +39,9 @@ def _onnx(model: keras.Model) -> onnx.ModelProto:
         if not find_spec("tf2onnx"):
             raise UserError(f"The layer {layer} needs tf2onnx. Install octkeras with its `export` extra.") from None
     with tempfile.TemporaryDirectory() as folder, _converting("ONNX", "savedmodel"):
-        model.predict_on_batch(single_or_list([np.zeros((1, *x.shape[1:]), x.dtype) for x in model.inputs]))
+        model.predict_on_batch(
+            single_or_list([np.zeros((SMALLEST_BATCH, *x.shape[1:]), x.dtype) for x in model.inputs])
+        )
         model.export(f"{folder}/model.onnx", format="onnx", verbose=False)
         graph = onnx.load(f"{folder}/model.onnx")
         onnx_runner(graph.SerializeToString())  # tf2onnx leaves in an operation that it does not know

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,11 @@ from ..data.dataset import Case, ImageRef
 from ..data.prepare import Input
 from ..data.readers.discovery import find_images
 from ..evaluation.decisions import Policy
+from ..models.batched import SMALLEST_BATCH, batched_runner
 from ..models.onnx.runner import Runner, onnx_runner
 from ..support import files
 from ..support.errors import UserError
 from ..support.spreadsheet import print_csv
-from ..support.threads import in_threads
 from .familiarity import read_familiarity
 from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_from
 
@@ -58,7 +58,9 @@ def open_model(folder: Path, format: str) -> Runner:
     path = folder / MODEL_FILES[format]
     if format == "onnx":
         return onnx_runner(path.read_bytes())
-    return _one_by_one(_litert(path) if format == "litert" else _saved_model(path))
+    if format == "litert":
+        return _signature_runner(_litert(path), batch=1)  # as it was converted
+    return _signature_runner(_saved_model(path), SMALLEST_BATCH)
 
 
 def main(folder: Path, arguments: Sequence[str]) -> int:
@@ -108,10 +110,9 @@ def _saved_model(path: Path) -> Callable[..., Any]:
     return lambda **inputs: model.signatures["serving_default"](**inputs)
 
 
-def _one_by_one(serve: Callable[..., Any]) -> Any:
-    def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
-        for arrays in in_threads(load, items):
-            outputs = serve(**{f"input_{n}": array[None] for n, array in enumerate(arrays)})
-            yield [np.asarray(outputs[f"output_{n}"])[0] for n in range(len(outputs))]
+def _signature_runner(serve: Callable[..., Any], batch: int) -> Runner:
+    def forward(inputs: list[np.ndarray]) -> list[np.ndarray]:
+        outputs = serve(**{f"input_{n}": array for n, array in enumerate(inputs)})
+        return [np.asarray(outputs[f"output_{n}"]) for n in range(len(outputs))]
 
-    return run
+    return batched_runner(forward, batch)

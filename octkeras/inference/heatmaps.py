@@ -9,6 +9,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..data.prepare import Input, onto_picture, prepare
 from ..models.devices import gradients
+from ..models.forward import eager_outputs
 from ..models.graph import call, single_or_list
 from ..models.network import Network
 from ..models.pooling import pooled_maps
@@ -38,7 +39,7 @@ class Explainer:
         """
         pictures = [[picture_for(case, spec) for case in cases] for spec in self._inputs]
         taps = [
-            [np.asarray(x) for x in keras.tree.flatten(front(np.stack([prepare(p, spec) for p in own])))]
+            eager_outputs(front, [np.stack([prepare(picture, spec) for picture in own])])
             for front, spec, own in zip(self._fronts, self._inputs, pictures, strict=True)
         ]
 

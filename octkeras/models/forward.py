@@ -1,16 +1,14 @@
 """The fastest way to run a frozen model here: ONNX Runtime on a CPU, Keras on a GPU."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from threading import Lock
-from typing import Any
 
 import keras
 import numpy as np
 
-from ..support.threads import in_threads
+from .batched import SMALLEST_BATCH, batched_runner
 from .devices import device
-from .graph import single_or_list
+from .graph import call, single_or_list
 from .onnx.graph import to_onnx
 from .onnx.layers import Unsupported
 from .onnx.runner import Runner, onnx_runner
@@ -39,14 +37,18 @@ def keras_runner(model: keras.Model) -> Runner:
 
         forward = shared_prediction(model, device().strategy)
 
-    def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
-        loaded = in_threads(load, items)
-        while rows := list(islice(loaded, size)):
-            padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
-            batch = single_or_list([np.stack(x) for x in zip(*padded, strict=True)])
-            with lock:
-                outputs = keras.tree.flatten(forward(batch))
-            arrays = [np.asarray(output, np.float32) for output in outputs]
-            yield from ([array[row] for array in arrays] for row in range(len(rows)))
+    def locked(batches: list[np.ndarray]) -> list[np.ndarray]:
+        with lock:
+            outputs = keras.tree.flatten(forward(single_or_list(batches)))
+        return [np.asarray(output, np.float32) for output in outputs]
 
-    return run
+    return batched_runner(locked, size)
+
+
+def eager_outputs(model: keras.Model, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For a few calls, where compiling would cost more than it saves."""
+    count = len(batches[0])
+    if count < SMALLEST_BATCH:
+        batches = [batch.repeat(SMALLEST_BATCH, axis=0) for batch in batches]
+    outputs = keras.tree.flatten(call(model, batches, training=False))
+    return [np.asarray(output)[:count] for output in outputs]

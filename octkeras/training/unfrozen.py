@@ -12,6 +12,7 @@ from ..data.prepare import Input
 from ..models.backbones.table import backbone_named
 from ..models.builders import set_trainable, trained_layers
 from ..models.devices import device, mixed_precision
+from ..models.forward import eager_outputs
 from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
 from ..models.keras_internals import nodes
 from ..models.layers.folded import Folded
@@ -82,11 +83,11 @@ class Unfrozen:
         return [array for front in self._fronts for array in front.batch(cases, views)]
 
     def features(self, cases: Sequence[Case], view: View = PLAIN) -> Iterator[np.ndarray]:
-        """What enters the head, some cases at a time. Called eagerly: compiling would cost more than it saves."""
+        """What enters the head, some cases at a time."""
         for start in range(0, len(cases), self._chunk):
             some = cases[start : start + self._chunk]
             arrays = self.load(some, [view] * len(some))
-            features = call(self._features, arrays, training=False) if self._features else np.hstack(arrays)
+            features = eager_outputs(self._features, arrays)[0] if self._features else np.hstack(arrays)
             yield np.asarray(features, np.float32)
 
     def columns(self, readings: Sequence[Reading]) -> np.ndarray:

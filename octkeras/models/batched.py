@@ -1,0 +1,29 @@
+"""Running a model in batches of one size.
+
+TensorFlow must never convolve a batch of one. It then fixes the layout of the kernel, for which oneDNN has only its
+reference code on a CPU with AVX2: a minute for DenseNet121. oneDNN is on by default on Windows and newer Intel laptops.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..support.threads import in_threads
+from .onnx.runner import Runner
+
+SMALLEST_BATCH = 2
+
+
+def batched_runner(forward: Callable[[list[np.ndarray]], list[np.ndarray]], size: int) -> Runner:
+    """`forward` goes from a batch of each input to a batch of each output."""
+
+    def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
+        loaded = in_threads(load, items)
+        while rows := list(islice(loaded, size)):
+            padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
+            outputs = forward([np.stack(x) for x in zip(*padded, strict=True)])
+            yield from ([output[row] for output in outputs] for row in range(len(rows)))
+
+    return run
