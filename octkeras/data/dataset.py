@@ -48,6 +48,9 @@ class Case:
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)  # by field; else the file itself
     healthy: bool = False  # its label is known to mean no disease; set when a job is planned
     position: int | None = None  # the slice's place in its volume, from 0; None where the order is not known
+    slices: int | None = None  # how many its volume should have, where an export says
+    visit: str | None = None  # an ISO date, or the user's own name for the visit
+    other_kind: str | None = None  # where its file says that it is no macular B-scan: what it is, in words
 
     def with_facts(self, origin: Origin, **facts: Any) -> "Case":
         """A copy with those of these fields that are not empty, and a note of where they came from."""
