@@ -1,16 +1,19 @@
 """From a decoded picture to a model's input. Training, prediction and exported models all use this."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from .find_scan import find_scan
+from .quality import Quality, quality_of
 from .retina import Retina, fill_mask, find_retina, scanned_columns
 
 VERSION = 1  # part of every cache key: raise it with any change to the pixels that come out
 _ABOVE, _BELOW = 1.6, 0.6  # the crop about the epithelium, in typical thicknesses of the retina
+_REMAP_LIMIT = 2**15 - 1  # cv2.remap refuses a side of this length
+_MOST_WIDENED = 2**30  # pixels
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,28 @@ def prepare(picture: np.ndarray, spec: Input, noted: Callable[[Sequence[str]], o
     """uint8 pixels of `spec.shape`. If `find-scan` is a step, `noted` is given its remarks on the picture."""
     if spec.modality != "oct":
         return _resized(picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB), spec.size)
-    if not spec.steps:
-        return _resized(_grey(picture), spec.size)[..., None]
     if "find-scan" in spec.steps:
         found = find_scan(picture)
         picture = found.pixels
         if noted:
             noted(found.remarks)
+    return _prepared_scan(picture, spec)
+
+
+def prepare_and_judge(picture: np.ndarray, spec: Input) -> tuple[np.ndarray, Quality]:
+    """The pixels of `prepare`, and the picture's quality. That is judged for OCT alone, whatever the steps."""
+    if spec.modality != "oct":
+        return prepare(picture, spec), Quality()
+    found = find_scan(picture)
+    quality = quality_of(picture, found)
+    if "find-scan" not in spec.steps:
+        return _prepared_scan(picture, spec), quality
+    return _prepared_scan(found.pixels, spec), replace(quality, remarks=found.remarks)
+
+
+def _prepared_scan(picture: np.ndarray, spec: Input) -> np.ndarray:
+    if not spec.steps:
+        return _resized(_grey(picture), spec.size)[..., None]
     scan, window, background = _framed(picture, spec.steps)
     pixels = _resized(_shifted(scan[:, window.columns], window.top, window.height, background), spec.size)
     if "normalize" in spec.steps:
@@ -115,6 +133,10 @@ def _normalized(pixels: np.ndarray, background: float) -> np.ndarray:
 
 def _shifted(image: np.ndarray, top: np.ndarray, height: int, outside: float) -> np.ndarray:
     rows = (np.arange(height)[:, None] + top).astype(np.float32)
+    if max(*image.shape, height) >= _REMAP_LIMIT:
+        nearest = rows.round().astype(np.int32)
+        taken = np.take_along_axis(image, nearest.clip(0, len(image) - 1), axis=0)
+        return np.where((nearest >= 0) & (nearest < len(image)), taken, image.dtype.type(outside))
     columns = np.tile(np.arange(len(top), dtype=np.float32), (height, 1))
     return cv2.remap(image, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=(outside,))
 
@@ -126,6 +148,8 @@ def _grey(picture: np.ndarray) -> np.ndarray:
 def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """One axis at a time: OpenCV averages only when both shrink, and speckle would alias."""
     height, width = size
+    if len(image) * width > _MOST_WIDENED:  # a thread of a picture would fill the memory if it were widened first
+        image = cv2.resize(image, (image.shape[1], height), interpolation=cv2.INTER_AREA)
     for target, shrinks in (((width, len(image)), width < image.shape[1]), ((width, height), height < len(image))):
         image = cv2.resize(image, target, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
     return image

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from octkeras.data.prepare import Input, onto_picture, prepare
+from octkeras.data.phantoms.drawing import draw_scan, random_eye
+from octkeras.data.prepare import Input, onto_picture, prepare, prepare_and_judge
 from octkeras.data.retina import fill_mask, find_retina
 
 SPEC = Input("oct", (128, 384), ("remove-fill", "flatten", "crop", "normalize"))
@@ -77,3 +78,17 @@ def test_the_retina_is_found_in_real_scans(real_data):
     paths = sorted(real_data.glob("kermany/*/*.jpeg"))[::20] + sorted(real_data.glob("oct-and-fundus/OCT/*/*"))[::30]
     pictures = [np.asarray(Image.open(path).convert("L")) for path in paths]
     assert np.mean([find_retina(np.where(fill_mask(p), np.uint8(10), p)) is not None for p in pictures]) > 0.97
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 33000), (33000, 1), (40, 33000, 3), (33000, 40), (3_000_000, 1)])
+@pytest.mark.parametrize("steps", [(), ("find-scan", "remove-fill", "flatten", "crop", "normalize")])
+def test_a_picture_of_any_shape_is_prepared(shape, steps):
+    picture, spec = np.random.default_rng(0).integers(0, 200, shape, np.uint8), Input("oct", (128, 384), steps)
+    assert prepare_and_judge(picture, spec)[0].shape == spec.shape
+    assert onto_picture(np.ones((4, 12), np.float32), picture, spec).shape == shape[:2]
+
+
+@pytest.mark.parametrize("size", [(33000, 256), (384, 33000)])
+def test_a_scan_stretched_past_opencvs_limit_gives_the_pixels_of_the_plain_scan(size):
+    scan, spec = draw_scan(random_eye(["CNV"], [3]))[0], Input("oct", (32, 96), ("flatten", "crop"))
+    assert np.corrcoef(prepare(cv2.resize(scan, size), spec).ravel(), prepare(scan, spec).ravel())[0, 1] > 0.97
