@@ -12,6 +12,7 @@ from ..evaluation.healthy import inferred_healthy
 from ..recipe import Recipe, flattened
 from ..runs.content import Setup
 from ..runs.pseudonyms import without_paths
+from ..runs.record import Record, SearchFacts
 from ..search.space import Space
 from ..support.cache import key_of
 from ..tasks.task import Task
@@ -56,6 +57,7 @@ class Job:
     folds: tuple[Split, ...] = ()
     start: Path | None = None  # a model that has been through all stages but the last
     start_digest: str | None = None
+    earlier_search: SearchFacts | None = None  # that of a run which this one continues
     adapting: Adapting | None = None
     unlabelled: Sequence[Case] = ()  # the audit knows their images
     relabelled_slices: int = 0  # of the split's cases, how many have a label that a model changed
@@ -92,6 +94,13 @@ class Job:
             **reporting,
             "the split": key_of([[case.id for case in part] for part in parts])[:12],
         }
+
+    def after_search_of(self, earlier: Record) -> "Job":
+        """The job, with any search that led to the model that it continues."""
+        search = earlier.search or earlier.earlier_search
+        if search and self.reporting.pseudonymize and not earlier.pseudonymized:  # its choices may be the user's files
+            search = search.model_copy(update={"settings": {path: [] for path in search.settings}, "best": {}})
+        return replace(self, earlier_search=search)
 
     def setup(self, recipe: Recipe) -> Setup:
         return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])

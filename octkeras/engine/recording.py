@@ -62,6 +62,7 @@ def record_of(
         folds=len(folds) or None,
         tested=bool(folds or job.split.test),
         search=_search(job, trials, choice.outcome),
+        earlier_search=job.earlier_search,
         relabelled_slices=job.relabelled_slices,
         model_labelled=job.model_labelled,
         device=device().name,

@@ -8,7 +8,7 @@ from typing import Any
 from ..evaluation.neighbours import FEWEST_SLICES
 from ..recipe import Augmentation, Branch, Pooling
 from ..runs.content import RunContent
-from ..runs.record import DataFacts, WeightsFacts
+from ..runs.record import DataFacts, SearchFacts, WeightsFacts
 from ..runs.terms import image_name
 from ..support.wording import counted
 from ..training.solvers.gradient import refit_sentences
@@ -197,16 +197,12 @@ def _training(content: RunContent) -> Iterator[str]:
     has_scans = any(branch.modality == "oct" for branch in recipe.branches)
     if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
         yield from _augmentation(recipe.augment, has_scans)
+    if record.earlier_search:
+        yield "We started from the result of an earlier run's search."
+    if search := record.search or record.earlier_search:
+        yield from _search(search)
     if record.request.get("from"):
-        yield "Only the last stage ran here. The rest, and any search, belong to the run that it continued."
-    if search := record.search:
-        searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
-        trials, scored_on = counted(search.trials, "trial"), "out-of-fold" if search.outcome else "validation"
-        yield f"A Bayesian search of {trials} over {searched} minimized the {scored_on} log-loss."
-        if search.outcome:
-            yield search.outcome
-        elif chosen := list(chosen_settings(search.best)):
-            yield f"It chose {in_prose(chosen)}."
+        yield "Only the last stage ran here. The rest belongs to the run that it continued."
     for position, stage in enumerate(recipe.stages):
         if position < len(recipe.stages) - 1:  # only the last stage is refitted, whatever `--from` inherited
             stage = stage.model_copy(update={"refit": False})
@@ -234,6 +230,16 @@ def _training(content: RunContent) -> Iterator[str]:
         if not recipe.stages[-1].refit:
             yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
+
+
+def _search(search: SearchFacts) -> Iterator[str]:
+    searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
+    trials, scored_on = counted(search.trials, "trial"), "out-of-fold" if search.outcome else "validation"
+    yield f"A Bayesian search of {trials} over {searched} minimized the {scored_on} log-loss."
+    if search.outcome:
+        yield search.outcome
+    elif chosen := list(chosen_settings(search.best)):
+        yield f"It chose {in_prose(chosen)}."
 
 
 def _augmentation(augment: Augmentation, has_scans: bool) -> Iterator[str]:

@@ -112,6 +112,7 @@ class Record(Status):
     folds: int | None = None
     tested: bool = True  # else there was no test split, and the figures are those of validation
     search: SearchFacts | None = None
+    earlier_search: SearchFacts | None = None  # that of a run which this one continued
     relabelled_slices: int = 0
     model_labelled: int = 0
     adaptation: AdaptationFacts | None = None

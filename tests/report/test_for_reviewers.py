@@ -34,6 +34,12 @@ def test_the_methods_are_prose_with_counts_each_class_and_marked_gaps(content):
     assert all(word in gaps for word in ("reference standard", "devices", "eligibility", "demographics", "ethics"))
 
 
+def test_the_methods_of_a_continued_search_describe_that_search(content):
+    record = content.record.model_copy(update={"search": None, "earlier_search": content.record.search})
+    text = methods(replace(content, record=record, trials=()))["Training"]
+    assert "an earlier run's search. A Bayesian search of" in text and "64 for the width of the hidden layers" in text
+
+
 def test_a_choice_of_several_settings_is_spelled_out_without_folders():
     chosen = {"branches": [{"backbone": "/home/smith/own.keras", "size": [64, 128]}], "stages.last.optimizer": "sgd"}
     expected = ["own.keras for the backbone", "64 x 128 for the input size", "SGD for the optimizer"]

@@ -182,8 +182,10 @@ def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(s
     tested = [scans / row["image"] for row in run.predictions]
     rows = octkeras.predict(run, *tested, heatmaps=tmp_path / "maps")
     assert probabilities(rows) == pytest.approx(probabilities(run.predictions), abs=1e-3)
-    finer = octkeras.finetune(from_run=run, epochs=1, out=tmp_path / "finer")
+    finer = octkeras.finetune(from_run=run, epochs=1, pseudonymize=True, out=tmp_path / "finer")
     assert finer.recipe.head == run.recipe.head
+    assert finer.record.earlier_search.outcome == run.record.search.outcome
+    assert finer.record.search is None and "other.keras" not in (finer.path / "run.json").read_text()
 
 
 def choosing_all(candidates, held_out):

@@ -177,6 +177,7 @@ def test_fine_tuning_trains_the_top_with_batch_norm_frozen(many_scans, tmp_path)
 def test_harmful_fine_tuning_returns_the_model_that_it_started_from(tuned, tmp_path, rate):
     run = octkeras.finetune(from_run=tuned.path, settings={"stages.last.learning_rate": rate}, out=tmp_path)
     assert same_weights(run.model(), tuned.model())
+    assert run.record.earlier_search == tuned.record.search
     assert probabilities(run.predictions) == pytest.approx(probabilities(tuned.predictions), abs=5e-3)
 
 
