@@ -1,4 +1,4 @@
-"""Patients and eyes from the names of files and folders. Each reading is checked against the whole data set."""
+"""Patients, eyes and visits from the names of files and folders. Each reading is checked against the whole data set."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,9 +19,11 @@ from ..names import (
     split_named,
     words_in,
 )
+from .visits import visits_in_paths
 
 FILE_NAMES, FOLDER_NAMES = Origin("file names"), Origin("folder names")
 FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
+_PATHS = Origin("the names of folders and files")
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
 _MOST_YEARS = 15
 
@@ -55,6 +57,7 @@ class _Path:
 
     case: Case
     parts: tuple[str, ...]  # folders, and last the file
+    whole: str  # the same, with the dates
 
     @property
     def file(self) -> str:
@@ -75,7 +78,7 @@ class _Found:
 
 
 def with_identities(cases: Sequence[Case]) -> list[Case]:
-    """The cases, with the patients and eyes that their paths show. What a table or a header gave stays."""
+    """The cases, with the patients, eyes and visits that their paths show. What a table or a header gave stays."""
     paths = _paths(cases)
     eyes = _eyes(paths)
     patients: dict[str, _Found] = {}
@@ -91,7 +94,16 @@ def with_identities(cases: Sequence[Case]) -> list[Case]:
         if not case.eye and (eye := eyes.get(case.id)):
             case = case.with_facts(eye.path.origin(eye.depth), eye=eye_named(eye.text))
         result.append(case)
-    return _told_apart_by_class(result)
+    return _with_visits(_told_apart_by_class(result), paths)
+
+
+def _with_visits(cases: list[Case], paths: Sequence[_Path]) -> list[Case]:
+    owners = [case.patient or next(iter(case.links), None) for case in cases]
+    visits = visits_in_paths([path.whole for path in paths], owners)
+    return [
+        case.with_facts(_PATHS, visit=visit) if visit and not case.visit else case
+        for case, visit in zip(cases, visits, strict=True)
+    ]
 
 
 def _told_apart_by_class(cases: list[Case]) -> list[Case]:
@@ -123,7 +135,7 @@ def _paths(cases: Sequence[Case]) -> list[_Path]:
         labels = set(map(folded, case.labels or ()))
         folders = [folder for folder in folders if holding[folder] < len(cases) and folded(folder) not in labels]
         stem = file.rpartition(".")[0] or file
-        paths.append(_Path(case, tuple(map(_without_dates, (*folders, stem)))))
+        paths.append(_Path(case, tuple(map(_without_dates, (*folders, stem))), "/".join([*folders, stem])))
     return paths
 
 

@@ -13,7 +13,7 @@ from ...support import yaml_files
 from ...support.errors import UserError
 
 MISSING = ("-", "?", "NA", "N/A", "#N/A", "NaN", "null")  # not "None", which is a class in many studies
-PATTERN_GROUPS = ("patient", "eye", "volume", "label", "split")
+PATTERN_GROUPS = ("patient", "eye", "visit", "volume", "label", "split")
 
 
 def _text(value: Any) -> Any:
@@ -42,6 +42,7 @@ class Columns(Settings):
     fundus: Text | None = None
     patient: Text | None = None
     eye: Text | None = None
+    visit: Text | None = None
     volume: Text | None = None
     split: Text | None = None
 

@@ -11,6 +11,7 @@ _FACTS = {
     "labels": "labels",
     "patient": "patients",
     "eye": "eyes",
+    "visit": "visits",
     "volume": "volumes",
     "position": "order",
     "split": "split",
@@ -21,7 +22,7 @@ _OWN_FILE = Origin("the files themselves")
 
 @dataclass(frozen=True)
 class FactSource:
-    fact: str  # labels, patients, eyes, volumes, order or split
+    fact: str  # labels, patients, eyes, visits, volumes, order or split
     kind: str  # safe to share: it holds none of the user's text
     detail: str
     images: int

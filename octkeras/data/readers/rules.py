@@ -8,6 +8,7 @@ from ...support.errors import UserError, unknown
 from ..dataset import Case, Omission, Origin
 from ..names import eye_named, folded, split_named
 from .assembly import commonest_spellings
+from .visits import is_same_visit, visits_in_cells
 
 _PATTERN = Origin("a pattern in the paths")
 
@@ -34,6 +35,7 @@ def _with_groups(case: Case, groups: dict[str, str], patient: str) -> Case:
         labels=(groups["label"],) if groups["label"] else (),
         patient=patient,
         eye=eye_named(groups["eye"]),
+        visit=visits_in_cells([groups["visit"]])[0],
         volume=volume,
         split=split_named(groups["split"]),
     )
@@ -71,7 +73,7 @@ def with_classes(
 
 
 def paired(scans: list[Case], photographs: list[Case], omitted: list[Omission], *, labels_from: str) -> list[Case]:
-    """Each scan with a photograph of the same eye. Where an eye has several, they take turns in order of name."""
+    """Each scan with a photograph of the same eye, and of the same visit if there is one. Several take turns."""
     by_eye = defaultdict(list)
     for photograph in sorted(photographs, key=lambda case: case.id):
         if photograph.patient and photograph.eye:
@@ -85,7 +87,9 @@ def paired(scans: list[Case], photographs: list[Case], omitted: list[Omission], 
         if eye not in by_eye:
             omitted.append(Omission(scan.id, "unpaired", "there is no fundus photograph of this eye"))
             continue
-        partner = by_eye[eye][turns[eye] % len(by_eye[eye])]
+        same_visit = [case for case in by_eye[eye] if is_same_visit(case.visit or "", scan.visit or "")]
+        partners = same_visit or by_eye[eye]
+        partner = partners[turns[eye] % len(partners)]
         turns[eye] += 1
         used.add(partner.id)
         labels = scan.labels if labels_from == "oct" else partner.labels

@@ -11,6 +11,7 @@ from ...dataset import Origin
 from ...names import PATIENT_WORDS, folded, split_named, words_in
 from ..layout import are_diagnoses
 from ..manifest import Manifest
+from ..visits import visits_in_cells
 from .image_column import Finder, image_column, names_images
 from .sheets import NotALabelTable, Sheet, is_image_name
 
@@ -30,6 +31,14 @@ _PATIENT = (  # in order of preference
     re.compile(rf"({PATIENT_WORDS})({_PATIENT_ENDING})?|pid"),
     re.compile(rf".*({PATIENT_WORDS}|patienten|subj)({_PATIENT_ENDING})|(pat|pt|nhs|hospital)({_PATIENT_ENDING})"),
     re.compile(rf"id({PATIENT_WORDS})|patientname"),
+)
+_OCCASION = "visit|exam|examination|scan|study|acquisition|image|imaging|oct|capture|session|encounter|appointment"
+_VISIT = (  # names before dates
+    re.compile(
+        r"(a?visit[ea]?|vis|session|timepoint|followup|encounter|event)(id|no|nr|num|number|name|code|label)?"
+        r"|redcapeventname|week|month"
+    ),
+    re.compile(rf"({_OCCASION})?(date|datetime|datum|fecha)|date(of)?({_OCCASION})|untersuchungsdatum"),
 )
 _MAYBE_PATIENT = re.compile(rf"(record|study|case|chart)({_PATIENT_ENDING})|case")
 _LIKE_A_LABEL = frozenset({"label", "class", "diagnosis", "dx", "disease", "grade", "stage"})
@@ -66,6 +75,8 @@ def _usual_names(role: str, keys: Collection[str]) -> list[str]:
     """Those of a header's names that are usual for a role, the likeliest first."""
     if role == "patient":
         return [key for pattern in _PATIENT for key in keys if pattern.fullmatch(key)]
+    if role == "visit":
+        return [key for pattern in _VISIT for key in keys if pattern.fullmatch(key)]
     return [name for name in _USUAL[role] if name in keys]
 
 
@@ -97,6 +108,8 @@ class Table:
                 name := next((n for n in _usual_names(role, self._keys) if self._serves(role, n)), None)
             ):
                 self.roles[role] = self._position(name)
+        if "visit" not in self.roles and (position := self._visit_column()) is not None:
+            self.roles["visit"] = position
         if "image" not in self.roles and all(map(self.has, ("image", "predicted", "file"))):
             self.roles["image"] = self._position("file")  # in a table of `predict`, only this is relative to the table
         if "image" not in self.roles and (position := self._image_column(find, count_scans)) is not None:
@@ -105,6 +118,18 @@ class Table:
             raise self._names_no_image()
         if sheet.fault:
             raise UserError(sheet.fault)
+
+    def _visit_column(self) -> int | None:
+        """Of several, the one that tells most visits apart: `follow-up` may stand beside many dates."""
+        patients = self.values(self.roles.get("patient"))
+        positions = [self._keys.index(name) for name in _usual_names("visit", self._keys)]
+        return max(
+            (position for position in positions if any(self.values(position))),
+            key=lambda n: len(
+                {pair for pair in zip(patients, visits_in_cells(self.values(n)), strict=True) if pair[1]}
+            ),
+            default=None,
+        )
 
     def _require_header(self, find: Finder) -> None:
         header = self.sheet.header
@@ -122,7 +147,7 @@ class Table:
     def _image_column(self, find: Finder, count_scans: Callable[[], int]) -> int | None:
         by_name = [self._position(name) for name in _USUAL["image"] if self.has(name)]
         labels = {*_USUAL["label"], *map(_key, (self._manifest.label or "", *self._manifest.findings))} - {""}
-        taken = {position for role, position in self.roles.items() if role not in ("patient", "volume")}
+        taken = {position for role, position in self.roles.items() if role not in ("patient", "visit", "volume")}
         candidates = [n for n, key in enumerate(self._keys) if n not in taken and key not in labels]
         by_name = [position for position in by_name if position in candidates]
         plain_names = [position for position in by_name if self._keys[position] != "name"]  # a list of classes has one

@@ -11,6 +11,7 @@ from ...names import eye_named, folded, split_named
 from ..assembly import commonest_spellings
 from ..discovery import cases_in, list_folder
 from ..identity import FOLDER_NAMES, FOLDERS_IN_A_TABLE, with_identities
+from ..visits import is_same_visit, visits_in_cells
 from ..xml_exports import with_xml_facts
 from .columns import NoLabels, Table, Target
 from .locating import Locator
@@ -72,21 +73,25 @@ class TableReader:
             typed = {kind: cells[position] for kind, position in columns.items()}
             found = self._images(typed, table.folder, f"line {line} of {table.sheet.name}")
             if len(found) > 1:
-                found = self._of_that_eye_and_visit(found, facts.eye, cells)
+                found = self._of_that_eye_and_visit(found, facts, cells)
             cases += [with_row(case, facts) for case in found]
         return cases
 
-    def _of_that_eye_and_visit(self, slices: list[Case], eye: str | None, cells: list[str]) -> list[Case]:
-        """A row that names a patient's folder speaks only for its own eye, and for a folder inside that it names."""
+    def _of_that_eye_and_visit(self, slices: list[Case], row: Case, cells: list[str]) -> list[Case]:
+        """A row that names a patient's folder speaks only for its eye, its visit, and a folder that it names."""
         inside = [set(map(folded, case.id.removeprefix(f"{case.volume}/").split("/")[:-1])) for case in slices]
         named = set(map(folded, cells)) & set().union(*inside)
-        eyes = {case.id: case.eye for case in with_identities(with_xml_facts(slices, [], "oct"))}
+        own = with_identities([replace(case, patient="one") for case in with_xml_facts(slices, [], "oct")])
+        eyes = {case.id: case.eye for case in own}
+        of_visit = {case.id for case in own if row.visit and is_same_visit(case.visit or "", row.visit)}
         kept = [
             replace(case, volume="/".join([str(case.volume), *sorted(named)]), links=(str(case.volume),))
             if named
             else case
             for case, folders in zip(slices, inside, strict=True)
-            if named <= folders and (not eye or eyes.get(case.id) in (None, eye))
+            if named <= folders
+            and (not row.eye or eyes.get(case.id) in (None, row.eye))
+            and (not of_visit or case.id in of_visit)
         ]
         self.passed_over.update(case.id for case in slices)
         return kept
@@ -175,23 +180,27 @@ def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     sheet = table.sheet
     eyes, splits = (table.values(table.roles.get(role)) for role in ("eye", "split"))
     named = map(ids.of, table.ids("patient"), table.ids("volume"))
-    used = {*table.roles.values(), *target.columns}
+    visits = visits_in_cells(table.values(table.roles.get("visit")))
+    used = {*(position for role, position in table.roles.items() if role != "visit"), *target.columns}  # for --by
     if not all(eye_named(eye) for eye in set(eyes) - {""}):
         used.remove(table.roles["eye"])  # coded in the user's own way, and kept as it is
     others = [(position, name) for position, name in enumerate(sheet.header) if name and position not in used]
     split_of = {text: split_named(text) for text in set(splits)}
     origins = {role: table.origin(position) for role, position in table.roles.items()}
     label_origin = table.origin(*target.columns)
-    rows = zip(sheet.rows, target.labels, named, eyes, splits, table.links(), strict=True)
-    for (line, cells), labels, (patient, volume), eye, split, links in rows:
+    rows = zip(sheet.rows, target.labels, named, eyes, visits, splits, table.links(), strict=True)
+    for (line, cells), labels, (patient, volume), eye, visit, split, links in rows:
         if split and not split_of[split]:
             raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
         facts = {"patient": patient, "eye": eye_named(eye), "volume": volume, "split": split_of[split]}
+        facts["visit"] = visit or None
         stated = {role: origins[role] for role, value in facts.items() if value}
         if labels is not None:
             stated["labels"] = label_origin
         columns = {name: cells[position] for position, name in others}
-        yield Case("", {}, labels, patient, facts["eye"], volume, facts["split"], columns, links, stated)
+        yield Case(
+            "", {}, labels, patient, facts["eye"], volume, facts["split"], columns, links, stated, visit=facts["visit"]
+        )
 
 
 def listed_once(cases: list[Case], omitted: list[Omission], *, labelled: bool) -> list[Case]:
