@@ -37,16 +37,17 @@ def heidelberg_vol(path):
     path.write_bytes(header.ljust(2048, b"\0") + noise().tobytes() + b"".join(scans))
 
 
-def topcon(path, frames=WIDE_FRAMES):
+def topcon(path, frames=WIDE_FRAMES, pattern=2, more=()):
     chunks = {
         b"@PATIENT_INFO_02": b"007\0junk".ljust(104, b"\0") + b"\1" + bytes(1000),
         b"@CAPTURE_INFO_02": b"\1" + bytes(105) + struct.pack("<6H", 2020, 1, 1, 0, 0, 0),
+        **dict(more),
     }
     if path.suffix == ".fds":
         values = frames.astype("<u2").tobytes()
-        chunks[b"@IMG_SCAN_03"] = struct.pack("<B4IBI", 2, 16, 12, 16, 3, 0, len(values)) + values
+        chunks[b"@IMG_SCAN_03"] = struct.pack("<B4IBI", pattern, 16, 12, 16, 3, 0, len(values)) + values
     else:
-        chunks[b"@IMG_JPEG"] = struct.pack("<B6I", 2, 0, 0, 16, 12, 3, 0)
+        chunks[b"@IMG_JPEG"] = struct.pack("<B6I", pattern, 0, 0, 16, 12, 3, 0)
         for frame in FRAMES:
             Image.fromarray(frame).save(encoded := io.BytesIO(), "JPEG2000")
             chunks[b"@IMG_JPEG"] += struct.pack("<i", encoded.tell()) + encoded.getvalue()
@@ -54,7 +55,7 @@ def topcon(path, frames=WIDE_FRAMES):
     path.write_bytes(b"FOCTFDA" + struct.pack("<2I", 2, 1000) + body + b"\0")
 
 
-def heidelberg_e2e(path, codes=CODES, wrapper=b""):
+def heidelberg_e2e(path, codes=CODES, wrapper=b"", more=(), numbers=None):
     """Three series of two patients. Slices are stored last first, and the patients after all of them."""
     records = []
     for patient, series, eye in ((1, 1, b"R"), (1, 2, b"L"), (2, 3, b"L")):
@@ -62,7 +63,8 @@ def heidelberg_e2e(path, codes=CODES, wrapper=b""):
         records.append((patient, series, -1, 0, 2**30, struct.pack("<5I", 0, 0, 0, 12, 16) + noise().tobytes()))
         for n in reversed(range(len(codes))):
             image = struct.pack("<5I", 0, 0, 0, *codes[n].shape) + codes[n].astype("<u2").tobytes()
-            records.append((patient, series, 2 * n, 1, 2**30, image))
+            records.append((patient, series, 2 * (numbers[n] if numbers else n), 1, 2**30, image))
+    records += more
     records += [(patient, 0, -1, 0, 9, bytes(101) + b"M" + (b"P%d" % patient).ljust(25, b"\0")) for patient in (1, 2)]
     start = 36 + 52 + 52 + 44 * len(records)
     entries = body = b""

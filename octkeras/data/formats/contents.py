@@ -1,7 +1,9 @@
 """What every format says of a file, and the limits that they share."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Literal
+from datetime import date
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from ..names import eye_named
 MAX_PIXELS = 50_000_000
 MAX_SLICES = 4096
 CUT = "it is cut short"
+CIRCLE = "a circle around the optic disc"
+OPTIC_DISC = "a scan of the optic disc"
+ANTERIOR_SEGMENT = "a scan of the front of the eye"
 _NO_PATIENT = frozenset({"", "unknown", "anon", "anonymous", "anonymized", "anonymised"})
 
 
@@ -23,6 +28,10 @@ class Series:
     uid: str | None = None  # shared with the other files of its volume
     point: tuple[float, ...] = ()  # where its first frame lies in the eye
     instance: tuple[float, ...] = ()  # the file's number in its series, if it has one
+    visit: str | None = None  # the ISO date of the examination
+    other_kind: str | None = None  # what it is, if it is no macular scan
+    slices: int | None = None  # how many its volume should have, if the file says
+    positions: tuple[int, ...] = ()  # of its frames among those, if they are not simply the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +80,16 @@ def unpadded(value: object) -> str:
     return text.partition("\0")[0].strip()
 
 
-def series_of(frames: int, patient: object, eye: object, uid: object = None) -> Series:
-    """From values as a header holds them."""
+def series_of(frames: int, patient: object, eye: object, uid: object = None, **facts: Any) -> Series:
+    """From values as a header holds them, and any other fields of `Series`."""
     name = unpadded(patient)
     known = name.lower() not in _NO_PATIENT
-    return Series(frames, name if known else None, eye_named(unpadded(eye)), unpadded(uid) or None)
+    return Series(frames, name if known else None, eye_named(unpadded(eye)), unpadded(uid) or None, **facts)
+
+
+def visit_on(year: Any, month: Any, day: Any) -> str | None:
+    """The ISO date, or None for what is no date, or an anonymizer's filler from before there was OCT."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if int(year) >= 1990:
+            return date(int(year), int(month), int(day)).isoformat()
+    return None

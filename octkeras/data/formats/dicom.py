@@ -12,15 +12,29 @@ from typing import IO, Any
 import numpy as np
 
 from ...support.errors import UserError
-from .contents import CUT, Contents, Frame, Refused, check_size, read_at, series_of, unpadded
-from .dicom_kinds import RAW_DATA, Kind, kind_of
+from .contents import (
+    CUT,
+    MAX_SLICES,
+    Contents,
+    Frame,
+    Refused,
+    Series,
+    check_size,
+    read_at,
+    series_of,
+    unpadded,
+    visit_on,
+)
+from .dicom_kinds import RAW_DATA, Kind, kind_of, other_kind_of
 from .per_file import PerFile
 from .spool import Place, spool
 
 SUFFIXES = frozenset({".dcm", ".dicom"})
 MAX_INFLATED_BYTES = 2**30
+_DATES = ("StudyDate", "AcquisitionDateTime", "AcquisitionDate", "SeriesDate")
 _TEXTS = (
     *("SOPClassUID", "SeriesInstanceUID", "Modality", "ImageType", "Manufacturer", "BurnedInAnnotation"),
+    *_DATES,
     *("PatientID", "Laterality", "ImageLaterality", "NumberOfFrames", "PhotometricInterpretation"),
 )
 _ITEM = b"\xfe\xff\x00\xe0"
@@ -89,7 +103,8 @@ def _index(path: Path) -> tuple[Contents, _Layout | None]:
     frames = int(header.get("NumberOfFrames") or 1)
     check_size(header.Rows, header.Columns, frames)
     series = series_of(frames, header.get("PatientID"), _eye(header), header.get("SeriesInstanceUID"))
-    series = replace(series, point=_point(header), instance=_numbers(header, "InstanceNumber"))
+    other_kind = other_kind_of(_codes(header)) if kind.modality == "oct" else None
+    series = _placed(replace(series, visit=_visit(header), other_kind=other_kind), header)
     return Contents((series,), kind.modality, kind.name, kind.captured), _layout(path, header, end, zeiss=zeiss)
 
 
@@ -123,10 +138,42 @@ def _kind(header: Any) -> Kind:
     )
 
 
-def _eye(header: Any) -> object:
+def _anatomy(header: Any) -> Any:
     shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
-    anatomy = (shared.get("FrameAnatomySequence") or [{}])[0]
-    return header.get("ImageLaterality") or header.get("Laterality") or anatomy.get("FrameLaterality")
+    return (shared.get("FrameAnatomySequence") or [{}])[0]
+
+
+def _eye(header: Any) -> object:
+    return header.get("ImageLaterality") or header.get("Laterality") or _anatomy(header).get("FrameLaterality")
+
+
+def _visit(header: Any) -> str | None:
+    texts = (unpadded(header.get(keyword)).replace(".", "").replace("-", "") for keyword in _DATES)
+    return next(filter(None, (visit_on(text[:4], text[4:6], text[6:8]) for text in texts)), None)
+
+
+def _codes(header: Any) -> set[str]:
+    """The codes and names of the region that was scanned, and of the scan's pattern."""
+    items = [
+        item
+        for holder in (header, _anatomy(header))
+        for keyword in ("AnatomicRegionSequence", "PrimaryAnatomicStructureSequence", "ScanPatternTypeCodeSequence")
+        for item in holder.get(keyword) or ()
+    ]
+    return {unpadded(item.get(keyword)).lower() for item in items for keyword in ("CodeValue", "CodeMeaning")}
+
+
+def _placed(series: Series, header: Any) -> Series:
+    """With where the file's frames lie in their volume. The parts of a concatenation share an instance number."""
+    if not (part := _numbers(header, "InConcatenationNumber")):
+        return replace(series, point=_point(header), instance=_numbers(header, "InstanceNumber"), slices=series.frames)
+    series = replace(series, instance=part)
+    offset, parts = _numbers(header, "ConcatenationFrameOffsetNumber"), _numbers(header, "InConcatenationTotalNumber")
+    if not offset or not 0 <= offset[0] < MAX_SLICES:
+        return series
+    positions = range(int(offset[0]), int(offset[0]) + series.frames)
+    later = max(0, int((parts or part)[0] - part[0]))  # each of these parts has a frame at least
+    return replace(series, positions=tuple(positions), slices=positions.stop + later)
 
 
 def _point(header: Any) -> tuple[float, ...]:
@@ -154,7 +201,9 @@ def _layout(path: Path, header: Any, end: int, *, zeiss: bool) -> _Layout:
             first = _first_fragment(file, start)
         if not first.startswith(_JPEG_2000_STARTS) and (zeiss or _is_scrambled(first)):
             raise Refused("its JPEG 2000 pixels are scrambled, as Zeiss Cirrus stores them", _ZEISS_ADVICE)
-    if not pydicom.pixels.get_decoder(syntax).is_available:
+    decoder = pydicom.pixels.get_decoder(syntax)
+    twelve_bits = syntax == pydicom.uid.JPEGExtended12Bit and int(header.get("BitsStored") or 0) > 8
+    if not decoder.is_available or (twelve_bits and "pylibjpeg" not in decoder.available_plugins):
         raise Refused(
             f"{syntax.name} needs a decoder", "Install one (pip install 'pylibjpeg[all]'), or export it uncompressed"
         )

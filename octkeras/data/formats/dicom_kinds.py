@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from .contents import ANTERIOR_SEGMENT, CIRCLE, OPTIC_DISC
+
 
 class Kind(NamedTuple):
     modality: Literal["oct", "fundus", "any", "neither"]
@@ -66,6 +68,21 @@ _BY_IMAGE_TYPE = {  # parts of its values, which makers spell as they like
     "REPORT": _REPORT,
     "LOCALIZER": PHOTOGRAPH,
 }
+_OTHER_KINDS = {  # by the codes of PS3.16's CID 4272, and the old and new codes and the names of its CID 4211
+    CIRCLE: {"128284", "128285"},
+    OPTIC_DISC: {"128287", "81016008", "t-aa630", "optic nerve head", "optic disc"},
+    ANTERIOR_SEGMENT: {
+        *("31636006", "29534007", "29445007", "28726007", "41296002", "78076003", "18619003"),
+        *("t-aa050", "t-aa400", "t-aa860", "t-aa200", "t-aa500", "t-aa700", "t-aa110"),
+        *("anterior chamber of eye", "ciliary body", "conjunctiva", "cornea", "iris", "lens", "sclera"),
+        *("corneal epithelium", "corneal endothelium"),
+    },
+}
+
+
+def other_kind_of(codes: set[str]) -> str | None:
+    """What a B-scan is, if these codes, in lower case, say that it is not of the macula."""
+    return next((kind for kind, own in _OTHER_KINDS.items() if own & codes), None)
 
 
 def kind_of(sop_class: str, modality: str, image_type: Sequence[str], *, grey: bool, annotated: bool) -> Kind:

@@ -4,13 +4,14 @@ import mmap
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from .contents import Contents, Frame, Refused, Series, check_size, read_at, series_of
-from .heidelberg_vol import grey_levels
+from .contents import CIRCLE, MAX_SLICES, Contents, Frame, Refused, Series, check_size, read_at, series_of
+from .heidelberg import grey_levels, kind_examined, visit_at
 from .per_file import PerFile
 
 SUFFIXES = frozenset({".e2e"})
@@ -18,29 +19,86 @@ MAX_RECORDS = 1_000_000
 _WRAPPER, _WRAPPER_BYTES = b"E2EMultipleVolumeFile", 64  # offsets count from its end
 _FILE_HEADER_BYTES = 36
 _DIRECTORY = struct.Struct("<36x3I4x")  # entries, the last directory, the one before this
-_ENTRY = struct.Struct("<2I24xH2xI4x")  # its own offset, then its record's offset, subtype and type
-_RECORD = struct.Struct("<8s16xI4x3IiH2xI4x")
+_ENTRY = struct.Struct("<2I8x3IiH2xI4x")  # its own offset, its record's offset, and its record's `_Address`
+_RECORD = struct.Struct("<24xI4x3IiH2xI4x")  # its size and its `_Address`
 _SIGNATURE = b"MDbData\0"
 _IMAGE_HEADER = struct.Struct("<12x2I")  # height, width
-_PATIENT, _IMAGE = 9, 2**30  # types of record
+_SLICE_FACTS = struct.Struct("<64xI4xI12xQ")  # the slices of its series, its type of scan, its time
+_CIRCULAR = 2  # a type of scan
+_PATIENT, _STRUCTURE, _ABOUT_A_SLICE, _IMAGE = 9, 9005, 10004, 2**30  # types of record
 _B_SCAN = 1  # a subtype of image; 0 is a photograph
 _EYE_OFFSETS = {3: 4, 11: 14}  # where R or L stands, by the type of record
 
 
-class _Record(NamedTuple):
-    start: int  # of what follows its header
-    signature: bytes
-    size: int
+class _Address(NamedTuple):
     patient: int  # a number in the clinic's database, not the patient's id
     study: int
     series: int
-    slice: int
+    slice: int  # twice its position
     subtype: int
     type: int
 
     @property
     def is_b_scan(self) -> bool:
         return self.type == _IMAGE and self.subtype == _B_SCAN
+
+
+class _Record(NamedTuple):
+    start: int  # of what follows its header
+    size: int
+    address: _Address
+
+
+class _SliceFacts(NamedTuple):
+    slices: int = 0
+    scan_type: int = 0
+    ticks: int = 0
+
+
+class _Facts:
+    """What a file's records say of its patients, studies, series and slices, by the first parts of their address."""
+
+    def __init__(self, file: IO[bytes], records: list[_Record]) -> None:
+        self.patients: dict[int, bytes] = {}
+        self.study_ticks: dict[tuple, int] = {}
+        self.eyes: dict[tuple, bytes] = {}
+        self.kinds: dict[tuple, str | None] = {}
+        self.slices: dict[tuple, _SliceFacts] = defaultdict(_SliceFacts)
+        for start, size, address in records:
+            if address.type == _PATIENT:
+                self.patients[address.patient] = read_at(file, start, min(size, 127))[102:]  # behind the names
+            elif address.type in _EYE_OFFSETS and size > _EYE_OFFSETS[address.type]:
+                if (eye := read_at(file, start + _EYE_OFFSETS[address.type], 1)) in (b"R", b"L"):
+                    self.eyes.setdefault(address[:3], eye)
+            elif address.type == _STRUCTURE:
+                text = read_at(file, start, min(size, 72))[8:].decode("utf-16-le", "replace")
+                self.kinds[address[:3]] = kind_examined(text.partition("\0")[0])
+            elif address.type == _ABOUT_A_SLICE and size >= _SLICE_FACTS.size:
+                own = _SliceFacts(*_SLICE_FACTS.unpack(read_at(file, start, _SLICE_FACTS.size)))
+                self.slices[address[:4]] = own
+                self.study_ticks[address[:2]] = min(own.ticks, self.study_ticks.get(address[:2], own.ticks))
+
+    def kind_of(self, address: _Address) -> str | None:
+        return CIRCLE if self.slices[address[:4]].scan_type == _CIRCULAR else self.kinds.get(address[:3])
+
+    def series(self, present: list[_Address], lost: list[_Address]) -> Iterator[Series]:
+        """From the B-scans of one series, in order. Circles among its lines are a series of their own."""
+        first = present[0]
+        stated, _, ticks = self.slices[first[:4]]
+        runs = [(kind, list(run)) for kind, run in groupby(present, self.kind_of)]
+        slices = max(stated, len(present) + len(lost))
+        places = tuple(address.slice // 2 for address in present)
+        numbered = len(runs) == 1 and len(present) == len(set(places) & set(range(min(slices, MAX_SLICES))))
+        for kind, run in runs:
+            yield series_of(
+                len(run),
+                self.patients.get(first.patient),
+                self.eyes.get(first[:3]),
+                visit=visit_at(ticks, self.study_ticks.get(first[:2], 0)),
+                other_kind=kind,
+                slices=slices if len(runs) == 1 and slices <= MAX_SLICES else len(run),
+                positions=places if numbered else (),
+            )
 
 
 class _Slice(NamedTuple):
@@ -65,35 +123,26 @@ def frame(path: Path, number: int) -> Frame:
 @PerFile
 def _index(path: Path) -> tuple[Contents, list[_Slice]]:
     with path.open("rb") as file:
-        records, loss = _records(file)
-        patients, eyes = _patients_and_eyes(file, records)
-        scans: dict[tuple[int, int, int], list[_Record]] = defaultdict(list)
+        records, lost, loss = _records(file)
+        facts = _Facts(file, records)
+        scans: dict[tuple, list[_Record]] = defaultdict(list)
+        lost_scans: dict[tuple, list[_Address]] = defaultdict(list)
         for record in records:
-            if record.is_b_scan:
-                scans[record.patient, record.study, record.series].append(record)
+            if record.address.is_b_scan:
+                scans[record.address[:3]].append(record)
+        for address in lost:
+            lost_scans[address[:3]].append(address)
         series: list[Series] = []
         slices: list[_Slice] = []
         for key, members in scans.items():
-            slices += [_slice(file, record, len(members)) for record in sorted(members, key=lambda one: one.slice)]
-            series.append(series_of(len(members), patients.get(key[0]), eyes.get(key)))
+            members.sort(key=lambda record: record.address.slice)
+            slices += [_slice(file, record, len(members)) for record in members]
+            series += facts.series([record.address for record in members], lost_scans[key])
     if not slices and loss:
         raise ValueError("it is damaged, or no Heidelberg .e2e file")
     if not slices:
         raise Refused("it holds no B-scan", "Export an examination that has an OCT scan")
     return Contents(tuple(series), "oct", "an OCT scan", loss=loss), slices
-
-
-def _patients_and_eyes(file: IO[bytes], records: list[_Record]) -> tuple[dict[int, bytes], dict[tuple, bytes]]:
-    patients: dict[int, bytes] = {}
-    eyes: dict[tuple, bytes] = {}
-    for record in records:
-        if record.type == _PATIENT:
-            patients[record.patient] = read_at(file, record.start, min(record.size, 127))[102:]  # behind the names
-        elif record.type in _EYE_OFFSETS and record.size > _EYE_OFFSETS[record.type]:
-            eye = read_at(file, record.start + _EYE_OFFSETS[record.type], 1)
-            if eye in (b"R", b"L"):
-                eyes.setdefault((record.patient, record.study, record.series), eye)
-    return patients, eyes
 
 
 def _slice(file: IO[bytes], record: _Record, slices: int) -> _Slice:
@@ -106,26 +155,40 @@ def _slice(file: IO[bytes], record: _Record, slices: int) -> _Slice:
     return _Slice(record.start + _IMAGE_HEADER.size, height, width)
 
 
-def _records(file: IO[bytes]) -> tuple[list[_Record], str]:
-    """The records that the directories list, or all that can be found if those fail. Also what may be lost."""
+def _records(file: IO[bytes]) -> tuple[list[_Record], list[_Address], str]:
+    """The records that the directories list, the listed B-scans that are gone, and what may be lost, in words.
+
+    If the directories fail, all records that can be found. Heidelberg's anonymizer leaves entries without a record.
+    """
     base = _WRAPPER_BYTES if read_at(file, 0, len(_WRAPPER)) == _WRAPPER else 0
     found = {offset: _record(file, offset) for offset in _signatures(file)}
     try:
         listed = dict(_entries(file, base))
     except ValueError:
-        return list(found.values()), "its directory is missing or damaged, so it may have held more B-scans"
-    for offset, (subtype, kind) in listed.items():
-        record = found.get(offset)
-        intact = record is not None and record.type == kind and (subtype != _B_SCAN or record.subtype == _B_SCAN)
-        if kind in (_IMAGE, _PATIENT) and not intact:
-            raise ValueError("it is cut short or damaged: a record that its directory lists is missing")
-    unlisted = sum(record.is_b_scan for offset, record in found.items() if offset not in listed)
-    loss = f"its directory does not list {unlisted:,} of its B-scans" if unlisted else ""
-    return [record for offset, record in found.items() if offset in listed], loss
+        return list(found.values()), [], "its directory is missing or damaged, so it may have held more B-scans"
+    records = [record for offset, record in found.items() if offset in listed]
+    gone = {
+        address
+        for offset, address in listed.items()
+        if offset not in found
+        or found[offset].address.type != address.type
+        or (address.is_b_scan and not found[offset].address.is_b_scan)
+    } - {record.address for record in records}
+    lost = [address for address in gone if address.is_b_scan]
+    unlisted = sum(record.address.is_b_scan for offset, record in found.items() if offset not in listed)
+    loss = ""
+    if lost:
+        loss = f"it is cut short or damaged: {len(lost):,} of the B-scans that its directory lists are missing"
+    elif unlisted:
+        loss = f"its directory does not list {unlisted:,} of its B-scans"
+    elif any(address.type == _PATIENT for address in gone):
+        loss = "it was anonymized or cut short: its B-scans are all there, but a patient's id is not"
+    return records, lost, loss
 
 
 def _record(file: IO[bytes], offset: int) -> _Record:
-    return _Record(offset + _RECORD.size, *_RECORD.unpack(read_at(file, offset, _RECORD.size)))
+    size, *address = _RECORD.unpack(read_at(file, offset, _RECORD.size))
+    return _Record(offset + _RECORD.size, size, _Address(*address))
 
 
 def _signatures(file: IO[bytes]) -> list[int]:
@@ -140,8 +203,8 @@ def _signatures(file: IO[bytes]) -> list[int]:
     return offsets
 
 
-def _entries(file: IO[bytes], base: int) -> Iterator[tuple[int, tuple[int, int]]]:
-    """The offset of each record that is listed, with its subtype and type."""
+def _entries(file: IO[bytes], base: int) -> Iterator[tuple[int, _Address]]:
+    """The offset and address of each record that is listed."""
     room = file.seek(0, 2)  # directories do not overlap, so together they fit in the file
     _, directory, _ = _DIRECTORY.unpack(read_at(file, base + _FILE_HEADER_BYTES, _DIRECTORY.size))
     entered = set()
@@ -152,9 +215,9 @@ def _entries(file: IO[bytes], base: int) -> Iterator[tuple[int, tuple[int, int]]
             raise ValueError("its directory is damaged")
         entered.add(directory)
         entries = read_at(file, base + directory + _DIRECTORY.size, count * _ENTRY.size)
-        for own, start, subtype, kind in _ENTRY.iter_unpack(entries):
+        for own, start, *address in _ENTRY.iter_unpack(entries):
             if start > own:  # else the entry is unused
-                yield base + start, (subtype, kind)
+                yield base + start, _Address(*address)
         if not previous:
             return
         directory = previous

@@ -6,11 +6,14 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from .contents import CUT, Contents, Frame, check_size, read_at, series_of
+from .contents import CIRCLE, CUT, OPTIC_DISC, Contents, Frame, check_size, read_at, series_of
+from .heidelberg import TICKS_A_DAY, grey_levels, visit_at
 
 SUFFIXES = frozenset({".vol"})
-_HEADER = struct.Struct("<12s3I24x2I28x4s12xI36x21s")
+_HEADER = struct.Struct("<12s3I24x2I28x4sQiI36x21s39xd")
 _HEADER_BYTES = 2048
+_PATTERNS = {2: CIRCLE, 6: OPTIC_DISC}  # the second has radial lines and circles
+_DAYS_BEFORE_VISITS = 109_205  # from 1601 to 30 December 1899
 _FILE_SIGNATURES = (b"HSF-OCT", b"ep-v")  # the second is that of files that eyepy wrote
 _SLICE_SIGNATURES = (b"HSF-BS", b"ep-v")
 
@@ -23,8 +26,11 @@ class _Header(NamedTuple):
     photograph_width: int
     photograph_height: int
     eye: bytes
+    ticks: int
+    pattern: int
     slice_header_bytes: int
     patient: bytes
+    visit_days: float
 
     def start_of(self, number: int) -> int:
         first = _HEADER_BYTES + self.photograph_width * self.photograph_height
@@ -36,7 +42,10 @@ def contents(path: Path) -> Contents:
         header = _header(file)
     if header.start_of(header.slices) > path.stat().st_size:
         raise ValueError(CUT)
-    return Contents((series_of(header.slices, header.patient, header.eye),), "oct", "an OCT scan")
+    visit = visit_at(header.ticks, (header.visit_days + _DAYS_BEFORE_VISITS) * TICKS_A_DAY)
+    kind = _PATTERNS.get(header.pattern)
+    series = series_of(header.slices, header.patient, header.eye, visit=visit, other_kind=kind, slices=header.slices)
+    return Contents((series,), "oct", "an OCT scan")
 
 
 def frame(path: Path, number: int) -> Frame:
@@ -49,12 +58,6 @@ def frame(path: Path, number: int) -> Frame:
     reflectance = np.frombuffer(content, "<f4").reshape(header.height, header.width)
     empty = ~(np.abs(reflectance) < np.finfo(np.float32).max)  # the largest float, or no number
     return Frame(grey_levels(np.where(empty, 0, reflectance)))
-
-
-def grey_levels(reflectance: np.ndarray) -> np.ndarray:
-    """Reflectance from 0 to 1, on the logarithmic scale of Heidelberg's own pictures."""
-    brightness = (np.log(reflectance.astype(np.float64).clip(0, 1) + 2.44e-4) + 8.3) / 8.285
-    return np.rint(255 * brightness.clip(0, 1)).astype(np.uint8)
 
 
 def _header(file: IO[bytes]) -> _Header:

@@ -1,5 +1,8 @@
 """Heidelberg's XML export: pictures with meaningless names, and one file that says what each of them is."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path, PureWindowsPath
@@ -7,11 +10,13 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from ..names import folded
-from .contents import Refused, series_of
+from .contents import CIRCLE, MAX_SLICES, Refused, series_of, visit_on
+from .heidelberg import kind_examined
 from .per_file import PerFile
 
 MAX_BYTES = 100 * 2**20
 _MODALITIES = {"OCT": "oct", "LOCALIZER": "fundus"}
+_ROOT = re.compile(rb"<HEDX|\A[^<]*(?:<[?!][^>]*>\s*)*<Series[\s>]")  # some files hold a series alone
 _PERSONAL = ("LastName", "FirstNames", "Birthdate/Date/Year", "Birthdate/Date/Month", "Birthdate/Date/Day")
 
 
@@ -24,29 +29,61 @@ class Picture:
     eye: str | None
     series: int
     position: int  # among the pictures of its series and modality
+    slices: int  # how many of those the series should have
+    visit: str | None
+    other_kind: str | None
 
 
 def is_export(path: Path) -> bool:
     with path.open("rb") as file:
-        return b"<HEDX" in file.read(4096).replace(b"\0", b"")  # UTF-16 has a NUL beside each of these letters
+        return bool(_ROOT.search(file.read(4096).replace(b"\0", b"")))  # UTF-16 has a NUL beside each letter
 
 
 @PerFile
 def pictures(path: Path) -> list[Picture]:
-    found: list[Picture] = []
+    root = _parsed(path)
     every_series = [
-        (patient, series) for patient in _parsed(path).iterfind("BODY/Patient") for series in patient.iter("Series")
-    ]
-    for number, (patient, series) in enumerate(every_series):
-        person = sha256(repr([folded(patient.findtext(tag, "")) for tag in _PERSONAL]).encode()).hexdigest()[:6]
-        counts = dict.fromkeys((*_MODALITIES.values(), None), 0)
-        for image in sorted(series.iterfind("Image"), key=lambda image: int(image.findtext("ImageNumber") or 0)):
-            name = PureWindowsPath(image.findtext("ImageData/ExamURL", "").strip()).name
-            modality = _MODALITIES.get(image.findtext("ImageType/Type", "").strip())
-            facts = series_of(1, patient.findtext("ID"), image.findtext("Laterality") or series.findtext("Laterality"))
-            found.append(Picture(name, modality, facts.patient, person, facts.eye, number, counts[modality]))
-            counts[modality] += 1
+        (patient, study, series)
+        for patient in root.findall("BODY/Patient")
+        for study in patient
+        for series in study.iter("Series")
+    ] or [(Element("Patient"), series, series) for series in root.iter("Series")]
+    found = (picture for number, nodes in enumerate(every_series) for picture in _pictures_of(number, *nodes))
     return [picture for picture in found if picture.name]
+
+
+def _pictures_of(number: int, patient: Element, study: Element, series: Element) -> Iterator[Picture]:
+    person = sha256(repr([folded(patient.findtext(tag, "")) for tag in _PERSONAL]).encode()).hexdigest()[:6]
+    visit = visit_on(*(study.findtext(f".//StudyDate/Date/{part}") for part in ("Year", "Month", "Day")))
+    examined = kind_examined(series.findtext("ExaminedStructure", ""))
+    images = _with_unlisted(series)
+    modalities = [
+        _MODALITIES.get(image.findtext("ImageType/Type", "").strip()) if len(image) else "oct" for image in images
+    ]
+    totals, counts = Counter(modalities), Counter[str | None]()
+    for image, modality in zip(images, modalities, strict=True):
+        name = PureWindowsPath(image.findtext("ImageData/ExamURL", "").strip()).name
+        facts = series_of(1, patient.findtext("ID"), image.findtext("Laterality") or series.findtext("Laterality"))
+        kind = examined if image.find("OphthalmicAcquisitionContext/Center") is None else CIRCLE
+        yield Picture(
+            name, modality, facts.patient, person, facts.eye, number, counts[modality], totals[modality], visit, kind
+        )
+        counts[modality] += 1
+
+
+def _with_unlisted(series: Element) -> list[Element]:
+    """Its images in order, with an empty one for each B-scan that it counts and does not list."""
+    images = sorted(series.iterfind("Image"), key=_number)
+    by_number = {_number(image): image for image in images}
+    stated = series.findtext("NumImages", "").strip()
+    numbers = range(int(stated) if stated.isdecimal() and int(stated) <= MAX_SLICES else 0)
+    if 0 not in by_number or len(by_number) < len(images) or not all(number in numbers for number in by_number):
+        return images
+    return [by_number.get(number, Element("Image")) for number in numbers]
+
+
+def _number(image: Element) -> int:
+    return int(image.findtext("ImageNumber") or 0)
 
 
 def _parsed(path: Path) -> Element:

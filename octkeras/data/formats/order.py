@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ..dataset import Case, Origin
-from .contents import Series
+from .contents import MAX_SLICES, Series
 from .images import contents_of
 
+_SPARSEST = 10  # a volume with less than a tenth of its numbers is numbered by something else
 _HEADERS, _NUMBERS = Origin("DICOM headers"), Origin("the numbers in file names")
 
 
@@ -37,7 +38,8 @@ def numbers_in(paths: Sequence[Path]) -> list[int] | None:
 def _ordered(slices: list[Case]) -> list[Case]:
     known = {case.position for case in slices}
     if None not in known and len(known) == len(slices):
-        return slices
+        most = max(case.slices or 0 for case in slices)  # the parts of a concatenation know only so much
+        return [replace(case, slices=most) if most and case.slices != most else case for case in slices]
     refs = [case.images["oct"] for case in slices]
     paths = list(dict.fromkeys(ref.path for ref in refs))
     places: Sequence[float] | None = None
@@ -49,10 +51,25 @@ def _ordered(slices: list[Case]) -> list[Case]:
         elif known == {None}:
             places = numbers_in(paths)
     if places is None:
-        return [case if case.position is None else replace(case, position=None) for case in slices]
+        return [case if case.position is None else replace(case, position=None, slices=None) for case in slices]
     place_of = dict(zip(paths, places, strict=True))
     rows = sorted(range(len(refs)), key=lambda row: (place_of[refs[row].path], refs[row].frame or 0))
-    return [slices[row].with_facts(origin, position=position) for position, row in enumerate(rows)]
+    positions = _with_gaps(sorted(places)) if len(paths) == len(refs) else range(len(refs))
+    total = positions[-1] + 1 if positions[-1] >= len(refs) else None
+    return [
+        replace(slices[row], slices=total).with_facts(origin, position=position)
+        for position, row in zip(positions, rows, strict=True)
+    ]
+
+
+def _with_gaps(places: Sequence[float]) -> Sequence[int]:
+    """The position of each of some ascending places. Where most are evenly spaced, a longer step is a gap."""
+    steps = np.diff(np.array(places, float))
+    steps = steps / (np.median(steps) or 1)
+    evenly = np.mean(np.abs(steps - 1) < 0.1) > 0.5 and steps.min() > 0.5
+    if not evenly or steps.sum() > min(MAX_SLICES, _SPARSEST * len(places)):
+        return range(len(places))
+    return [0, *np.rint(steps).astype(int).cumsum().tolist()]
 
 
 def _places(headers: Sequence[Series]) -> Sequence[float] | None:

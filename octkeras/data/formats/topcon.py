@@ -3,13 +3,14 @@
 import io
 import struct
 from collections import defaultdict
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from .contents import Contents, Frame, Refused, check_size, read_at, series_of
+from .contents import CIRCLE, Contents, Frame, Refused, check_size, read_at, series_of, unpadded, visit_on
 from .per_file import PerFile
 
 SUFFIXES = frozenset({".fda", ".fds"})
@@ -20,6 +21,10 @@ _SCAN_CHUNKS = (b"@IMG_SCAN_03", _COMPRESSED, b"@IMG_MOT_COMP_03")  # the first 
 _COMPRESSED_HEADER = struct.Struct("<9x3I4x")  # width, height, slices
 _RAW_HEADER = struct.Struct("<x2I4xI5x")  # likewise
 _EYES = {b"\0": "OD", b"\1": "OS"}
+_DATE_OFFSETS = {b"@CAPTURE_INFO_02": 106, b"@CAPTURE_INFO": 1}
+_DATE = struct.Struct("<3H")
+_CIRCULAR = b"\1"  # the first byte of the scans' chunk
+_ID_MASK = bytes.fromhex("e1227112042e36670b8e3f5390fee641ccab389c0c8a0233ae11d019c10e4cdc")  # of newer files, by XOR
 
 
 class _Chunk(NamedTuple):
@@ -60,10 +65,32 @@ def _index(path: Path) -> tuple[Contents, list[_Slice]]:
         if name is None:
             raise Refused("it holds no B-scan in a known form", "Export the B-scans as DICOM, PNG or TIFF")
         volumes = [_slices(file, chunk, compressed=name == _COMPRESSED) for chunk in chunks[name]]
-        patient = _start_of(file, chunks[b"@PATIENT_INFO_02"], 32)
+        kinds = [CIRCLE if _start_of(file, [chunk], 1) == _CIRCULAR else None for chunk in chunks[name]]
+        patient, visit = _patient(file, chunks), _visit(file, chunks)
         eye = _EYES.get(_start_of(file, chunks[b"@CAPTURE_INFO_02"] or chunks[b"@CAPTURE_INFO"], 1))
-    series = tuple(series_of(len(slices), patient, eye) for slices in volumes)
+    series = tuple(
+        series_of(len(slices), patient, eye, visit=visit, other_kind=kind, slices=len(slices))
+        for slices, kind in zip(volumes, kinds, strict=True)
+    )
     return Contents(series, "oct", "an OCT scan"), [one for slices in volumes for one in slices]
+
+
+def _patient(file: IO[bytes], chunks: dict[bytes, list[_Chunk]]) -> bytes | str:
+    """The id. If it is masked in an unknown way, a hash that is still the same in each of the patient's files."""
+    if not chunks[b"@PATIENT_INFO_03"]:
+        return _start_of(file, chunks[b"@PATIENT_INFO_02"], 32)
+    masked = _start_of(file, chunks[b"@PATIENT_INFO_03"], 32)
+    name = unpadded(bytes(byte ^ mask for byte, mask in zip(masked, _ID_MASK, strict=False)))
+    if name.isascii() and name.isprintable():
+        return name
+    return f"topcon-{sha256(masked).hexdigest()[:10]}" if any(masked) else ""
+
+
+def _visit(file: IO[bytes], chunks: dict[bytes, list[_Chunk]]) -> str | None:
+    for name, offset in _DATE_OFFSETS.items():
+        if len(content := _start_of(file, chunks[name], offset + _DATE.size)[offset:]) == _DATE.size:
+            return visit_on(*_DATE.unpack(content))
+    return None
 
 
 def _chunks(file: IO[bytes]) -> dict[bytes, list[_Chunk]]:

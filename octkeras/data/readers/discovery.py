@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...support.errors import UserError
@@ -98,16 +98,21 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
         return []
     if contents.loss:
         omitted.append(Omission(f"the rest of {name}", "unreadable", f"{contents.loss}. Export or copy it again"))
-    found, first = contents.series, contents.series[0]
-    if len(found) == first.frames == 1:
-        volume = series_name(first) if modality == "oct" else None
-        return [Case(name, {modality: ImageRef(path)}, None, first.patient, first.eye, volume)]
     cases: list[Case] = []
-    for series in found:
-        volume = name if len(found) == 1 else f"{name}#{len(cases)}"
-        for position, frame in enumerate(range(len(cases), len(cases) + series.frames)):
-            images = {modality: ImageRef(path, frame)}
-            cases.append(Case(f"{name}#{frame}", images, None, series.patient, series.eye, volume, position=position))
+    for series in contents.series:
+        case = Case(name, {modality: ImageRef(path)}, None, series.patient, series.eye)
+        if series.visit or series.other_kind:
+            case = replace(case, visit=series.visit, other_kind=series.other_kind)
+        if len(contents.series) == series.frames == 1:
+            volume = series_name(series) if modality == "oct" else None
+            if (series.slices or 1) > 1:  # all that the file holds of a volume
+                return [replace(case, volume=volume or name, position=(*series.positions, 0)[0], slices=series.slices)]
+            return [replace(case, volume=volume) if volume else case]
+        case = replace(case, volume=name if len(contents.series) == 1 else f"{name}#{len(cases)}", slices=series.slices)
+        cases += [
+            replace(case, id=f"{name}#{frame}", images={modality: ImageRef(path, frame)}, position=position)
+            for frame, position in enumerate(series.positions or range(series.frames), len(cases))
+        ]
     return cases
 
 

@@ -1,6 +1,7 @@
-"""What the Heidelberg XML files that lie beside pictures say of them: patient, eye, volume and order."""
+"""What the Heidelberg XML files that lie beside pictures say of them: patient, eye, visit, volume and order."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ _XML = Origin("Heidelberg XML files")
 _XML_AND_NAMES = Origin("Heidelberg XML files, where one id with other names is other people")
 _MOST_NAMES = 2  # that one person may have had. An id with more is an anonymizer's filler.
 _KINDS = {"oct": "a B-scan", "fundus": "a photograph", None: "neither a B-scan nor a photograph"}
+_RENAMED = re.compile(r".*\[(.+)\]\.\w+")  # such as OCT R 10 [5E5686E0.jpg].jpg
 
 _Named = dict[str, tuple[Picture, str]]  # by case id: the picture, and the name of its volume
 
@@ -57,8 +59,8 @@ def is_export(path: Path) -> bool:
 
 
 def _key(name: str) -> str:
-    """A picture may have been converted to another format."""
-    return PurePath(name).stem.lower()
+    """A picture may have been converted to another format, or have its name in brackets inside a longer one."""
+    return PurePath(renamed[1] if (renamed := _RENAMED.fullmatch(name)) else name).stem.lower()
 
 
 def _named_in(folder: Path, cases: Sequence[Case], modality: str, left_out: list[Omission]) -> _Named:
@@ -114,10 +116,12 @@ def _with_facts(case: Case, picture: Picture, volume: str, people: dict[str | No
             case = replace(case, links=(*case.links, picture.patient))
     if not case.eye:
         case = case.with_facts(_XML, eye=picture.eye)
+    if not case.visit:
+        case = case.with_facts(_XML, visit=picture.visit)
     if picture.modality != "oct":
         return case
     if case.origins.get("volume") == FOLDERS_IN_A_TABLE:  # the row's folder stays on one side of the split
         case = replace(case, links=(*case.links, str(case.volume)))
     if not case.volume or case.origins.get("volume") in (FOLDER_NAMES, FOLDERS_IN_A_TABLE):
         case = case.with_facts(_XML, volume=volume)
-    return case.with_facts(_XML, position=picture.position)
+    return case.with_facts(_XML, position=picture.position, slices=picture.slices, other_kind=picture.other_kind)
