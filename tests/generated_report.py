@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from generated_predictions import fitted_policy, generated
@@ -37,21 +38,21 @@ def bare_content(test, policy=None, **record):
     return RunContent(Record.model_validate(required | record), Setup(Recipe(), (), ()), test)
 
 
-def generated_trials(count=20):
-    """The learning rate decides the score; the width has no effect."""
+def generated_trials():
+    """A full grid. The learning rate decides the score; the width has no effect."""
     random = np.random.default_rng(0)
     return [
         {
             "trial": number + 1,
-            "head.units": int(random.choice([64, 256])),
-            "stages.last.learning_rate": (rate := float(10 ** random.uniform(-5, -2))),
+            "head.units": units,
+            "stages.last.learning_rate": rate,
             "score": float(0.2 - 0.2 * (np.log10(rate) + 2) + random.uniform(0, 0.1)),
             "accuracy": 0.9,
             "epochs": 12,
             "seconds": 1.5,
             "status": "ok",
         }
-        for number in range(count)
+        for number, (units, rate) in enumerate(product([32, 64, 128, 256], [1e-5, 1e-4, 1e-3, 3e-3, 1e-2]))
     ]
 
 

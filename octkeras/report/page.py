@@ -63,5 +63,6 @@ def templates() -> jinja2.Environment:
     environment.filters |= {function.__name__: function for function in formats}
     environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
     environment.filters["with_gaps"] = with_gaps
+    environment.filters["subgroup_detections"] = tables.subgroup_detections
     environment.globals["MAX_LISTED"] = MAX_LISTED
     return environment

@@ -1,5 +1,6 @@
 """Summaries of the split, the errors and the search, for the page and the methods."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import SPLITS, label_counts
+from ..evaluation.decisions import Policy
 from ..runs.content import RunContent
 from ..support.wording import counted
-from .wording import percent, setting
+from .wording import in_prose, percent, setting
 
 Row = Mapping[str, Any]
 TRIAL_RESULTS = ("trial", "score", "accuracy", "epochs", "seconds", "status", "gain", "gain_low", "gain_high")
@@ -43,6 +45,25 @@ def confusions(content: RunContent) -> Counter[tuple[str, str]]:
         return Counter()
     names, counts = content.predictions.classes, np.array(content.result["confusion"])
     return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})
+
+
+def detections(block: Row, policy: Policy) -> dict[str, Row]:
+    """From a score block, the figures of each thing that the model looks for, by its name in words."""
+    found = {f"{name} or worse": figures for name, figures in block.get("cutoffs", {}).items()} or block["classes"]
+    if policy.task.exclusive and len(block["classes"]) == 2:  # the healthy class's would be the other's, swapped
+        found = {name: figures for name, figures in found.items() if name != policy.healthy}
+    if screening := block.get("screening"):
+        found = {f"Screening for {in_prose(screening['positive'], 'or')}": screening, **found}
+    return dict(found)
+
+
+def subgroup_detections(groups: Mapping[str, Row], policy: Policy) -> dict[str, dict[str, Row]]:
+    """For each of the `detections`, its figures in each group. Of the group's `n` cases, `positives` have it."""
+    found: dict[str, dict[str, Row]] = {}
+    for value, block in groups.items():
+        for name, figures in detections(block, policy).items():
+            found.setdefault(name, {})[value] = {**figures, "n": block["n"], "positives": figures["n"]}
+    return found
 
 
 def stage_summaries(history: Sequence[Row]) -> list[str]:
@@ -81,26 +102,21 @@ def scored_trials(trials: Sequence[Row]) -> list[Row]:
 def importance(trials: Sequence[Row]) -> dict[str, float]:
     """The share of the variance in the trials' ranks that each setting explains alone, beyond chance; largest first.
 
-    This is epsilon squared. Ranks keep one very bad trial from deciding it.
+    It is empty unless the trials are a full grid. A search keeps to the values that did well, so in a part of the grid
+    the setting that matters most hardly varies, and those that happen to vary with it get its share.
+    This is epsilon squared. Ranks keep one very bad trial from deciding it, and put those that diverged last.
     """
-    scored = scored_trials(trials)
-    scores = np.array([trial["score"] for trial in scored])
-    if len(scored) < FEWEST_TRIALS or not np.ptp(scores):
+    trials = [trial for trial in trials if trial.get("status") != "out-of-memory"]
+    values = {path: [repr(trial.get(path)) for trial in trials] for path in searched_settings(trials)}
+    is_grid = len(set(zip(*values.values(), strict=True))) == math.prod(len(set(each)) for each in values.values())
+    scores = np.array([trial["score"] for trial in trials])
+    if not is_grid or len(trials) < FEWEST_TRIALS or not np.ptp(scores):
         return {}
     ranks = np.searchsorted(np.sort(scores), scores) + np.searchsorted(np.sort(scores), scores, "right")
     shares = {}
-    for path in searched_settings(scored):
-        groups = _groups([trial.get(path) for trial in scored])
-        sizes = np.bincount(groups)
-        if 1 < len(sizes) < len(scored):
+    for path, each in values.items():
+        _, groups, sizes = np.unique(each, return_inverse=True, return_counts=True)
+        if 1 < len(sizes) < len(trials):
             residuals = ranks - (np.bincount(groups, ranks) / sizes)[groups]
             shares[path] = max(0.0, float(1 - residuals.var(ddof=len(sizes)) / ranks.var(ddof=1)))
     return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
-
-
-def _groups(values: Sequence[Any]) -> np.ndarray:
-    """Trials with one value form a group. Numbers with many values are cut into thirds."""
-    names: Any = [setting(value) for value in values]
-    if len(set(names)) > 4 and all(isinstance(value, int | float) for value in values):
-        names = np.searchsorted(np.sort(values), values) * 3 // len(values)
-    return np.unique(names, return_inverse=True)[1]

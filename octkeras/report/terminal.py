@@ -8,6 +8,7 @@ from ..data.readers.provenance import how_it_was_read
 from ..runs.run import Run
 from ..runs.terms import case_name
 from ..support.wording import counted, listed
+from .tables import detections
 from .wording import NO_TEST, screening_caveats
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
@@ -66,6 +67,8 @@ def _result_lines(run: Run) -> Iterator[str]:
     for column, groups in test.get("by", {}).items():
         for value, block in groups.items():
             yield f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}"
+            for name, figures in detections(block, record.policy).items():
+                yield f"    {name} (n={figures['n']}): {_detection(figures)}"
     unfamiliar = f"; unfamiliar {test['unfamiliar']['value']:.1%}" if record.tested else ""
     yield f"Unsure {test['referral']['share']['value']:.1%}{unfamiliar}"
     if not record.tested:

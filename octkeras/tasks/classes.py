@@ -99,8 +99,9 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _kappa(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """Undefined where all cases are of one class: it would be 0 however good the answers were."""
     chance = (true * called).sum(axis=0)
-    return divide(n * hit.sum(axis=0) - chance, n**2 - chance)
+    return divide(n * hit.sum(axis=0) - chance, (n**2 - chance) * (true.max(axis=0) < n))
 
 
 def _mcc(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:

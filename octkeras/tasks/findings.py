@@ -110,7 +110,9 @@ def _balanced_accuracy(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n:
 
 
 def _kappa(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-    return mean_of_defined(divide(2 * (n * hit - true * called), n * (true + called) - 2 * true * called))
+    """A finding that every case has, or none, does not count: its kappa would be 0 however good the answers were."""
+    by_chance = (n * (true + called) - 2 * true * called) * (true * (n - true) > 0)
+    return mean_of_defined(divide(2 * (n * hit - true * called), by_chance))
 
 
 def _mcc(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:

@@ -31,13 +31,13 @@ class Grades(Classes):
 
     def metrics(self, targets: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> dict[str, Metric]:
         true, called = targets.argmax(axis=1), chosen.argmax(axis=1)
-        terms = np.column_stack([np.ones(len(true)), true, called, true**2 + called**2, (true - called) ** 2])
+        terms = np.column_stack([np.ones(len(true)), true, called, true**2, called**2, (true - called) ** 2])
         own = {"quadratic_kappa": OfSums(terms, _quadratic_kappa, "correlation")}
         return super().metrics(targets, chosen, probabilities) | own
 
 
-def _quadratic_kappa(
-    n: np.ndarray, true: np.ndarray, called: np.ndarray, squares: np.ndarray, errors: np.ndarray
-) -> np.ndarray:
+def _quadratic_kappa(*sums: np.ndarray) -> np.ndarray:
     """One less the squared distance from call to truth, over that between all pairs of a call and a truth."""
-    return 1 - divide(n * errors, n * squares - 2 * true * called)
+    n, true, called, true_squares, called_squares, errors = sums
+    several_grades = n * true_squares > true**2
+    return 1 - divide(n * errors, (n * (true_squares + called_squares) - 2 * true * called) * several_grades)

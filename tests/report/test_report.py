@@ -144,11 +144,19 @@ def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():
 
 
 def test_importance_finds_the_setting_that_decides():
-    trials = generated_trials(30)
+    trials = generated_trials()
     trials[0] |= {"score": 1e6, "status": "diverged"}
     shares = importance(trials)
     assert shares["stages.last.learning_rate"] > 0.7 and shares["head.units"] < 0.15
     assert importance(trials[:5]) == {}
+
+
+def test_no_influence_is_given_from_a_part_of_the_grid():
+    """As a search goes: it found the good rates with wide layers, and so the width would seem to matter."""
+    trials = generated_trials()
+    guided = [each for each in trials if (each["head.units"] > 64) == (each["stages.last.learning_rate"] > 1e-3)]
+    assert len(guided) == 10 and importance(guided) == {}
+    assert importance([trials[0] | {"status": "out-of-memory"}, *trials[1:]]) == {}
 
 
 def test_no_heavy_library_is_imported():
