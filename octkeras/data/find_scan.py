@@ -12,8 +12,8 @@ from .panels import Box, panels_of
 from .posture import Posture, posture_of, thumbnail, tissue_signal
 from .retina import WHITE, fill_mask
 
-_SMALLEST = 64  # pixels a side; a smaller picture shows too little to go by
-_MOST_OBLONG = 12
+SMALLEST = 64  # pixels a side; a smaller picture shows too little to go by
+MOST_OBLONG = 12
 _WORKING_SIDE = 400
 _RETINA = 0.04  # the least `Posture.evidence` on which a picture is changed
 _CLEARLY_RETINA = 0.12
@@ -38,6 +38,9 @@ class FoundScan:
     box: Box  # where they lay in the picture
     turns: int = 0
     remarks: tuple[str, ...] = ()  # keys of `REMARKS`
+    posture: Posture | None = None  # None for a picture that is too small or too oblong to go by
+    colour: bool = False
+    cut_away: tuple[Box, ...] = ()  # other parts of the picture that show a retina
 
     def onto_picture(self, heat: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         placed = np.zeros(shape, np.float32)
@@ -49,14 +52,14 @@ def find_scan(picture: np.ndarray) -> FoundScan:
     """A plain scan comes back as it is, and so does a picture that shows no retina."""
     supplied = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     whole = Box(0, supplied.shape[0], 0, supplied.shape[1])
-    if min(supplied.shape) < max(_SMALLEST, max(supplied.shape) / _MOST_OBLONG):
+    if min(supplied.shape) < max(SMALLEST, max(supplied.shape) / MOST_OBLONG):
         return FoundScan(supplied, whole)
     grey = _with_white_fill(supplied)
     step = math.ceil(max(grey.shape) / _WORKING_SIDE)
     tinted = _tinted(_shrunk(picture, step))
-    panel, posture = _best_panel(_shrunk(grey, step), tinted)
+    panel, posture, others = _best_panel(_shrunk(grey, step), tinted)
     if tinted[panel.pixels].mean() > 0.5 and posture.evidence < _CLEARLY_RETINA:  # a colour photograph
-        return FoundScan(supplied, whole, remarks=(NO_RETINA,))
+        return FoundScan(supplied, whole, remarks=(NO_RETINA,), posture=posture, colour=True)
     if posture.negative:
         grey = 255 - grey
     box = _enlarged(panel, step, whole)
@@ -65,14 +68,16 @@ def find_scan(picture: np.ndarray) -> FoundScan:
         posture = replace(posture_of(cleared), negative=posture.negative)
     if posture.evidence < _RETINA:
         upright = not posture.turns and posture.skew > _CLEAR_SKEW  # disease can leave a retina with no layers
-        return FoundScan(supplied, whole, remarks=() if upright and not posture.negative else (NO_RETINA,))
+        remarks = () if upright and not posture.negative else (NO_RETINA,)
+        return FoundScan(supplied, whole, remarks=remarks, posture=posture)
     screenshot = cleared is not None or (box != whole and _is_cluttered(_shrunk(grey, step), panel, posture.turns))
     box = box if screenshot else whole
     pixels = np.ascontiguousarray(np.rot90(grey[box.pixels] if cleared is None else cleared, posture.turns))
     if screenshot:
         pixels = _with_fill_to_the_edge(pixels)
     changes = ("screenshot" if screenshot else None, "negative" if posture.negative else None, _TURNED[posture.turns])
-    return FoundScan(pixels, box, posture.turns, tuple(filter(None, changes)))
+    cut_away = tuple(_enlarged(other, step, whole) for other in others if box != whole)
+    return FoundScan(pixels, box, posture.turns, tuple(filter(None, changes)), posture, cut_away=cut_away)
 
 
 def about_remarks(remarks: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str, list[str]]]:
@@ -115,13 +120,13 @@ def _enlarged(box: Box, step: int, whole: Box) -> Box:
     return Box(top, bottom, left, right)
 
 
-def _best_panel(small: np.ndarray, tinted: np.ndarray) -> tuple[Box, Posture]:
-    """The panel that is most like a retina, with any that continue it past a line or a blink."""
+def _best_panel(small: np.ndarray, tinted: np.ndarray) -> tuple[Box, Posture, list[Box]]:
+    """The panel that is most like a retina, with any that continue it past a line or a blink; and other retinas."""
     panels = list(panels_of(small))
     panels = [box for box in panels if tinted[box.pixels].mean() < 0.5] or panels
     found = {box: posture_of(small[box.pixels]) for box in panels}
     if not found:
-        return Box(0, small.shape[0], 0, small.shape[1]), Posture(False, 0, 0, 0)
+        return Box(0, small.shape[0], 0, small.shape[1]), Posture(False, 0, 0, 0), []
     best = max(found, key=lambda box: found[box].evidence * math.sqrt(math.prod(box.shape)))
     posture = found[best]
     for box, other in sorted(found.items()):
@@ -129,7 +134,8 @@ def _best_panel(small: np.ndarray, tinted: np.ndarray) -> tuple[Box, Posture]:
         if alike and (_continues(box.transposed, best.transposed) if posture.turns % 2 else _continues(box, best)):
             top, bottom, left, right = zip(box, best, strict=True)
             best = Box(min(top), max(bottom), min(left), max(right))
-    return best, posture
+    large = (box for box in found if math.prod(box.shape) > math.prod(best.shape) / 20 and not best.holds(box))
+    return best, posture, [box for box in large if found[box].evidence > _RETINA and found[box].skew > _CLEAR_SKEW]
 
 
 def _continues(box: Box, scan: Box) -> bool:
