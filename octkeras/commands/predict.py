@@ -1,6 +1,8 @@
 """`octkeras predict`: a row for each image."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,11 @@ from ..engine.heatmap_files import write_heatmaps
 from ..engine.matching import require_modalities
 from ..engine.options import PathLike
 from ..engine.reporting import notes_on_use, with_healthy
+from ..evaluation.answers import table
 from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, group_at_level
 from ..evaluation.predictions import Predictions
-from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_from
+from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
 from ..inference.stored_model import familiarity_of, runner_of
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
@@ -34,6 +37,7 @@ from ..tasks.task import joined_labels
 from ..web.answers import OfflinePage
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
+_OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit"}  # an earlier table may lack these
 _WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
@@ -55,16 +59,17 @@ def predict(
         out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
         report: An HTML file for the answers and their heat maps, which needs no other file.
-        level: "volume", "eye" or "patient", for one row for each of those.
+        level: "volume", "eye" or "patient", for one row for each of those at each visit.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
     Returns:
         Rows with the columns of predictions.csv, ready for a DataFrame. They are in the order given, and `image` is
-        the path or cell as it was given; for an array, its position.
+        the path or cell as it was given; for an array, its position. What is no macular B-scan has no diagnosis:
+        its `predicted` is empty, and its numbers are None.
 
     Example:
         >>> rows = octkeras.predict("runs/mine", "new-scans")
-        >>> rows[0]["predicted"], rows[0]["unsure"]
+        >>> rows[0]["predicted"], rows[0]["unsure"], rows[0]["why"]
     """
     run = as_run(run)
     run.file("model.keras")
@@ -99,23 +104,32 @@ def predict(
             omitted.append(omission)
 
         embedded = embed_files(model, inputs, cases, leave_out, say)
-        scans = predictions_from(with_progress("Predicting", embedded, len(cases)), policy.task, familiarity_of(run))
-        rows = at_level(scans, level, policy).rows(policy)
-        answers = given.answers(scans.cases)
+        embedded = with_progress("Predicting", embedded, len(cases))
+        scans = predictions_for_files(embedded, policy.task, familiarity_of(run), cases, omitted)
+        require_answers(scans)
+        answers = at_level(scans, level, policy).answers(policy)
+        rows, answered = table(answers, policy, pooled=level != "scan"), [answer.case for answer in answers]
         if level == "scan":
-            rows = [{**rows[row], "image": image} for row, image in answers]
-        unsure, unfamiliar = sum(row["unsure"] for row in rows), sum(row["unfamiliar"] for row in rows)
-        units = counted(len(rows), "image" if level == "scan" else level)
-        say(f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.")
+            order = given.answers(answered)
+            rows, answered = [{**rows[n], "image": image} for n, image in order], [answered[n] for n, _ in order]
+        say(_summary(rows, level))
         if scans.from_elsewhere:
             say(FROM_ELSEWHERE)
         if out is not None:
-            _save(Path(out).expanduser(), rows, [scans.cases[row] for row, _ in answers] if level == "scan" else None)
+            _save(Path(out).expanduser(), rows, answered if level == "scan" else None)
         if page:
             page.write(run, scans, policy, omitted)
         if heatmaps is not None:
             write_heatmaps(run, scans, Path(heatmaps).expanduser())
     return rows
+
+
+def _summary(rows: Sequence[Mapping[str, Any]], level: str) -> str:
+    diagnosed = [row for row in rows if row["confidence"] is not None]
+    unsure, unfamiliar = (sum(row[column] for row in diagnosed) for column in ("unsure", "unfamiliar"))
+    units, rest = counted(len(diagnosed), "image" if level == "scan" else level), len(rows) - len(diagnosed)
+    others = f" No diagnosis for {counted(rest, 'picture')} of another kind than the model's." if rest else ""
+    return f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.{others}"
 
 
 def _save(out: Path, rows: Sequence[Mapping[str, Any]], cases: Sequence[Case] | None) -> None:
@@ -142,9 +156,12 @@ def _file_columns(cases: Sequence[Case], out: Path) -> dict[str, list[str]]:
 
 
 def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:
-    """The scans, volumes, eyes or patients that will get a row, with their labels. These need no model."""
-    blank = Predictions(cases, policy.task, np.zeros((len(cases), len(policy.task.classes))))
-    return at_level(blank, level, policy).cases
+    """The scans, volumes, eyes or patients that can have a row, with their labels. These need no model."""
+    units = list(cases)
+    for some in (cases, [replace(case, visit=None) for case in cases]):  # an earlier table has no visits
+        blank = Predictions(some, policy.task, np.zeros((len(cases), len(policy.task.classes))))
+        units += at_level(blank, level, policy).cases
+    return units
 
 
 def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case]) -> None:
@@ -155,8 +172,8 @@ def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case
         return
     with out.open("rb") as file:
         header = file.readline(100_000).strip().decode(errors="replace")
-    names = [migrated_column(name) for name in header.split(",") if name not in _PAIRED_COLUMNS]
-    ours = ",".join(names) == to_csv([], columns).strip()
+    names = [migrated_column(name) for name in header.split(",") if name not in _OPTIONAL_COLUMNS]
+    ours = ",".join(names) == to_csv([], [name for name in columns if name not in _OPTIONAL_COLUMNS]).strip()
     of_a_run = out.name == "predictions.csv" and (out.parent / RECORD_FILE).exists()
     if not ours or of_a_run or _was_filled_in(read_csv(out), units):
         raise UserError(
@@ -165,12 +182,12 @@ def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case
 
 
 def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> bool:
-    """Whether a row has a patient or a label that neither today's input nor its own path gives."""
-    by_id = {unit.id: unit for unit in units}
-    for row, named in zip(rows, with_identities([Case(row["image"], {}) for row in rows]), strict=True):
-        unit = by_id.get(row["image"], named)
-        if row["patient"] not in ("", unit.patient, named.patient):
-            return True
-        if row["label"] not in ("", joined_labels(unit.labels)):
-            return True
-    return False
+    """Whether a row has a patient, a visit or a label that neither today's input nor its own path gives."""
+    by_id = defaultdict(list)
+    for unit in (*units, *with_identities([Case(row["image"], {}) for row in rows])):
+        by_id[unit.id].append({"patient": unit.patient, "visit": unit.visit, "label": joined_labels(unit.labels)})
+    return any(
+        row.get(column, "") not in ("", *(known[column] for known in by_id[row["image"]]))
+        for row in rows
+        for column in ("patient", "visit", "label")
+    )

@@ -12,10 +12,12 @@ from ..evaluation.operating import fit_policy
 from ..evaluation.predictions import Predictions
 from ..inference.columns import fit_columns
 from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ..inference.subject import Subject, subject_of
 from ..training.columns import Columns
 from ..training.solvers.probe import FOLDS
 from ..training.trainer import Fit
 from .job import Job
+from .scoring import takes_scans
 
 
 def held_out_predictions(fit: Fit) -> Predictions:
@@ -35,4 +37,5 @@ def familiarity_for(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:
     targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
     folds = grouped_folds(targets, patients, FOLDS, 0)
     familiarity = fit_familiarity(np.concatenate(list(fit.features(cases))), targets, folds)
-    return replace(familiarity, columns=fit_columns(columns.of(cases), np.array(patients), folds) if columns else None)
+    typical = fit_columns(columns.of(cases), np.array(patients), folds) if columns else None
+    return replace(familiarity, columns=typical, subject=subject_of(cases) if takes_scans(fit.network) else Subject())

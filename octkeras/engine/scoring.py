@@ -13,6 +13,7 @@ from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions
 from ..inference.heatmaps import Explainer, overlay
 from ..inference.predictor import Embedded
+from ..inference.subject import qualities
 from ..models.network import Network
 from ..runs.content import Mistake
 from ..runs.record import DataFacts
@@ -27,12 +28,17 @@ def embed_cached(
     network: Network, features: Iterable[np.ndarray], cases: Sequence[Case], columns: Columns | None
 ) -> Iterator[Embedded]:
     """From the features of the cases, some at a time, as the cache gives them."""
-    done = 0
+    done, of_scans = 0, takes_scans(network)
     for chunk in features:
         logits = np.asarray(network.head(chunk, training=False))
         some, probabilities = cases[done : done + len(chunk)], calibrated(network.task, logits, network.temperature)
-        yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None)
+        judged = list(qualities(some)) if of_scans else []
+        yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None, judged)
         done += len(chunk)
+
+
+def takes_scans(network: Network) -> bool:
+    return any(modality == "oct" for modality, _ in network.recipe.inputs)
 
 
 def data_facts(audit: Audit, label: str | None) -> DataFacts:

@@ -48,24 +48,25 @@ class Verdicts:
 
     chosen: np.ndarray
     confidence: np.ndarray
-    unsure: np.ndarray  # the model does not stand by its answer for the uncertain and the unfamiliar
+    uncertain: np.ndarray  # its confidence is too low
+    unsure: np.ndarray  # it is uncertain, or there is another reason for a person to look
     screen_positive: np.ndarray
 
 
-def verdicts(policy: Policy, probabilities: np.ndarray, unfamiliar: np.ndarray | None) -> Verdicts:
+def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | None) -> Verdicts:
     probabilities = np.asarray(probabilities, np.float64)
     chosen, confidence = policy.task.decide(probabilities, policy.thresholds)
-    unsure = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
-    if unfamiliar is not None:
-        unsure |= np.asarray(unfamiliar, bool)
+    uncertain = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
+    unsure = uncertain | np.asarray(False if doubted is None else doubted, bool)
     screened = np.zeros(len(chosen), bool)
     if policy.screening_threshold is not None:
         screened = policy.screening_score(probabilities) >= policy.screening_threshold
         screened |= chosen[:, policy.positive_columns].any(axis=1)  # it never finds less than the plain prediction
-    return Verdicts(chosen, confidence, unsure, screened)
+    return Verdicts(chosen, confidence, uncertain, unsure, screened)
 
 
 def prediction_columns(policy: Policy) -> list[str]:
     probabilities = [f"p_{name}" for name in policy.task.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
-    return ["image", "patient", "label", "predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening]
+    decision = ["predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening, "why"]
+    return ["image", "patient", "label", *decision]

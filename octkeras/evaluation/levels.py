@@ -1,15 +1,18 @@
-"""One decision for a volume, an eye or a patient, from those for its slices."""
+"""One decision for a volume, an eye or a patient at one visit, from those for its slices."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..data.dataset import Case
 from ..support.errors import UserError, unknown
+from ..support.wording import counted, listed
 from ..tasks.task import Labels
+from .answers import SLIGHTLY_UNFAMILIAR, UNFAMILIAR
 from .decisions import Policy
+from .doubts import doubted_scans, gaps
 from .level_calibration import fit_line, recalibrated
 from .neighbours import with_neighbours_agreement
 from .predictions import Predictions
@@ -19,17 +22,29 @@ MIXED = "mixed"
 
 
 def group_at_level(cases: Sequence[Case], level: str) -> dict[str, list[int]]:
-    """The rows of each volume, eye or patient. A scan without that id stays with its volume, or stands alone."""
+    """As `groups_of`, for data that must have such ids."""
+    _require_ids(cases, level)
+    return groups_of(cases, level)
+
+
+def _require_ids(cases: Sequence[Case], level: str) -> None:
     if level not in LEVELS:
         raise unknown("level", level, LEVELS)
-    names = [_name_at_level(case, level) for case in cases]
-    if not any(names):
+    if not any(_name_at_level(case, level) for case in cases):
         needed = "`patient` and `eye` columns" if level == "eye" else f"a `{level}` column"
         raise UserError(f"The data has no {level} ids. Use a label table with {needed}, or --level scan.")
+
+
+def groups_of(cases: Sequence[Case], level: str) -> dict[str, list[int]]:
+    """The rows of each volume, eye or patient, visit by visit. One that has several visits has each in its name.
+
+    A scan without that id stays with its volume, or stands alone.
+    """
     groups = defaultdict(list)
-    for row, (case, name) in enumerate(zip(cases, names, strict=True)):
-        groups[name or case.volume or case.id].append(row)
-    return groups
+    for row, case in enumerate(cases):
+        groups[_name_at_level(case, level) or case.volume or case.id, case.visit].append(row)
+    visits = Counter(name for name, _ in groups)
+    return {f"{name} ({visit})" if visit and visits[name] > 1 else name: rows for (name, visit), rows in groups.items()}
 
 
 def _name_at_level(case: Case, level: str) -> str | None:
@@ -37,31 +52,79 @@ def _name_at_level(case: Case, level: str) -> str | None:
     return {"scan": case.id, "volume": case.volume, "eye": eye, "patient": case.patient}[level]
 
 
-def at_level(predictions: Predictions, level: str, policy: Policy) -> Predictions:
-    """One prediction for each volume, eye or patient.
+def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
+    """One prediction for each volume, eye or patient at each visit, with the doubts of all its scans.
 
     The worst slices decide, and the worst label is the truth: a positive class before another disease, and
     a disease before the healthy class.
     """
-    groups = group_at_level(predictions.cases, level)
-    if level == "scan":
-        return predictions
-    task = predictions.task
-    ranks = np.array([0 if name == policy.healthy else 2 if name in policy.positive else 1 for name in task.classes])
-    agreed = with_neighbours_agreement(predictions.cases, predictions.probabilities, task, policy.healthy)
-    cases, pooled, deciding, unfamiliar = [], [], [], []
+    _require_ids([*scans.cases, *(each.case for each in scans.undiagnosed)], level)
+    if level == "scan" or not scans.cases:
+        return scans
+    task, groups, ranks = scans.task, groups_of(scans.cases, level), _ranks(policy)
+    agreed = with_neighbours_agreement(scans.cases, scans.probabilities, task, policy.healthy)
+    undiagnosed, unread = _by_holder([each.case for each in scans.undiagnosed], level), _by_holder(scans.unread, level)
+    cases, pooled, deciding, unfamiliar, doubts = [], [], [], [], []
     for name, rows in groups.items():
-        slices, members = agreed[rows], [predictions.cases[row] for row in rows]
+        slices, members = agreed[rows], [scans.cases[row] for row in rows]
         labels = [case.labels for case in members if case.labels is not None]
         cases.append(_merged_case(name, members, task.pooled_labels(labels, ranks) if labels else None))
-        own = predictions.policies[rows[0]] if predictions.policies else policy
+        own = scans.policies[rows[0]] if scans.policies else policy
         pooled.append(_calibrated(task.pooled_probabilities(slices, ranks), level, own))
-        row = rows[slices[:, pooled[-1].argmax()].argmax()]
-        deciding.append(predictions.cases[row].id)
-        if predictions.unfamiliar is not None:
-            unfamiliar.append(predictions.unfamiliar[row] or predictions.unfamiliar[rows].mean() > 0.5)
-    policies = predictions.policies and [predictions.policies[rows[0]] for rows in groups.values()]
-    return Predictions(cases, task, np.array(pooled), np.array(unfamiliar) if unfamiliar else None, policies, deciding)
+        chosen = task.decide(pooled[-1][None], own.thresholds)[0][0]
+        doubted = doubted_scans(scans, rows, chosen, ranks)
+        if ranks[chosen].any() or not ranks.any():
+            deciding.append(members[slices[:, pooled[-1].argmax()].argmax()].id)
+        else:  # a healthy answer rests on its worst scan
+            worst = sorted({row for some in doubted.values() for row in some}) or rows
+            deciding.append(scans.cases[worst[task.any_of(scans.probabilities[worst][:, ranks > 0]).argmax()]].id)
+        unfamiliar.append(UNFAMILIAR in doubted or SLIGHTLY_UNFAMILIAR in doubted)
+        reasons = [
+            f"{listed([scans.cases[row].id for row in some], 2)}: {reason}" if len(rows) > 1 else reason
+            for reason, some in doubted.items()
+        ]
+        if lost := _beside(members, unread, level):
+            reasons.append(f"{counted(len(lost), 'scan')} could not be read: {listed([case.id for case in lost], 2)}")
+        doubts.append((*reasons, *gaps(members, _beside(members, undiagnosed, level))))
+    return Predictions(
+        cases,
+        task,
+        np.array(pooled),
+        None if scans.unfamiliar is None else np.array(unfamiliar),
+        scans.policies and [scans.policies[rows[0]] for rows in groups.values()],
+        deciding,
+        doubts=doubts,
+        undiagnosed=[each._replace(place=len(cases) + each.place) for each in scans.undiagnosed],
+    )
+
+
+def _ranks(policy: Policy) -> np.ndarray:
+    """For each class: 0 if it is healthy, and higher if worse."""
+    classes = policy.task.classes
+    if policy.task.ordered:
+        return np.arange(len(classes))
+    ranks = np.array([0 if name == policy.healthy else 2 if name in policy.positive else 1 for name in classes])
+    lone = policy.task.exclusive and policy.healthy is None and (ranks == 1).sum() == 1  # as in `needs_healthy`
+    return np.where(ranks == 1, 0, ranks) if lone else ranks
+
+
+def _holders(case: Case, level: str) -> Iterator[str]:
+    return filter(None, (_name_at_level(case, level), case.volume))
+
+
+def _by_holder(cases: Sequence[Case], level: str) -> dict[str, list[Case]]:
+    found = defaultdict(list)
+    for case in cases:
+        for name in _holders(case, level):
+            found[name].append(case)
+    return found
+
+
+def _beside(members: Sequence[Case], others: Mapping[str, Sequence[Case]], level: str) -> list[Case]:
+    """Those of `others` that belong with these scans. One of an unknown visit may belong to any."""
+    names = sorted({name for case in members for name in _holders(case, level)}) if others else ()
+    found = {case.id: case for name in names for case in others.get(name, ())}
+    return [case for case in found.values() if case.visit in (None, members[0].visit)]
 
 
 def with_levels_calibrated(validation: Predictions, level: str, policy: Policy) -> Policy:
@@ -87,7 +150,7 @@ def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:
     """Whether a decision turns on which class is healthy. Beside positive classes, a lone other one is the mildest."""
     if policy.task.ordered or not policy.task.exclusive or len(set(policy.task.classes) - set(policy.positive)) < 2:
         return False
-    return any(len(rows) > 1 for rows in group_at_level(cases, level).values())
+    return any(len(rows) > 1 for rows in groups_of(cases, level).values())
 
 
 def require_healthy(cases: Sequence[Case], level: str, policy: Policy) -> None:

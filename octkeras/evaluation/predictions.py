@@ -3,13 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Case
-from ..tasks.task import Task, joined_labels
-from .decisions import Policy, Verdicts, prediction_columns, verdicts
+from ..data.dataset import Case, Omission
+from ..tasks.task import Task
+from .answers import LOW_CONFIDENCE, UNFAMILIAR, Answer, table
+from .decisions import Policy, Verdicts, verdicts
+
+
+class Undiagnosed(NamedTuple):
+    """A picture that is not of the model's kind. It stands apart from the cases, so nothing pools or scores it."""
+
+    case: Case
+    why: str
+    place: int  # among all the answers
 
 
 @dataclass(frozen=True)
@@ -22,40 +31,58 @@ class Predictions:
     decided_by: Sequence[str] = ()  # for a volume, an eye or a patient: the slice that decided it
     unfamiliar_columns: np.ndarray | None = None  # for each scan, from left to right: above 0 where it is unfamiliar
     from_elsewhere: bool = False  # as a group, the cases are unlike the training data
+    doubts: Sequence[tuple[str, ...]] = ()  # for each case, the reasons to look at it, but for a low confidence
+    undiagnosed: Sequence[Undiagnosed] = ()
+    unread: Sequence[Case] = ()  # scans that gave no picture, with what is known of whose they are
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.task.classes
 
+    @property
+    def unscored(self) -> list[Omission]:
+        """The pictures with no diagnosis, for the list of what a run or an evaluation left out."""
+        return [Omission(each.case.id, "not-oct", each.why) for each in self.undiagnosed]
+
+    def doubts_of(self, row: int) -> tuple[str, ...]:
+        if self.doubts:
+            return self.doubts[row]
+        return (UNFAMILIAR,) if self.unfamiliar is not None and self.unfamiliar[row] else ()
+
     def verdicts(self, policy: Policy) -> Verdicts:
         """The decision for each case: by its own fold's policy after cross-validation, and else by `policy`."""
-        found = verdicts(policy, self.probabilities, self.unfamiliar)
+        doubted = np.fromiter(map(bool, self.doubts), bool) if self.doubts else self.unfamiliar
+        found = verdicts(policy, self.probabilities, doubted)
         owners = np.array([id(own) for own in self.policies])
         for own in {id(own): own for own in self.policies}.values():
-            theirs, rows = verdicts(own, self.probabilities, self.unfamiliar), owners == id(own)
+            theirs, rows = verdicts(own, self.probabilities, doubted), owners == id(own)
             for name, values in vars(found).items():
                 values[rows] = getattr(theirs, name)[rows]
         return found
 
-    def rows(self, policy: Policy) -> list[dict[str, Any]]:
-        """The table of predictions, in plain Python values. Nothing is computed from these, since they are rounded."""
+    def answers(self, policy: Policy) -> list[Answer]:
+        """One for each case, and one for each picture with no diagnosis."""
         decided = self.verdicts(policy)
-        columns = [
-            [case.id for case in self.cases],
-            [case.patient for case in self.cases],
-            [joined_labels(case.labels) for case in self.cases],
-            [joined_labels(self.task.labels(mask)) for mask in decided.chosen],
-            decided.confidence.round(6).tolist(),
-            *np.asarray(self.probabilities, np.float64).round(6).T.tolist(),
-            decided.unsure.tolist(),
-            [False] * len(self.cases) if self.unfamiliar is None else np.asarray(self.unfamiliar, bool).tolist(),
+        answers = [
+            Answer(
+                case,
+                self.doubts_of(row) + (LOW_CONFIDENCE,) * bool(decided.uncertain[row]),
+                self.task.labels(decided.chosen[row]),
+                float(decided.confidence[row]),
+                dict(zip(self.classes, self.probabilities[row].tolist(), strict=True)),
+                self.unfamiliar is not None and bool(self.unfamiliar[row]),
+                bool(decided.screen_positive[row]),
+                self.decided_by[row] if self.decided_by else None,
+            )
+            for row, case in enumerate(self.cases)
         ]
-        if policy.screening_threshold is not None:
-            columns.append(decided.screen_positive.tolist())
-        table = dict(zip(prediction_columns(policy), columns, strict=True))
-        if self.decided_by:
-            table["decided_by"] = self.decided_by
-        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+        for each in self.undiagnosed:
+            answers.insert(each.place, Answer(each.case, (each.why,), unfamiliar=True))
+        return answers
+
+    def rows(self, policy: Policy) -> list[dict[str, Any]]:
+        """The table of the cases that are scored."""
+        return table(replace(self, undiagnosed=()).answers(policy), policy, pooled=bool(self.decided_by))
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -84,6 +111,9 @@ class Predictions:
             unfamiliar_columns=None if self.unfamiliar_columns is None else self.unfamiliar_columns[index],
             policies=self.policies and [self.policies[row] for row in rows],
             decided_by=self.decided_by and [self.decided_by[row] for row in rows],
+            doubts=self.doubts and [self.doubts[row] for row in rows],
+            undiagnosed=(),
+            unread=(),
         )
 
 

@@ -19,7 +19,8 @@ def over_shared_eyes(runs: Sequence[Scored]) -> tuple[list[Scored], int]:
     """
     if len({frozenset(map(folded, predictions.classes)) for predictions, _ in runs}) > 1:
         raise UserError("These runs have different classes. Compare runs that predict the same label.")
-    by_eye = [_by_eye(*run) for run in runs]
+    by_visit = all(any(case.visit for case in predictions.cases) for predictions, _ in runs)
+    by_eye = [_by_eye(*run, by_visit) for run in runs]
     truths = defaultdict(list)
     for predictions, _ in by_eye:
         for case in predictions.cases:
@@ -38,17 +39,22 @@ def over_shared_eyes(runs: Sequence[Scored]) -> tuple[list[Scored], int]:
     return kept, len(shared) - len(agreed)
 
 
-def _by_eye(predictions: Predictions, policy: Policy) -> Scored:
+def _by_eye(predictions: Predictions, policy: Policy, by_visit: bool) -> Scored:
     known = predictions.subset([row for row, case in enumerate(predictions.cases) if case.patient and case.eye])
     if not known.cases:
         raise UserError(
             "Scans and photographs are compared eye by eye, and the predictions.csv of one run names no eyes. "
             "Train it again on data with `patient` and `eye` ids."
         )
-    known = replace(known, cases=[replace(case, patient=loose_id(str(case.patient))) for case in known.cases])
+    cases = [replace(c, patient=loose_id(str(c.patient)), visit=c.visit if by_visit else None) for c in known.cases]
+    known = replace(known, cases=cases)
     if policy.healthy is None and needs_healthy(known.cases, "eye", policy):
         raise UserError(
             "To decide an eye from several images, a run must know its healthy class. "
             "Train it again with --healthy CLASS, or with --order."
         )
-    return at_level(known, "eye", policy), policy
+    eyes = at_level(known, "eye", policy)
+    named = [
+        replace(c, id=" ".join(filter(None, (c.patient, c.eye, c.visit)))) for c in eyes.cases
+    ]  # alike in all runs
+    return replace(eyes, cases=named), policy

@@ -12,6 +12,7 @@ import numpy as np
 from ..data.dataset import Case, ImageRef
 from ..data.prepare import Input
 from ..data.readers.discovery import find_images
+from ..evaluation.answers import table
 from ..evaluation.decisions import Policy
 from ..models.batched import SMALLEST_BATCH, batched_runner
 from ..models.onnx.runner import Runner, onnx_runner
@@ -19,7 +20,7 @@ from ..support import files
 from ..support.errors import UserError
 from ..support.spreadsheet import print_csv
 from .familiarity import read_familiarity
-from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_from
+from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -75,10 +76,12 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
             )
         paths, policy = list(map(Path, arguments)), Policy.from_json(described["policy"])
         cases, omitted = (_pairs(paths), []) if paired else find_images(paths, inputs[0].modality)
+        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, omitted.append, say)
+        familiarity = read_familiarity(folder / "familiarity.npz")
+        predictions = predictions_for_files(embedded, policy.task, familiarity, cases, omitted)
         for omission in omitted:
             say(omission)
-        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, say, say)
-        predictions = predictions_from(embedded, policy.task, read_familiarity(folder / "familiarity.npz"))
+        require_answers(predictions)
     except UserError as error:
         say(f"Error: {error}")
         return 2
@@ -86,7 +89,7 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         say(SYNTHETIC_WARNING)
     if predictions.from_elsewhere:
         say(FROM_ELSEWHERE)
-    print_csv(predictions.rows(policy))
+    print_csv(table(predictions.answers(policy), policy))
     return 0
 
 

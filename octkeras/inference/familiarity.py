@@ -9,13 +9,14 @@ import numpy as np
 from ..support.arrays import damaged, read_arrays, write_arrays
 from ..support.errors import UserError
 from .columns import TypicalColumns
+from .subject import Subject
 
 SAMPLE = 1000  # training images that the fit needs at most
 SMALLEST_GROUP = 10  # patients, volumes or scans; fewer say nothing of where they came from
 _AXES = 32
 _QUANTILE, _MARGIN = 0.98, 1.15
 _LOWEST_GROUP_LIMIT, _GROUP_MARGIN = 0.1, 2
-_COLUMNS = "columns_"  # before the names of those arrays in the file
+_COLUMNS, _SUBJECT = "columns_", "subject_"  # before the names of those arrays in the file
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Familiarity:
     limit: float = np.inf
     group_limit: float = np.inf  # of `agreement`
     columns: TypicalColumns | None = None
+    subject: Subject | None = None
 
     def require_width(self, features: int) -> None:
         if features != len(self.mean):
@@ -80,12 +82,13 @@ def fit_familiarity(features: np.ndarray, targets: np.ndarray, folds: np.ndarray
 
 def write_familiarity(path: Path, familiarity: Familiarity) -> None:
     arrays = asdict(familiarity)
-    columns = arrays.pop("columns") or {}
+    columns, subject = arrays.pop("columns") or {}, arrays.pop("subject") or {}
+    arrays |= {_SUBJECT + name: np.array(words, str) for name, words in subject.items()}
     write_arrays(path, arrays | {_COLUMNS + name: array for name, array in columns.items()})
 
 
 def read_familiarity(path: Path) -> Familiarity:
-    """A run of format 1 has no group limit and no columns."""
+    """A run of format 1 has no group limit and no columns, and one of format 2 has no subject."""
     arrays: dict[str, Any] = {"group_limit": np.array(np.inf), **read_arrays(path)}
     names = [field.name for field in fields(TypicalColumns) if _COLUMNS + field.name in arrays]
     columns = {name: arrays.pop(_COLUMNS + name) for name in names}
@@ -94,8 +97,11 @@ def read_familiarity(path: Path) -> Familiarity:
     expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,)}
     if shapes != {**expected, "limit": (), "group_limit": ()} or len(columns) not in (0, len(fields(TypicalColumns))):
         raise damaged(path)
+    subject = [tuple(arrays[key].tolist()) for field in fields(Subject) if (key := _SUBJECT + field.name) in arrays]
     return Familiarity(
-        **{name: arrays[name] for name in shapes}, columns=TypicalColumns(**columns) if columns else None
+        **{name: arrays[name] for name in shapes},
+        columns=TypicalColumns(**columns) if columns else None,
+        subject=Subject(*subject) if subject else None,
     )
 
 

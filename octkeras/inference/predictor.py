@@ -1,21 +1,28 @@
 """The one path from cases to answers: embed them, then `predictions_from`. Exported models carry a copy of this."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ..data.dataset import Case, Omission
 from ..data.find_scan import about_remarks
 from ..data.formats.images import Unreadable, read_image
-from ..data.prepare import Input, prepare
-from ..evaluation.predictions import Predictions
+from ..data.prepare import Input, prepare, prepare_and_judge
+from ..data.quality import Quality
+from ..data.readers.unread import unread_scans
+from ..evaluation.answers import SLIGHTLY_UNFAMILIAR, UNFAMILIAR
+from ..evaluation.predictions import Predictions, Undiagnosed
 from ..models.onnx.runner import Runner
 from ..support.errors import UserError
 from ..tasks.task import Task
 from .familiarity import SMALLEST_GROUP, Familiarity, agreement
+from .subject import judge
 
 _GATHERED = 64  # cases whose familiarity is judged at once
+_SLIGHT = 0.25  # an excess of a column that about one ordinary scan in thirty has, and few pass
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 FROM_ELSEWHERE = (
     "As a group, these images are unlike the training data, as those of another device or hospital are. The model's "
@@ -30,34 +37,73 @@ class Embedded(NamedTuple):
     features: np.ndarray
     probabilities: np.ndarray
     columns: np.ndarray | None = None  # the column maps, if the model has them
+    qualities: Sequence[Quality] = ()  # of the B-scans, if the model takes any
 
 
 def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
-    """Collect the probabilities and flag unfamiliar cases. Features are dropped as they come, to save memory."""
+    """The cases' probabilities and doubts, for scoring. Pictures that get no diagnosis are set apart."""
+    scans = _collected(embedded, task, familiarity)
+    if not scans.cases:
+        example = "".join(f" ({each.case.id}: {each.why})" for each in scans.undiagnosed[:1])
+        raise UserError(f"No image is a macular B-scan, which this model needs{example}. Give other data.")
+    return scans
+
+
+def predictions_for_files(
+    embedded: Iterable[Embedded],
+    task: Task,
+    familiarity: Familiarity,
+    cases: Sequence[Case],
+    omitted: Sequence[Omission],
+) -> Predictions:
+    """The same from `embed_files`, which adds to `omitted` as it goes. There may be no case with a diagnosis."""
+    scans = _collected(embedded, task, familiarity)
+    return replace(scans, unread=unread_scans(cases, omitted))
+
+
+def require_answers(scans: Predictions) -> None:
+    if not scans.cases and not scans.undiagnosed:
+        raise UserError("No image could be read. Check the paths, and the messages above.")
+
+
+def _collected(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
+    """Features are dropped as they come, to save memory."""
     cases: list[Case] = []
-    probabilities, unfamiliar, where = [], [], []
+    undiagnosed: list[Undiagnosed] = []
+    probabilities, unfamiliar, where, doubts = [], [], [], []
     units: set[str] = set()
     departures = np.zeros(len(familiarity.mean))
     for some in _gathered(embedded):
-        cases += some.cases
-        probabilities.append(some.probabilities.astype(np.float64))
-        unfamiliar.append(familiarity.unfamiliar(some.features))
-        if familiarity.columns and some.columns is not None:
-            where.append(familiarity.columns.excess(some.columns))
-            unfamiliar[-1] |= where[-1].any(axis=1)
-        for case, departure in zip(some.cases, familiarity.departures(some.features), strict=True):
+        far, departure = familiarity.unfamiliar(some.features), familiarity.departures(some.features)
+        excess = familiarity.columns.excess(some.columns) if familiarity.columns and some.columns is not None else None
+        for row, case in enumerate(some.cases):
+            diagnosed, reasons = True, list[str]()
+            if some.qualities:
+                diagnosed, reasons = judge(case, some.qualities[row], familiarity.subject, task.classes, far[row])
+            if not diagnosed:
+                undiagnosed.append(Undiagnosed(case, reasons[0], len(cases) + len(undiagnosed)))
+                continue
+            if excess is not None:
+                where.append(excess[row])
+            most = np.inf if far[row] else 0 if excess is None else excess[row].max()
+            if most != 0:
+                reasons.append(SLIGHTLY_UNFAMILIAR if most < _SLIGHT else UNFAMILIAR)
+            cases.append(case)
+            probabilities.append(some.probabilities[row])
+            unfamiliar.append(most != 0)
+            doubts.append(tuple(reasons))
             if (unit := case.patient or case.volume or case.id) not in units:  # one eye's scans agree anywhere
                 units.add(unit)
-                departures += departure
-    if not cases:
-        raise UserError("No image could be read. Check the paths, and the messages above.")
+                departures += departure[row]
     return Predictions(
         cases,
         task,
-        np.concatenate(probabilities),
-        np.concatenate(unfamiliar),
-        unfamiliar_columns=np.concatenate(where) if where else None,
+        np.array(probabilities, np.float64).reshape(len(cases), len(task.classes)),
+        np.array(unfamiliar, bool),
+        unfamiliar_columns=np.array(where) if where else None,
         from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > familiarity.group_limit,
+        doubts=doubts,
+        undiagnosed=undiagnosed,
     )
 
 
@@ -80,6 +126,7 @@ def _joined(parts: Sequence[Embedded]) -> Embedded:
         np.concatenate([part.features for part in parts]),
         np.concatenate([part.probabilities for part in parts]),
         np.concatenate(columns) if columns else None,
+        [quality for part in parts for quality in part.qualities],
     )
 
 
@@ -92,23 +139,30 @@ def embed_files(
 ) -> Iterator[Embedded]:
     """Straight from the image files, with no cache. `left_out` gets the unreadable; `say` hears what was put right."""
     faults: dict[str, str] = {}
-    remarks: dict[str, Sequence[str]] = {}
+    judged: dict[str, Quality] = {}
+
+    def pixels_of(case: Case, spec: Input) -> np.ndarray:
+        pixels, quality = prepare_and_judge(picture_for(case, spec), spec)
+        if spec.modality == "oct":
+            judged[case.id] = quality
+        return pixels
 
     def load(case: Case) -> list[np.ndarray]:
         try:
-            return [
-                prepare(picture_for(case, spec), spec, lambda own: remarks.update({case.id: own})) for spec in inputs
-            ]
+            return [pixels_of(case, spec) for spec in inputs]
         except Unreadable as error:
             faults[case.id] = str(error)
-            return [np.zeros(spec.shape, np.uint8) for spec in inputs]
+        except (cv2.error, ValueError, MemoryError):  # one odd picture must not cost the others their answers
+            faults[case.id] = "it cannot be prepared for the model. Save the B-scan alone, at its own size"
+        return [np.zeros(spec.shape, np.uint8) for spec in inputs]
 
     for case, (probabilities, features, *columns) in zip(cases, model(load, cases), strict=True):
         if case.id in faults:
             left_out(Omission(case.id, "unreadable", faults[case.id]))
         else:
-            yield Embedded([case], features[None], probabilities[None], columns[0][None] if columns else None)
-    for _, sentence, _ in about_remarks(remarks):
+            quality = [judged[case.id]] if case.id in judged else []
+            yield Embedded([case], features[None], probabilities[None], columns[0][None] if columns else None, quality)
+    for _, sentence, _ in about_remarks({name: quality.remarks for name, quality in judged.items()}):
         say(sentence)
 
 

@@ -1,11 +1,12 @@
 """A finished run's test predictions, as they were scored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..data.dataset import Case
+from ..evaluation.answers import LOW_CONFIDENCE, REASON_SEPARATOR, UNFAMILIAR
 from ..evaluation.predictions import Predictions
 from ..support.arrays import read_arrays
 from ..support.spreadsheet import read_csv
@@ -25,8 +26,8 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     cases = []
     for row in rows:
         labels = record.task.labels_in(row["label"])
-        patient, eye, volume = (row.get(name) or None for name in ("patient", "eye", "volume"))
-        cases.append(Case(row["image"], {}, labels, patient, eye, volume))
+        patient, eye, volume, visit = (row.get(name) or None for name in ("patient", "eye", "volume", "visit"))
+        cases.append(Case(row["image"], {}, labels, patient, eye, volume, visit=visit))
     if not record.migrated:
         probabilities = read_arrays(run.file(PROBABILITIES))[level]
     else:
@@ -36,7 +37,14 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
             raise not_its_own(path) from None
         if not rows or (level == record.level and len(rows) != run.metrics["test"]["n"]):
             raise not_its_own(path)
-    return Predictions(cases, record.task, probabilities, np.array([row["unfamiliar"] == "true" for row in rows]))
+    unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
+    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)))
+
+
+def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:
+    """Formats 1 and 2 have no `why`."""
+    why = row.get("why", UNFAMILIAR if row["unfamiliar"] == "true" else "")
+    return tuple(reason for reason in why.split(REASON_SEPARATOR) if reason not in ("", LOW_CONFIDENCE))
 
 
 def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
@@ -46,5 +54,6 @@ def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
         cases=[case for part in parts for case in part.cases],
         probabilities=np.concatenate([part.probabilities for part in parts]),
         unfamiliar=np.concatenate([np.asarray(part.unfamiliar) for part in parts]),
+        doubts=[own for part in parts for own in part.doubts],
         policies=[fold.record.policy for fold, part in zip(folds, parts, strict=True) for _ in part.cases],
     )

@@ -4,15 +4,15 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
 
 from ..data.dataset import Case, Omission
 from ..data.formats.images import read_image
+from ..evaluation.answers import Answer
 from ..evaluation.decisions import Policy
-from ..evaluation.levels import at_level, group_at_level, needs_healthy
+from ..evaluation.levels import at_level, groups_of, needs_healthy
 from ..evaluation.predictions import Predictions
 from ..inference.heat import Explaining, overlay
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING
@@ -31,64 +31,54 @@ _EYES = {"OD": "right eye", "OS": "left eye"}
 
 
 @dataclass(frozen=True)
-class Answer:
+class Card:
+    """An answer, with what a page shows beside it."""
+
+    answer: Answer
     title: str
-    row: dict[str, Any]  # of the table
-    probabilities: Sequence[tuple[str, float]]  # by class, the highest first
     scans: int
     shown: str  # the scan that decided
-    explained: str  # the class that the heat map is for
-    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps
+    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps for the likeliest class
 
 
 @dataclass(frozen=True)
 class Answers:
-    answers: Sequence[Answer] = ()
+    cards: Sequence[Card] = ()
     notes: Sequence[str] = ()
     omitted: Sequence[Omission] = ()
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        return [answer.row for answer in self.answers]
 
 
 def answers_for(
     run: Run, scans: Predictions, policy: Policy, explainer: Explaining, level: str | None = None
 ) -> Answers:
-    """One answer for each eye, where the scans say whose they are; else for each volume, or each scan."""
+    """One answer for each eye and visit, where the scans say whose they are; else for each volume, or each scan."""
     notes = [FROM_ELSEWHERE] if scans.from_elsewhere else []
-    if level is None:
+    if not scans.cases:
+        level = "scan"
+    elif level is None:
         level = _widest_level(scans.cases)
         if policy.healthy is None and needs_healthy(scans.cases, level, policy):
             notes.append(f"Each scan has its own answer. One for each {level} needs the option --healthy CLASS.")
             level = "scan"
-    groups = list(group_at_level(scans.cases, level).values())
-    pooled = len(groups) < len(scans.cases)
+    by_id = {case.id: case for case in (*scans.cases, *(each.case for each in scans.undiagnosed))}
+    answers = at_level(scans, level, policy).answers(policy)
+    sizes = {name: len(rows) for name, rows in groups_of(scans.cases, level).items()}
+    pooled = len(sizes) < len(scans.cases)
     if pooled:
         notes.append("Where an answer rests on several scans, the most abnormal ones decide it.")
     if (level if pooled else "scan") != run.record.level:
         notes.append(f"The model's figures and its limit for being unsure were found for single {run.record.level}s.")
     if caution := run.record.cautions.get("healthy"):
         notes.append(caution)
-    units, by_id = at_level(scans, level, policy), {case.id: case for case in scans.cases}
-    answers = []
-    for number, (row, members) in enumerate(zip(units.rows(policy), groups, strict=True)):
-        shown, probabilities = by_id[row.get("decided_by", row["image"])], units.probabilities[number]
-        order = np.argsort(-probabilities, kind="stable").tolist()
-        answers.append(
-            Answer(
-                _title(units.cases[number], level),
-                row,
-                [(policy.task.classes[column], float(probabilities[column])) for column in order],
-                len(members),
-                shown.id,
-                policy.task.classes[order[0]],
-                _pictures(shown, order[0], explainer) if number < MOST_PICTURED else (),
-            )
-        )
+    cards = []
+    for number, answer in enumerate(answers):
+        shown = by_id[answer.decided_by or answer.case.id]
+        pictures = _pictures(shown, answer, explainer) if number < MOST_PICTURED else ()
+        title = _title(answer.case, level if answer.decided_by else "scan")
+        cards.append(Card(answer, title, sizes.get(answer.case.id, 1), shown.id, pictures))
     if len(answers) > MOST_PICTURED:
         notes.append(f"Only the first {MOST_PICTURED} answers have pictures.")
-    return Answers(answers, notes)
+    return Answers(cards, notes)
 
 
 def about_model(run: Run) -> list[str]:
@@ -138,12 +128,12 @@ def _widest_level(cases: Sequence[Case]) -> str:
 
 def _title(unit: Case, level: str) -> str:
     eye = _EYES.get(unit.eye or "")
-    if level == "eye" and unit.patient and eye:
-        return f"Patient {unit.patient}, {eye}"
-    return f"{unit.id}, {eye}" if eye else unit.id
+    name = f"Patient {unit.patient}" if level == "eye" and unit.patient and eye else unit.id
+    return ", ".join(filter(None, (name, eye, unit.visit if unit.visit and unit.visit not in name else None)))
 
 
-def _pictures(case: Case, column: int, explainer: Explaining) -> list[bytes]:
-    maps = explainer.maps([case], [column])[0]
+def _pictures(case: Case, answer: Answer, explainer: Explaining) -> list[bytes]:
+    probabilities = list(answer.probabilities.values())
+    maps = explainer.maps([case], [int(np.argmax(probabilities))])[0] if probabilities else []
     scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
     return [thumbnail(picture, _PICTURE_SIDE) for picture in (scan, *(overlay(*each) for each in maps))]

@@ -20,7 +20,7 @@ from ..data.formats.spool import spool
 from ..data.readers.discovery import find_images
 from ..engine.reporting import with_healthy
 from ..evaluation.decisions import prediction_columns
-from ..inference.predictor import embed_files, predictions_from
+from ..inference.predictor import embed_files, predictions_for_files
 from ..inference.stored_model import explainer_of, familiarity_of, runner_of
 from ..runs.run import Run
 from ..support.errors import UserError
@@ -61,23 +61,24 @@ class PredictionPage:
                 answers = self._answers_in(Path(folder))
             finally:
                 spool.clear()  # it holds the frames of compressed volumes
+        columns = [*prediction_columns(self._policy), "decided_by", "visit"]  # always all, so that drops' tables join
         return {
             "html": render("answers.html", self._run, answers),
             "page": render("page.html", self._run, answers),
-            "csv": to_csv(answers.rows, list(answers.rows[0]) if answers.rows else prediction_columns(self._policy)),
+            "csv": to_csv([card.answer.row(columns) for card in answers.cards], columns),
         }
 
     def _answers_in(self, folder: Path) -> Answers:
         inputs = self._run.inputs
         cases, omitted = find_images([folder], inputs[0].modality)
         put_right: list[str] = []
-        embedded = list(embed_files(self._model, inputs, cases, omitted.append, put_right.append))
+        embedded = embed_files(self._model, inputs, cases, omitted.append, put_right.append)
+        scans = predictions_for_files(embedded, self._policy.task, self._familiarity, cases, omitted)
         omitted = [Omission(each.image, each.reason, _cause(each, folder)) for each in omitted]
-        if not embedded and not omitted:
+        if not cases and not omitted:
             raise UserError("None of those files is a scan. Drop pictures, DICOM files or a device's export.")
-        if not embedded:
+        if not scans.cases and not scans.undiagnosed:
             return Answers(omitted=omitted)
-        scans = predictions_from(embedded, self._policy.task, self._familiarity)
         answers = answers_for(self._run, scans, self._policy, self._explainer)
         return replace(answers, notes=[*put_right, *answers.notes], omitted=omitted)
 

@@ -44,7 +44,7 @@ def test_predict_and_plain_keras_reproduce_the_run_in_new_processes(learned, man
     tested = [row for row in rows if row["image"] in stored]
     assert len(rows) == 200 and list(rows[0]) == list(learned.predictions[0])
     assert probabilities(tested) == pytest.approx(probabilities(stored.values()), abs=1e-4)
-    for column in ("predicted", "unsure", "unfamiliar", "screen_positive"):
+    for column in ("predicted", "unsure", "unfamiliar", "screen_positive", "why"):
         assert all(row[column] == stored[row["image"]][column] for row in tested)
     save_test_pixels(learned)
     plain = np.array(json.loads(python(LOAD, "plain", learned.path)))
@@ -117,7 +117,7 @@ def test_what_is_no_scan_is_unfamiliar_and_scans_are_not(learned, paired, tmp_pa
     for case in read_dataset(paired).cases[:5]:
         shutil.copy(case.images["fundus"].path, tmp_path)
     rows = octkeras.predict(learned, tmp_path)
-    assert len(rows) == 10 and all(row["unfamiliar"] and row["unsure"] and row["predicted"] for row in rows)
+    assert len(rows) == 10 and all(row["unfamiliar"] and row["unsure"] and row["why"] for row in rows)
     assert learned.metrics["test"]["unfamiliar"]["value"] <= 0.05
 
 

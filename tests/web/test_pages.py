@@ -145,6 +145,29 @@ def test_serve_answers_for_a_dropped_scan_and_names_a_damaged_file(browser, serv
     assert not list(temporary.iterdir())
 
 
+def test_a_drop_during_reading_waits_and_gets_its_own_answer(browser, served, many_scans):
+    scans = [[f"{name}.png", list(next((many_scans / name).iterdir()).read_bytes())] for name in ("CNV", "NORMAL")]
+    with opened(browser, served[0]) as page:
+        page.wait_for_selector("#model:has-text('synthetic')")
+        page.evaluate(
+            """(files) => files.forEach(([name, bytes]) => {
+                const dataTransfer = new DataTransfer();
+                dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+                document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+            })""",
+            [*scans, ["letter.pdf", [37]]],
+        )
+        with page.expect_download() as saving:
+            page.click("#save-table")
+        names = [name for name, _ in scans]
+        assert [row["image"] for row in read_csv(Path(saving.value.path()))] == names
+        assert page.locator("section h3").all_text_contents() == names
+        assert "letter.pdf" in page.text_content("section:last-child #left-out")
+        with page.expect_download() as saving:
+            page.click("#save-page")
+        assert Path(saving.value.path()).read_text(encoding="utf-8").count("<article") == 2
+
+
 def test_the_server_wants_its_token_its_host_and_a_bounded_upload(served):
     address, temporary = urlsplit(served[0]), served[1]
 

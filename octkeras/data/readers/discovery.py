@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...support.errors import UserError
-from ..dataset import Case, ImageRef, Omission
+from ..dataset import SYNTHETIC_MARKER, Case, ImageRef, Omission
 from ..formats.dicom import is_dicom
 from ..formats.images import Unreadable, contents_of
 from ..formats.order import with_positions
@@ -18,6 +18,7 @@ from .slice_folders import with_folders_as_volumes
 from .xml_exports import files_of, is_export, with_xml_facts
 
 HEATMAPS_MARKER = ".octkeras-heatmaps"
+_ARCHIVES = frozenset({".zip", ".7z", ".rar", ".tar", ".gz", ".tgz"})
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "dicomdir"})
 
 
@@ -116,11 +117,21 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
     return cases
 
 
+def _why_not_read(name: str) -> str:
+    suffix = suffix_of(name)
+    if suffix in _ARCHIVES:
+        return "it is an archive. Unpack it"
+    if not suffix:
+        return "its name has no suffix. If it is a picture, add one, such as .png"
+    return f"{suffix} files are not read as scans. If it holds one, export that as PNG, TIFF or DICOM"
+
+
 def find_images(
     paths: Sequence[Path], modality: str = "oct", *, folders_as_volumes: bool = False
 ) -> tuple[list[Case], list[Omission]]:
-    """The scans in files and folders. Ids are relative to the folder if only one is given, else paths as given.
+    """The scans in files and folders, and the files that give none.
 
+    Ids are relative to the folder if only one is given, else paths as given.
     A folder of pictures may hold one eye or many, so it is taken for a volume only where the user asked for volumes.
     """
     for path in paths:
@@ -141,6 +152,10 @@ def find_images(
         omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
+        others = (
+            name for name in listing.others if not name.endswith(SYNTHETIC_MARKER) and not is_export(place / name)
+        )
+        omitted += [Omission(prefix + name, "not-read", _why_not_read(name)) for name in others]
     cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
     cases = join_slices(with_identities(with_xml_facts(cases, omitted, modality)), omitted)
     if folders_as_volumes:  # after the grey scales, which no guess may change

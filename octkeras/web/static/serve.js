@@ -2,33 +2,57 @@ import { ask, element, say } from "./common.js";
 
 const about = await ask("about");
 const limits = `${about.largest / 1e9} GB and ${about.mostFiles.toLocaleString("en")} files`;
-let reply = null;
-let busy = false;
+let replies = []; // of the drops that are on the page
+let waiting = 0;
+let queue = Promise.resolve();
 
-/** `files` are pairs of a relative name and a file. */
-async function predict(files) {
-  if (busy || !files.length) return;
-  busy = true;
-  // Earlier answers go first, so that none is taken for these scans'.
-  element("answers").replaceChildren();
-  element("saving").hidden = true;
-  say("error", "");
-  say("busy", `Reading ${files.length} ${files.length === 1 ? "file" : "files"}…`);
-  try {
-    const size = files.reduce((sum, [, file]) => sum + file.size, 0);
-    if (size > about.largest || files.length > about.mostFiles) {
-      throw new Error(`That is more than the limit of ${limits}. Drop fewer at a time.`);
-    }
-    const form = new FormData();
-    for (const [name, file] of files) form.append("files", file, name);
-    reply = await ask("predict", form);
-    element("answers").innerHTML = reply.html; // escaped by the server's template
-    element("saving").hidden = false;
-  } catch (error) {
-    say("error", error.message);
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+/** `listing` promises pairs of a relative name and a file. A drop during reading waits, and has its own section. */
+function enqueue(listing) {
+  if (!waiting++) {
+    // Earlier answers go first, so that none is taken for these scans'.
+    replies = [];
+    element("answers").replaceChildren();
+    say("error", "");
   }
-  say("busy", "");
-  busy = false;
+  element("saving").hidden = true;
+  say("busy", waiting > 1 ? `Reading… ${waiting - 1} more ${waiting > 2 ? "drops wait" : "drop waits"}.` : "Reading…");
+  const section = element("answers").appendChild(make("section"));
+  const heading = section.appendChild(make("p", { className: "dropped" }));
+  const named = listing.then(
+    (files) => {
+      const names = [...new Set(files.map(([name]) => name.split("/")[0]))];
+      const rest = names.length > 3 ? ` and ${names.length - 3} more` : "";
+      heading.textContent = `Dropped: ${names.slice(0, 3).join(", ") || "an empty folder"}${rest}`;
+      return files;
+    },
+    (error) => new Error(`The browser cannot read those files: ${error.message}`),
+  );
+  const status = section.appendChild(make("p", { className: "muted", textContent: "No answer yet." }));
+  queue = queue.then(async () => {
+    try {
+      const reply = await predict(await named);
+      replies.push(reply);
+      status.outerHTML = reply.html; // escaped by the server's template
+    } catch (error) {
+      status.textContent = "No answer.";
+      say("error", `${element("error").textContent} ${heading.textContent}. ${error.message}`.replace(/^[ .]+/, ""));
+    }
+    say("busy", --waiting ? "Reading…" : "");
+    element("saving").hidden = waiting > 0 || !replies.length;
+  });
+}
+
+async function predict(files) {
+  if (files instanceof Error) throw files;
+  const size = files.reduce((sum, [, file]) => sum + file.size, 0);
+  if (size > about.largest || files.length > about.mostFiles) {
+    throw new Error(`That is more than the limit of ${limits}. Drop fewer at a time.`);
+  }
+  const form = new FormData();
+  for (const [name, file] of files) form.append("files", file, name);
+  return ask("predict", form);
 }
 
 async function filesIn(entry) {
@@ -42,7 +66,7 @@ async function filesIn(entry) {
   }
 }
 
-async function dropped(event) {
+function dropped(event) {
   event.preventDefault();
   element("drop").classList.remove("over");
   const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
@@ -50,15 +74,11 @@ async function dropped(event) {
     const entry = item.webkitGetAsEntry();
     return entry ? filesIn(entry) : [[item.getAsFile().name, item.getAsFile()]];
   });
-  try {
-    await predict((await Promise.all(found)).flat());
-  } catch (error) {
-    say("error", `The browser cannot read those files: ${error.message}`);
-  }
+  if (items.length) enqueue(Promise.all(found).then((lists) => lists.flat()));
 }
 
 function save(name, type, text) {
-  const link = Object.assign(document.createElement("a"), { download: name });
+  const link = make("a", { download: name });
   link.href = URL.createObjectURL(new Blob([text], { type }));
   link.click();
 }
@@ -68,7 +88,8 @@ say("limits", `Up to ${limits} at a time.`);
 for (const id of ["files", "folder"]) {
   element(`choose-${id}`).onclick = () => element(id).click();
   element(id).onchange = ({ target }) => {
-    predict([...target.files].map((file) => [file.webkitRelativePath || file.name, file]));
+    const files = [...target.files].map((file) => [file.webkitRelativePath || file.name, file]);
+    if (files.length) enqueue(Promise.resolve(files));
     target.value = "";
   };
 }
@@ -78,5 +99,11 @@ document.ondragover = (event) => {
 };
 document.ondragleave = () => element("drop").classList.remove("over");
 document.ondrop = dropped;
-element("save-table").onclick = () => save("predictions.csv", "text/csv", reply.csv);
-element("save-page").onclick = () => save("predictions.html", "text/html", reply.page);
+element("save-table").onclick = () => {
+  const parts = replies.map(({ csv }, number) => (number ? csv.slice(csv.indexOf("\n") + 1) : csv)); // one header
+  save("predictions.csv", "text/csv", parts.join(""));
+};
+element("save-page").onclick = () => {
+  const page = replies[0].page.replace(/<main>.*<\/main>/s, () => `<main>${element("answers").innerHTML}</main>`);
+  save("predictions.html", "text/html", page);
+};

@@ -1,0 +1,56 @@
+"""An answer: the decision, its evidence, and the reasons for a person to look. Tables and pages only show it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..data.dataset import Case
+from ..tasks.task import Labels, joined_labels
+from .decisions import Policy, prediction_columns
+
+LOW_CONFIDENCE = "low confidence"
+UNFAMILIAR = "unlike the training data"
+SLIGHTLY_UNFAMILIAR = "one place is a little unlike the training data"
+REASON_SEPARATOR = "; "
+
+
+@dataclass(frozen=True)
+class Answer:
+    case: Case  # a scan; or a volume, an eye or a patient at one visit
+    why: tuple[str, ...]  # the reasons for a person to look
+    predicted: Labels | None = None  # None where the model gives no diagnosis
+    confidence: float | None = None
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    unfamiliar: bool = False
+    screen_positive: bool | None = None
+    decided_by: str | None = None  # of several scans, the one to look at
+
+    @property
+    def unsure(self) -> bool:
+        return bool(self.why)
+
+    def row(self, columns: Sequence[str]) -> dict[str, Any]:
+        """Plain Python values. Nothing is computed from these, since they are rounded."""
+        cells = {
+            "image": self.case.id,
+            "patient": self.case.patient,
+            "label": joined_labels(self.case.labels),
+            "predicted": joined_labels(self.predicted),
+            "confidence": self.confidence and round(self.confidence, 6),
+            **{f"p_{name}": round(probability, 6) for name, probability in self.probabilities.items()},
+            "unsure": self.unsure,
+            "unfamiliar": self.unfamiliar,
+            "screen_positive": self.screen_positive,
+            "why": REASON_SEPARATOR.join(self.why),
+            "decided_by": self.decided_by,
+            "visit": self.case.visit,
+        }
+        return {column: cells.get(column) for column in columns}
+
+
+def table(answers: Sequence[Answer], policy: Policy, pooled: bool = False) -> list[dict[str, Any]]:
+    """A row for each answer. Those of volumes, eyes and patients are `pooled`."""
+    columns = prediction_columns(policy) + ["decided_by"] * pooled
+    if any(answer.case.visit for answer in answers):
+        columns.append("visit")
+    return [answer.row(columns) for answer in answers]
