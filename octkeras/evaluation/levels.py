@@ -63,7 +63,7 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
         return scans
     task, groups, ranks = scans.task, groups_of(scans.cases, level), _ranks(policy)
     agreed = with_neighbours_agreement(scans.cases, scans.probabilities, task, policy.healthy)
-    undiagnosed, unread = _by_holder([each.case for each in scans.undiagnosed], level), _by_holder(scans.unread, level)
+    unread = _by_holder(scans.unread, level)
     cases, pooled, deciding, unfamiliar, doubts = [], [], [], [], []
     for name, rows in groups.items():
         slices, members = agreed[rows], [scans.cases[row] for row in rows]
@@ -85,7 +85,7 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
         ]
         if lost := _beside(members, unread, level):
             reasons.append(f"{counted(len(lost), 'scan')} could not be read: {listed([case.id for case in lost], 2)}")
-        doubts.append((*reasons, *gaps(members, _beside(members, undiagnosed, level))))
+        doubts.append((*reasons, *gaps(members)))
     return Predictions(
         cases,
         task,

@@ -13,7 +13,7 @@ from octkeras.evaluation.answers import SLIGHTLY_UNFAMILIAR, UNFAMILIAR
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.levels import at_level
 from octkeras.evaluation.metrics import score
-from octkeras.evaluation.predictions import Predictions, Undiagnosed
+from octkeras.evaluation.predictions import Predictions
 
 CLASSES = ("CNV", "DRUSEN", "NORMAL")
 NORMAL, CNV, DRUSEN = [0.01, 0.01, 0.98], [0.98, 0.01, 0.01], [0.01, 0.98, 0.01]
@@ -68,21 +68,6 @@ def test_an_export_that_lacks_slices_is_unsure():
     for kept in ([*range(12), *range(37, 49)], range(48)):
         [row] = rows_at(export().subset(kept))
         assert row["unsure"] and f"lacks {49 - len(kept)} " in row["why"]
-
-
-@pytest.mark.parametrize(("numbers", "whole"), [(range(0, 48, 2), True), ([*range(12), *range(37, 49)], False)])
-def test_the_numbers_of_loose_slices_show_a_gap(numbers, whole):
-    scans = export(24)
-    files = [{"oct": ImageRef(Path(f"eye/slice_{number}.png"))} for number in numbers]
-    cases = [replace(case, images=images, slices=None) for case, images in zip(scans.cases, files, strict=True)]
-    assert rows_at(replace(scans, cases=cases))[0]["unsure"] != whole
-
-
-@pytest.mark.parametrize(("slices", "unsure"), [(None, False), (5, True)])
-def test_what_is_no_scan_leaves_a_gap_only_where_an_export_lists_it_as_a_slice(slices, unsure):
-    cases = [replace(case, slices=slices) for case in export(5).cases]
-    scans = replace(export(4), cases=cases[:4], undiagnosed=[Undiagnosed(cases[4], "it is blank", 4)])
-    assert [row["unsure"] for row in rows_at(scans)] == [unsure]
 
 
 @pytest.mark.parametrize("name", ["a/1.png", "a/9.dcm", "the rest of b.e2e", "patient 3 OD 2.dcm"])

@@ -60,9 +60,9 @@ def test_rows_are_plain_and_an_unfamiliar_scan_is_unsure():
     rows = Predictions(cases, policy.task, scores, np.arange(3) == 2).rows(policy)
     assert list(rows[0]) == prediction_columns(policy)
     assert [list(row.values()) for row in json.loads(json.dumps(rows))] == [
-        ["x", "p", "a|b", "a|b", 0.7, 0.9, 0.7, False, False, True],
-        ["y", None, "", "b", 0.3, 0.1, 0.3, True, False, True],
-        ["z", None, "", "", 0.99, 0.01, 0.01, True, True, False],
+        ["x", "p", "a|b", "a|b", 0.7, 0.9, 0.7, False, False, True, ""],
+        ["y", None, "", "b", 0.3, 0.1, 0.3, True, False, True, "low confidence"],
+        ["z", None, "", "", 0.99, 0.01, 0.01, True, True, False, "unlike the training data"],
     ]
 
 

@@ -105,6 +105,7 @@ def test_finding_images_in_one_folder(tmp_path):
         "bad.tif": "unreadable",
         "cube.img": "unreadable",
         "gone.png": "missing",
+        "notes.txt": "not-read",
         "alias/": "second-copy",
     }
     np.testing.assert_array_equal(read_image(cases[-1].images["oct"]), noise(1))

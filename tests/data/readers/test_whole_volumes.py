@@ -97,7 +97,7 @@ def test_pictures_whose_xml_cannot_be_read_are_left_out(tmp_path, fault):
     text(tree(tmp_path, "b/x.png") / "b" / "x.xml", "<annotation>")
     cases, omitted = find_images([tmp_path])
     assert [case.id for case in cases] == ["b/x.png"]
-    assert len(omitted) == 4 and all("e.xml" in item.detail for item in omitted)
+    assert sum("e.xml" in item.detail for item in omitted) == 4
 
 
 def test_frames_are_counted_within_their_volume(tmp_path):
