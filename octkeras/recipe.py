@@ -230,6 +230,14 @@ def load_recipe(name_or_path: str | Path) -> Recipe:
     return load_recipe(known[base]).with_settings({str(key): value for key, value in content.items()})
 
 
+def own_settings(name_or_path: str | Path) -> dict[str, Any]:
+    """What a user's recipe file states itself, by dotted path. A shipped recipe states nothing of the user's."""
+    path = yaml_files.locate("recipe", name_or_path)
+    if path in yaml_files.shipped("recipe").values():
+        return {}
+    return {str(key): value for key, value in yaml_files.read_yaml(path).items() if key != "extends"}
+
+
 def parse_setting(text: str) -> tuple[str, Any]:
     """`PATH=VALUE` as typed after --set; the value is YAML."""
     path, equals, value = text.partition("=")

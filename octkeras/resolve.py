@@ -35,6 +35,22 @@ class Draft:
     settings: Mapping[str, Any] = field(default_factory=dict)  # by dotted path
     epochs: int | None = None
     modalities: Collection[str] = ()  # of the data, once it has been read
+    own: Mapping[str, Any] = field(default_factory=dict)  # what the user's recipe file states, by dotted path
+
+    @property
+    def stated(self) -> set[str]:
+        """The branches' settings that the user gave, in a recipe file or with --set, each by its own dotted path."""
+        given = [(self.recipe, self.own), (self.recipe.with_settings(_of_branches(self.settings)), self.settings)]
+        return {
+            place
+            for recipe, settings in given
+            for path, value in _of_branches(settings).items()
+            for place in _named_places(recipe, path, value)
+        }
+
+
+def _of_branches(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
 
 
 def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
@@ -44,7 +60,7 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     """
     choices = choices or {}
     settings = {**draft.settings, **choices}
-    of_branches = {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
+    of_branches = _of_branches(settings)
     base = _with_stages(_with_backbone(draft.recipe, draft.backbone), draft)
     recipe = base.with_settings(of_branches)
     recipe = _adjusted(recipe, _for_own_backbones(recipe, base), unless=of_branches)
@@ -54,8 +70,10 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     recipe = recipe.with_settings(_absolute_paths(recipe))
     if recipe.stages[-1].refit and not can_refit(recipe):
         recipe = recipe.with_settings({"stages.last.refit": False})
-    if _follows_photographs(recipe, draft.modalities):
-        recipe = _adjusted(recipe, _without_the_shape_of_a_retina(recipe), unless=settings)
+    if _follows_photographs(recipe, draft.modalities) and not draft.continues:
+        stated = draft.stated
+        shape = {path: value for path, value in _without_the_shape_of_a_retina(recipe).items() if path not in stated}
+        recipe = _adjusted(recipe, shape, unless=choices)
         recipe = _adjusted(recipe, _for_photographs(recipe), unless=choices)
     if draft.modalities:
         _check_modalities(recipe, draft.modalities)
@@ -178,8 +196,9 @@ def _absolute_paths(recipe: Recipe) -> dict[str, Any]:
 
 
 def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
-    """A recipe for one kind of image follows data that has only photographs."""
-    return set(given) == {"fundus"} and len({branch.modality for branch in recipe.branches}) == 1
+    """A recipe for one kind of image follows data that has only photographs, or takes only those of paired data."""
+    wanted = {branch.modality for branch in recipe.branches}
+    return len(wanted) == 1 and "fundus" in given and "oct" not in wanted.intersection(given)
 
 
 def _for_photographs(recipe: Recipe) -> dict[str, Any]:
@@ -194,7 +213,7 @@ def _without_the_shape_of_a_retina(recipe: Recipe) -> dict[str, Any]:
     for position, branch in enumerate(recipe.branches):
         changes: dict[str, Any] = {"pooling.bands": 1, "pooling.centre": Pooling().centre}
         height, width = branch.shape
-        if branch.modality == "oct" and height != width and not backbone_named(branch.backbone).is_own:
+        if height != width and not backbone_named(branch.backbone).is_own:
             changes["size"] = None
         adjustments |= {f"branches.{position}.{name}": value for name, value in changes.items()}
     return adjustments

@@ -1,10 +1,16 @@
 """A recipe's adjustments and refusals, for a command and for each trial."""
 
+from dataclasses import replace
+
 import keras
 import pytest
 
 import octkeras
 from octkeras import UserError
+from octkeras.data.audit.audit import audit_dataset
+from octkeras.data.readers.read import read_dataset
+from octkeras.engine.options import draft_of
+from octkeras.engine.planning import with_modalities_for
 from octkeras.recipe import load_recipe, parse_setting
 from octkeras.resolve import Draft, resolve
 from octkeras.search.space import load_space
@@ -121,6 +127,32 @@ def test_a_choice_or_a_combination_that_is_invalid_is_named(settings, fault, tmp
 def test_a_size_and_a_pooling_that_were_set_hold_for_photographs(settings):
     (branch,) = resolve(Draft(load_recipe("default"), settings=settings, modalities=("fundus",))).branches
     assert (branch.modality, branch.size, branch.pooling.centre, branch.pooling.bands) == ("fundus", (448, 448), 0.8, 1)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "extends: default\nbranches.0.size: [256, 384]\nbranches.all.pooling: {bands: 2}",
+        "prepare: [crop]\nbranches: [{backbone: resnet18, size: [256, 384], pooling: {bands: 2}}]",
+    ],
+)
+def test_the_size_and_pooling_of_a_users_recipe_file_hold_for_photographs(lines, tmp_path):
+    (tmp_path / "mine.yaml").write_text(lines)
+    (branch,) = resolve(replace(draft_of(tmp_path / "mine.yaml", {}), modalities=("fundus",))).branches
+    assert (branch.modality, branch.size, branch.pooling.bands, branch.pooling.centre) == ("fundus", (256, 384), 2, 1)
+
+
+def test_paired_data_needs_both_branches_or_a_named_modality(paired):
+    audit = audit_dataset(read_dataset(paired))
+    for name in ("default", "ms-srn"):
+        with pytest.raises(UserError, match=r"--recipe m2lc-net.*--set branches\.all\.modality=oct"):
+            with_modalities_for(draft_of(name, {}), audit)
+    draft = draft_of("default", {"settings": {"branches.all.modality": "fundus"}})
+    assert "only its fundus images" in with_modalities_for(draft, audit)[1][0]
+    assert resolve(replace(draft, modalities=audit.dataset.modalities)).inputs == [("fundus", (224, 224))]
+    for row in yaml_files.read_yaml(yaml_files.locate("experiment", "m2lc-net"))["rows"]:
+        notes = with_modalities_for(draft_of(row["recipe"], {"settings": row.get("settings")}), audit)[1]
+        assert bool(notes) == row["name"].endswith("alone")
 
 
 def test_a_recipes_square_size_holds_for_photographs():

@@ -19,7 +19,7 @@ from ..engine.planning import audited, phantoms_for, slug, with_modalities_for
 from ..engine.reporting import reporting_for, with_healthy_marked
 from ..engine.running import execute_all, executor_at, until_time_is_up
 from ..evaluation.comparison import check_metric
-from ..recipe import load_recipe, validated
+from ..recipe import validated
 from ..report.comparison import ComparisonTable
 from ..resolve import Draft, resolve
 from ..runs.lock import locked
@@ -79,7 +79,7 @@ def experiment(
         for row in plan.chosen_rows(names(only)):
             changes = {**plan.settings, **row.settings, **({plan.vary.setting: value} if plan.vary else {})}
             beside = path.parent / row.recipe
-            recipe = load_recipe(beside if beside.is_file() else row.recipe)
+            recipe = beside if beside.is_file() else row.recipe
             options = Options(epochs=epochs, settings={**changes, **(settings or {})})
             cells[column, row.name] = row, draft_of(recipe, options)
     recipes = [resolve(draft) for _, draft in cells.values()]
@@ -116,7 +116,7 @@ def experiment(
 
 
 def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
-    audit, notes = with_modalities_for(resolve(draft), inputs.audit)
+    audit, notes = with_modalities_for(draft, inputs.audit)
     recipe = resolve(replace(draft, modalities=audit.dataset.modalities))
     own = {(branch.backbone, branch.weights): inputs.weights_of(branch) for branch in recipe.branches}
     reporting = reporting_for(audit, {})

@@ -6,7 +6,6 @@ from ..data.readers.sources import Data
 from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
 from ..engine.planning import plan
 from ..engine.running import launch
-from ..recipe import load_recipe
 from ..runs.run import Run
 
 
@@ -35,4 +34,4 @@ def train(
         >>> run.metrics["test"]["accuracy"]["value"]
     """
     check_options(options)
-    return launch(plan("train", data, draft_of(load_recipe(recipe), options, backbone), options), options)
+    return launch(plan("train", data, draft_of(recipe, options, backbone), options), options)

@@ -53,7 +53,7 @@ def tune(
         raise unknown("mode", mode, MODES)
     if trials < 1:
         raise UserError(f"A search needs at least one trial, not {trials}. Try --trials 20.")
-    draft = draft_of(load_recipe(recipe), options, backbone)
+    draft = draft_of(recipe, options, backbone)
     draft = replace(draft, add_head=space is None, fine_tune=mode.lower() == "finetune")
     pinned = options.get("settings") or {}
     if space is not None:

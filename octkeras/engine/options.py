@@ -6,7 +6,7 @@ from typing import Any, TypedDict, TypeVar
 
 from ..data.readers.sources import Data
 from ..models.weight_files import transformer_in
-from ..recipe import Recipe
+from ..recipe import Recipe, load_recipe, own_settings
 from ..resolve import Draft
 from ..runs.run import Run
 from ..support.errors import UserError, unknown
@@ -74,7 +74,9 @@ def documents_options(command: Command) -> Command:
     return command
 
 
-def draft_of(recipe: Recipe, options: Options, backbone: PathLike | None = None) -> Draft:
+def draft_of(recipe: Recipe | PathLike, options: Options, backbone: PathLike | None = None) -> Draft:
+    """From a recipe, or its name or file, and a command's options, to what `resolve` takes."""
+    recipe, own = (recipe, {}) if isinstance(recipe, Recipe) else (load_recipe(recipe), own_settings(recipe))
     named = {"seed": options.get("seed"), "split.shots": options.get("shots"), "split.method": options.get("split")}
     recipe = recipe.with_settings({path: value for path, value in named.items() if value is not None})
     settings = dict(options.get("settings") or {})
@@ -82,7 +84,9 @@ def draft_of(recipe: Recipe, options: Options, backbone: PathLike | None = None)
         settings["branches.all.weights"] = str(options["weights"])
         if backbone is None and len(recipe.branches) == 1 and not any("backbone" in path for path in settings):
             backbone = transformer_in(str(options["weights"]), instead_of=recipe.branches[0].backbone)
-    return Draft(recipe, None if backbone is None else str(backbone), settings=settings, epochs=options.get("epochs"))
+    return Draft(
+        recipe, None if backbone is None else str(backbone), settings=settings, epochs=options.get("epochs"), own=own
+    )
 
 
 def check_options(options: Options) -> None:

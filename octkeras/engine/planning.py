@@ -44,7 +44,7 @@ def plan(
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants if space else ())])
     audit = audited(phantoms_for(recipe, cache) if data is None else data, options.get("label"), options.get("order"))
-    audit, notes = with_modalities_for(recipe, audit)
+    audit, notes = with_modalities_for(draft, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
             f"'{audit.dataset.source}' is not the data that '{parent.path}' was trained on, or has changed since. "
@@ -67,11 +67,21 @@ def plan(
     return replace(job, unlabelled=unlabelled)
 
 
-def with_modalities_for(recipe: Recipe, audit: Audit) -> tuple[Audit, list[str]]:
-    """The data, with its images taken for photographs where they are, and notes that say so."""
+def with_modalities_for(draft: Draft, audit: Audit) -> tuple[Audit, list[str]]:
+    """The data, with its images taken for photographs where they are, and notes that say so.
+
+    Half of paired data is left unused only where the user has named the modality.
+    """
+    recipe = resolve(draft)
     wanted, given = {branch.modality for branch in recipe.branches}, set(audit.dataset.modalities)
     if len(given) > 1:
         unused = len(wanted) == 1
+        if unused and not draft.continues and not any(path.endswith(".modality") for path in draft.stated):
+            raise UserError(
+                f"The data pairs each scan with a photograph, and '{recipe.name}' reads one kind of image. To learn "
+                "from both, use `train --recipe m2lc-net`. To learn from one, add --set branches.all.modality=oct "
+                "(or fundus), or give the data without the other."
+            )
         return audit, [f"The data is paired, and this recipe uses only its {wanted.pop()} images."] if unused else []
     if "fundus" in wanted | given:
         return audit.as_modality("fundus"), []

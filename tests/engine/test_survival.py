@@ -142,7 +142,9 @@ def test_other_settings_or_data_are_refused_by_name(scans, paired, tiny, tuned):
     with pytest.raises(UserError, match=r"stages.1.epochs \(4 then, 5 now\)"):
         octkeras.tune(scans, backbone=tiny, trials=3, epochs=5, out=tuned.path)
     with pytest.raises(UserError, match="differs in data"):
-        octkeras.tune(paired, backbone=tiny, trials=3, epochs=4, out=tuned.path)
+        octkeras.tune(
+            paired, backbone=tiny, trials=3, epochs=4, settings={"branches.all.modality": "oct"}, out=tuned.path
+        )
     assert octkeras.tune(scans, backbone=tiny, trials=3, epochs=4, out=tuned.path).finished
     assert contents(tuned.path) == before
 

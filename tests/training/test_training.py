@@ -212,7 +212,8 @@ def test_findings_are_learned_each_with_its_own_threshold(tmp_path):
 
 
 def test_folds_test_every_case_once_and_the_final_model_has_seen_them_all(paired, tiny, tmp_path):
-    run = octkeras.tune(paired, backbone=tiny, trials=2, epochs=2, folds=2, by="sex", level="patient", out=tmp_path)
+    options = {"backbone": tiny, "settings": {"branches.all.modality": "oct"}, "by": "sex", "level": "patient"}
+    run = octkeras.tune(paired, trials=2, epochs=2, folds=2, out=tmp_path, **options)
     folds = [octkeras.Run(tmp_path / "folds" / number) for number in "12"]
     assert sorted(map(str, run.predictions)) == sorted(str(row) for fold in folds for row in fold.predictions)
     assert len(run.predictions) == len(run.split) == 24 and "test" not in {row["split"] for row in run.split}
