@@ -28,6 +28,13 @@ _FILING_WORD = re.compile(
 )
 DERIVED_PICTURES = re.compile(r"mask|segment|thumb|overlay|annotat|heat ?map|preview", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\d{1,3}([ ,.']\d{3})+")
+_SIDE = r"(?P<side>o[dsi]|[rl]e?|(?:right|left)(?:[ _-]?eye)?)"
+_SIDE_LAST = re.compile(rf"(?P<id>.*\d|.*[^\W_](?=[\W_]))[\W_]{{0,3}}{_SIDE}\W?", re.IGNORECASE)
+_SIDE_FIRST = re.compile(rf"{_SIDE}[ _-]+(?P<id>.*\d.*)", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"(?:no|without)(?:label|tag)s?|(?:un|not|notyet)(?:labell?ed|tagged|sorted|graded|annotated|assigned|reviewed)"
+    r"(?:images|scans|data)?|to(?:do|label|grade|sort|review|belabell?ed|begraded)"
+)
 _ID_PREFIX = re.compile(rf"^(?:{PATIENT_WORDS}|{SHORT_PATIENT_WORDS})[\W_]*(?=\d)")
 
 
@@ -52,11 +59,15 @@ def loose_id(name: str) -> str:
     unaccented = "".join(
         letter for letter in unicodedata.normalize("NFD", folded(name)) if not unicodedata.combining(letter)
     )
-    bare = _ID_PREFIX.sub("", unaccented)
+    bare = _ID_PREFIX.sub("", without_side(unaccented)[0])
     parts = [re.sub(r"\D", "", bare)] if _THOUSANDS.fullmatch(bare) else re.findall(r"\d+|[^\W\d_]+", bare)
-    if len(parts) > 1 and parts[-1] in ("od", "os", "left", "right"):
-        parts.pop()
     return without_zeros(" ".join(parts)) or name
+
+
+def without_side(name: str) -> tuple[str, str | None]:
+    """An eye's id as the patient's id and the eye: `3100L` is `3100` and OS. Any other id comes back with None."""
+    match = _SIDE_LAST.fullmatch(name) or _SIDE_FIRST.fullmatch(name)
+    return (match["id"], eye_named(match["side"])) if match else (name, None)
 
 
 def spellings_of(name: str) -> set[str]:
@@ -79,6 +90,11 @@ def split_named(text: str) -> str | None:
 def names_a_diagnosis(text: str) -> bool:
     """Evidence that a name is a class's. Its absence proves nothing: classes have all sorts of names."""
     return any(map(_DIAGNOSIS.fullmatch, words_in(text)))
+
+
+def means_no_label(name: str) -> bool:
+    """Whether a folder, a cell or a column of this name marks the scans that nobody has labelled."""
+    return bool(_NO_LABEL.fullmatch("".join(words_in(name))))
 
 
 def names_a_batch(name: str) -> bool:

@@ -48,12 +48,15 @@ def assemble(
         case if (own := patients[case.patient or ""] or None) == case.patient else replace(case, patient=own)
         for case in cases
     ]
+    once = {(item.image, item.reason): item for item in reversed(omitted)}  # an image may have several rows
     return Dataset(
         source,
         sorted(cases, key=lambda case: case.id),
-        task=Findings(tuple(sorted(findings))) if findings else Classes(tuple(sorted(set(spelled.values())))),
+        task=Findings(tuple(sorted({*(spelled.get(name, name) for name in findings), *spelled.values()})))
+        if findings
+        else Classes(tuple(sorted(set(spelled.values())))),
         synthetic=synthetic,
-        omitted=sorted(set(omitted), key=lambda item: (item.image, item.reason, item.detail)),
+        omitted=sorted(once.values(), key=lambda item: (item.image, item.reason)),
     )
 
 

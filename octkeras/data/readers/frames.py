@@ -12,10 +12,10 @@ from .assembly import assemble, is_marked_synthetic
 from .discovery import Listing
 from .manifest import Manifest, Part
 from .parts import PartReader
+from .rules import require_classes, without_placeholders
 from .tables.columns import Table
 from .tables.label_tables import Tables
 from .tables.locating import Locator
-from .tables.rows import FRAME
 from .tables.sheets import MAX_ROWS, Sheet, is_image_name
 
 SOURCE = Path("DataFrame")  # stands where a table's path would, in messages and in a run's default name
@@ -44,7 +44,7 @@ def read_frame(frame: Frame, label: str | None = None, *, labelled: bool = True)
     Paths are absolute, or relative to the working folder. That folder is not searched, since it may be a whole disk.
     """
     content = frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
-    sheet, manifest = _sheet(content), Manifest(label=label)
+    sheet, manifest = _sheet(content), Manifest(label=label) if labelled else Manifest(label=label, separator=None)
     locator = Locator(Path.cwd(), Listing(Path.cwd()))
     table = _table(sheet, manifest, locator)
     omitted: list[Omission] = []
@@ -53,14 +53,16 @@ def read_frame(frame: Frame, label: str | None = None, *, labelled: bool = True)
 
     position = table.roles["image" if "image" in table.roles else "fundus"]
     names = AsGiven((locator.exact(cell, "."), cell) for cell in sheet.column(position) if cell)
-    cases, omitted = names.cases(found.cases), names.omissions(omitted)
+    cases, findings = without_placeholders(names.cases(found.cases), found.findings, manifest)
+    omitted = names.omissions(omitted)
     if labelled:
+        require_classes(cases, manifest)
         why = "it has no label, or a finding is not graded"
         omitted += [Omission(case.id, "unlabelled", why) for case in cases if case.labels is None]
         cases = [case for case in cases if case.labels is not None]
     folders = {ref.path.parent.resolve() for case in cases for ref in case.images.values()}
     synthetic = is_marked_synthetic(*{above for folder in folders for above in (folder, *folder.parents[:2])})
-    dataset = assemble(SOURCE, cases, omitted, synthetic=synthetic, findings=found.findings)
+    dataset = assemble(SOURCE, cases, omitted, synthetic=synthetic, findings=findings)
     if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
         raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
     return replace(dataset, notes=tuple(notes)), content.iloc[:, position].tolist()
@@ -76,17 +78,11 @@ def _sheet(content: Any) -> Sheet:
 
 
 def _table(sheet: Sheet, manifest: Manifest, locator: Locator) -> Table:
-    def find(cell: str) -> list[str]:
-        if found := locator.find(cell, "."):
-            return found
-        frame = FRAME.fullmatch(cell)
-        return [f"{name}#{frame[2]}" for name in locator.find(frame[1], ".")] if frame else []
-
     try:
-        return Table(sheet, manifest, ".", find, count_scans=lambda: len(sheet.rows))
+        return Table(sheet, manifest, ".", locator)
     except UserError:
         named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]
-        if any(map(find, named)):
+        if any(locator.find(cell.partition("#")[0], ".") or locator.find(cell, ".") for cell in named):
             raise
     example = f", such as '{named[0]}'" if named else ""
     raise UserError(

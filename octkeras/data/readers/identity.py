@@ -47,6 +47,7 @@ _MARKED_ID = re.compile(
     rf"|(?P<short>(?:{SHORT_PATIENT_WORDS})[ _-]?\d+))(?![^\W_])",
     re.IGNORECASE,
 )
+_LONG_NUMBER = re.compile(r"(?<![^\W_])(?P<letters>[A-Za-z]{0,3})0*[1-9]\d{4,}(?![^\W_])")
 _GLUED_EYE = re.compile(r"(?<=\d)(OD|OS|OI|[RL]E?)(?![^\W\d_])")
 _UNMISTAKABLE_EYES = ("od", "os", "right", "left", "righteye", "lefteye")
 
@@ -82,7 +83,7 @@ def with_identities(cases: Sequence[Case]) -> list[Case]:
     paths = _paths(cases)
     eyes = _eyes(paths)
     patients: dict[str, _Found] = {}
-    for rule in (_after_the_class, _marked, _before_the_eye):
+    for rule in (_after_the_class, _marked, _before_the_eye, _long_number):
         unnamed = [path for path in paths if not path.case.patient and path.case.id not in patients]
         patients |= {found.path.case.id: found for found in rule(unnamed, eyes)}
     result = []
@@ -225,6 +226,18 @@ def _before_the_eye(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Fo
             return [replace(each, sure=each.sure and not unexplained and not each.text.isalpha()) for each in found]
         unexplained = unexplained or not all(each.text.isalpha() for each in found)
     return []
+
+
+def _long_number(paths: Sequence[_Path], eyes: dict[str, _Found]) -> list[_Found]:
+    """`1237000_21017_0_0` or `Edema-1102486-2`: the first long number that differs among paths, and ends none."""
+    candidates = defaultdict(list)
+    for path in paths:
+        whole = "/".join(path.parts).rstrip()
+        numbers = (each for each in _LONG_NUMBER.finditer(whole) if not is_filing_word(each["letters"]))
+        for rank, match in enumerate(each for each in numbers if each.end() < len(whole)):
+            candidates[rank].append(_Found(path, whole.count("/", 0, match.start()), match[0], sure=False))
+    many = (found for found in candidates.values() if len({each.text for each in found}) >= _FEWEST_PATIENTS)
+    return next(filter(None, map(_unless_dates, many)), [])
 
 
 def _names_before(eye: _Found) -> Iterable[_Found]:

@@ -36,7 +36,7 @@ class Part(Settings):
 
 
 class Columns(Settings):
-    """The table's own names for its columns, where they are not the usual ones."""
+    """The table's own names for its columns, where they are not the usual ones. `null` says that there is none."""
 
     image: Text | None = None
     fundus: Text | None = None
@@ -65,6 +65,7 @@ class Manifest(Settings):
     healthy: Text | None = None  # the class that means no disease, by its name after `classes`
     order: Texts = ()  # the grades from the mildest to the worst, by their names after `classes`
     pattern: str | None = None  # searched for in each image's path, whatever its letter case
+    separator: Text | None = None  # between the findings in a label's cell; `null` says that a cell is one class
     missing: Texts = MISSING  # an empty cell always is
     classes: dict[Text, Text | None] = Field(default_factory=dict)  # label in the data -> class; null leaves it out
 

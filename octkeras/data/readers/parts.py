@@ -2,11 +2,12 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...support.errors import UserError
-from ...support.wording import listed
+from ...support.wording import counted, listed
 from ..dataset import Case, Omission, Origin
 from ..names import folded
 from .assembly import is_marked_synthetic
@@ -112,7 +113,9 @@ class PartReader:
         for table in graded:
             cases += _in_its_split(reader.read(table, modality, labelled=labelled), table, graded)
         self.omitted += reader.unnamed_frames(cases) + self.locator.unlisted(reader.named, folder)
-        cases = listed_once(cases, self.omitted, labelled=labelled)
+        rows, cases = Counter(case.id for case in cases), listed_once(cases, self.omitted, labelled=labelled)
+        if merged := sum(rows[case.id] > 1 for case in cases):
+            self.notes.append(f"Rows that name the same image were merged, for {counted(merged, 'image')}.")
         others = [table for table in tables.naming_images if table not in graded]
         cases = self._with_facts_from(others, cases, reader.ids, modality)
         return Found(with_split_folders(cases), reader.findings, is_marked_synthetic(graded[0].sheet.path.parent))

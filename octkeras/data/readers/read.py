@@ -15,7 +15,7 @@ from .discovery import Listing, list_folder, suffix_of
 from .folders import without_second_copies
 from .manifest import Manifest, Part, load_manifest, recognize, shipped_manifests
 from .parts import Found, PartReader
-from .rules import check_class_names, paired, renamed, with_classes
+from .rules import check_class_names, paired, renamed, require_classes, with_classes, without_placeholders
 from .tables.label_tables import label_tables
 from .tables.locating import Locator
 
@@ -35,6 +35,8 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
         if manifest.label or manifest.findings:  # its class names belong to the other column
             manifest = manifest.model_copy(update={"classes": {}, "healthy": None, "order": ()})
         manifest = manifest.model_copy(update={"label": label, "findings": ()})
+    if not labelled:  # labels that are not learned need not be told from findings
+        manifest = manifest.model_copy(update={"separator": manifest.separator})
     omitted = list(listing.omitted) if listing else []
     notes: list[str] = []
     if (archive := base / manifest.root).is_file():
@@ -43,6 +45,9 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
         found = Found(*READERS[archive.suffix.lower()](archive, next(iter(manifest.parts))))
     else:
         found = _read_parts(manifest, base, listing, omitted, notes, labelled)
+    found.cases, found.findings = without_placeholders(found.cases, found.findings, manifest)
+    if labelled:
+        require_classes(found.cases, manifest)
     if labelled and not manifest.recognize:
         check_class_names(manifest.classes, {*found.findings, *label_counts(found.cases)})
     cases = with_classes(found.cases, manifest.classes, omitted, keep_emptied=bool(found.findings))

@@ -5,12 +5,19 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...support.errors import UserError, unknown
-from ..dataset import Case, Omission, Origin
-from ..names import eye_named, folded, split_named
+from ...support.wording import listed
+from ...tasks.task import Labels
+from ..dataset import Case, Omission, Origin, label_counts
+from ..names import eye_named, folded, means_no_label, split_named
 from .assembly import commonest_spellings
+from .manifest import Manifest
 from .visits import is_same_visit, visits_in_cells
 
 _PATTERN = Origin("a pattern in the paths")
+_NUMBER = re.compile(
+    r"[<>≤≥~]? ?[-+]?(?:\d+|\d*(?P<fraction>[.,/]\d+))(?: ?(?:[µμum]m[23²³]?|%|dB|D|letters|y|years))?"
+)
+_MOST_GRADES, _MOST_FRACTIONS, _MOST_NUMBERED_CLASSES = 15, 5, 50
 
 
 def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:
@@ -39,6 +46,34 @@ def _with_groups(case: Case, groups: dict[str, str], patient: str) -> Case:
         volume=volume,
         split=split_named(groups["split"]),
     )
+
+
+def without_placeholders(cases: list[Case], findings: Labels, manifest: Manifest) -> tuple[list[Case], Labels]:
+    """The cases and findings, with `no_label` and the like taken for no label, unless the manifest names them."""
+    stated = set(map(folded, manifest.classes))
+    marks = {name for name in {*findings, *label_counts(cases)} if means_no_label(name) and folded(name) not in stated}
+    cases = [replace(case, labels=None) if marks.intersection(case.labels or ()) else case for case in cases]
+    return cases, tuple(name for name in findings if name not in marks)
+
+
+def require_classes(cases: list[Case], manifest: Manifest) -> None:
+    """Refuse labels from a table that are measurements: numbers with more values than grades or codes have."""
+    counts = label_counts(case for case in cases if case.origins.get("labels", _PATTERN).kind == "a table")
+    numbers = {name: match for name in counts if (match := _NUMBER.fullmatch(name))}
+    if manifest.order or manifest.classes or 2 * len(numbers) <= len(counts):
+        return
+    codes = len(numbers) <= _MOST_NUMBERED_CLASSES and any(
+        numbers.keys() == set(map(str, range(first, first + len(numbers)))) for first in (0, 1)
+    )
+    scattered = any(match["fraction"] for match in numbers.values()) or 2 * len(numbers) > counts.total()
+    if not codes and len(numbers) > (_MOST_FRACTIONS if scattered else _MOST_GRADES):
+        where = next(case.origins["labels"] for case in cases if case.labels)
+        first = next(iter(numbers))
+        raise UserError(
+            f"There are {len(numbers):,} different numbers in {where} ({listed(list(numbers))}). A measurement cannot "
+            "be learned as classes: add a column of ranges, such as `thin` and `thick`, and pick it with --label. "
+            f"If the numbers are classes, give a manifest that names one, as `classes: {{'{first}': '{first}'}}` does."
+        )
 
 
 def check_class_names(classes: dict[str, str | None], labels: set[str]) -> None:

@@ -227,7 +227,7 @@ def test_a_cell_that_names_the_folder_of_the_table_or_one_above_is_no_volume(tmp
 def test_an_image_that_is_listed_twice(read):
     dataset = read("image,label,split", "a.png,x,train", "./a.png,X,test", "b.png,x,", "b.png,y,", "c.png,-,")
     assert by_id(dataset, "split") == {"a.png": "test"}
-    assert left_out(dataset) == {("a.png", "second-copy"), ("b.png", "conflicting-labels"), ("c.png", "unlabelled")}
+    assert left_out(dataset) == {("b.png", "conflicting-labels"), ("c.png", "unlabelled")}
 
 
 def test_findings(read):

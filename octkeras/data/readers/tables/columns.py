@@ -1,9 +1,9 @@
 """Which column of a label table is which, and what its label columns say."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 from ....support.errors import UserError, unknown
 from ....support.wording import listed
@@ -12,15 +12,17 @@ from ...names import PATIENT_WORDS, folded, split_named, words_in
 from ..layout import are_diagnoses
 from ..manifest import Manifest
 from ..visits import visits_in_cells
-from .image_column import Finder, image_column, names_images
-from .sheets import NotALabelTable, Sheet, is_image_name
+from .image_column import column_of_starts, image_column, names_images
+from .lists import lists_in
+from .locating import FRAME, Locator
+from .sheets import Formula, NotALabelTable, Sheet, is_image_name
 
 # In order of preference, without case, spaces or punctuation.
 _NAMES = {
     "image": "image imagepath imagefile imagename imagefilename filepath filename file path oct octimage octpath "
     "images img scan bscan imageid name",
     "fundus": "fundus fundusimage funduspath fundusfile",
-    "eye": "eye laterality side",
+    "eye": "eye laterality side odos osod rl lr",
     "volume": "volume volumeid",
     "split": "split set subset partition",
     "label": "label labels class diagnosis disease",
@@ -40,17 +42,24 @@ _VISIT = (  # names before dates
     ),
     re.compile(rf"({_OCCASION})?(date|datetime|datum|fecha)|date(of)?({_OCCASION})|untersuchungsdatum"),
 )
-_MAYBE_PATIENT = re.compile(rf"(record|study|case|chart)({_PATIENT_ENDING})|case")
+_RECORD = re.compile(rf"(record|medicalrecord|chart|eye)({_PATIENT_ENDING})|record")
+_MAYBE_PATIENT = re.compile(rf"{_RECORD.pattern}|(study|case)({_PATIENT_ENDING})|case|id")
+_FORM_STATUS = re.compile(r".*complete|(is)?(graded|reviewed|annotated|labell?ed|done)")
+_UNFINISHED = frozenset({"", "0", "incomplete", "false", "no", "n"})
+_GRADER_OR_SIDE = re.compile(r"(grader|reader|rater|annotator|observer|expert)(\w?|id)|(is)?(train|test|val|valid)")
 _LIKE_A_LABEL = frozenset({"label", "class", "diagnosis", "dx", "disease", "grade", "stage"})
 _MOST_STUDIES = 8  # a `study_id` with more values numbers people
 _DITTO = frozenset({"ditto", "same", '"', "''", "〃"})
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?-[A-Z][a-z]{2}")
 _NO_FINDINGS = frozenset({"", "sex", "gender", "male", "female"})
-_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
-    ("0", "false", "no", "n", "falsch", "faux", "falso"), False
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "checked", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
+    ("0", "false", "no", "n", "unchecked", "falsch", "faux", "falso"), False
 )
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0{1,2}")  # as a column of numbers with a gap in it is often saved
-_DIGEST = re.compile(r"[0-9a-f]{32,}")  # in a list of checksums
+_FILE_PROPERTY = re.compile(
+    r"\b[0-9a-fA-F]{32,}\b|\(?\b(?:image|application)/[\w+-]+(?![\w./+-])\)?|(?<!\S)\d[\d,.]* ?(?:bytes|[kKMG]i?B)\b\.?"
+    r"|^-[-rwx]{9}.*\d\d:\d\d|(?<!\S)[\d./-]{8,10}[ T]\d\d:\d\d\S*"
+)
 _SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)  # a long number that a spreadsheet saved as it showed it
 
 
@@ -90,34 +99,82 @@ class Target:
 class Table:
     """A sheet that names images, and the position of each column that has a meaning."""
 
-    def __init__(
-        self, sheet: Sheet, manifest: Manifest, folder: str, find: Finder, count_scans: Callable[[], int]
-    ) -> None:
-        """`folder` is where its images are looked for, and `find` looks there."""
-        self.sheet, self.folder = sheet, folder
+    def __init__(self, sheet: Sheet, manifest: Manifest, folder: str, locator: Locator) -> None:
+        """`folder` is where its images are looked for."""
+        self.sheet, self.folder, self._locator = sheet, folder, locator
         self._manifest = manifest
         self._keys = [_key(name) for name in sheet.header]
         self._missing = set(map(folded, manifest.missing))
-        self._require_header(find)
+        self._require_header()
         given = {role: name for role, name in manifest.columns.model_dump().items() if name}
         if not all(map(self.has, given.values())) and not any(names_images(sheet, n) for n in range(len(self._keys))):
             raise NotALabelTable(str(self._unknown(next(name for name in given.values() if not self.has(name)))))
         self.roles = {role: self._position(name) for role, name in given.items()}
-        for role in ("fundus", "patient", "eye", "volume", "split"):
-            if role not in self.roles and (
+        stated = manifest.columns.model_fields_set
+        for role in ("fundus", "patient", "eye", "volume"):
+            if role not in stated and (
                 name := next((n for n in _usual_names(role, self._keys) if self._serves(role, n)), None)
             ):
                 self.roles[role] = self._position(name)
-        if "visit" not in self.roles and (position := self._visit_column()) is not None:
+        if "visit" not in stated and (position := self._visit_column()) is not None:
             self.roles["visit"] = position
+        splits = [] if "split" in stated else self._split_columns()
+        if splits:
+            self.roles["split"] = splits[0]
         if "image" not in self.roles and all(map(self.has, ("image", "predicted", "file"))):
             self.roles["image"] = self._position("file")  # in a table of `predict`, only this is relative to the table
-        if "image" not in self.roles and (position := self._image_column(find, count_scans)) is not None:
+        if "image" not in self.roles and (position := self._image_column()) is not None:
             self.roles["image"] = position
         if self.roles.keys().isdisjoint(("image", "fundus")):
             raise self._names_no_image()
-        if sheet.fault:
-            raise UserError(sheet.fault)
+        if self._fault:
+            raise UserError(self._fault)
+        if len({tuple(map(split_named, self.values(position))) for position in splits}) > 1:
+            names = [sheet.header[position] for position in splits]
+            raise UserError(
+                f"The columns {listed(names)} of '{sheet.path}' give different splits. Pick one in a manifest, with "
+                f"`columns: {{split: {names[0]}}}`, or none, with `columns: {{split: null}}`."
+            )
+
+    def find(self, cell: str) -> list[str]:
+        """The ids of the files, frames or folders that a cell can mean."""
+        if found := self._locator.find(cell, self.folder):
+            return found
+        frame = FRAME.fullmatch(cell)
+        return [f"{name}#{frame[2]}" for name in self._locator.find(frame[1], self.folder)] if frame else []
+
+    @cached_property
+    def names_starts(self) -> bool:
+        """Whether the cells that name the images are only the starts of their names."""
+        return "image" in self.roles and not any(map(self.find, filter(None, self.sheet.column(self.roles["image"]))))
+
+    @cached_property
+    def _fault(self) -> str | None:
+        """Why the rows cannot be trusted. A formula without a value does no harm in a column that is not needed."""
+        for line, cells in self.sheet.rows:
+            for position in (n for n, cell in enumerate(cells) if isinstance(cell, Formula)):
+                name, key = self.sheet.header[position], self._keys[position]
+                known = known_names(self._manifest, [name]) or _MAYBE_PATIENT.fullmatch(key)
+                if known or name in self._manifest.findings or not self.label_columns:
+                    return (
+                        f"Line {line} of '{self.sheet.path}' has the formula {cells[position]:.80} for '{name}', and "
+                        "no value for it. Open the table in a spreadsheet program, and save it again."
+                    )
+        return self.sheet.fault
+
+    def _split_columns(self) -> list[int]:
+        """The column `split`; or else each whose cells are mostly the names of splits, under any header."""
+        if self.has("split") and any(self.values(self._position("split"))):
+            return [self._position("split")]
+        found = []
+        for position, key in enumerate(self._keys):
+            if key in map(_key, self.label_columns) or not any(map(split_named, self.sheet.column(position)[:1000])):
+                continue
+            splits = [split_named(cell) for cell in self.values(position) if cell]
+            several = len(set(splits) - {None}) > 1 or (key in _USUAL["split"] and None not in splits)
+            if several and 2 * splits.count(None) < len(splits):
+                found.append(position)
+        return [position for position in found if self._keys[position] in _USUAL["split"]][:1] or found
 
     def _visit_column(self) -> int | None:
         """Of several, the one that tells most visits apart: `follow-up` may stand beside many dates."""
@@ -131,20 +188,28 @@ class Table:
             default=None,
         )
 
-    def _require_header(self, find: Finder) -> None:
-        header = self.sheet.header
-        listing = (
-            sum(any(map(is_image_name, cells)) for _, cells in self.sheet.rows[:20]) >= len(self.sheet.rows[:20]) / 2
-        )
-        if listing and any(is_image_name(cell) and find(cell) for cell in header):
-            no_facts = all(is_image_name(cell) or _DIGEST.fullmatch(cell) for cell in header)
-            kind = NotALabelTable if no_facts and not self.split_in_name else UserError
-            raise kind(
+    def _require_header(self) -> None:
+        header, top = self.sheet.header, [cells for _, cells in self.sheet.rows[:20]]
+        nameless = not known_names(self._manifest, header) and not self.split_in_name
+        if nameless and 2 * sum(map(self._only_describes_a_file, [header, *top])) > len(top) + 1:
+            raise NotALabelTable(f"'{self.sheet.path}' only lists files. Give a table with a header and labels.")
+        listing = sum(any(map(is_image_name, cells)) for cells in top) >= len(top) / 2
+        if listing and any(is_image_name(cell) and self.find(cell) for cell in header):
+            raise UserError(
                 f"'{self.sheet.path}' names images, and has no header row. It starts: {' | '.join(header):.200}. "
                 "Add a row that names the columns, such as `image`, `label` and `patient`."
             )
 
-    def _image_column(self, find: Finder, count_scans: Callable[[], int]) -> int | None:
+    def _only_describes_a_file(self, cells: Sequence[str]) -> bool:
+        """Whether a row has a file's name, and else only its checksum, type, size or time."""
+        line = " ".join(cells)
+        rest = _FILE_PROPERTY.sub("", line).strip()
+        if is_image_name(rest):
+            return " " not in rest or rest != line.strip() or bool(self.find(rest))
+        files = [self._locator.base / name for cell in filter(is_image_name, cells) for name in self.find(cell)]
+        return len(cells) == 2 and any(file.is_file() and str(file.stat().st_size) in cells for file in files)
+
+    def _image_column(self) -> int | None:
         by_name = [self._position(name) for name in _USUAL["image"] if self.has(name)]
         labels = {*_USUAL["label"], *map(_key, (self._manifest.label or "", *self._manifest.findings))} - {""}
         taken = {position for role, position in self.roles.items() if role not in ("patient", "visit", "volume")}
@@ -154,13 +219,18 @@ class Table:
         if "fundus" in self.roles:  # a column of patients may name the folders of the photographs
             candidates = [n for n in candidates if n in plain_names or names_images(self.sheet, n)]
         of_cases = [*plain_names, *(self.roles[role] for role in ("patient", "volume") if role in self.roles)]
-        return image_column(self.sheet, find, count_scans, candidates, by_name, of_cases)
+        count_scans = partial(self._locator.count, self.folder)
+        position = image_column(self.sheet, self.find, count_scans, candidates, by_name, of_cases)
+        if position is not None or "fundus" in self.roles or any(names_images(self.sheet, n) for n in candidates):
+            return position
+        ids = [*of_cases, *(n for n, key in enumerate(self._keys) if _MAYBE_PATIENT.fullmatch(key))]
+        return column_of_starts(self.sheet, partial(self._locator.starting_with, folder=self.folder), ids)
 
     def _names_no_image(self) -> UserError:
         """A table of labels whose images are all absent was still meant to be used."""
         sheet = self.sheet
-        if sheet.fault and known_names(self._manifest, sheet.header) > 1:
-            return UserError(sheet.fault)
+        if self._fault and known_names(self._manifest, sheet.header) > 1:
+            return UserError(self._fault)
         if not sheet.rows:
             lack = "a header and no rows" if sheet.header else "no header row"
             return NotALabelTable(f"'{sheet.path}' has {lack}. It needs one row for each image, under a header.")
@@ -195,8 +265,6 @@ class Table:
     def _serves(self, role: str, name: str) -> bool:
         """Some usual names are common words, which count only where the cells bear them out."""
         cells = [cell for cell in self.values(self._position(name)) if cell]
-        if role == "split" and name != "split":
-            return bool(cells) and all(map(split_named, cells))
         return bool(cells) and not (
             role == "patient" and all(cell.isalpha() and cell.lower() in _FLAGS for cell in cells)
         )
@@ -245,12 +313,20 @@ class Table:
         patients = self.ids("patient")
         typed = list(filter(None, patients))
         if not typed:
-            columns = [self.values(n) for n, key in enumerate(self._keys) if _MAYBE_PATIENT.fullmatch(key)]
-            patients = next((cells for cells in columns if len(set(cells)) > _MOST_STUDIES), patients)
+            keys = sorted(filter(_MAYBE_PATIENT.fullmatch, self._keys), key=lambda key: key == "id")
+            patients = next(filter(None, map(self._people_in, keys)), patients)
         elif len(typed) == len(set(typed)):
             for row in range(1, len(patients)):
                 patients[row] = patients[row] or patients[row - 1]
         return [(name,) if name else () for name in patients]
+
+    def _people_in(self, key: str) -> list[str]:
+        """A column's cells, unless they name a few studies or number the rows."""
+        cells = self.values(self._keys.index(key))
+        count = len(set(cells) - {""})
+        if _RECORD.fullmatch(key):
+            return cells if count else []
+        return cells if count > _MOST_STUDIES and (key != "id" or count < sum(map(bool, cells))) else []
 
     @cached_property
     def columns_of_diagnoses(self) -> list[int]:
@@ -276,14 +352,35 @@ class Table:
 
     @cached_property
     def flag_columns(self) -> list[int]:
-        return [position for position in self.spare_columns if self._holds_flags(position)]
+        others = (_FORM_STATUS, _GRADER_OR_SIDE)
+        spare = (n for n in self.spare_columns if not any(kind.fullmatch(self._keys[n]) for kind in others))
+        return [position for position in spare if self._holds_flags(position)]
 
     def target(self) -> Target:
+        """The rows' labels. A form that nobody has filled in is exported as zeros, and gives none."""
+        target = self._target()
+        after = range(max(target.columns) + 1, len(self._keys))
+        status = self.values(next((n for n in after if _FORM_STATUS.fullmatch(self._keys[n])), None))
+        if _UNFINISHED.issuperset(map(folded, status)):  # then nobody uses that column
+            return target
+        labels = [
+            None
+            if folded(state) in _UNFINISHED and all(_FLAGS.get(folded(name)) is False for name in own or ())
+            else own
+            for state, own in zip(status, target.labels, strict=True)
+        ]
+        return replace(target, labels=labels)
+
+    def _target(self) -> Target:
         for name in filter(None, (self._manifest.label, *self._manifest.findings)):
             if not self.has(name):
                 raise NoLabels(str(self._unknown(name)))
         if self._manifest.findings:
             return self._findings([self._position(name) for name in self._manifest.findings])
+        if not self._manifest.label and not self.has("label") and self.has("labelled_among"):  # as `label` writes
+            cells = set(self.values(self._position("labelled_among"))) - {""}
+            if positions := {self._position(name) for cell in cells for name in cell.split("|")}:
+                return self._findings(list(positions))
         named, spare, flags = self.label_columns, self.spare_columns, self.flag_columns
         if len(named) == 1:
             return self._single(self._position(named[0]))
@@ -310,7 +407,10 @@ class Table:
         spellings = {cell.lower() for cell in cells if cell}
         if len(spellings) > 2 and spellings <= _FLAGS.keys():  # as 1 in one row and TRUE in the next
             cells = [cell and str(int(_FLAGS[cell.lower()])) for cell in cells]
-        return Target([(cell,) if cell else None for cell in cells], [position])
+        lists = lists_in(list(filter(None, cells)), self._manifest, self.origin(position))
+        several = any(len(names) != 1 for names in lists.values()) or self._manifest.separator
+        findings = tuple(sorted({name for names in lists.values() for name in names})) if several else ()
+        return Target([lists.get(cell) for cell in cells], [position], findings)
 
     def _findings(self, positions: list[int]) -> Target:
         positions = sorted(positions, key=self.sheet.header.__getitem__)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ....support.errors import UserError
-from ...names import DERIVED_PICTURES
+from ...names import DERIVED_PICTURES, names_a_diagnosis
 from ..layout import are_cases
 from .sheets import Sheet, is_image_name
 
@@ -96,8 +96,7 @@ def _spells_out_a_file(cell: str, find: Finder) -> bool:
 def _evidence(sheet: Sheet, find: Finder, position: int, rows: Sequence[int], any_folder: bool) -> _Evidence:
     cells = {row: sheet.rows[row][1][position] for row in rows}
     meanings = {cell: find(cell) for cell in set(cells.values()) if cell}
-    # A file's name that fits several files is evidence too: reading that row then says which they are.
-    meant = {cell: names[0] for cell, names in meanings.items() if len(names) == 1 or (names and is_image_name(cell))}
+    meant = {cell: names[0] for cell, names in meanings.items() if len(names) == 1 or _is_meant(cell, names)}
     found = {row: meant[cell] for row, cell in cells.items() if cell in meant}
     files = {row: name for row, name in found.items() if not name.endswith("/")}
     if files:
@@ -108,6 +107,25 @@ def _evidence(sheet: Sheet, find: Finder, position: int, rows: Sequence[int], an
     if not any_folder and not are_cases({name.split("/")[-2] for name in found.values()}):
         return _Evidence(position, {}, 0)
     return _Evidence(position, found, 0)
+
+
+def _is_meant(cell: str, names: Sequence[str]) -> bool:
+    """Whether a cell that fits several files or folders means one of them. Reading its row then asks which."""
+    by_chance = (cell.isdigit() and not any(name.endswith("/") for name in names)) or in_class_folders(names)
+    return bool(names) and (is_image_name(cell) or not by_chance)
+
+
+def in_class_folders(names: Sequence[str]) -> bool:
+    return any(names_a_diagnosis(name.rstrip("/").rpartition("/")[0]) for name in names)
+
+
+def column_of_starts(sheet: Sheet, starting_with: Finder, candidates: Sequence[int]) -> int | None:
+    """The position of a column of ids, most of which start the names of files that have no class folders."""
+    for position in candidates:
+        found = [starting_with(sheet.rows[row][1][position]) for row in _spread(sheet)]
+        if 2 * sum(map(bool, found)) > len(found) and not any(map(in_class_folders, found)):
+            return position
+    return None
 
 
 def _agree(first: _Evidence, second: _Evidence) -> bool:

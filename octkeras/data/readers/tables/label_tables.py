@@ -12,7 +12,6 @@ from ..discovery import Listing, suffix_of
 from ..manifest import Manifest
 from .columns import Table, known_names
 from .locating import Locator
-from .rows import FRAME
 from .sheets import TABLE_SUFFIXES, NotALabelTable, Sheet, read_sheets
 
 _OTHER_SPREADSHEETS = frozenset({".xls", ".xlsb", ".ods", ".numbers"})
@@ -99,15 +98,8 @@ def _add_sheets(tables: Tables, path: Path, folders: Sequence[str], manifest: Ma
 def _table(sheet: Sheet, folders: Sequence[str], manifest: Manifest, locator: Locator) -> Table:
     """With its images in the first of the folders that has any."""
     folder, *further = folders
-
-    def find(cell: str) -> list[str]:
-        if found := locator.find(cell, folder):
-            return found
-        frame = FRAME.fullmatch(cell)
-        return [f"{name}#{frame[2]}" for name in locator.find(frame[1], folder)] if frame else []
-
     try:
-        return Table(sheet, manifest, folder, find, partial(locator.count, folder))
+        return Table(sheet, manifest, folder, locator)
     except UserError:
         if not further:
             raise

@@ -15,6 +15,7 @@ from ...names import folded, without_zeros
 from ..discovery import Listing, list_folder, suffix_of
 from ..folders import without_second_copies
 
+FRAME = re.compile(r"(.+)#(\d+)")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
 
@@ -67,10 +68,15 @@ class Locator:
         if not found and "/" in typed and not self.exists(inside + typed.partition("/")[0]):
             return self._moved(typed, folder, kept=2)  # a bare name would fit a namesake in another folder
         if not typed.isdigit() or (files and not self._slices_are_numbered):
-            return files or found
+            elsewhere = [path for path in found if path.endswith("/") and not any(f.startswith(path) for f in files)]
+            return elsewhere + files
         numbered = _within(self._by_number.get(without_zeros(typed), []), inside)
         folders = [path for path in numbered if path.endswith("/")]
         return folders or found or numbered
+
+    def starting_with(self, cell: str, folder: str) -> list[str]:
+        """The ids of the files whose names start with a cell, as `3100L_1.png` does with `3100L`."""
+        return _within(self._by_start.get(without_zeros(folded(cell)), []), "" if folder == "." else f"{folder}/")
 
     def count(self, folder: str) -> int:
         """How many scans lie in a folder."""
@@ -112,6 +118,15 @@ class Locator:
             if (number := posixpath.basename(key)).isdigit():
                 index[without_zeros(number)] += names
         return {key: sorted(names) for key, names in index.items()}
+
+    @cached_property
+    def _by_start(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in self.listing.scans:
+            key = without_zeros(folded(posixpath.basename(name)))
+            for gap in re.finditer(r"[\W_]", key):
+                index[key[: gap.start()]].append(name)
+        return index
 
     @cached_property
     def _slices_are_numbered(self) -> bool:

@@ -1,22 +1,20 @@
 """From the rows of a label table to cases."""
 
-import re
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ....support.errors import UserError
 from ...dataset import Case, Omission
-from ...names import eye_named, folded, split_named
+from ...names import eye_named, folded, split_named, without_side
 from ..assembly import commonest_spellings
 from ..discovery import cases_in, list_folder
 from ..identity import FOLDER_NAMES, FOLDERS_IN_A_TABLE, with_identities
 from ..visits import is_same_visit, visits_in_cells
 from ..xml_exports import with_xml_facts
 from .columns import NoLabels, Table, Target
-from .locating import Locator
-
-FRAME = re.compile(r"(.+)#(\d+)")
+from .locating import FRAME, Locator
 
 
 class Ids:
@@ -24,16 +22,22 @@ class Ids:
 
     def __init__(self, tables: Sequence[Table]) -> None:
         patients, volumes = ([cell for table in tables for cell in table.ids(role)] for role in ("patient", "volume"))
+        sides = {cell: without_side(cell) for cell in set(patients) - {""}}
+        of_eyes = {eye for _, eye in sides.values()} == {"OD", "OS"}  # else the letter may be a part of the id
+        self._sides = sides if of_eyes else {}
+        patients = [self._sides.get(cell, (cell,))[0] for cell in patients]
         self._spelled = commonest_spellings(patients + volumes)
         self._owners = defaultdict(set)
         for patient, volume in zip(patients, volumes, strict=True):
             self._owners[self._spelled[volume]].add(self._spelled[patient])
 
-    def of(self, patient: str, volume: str) -> tuple[str | None, str | None]:
+    def of(self, patient: str, volume: str) -> tuple[str | None, str | None, str | None]:
+        """From a row's two cells to its patient, the eye that the patient's id ends in, and its volume."""
+        patient, eye = self._sides.get(patient, (patient, None))
         patient, volume = self._spelled[patient], self._spelled[volume]
         if volume and len(self._owners[volume] - {""}) > 1:  # numbered anew for each patient
             volume = f"{patient}/{volume}"
-        return patient or None, volume or None
+        return patient or None, eye, f"{volume} {eye}" if volume and eye else volume or None
 
 
 @dataclass
@@ -53,9 +57,9 @@ class TableReader:
         if not table.sheet.rows:
             raise UserError(f"'{table.sheet.path}' has a header and no rows. Add one row for each image.")
         target = _target(table, labelled)
-        if self.findings and target.findings != self.findings:
+        if self.findings and target.findings != self.findings and len(target.columns) > 1:
             raise UserError(f"'{table.sheet.path}' grades other findings than the tables beside it. Give all the same.")
-        self.findings = target.findings
+        self.findings = tuple(sorted({*self.findings, *target.findings}))
         return self._cases_of(table, target, modality)
 
     def read_facts(self, table: Table, modality: str) -> list[Case]:
@@ -71,7 +75,7 @@ class TableReader:
         cases = []
         for (line, cells), facts in zip(table.sheet.rows, _facts(table, target, self.ids), strict=True):
             typed = {kind: cells[position] for kind, position in columns.items()}
-            found = self._images(typed, table.folder, f"line {line} of {table.sheet.name}")
+            found = self._images(typed, table, f"line {line} of {table.sheet.name}")
             if len(found) > 1:
                 found = self._of_that_eye_and_visit(found, facts, cells)
             cases += [with_row(case, facts) for case in found]
@@ -80,7 +84,7 @@ class TableReader:
     def _of_that_eye_and_visit(self, slices: list[Case], row: Case, cells: list[str]) -> list[Case]:
         """A row that names a patient's folder speaks only for its eye, its visit, and a folder that it names."""
         inside = [set(map(folded, case.id.removeprefix(f"{case.volume}/").split("/")[:-1])) for case in slices]
-        named = set(map(folded, cells)) & set().union(*inside)
+        named = set(map(folded, cells)) & set().union(*inside) if slices[0].volume else set()
         own = with_identities([replace(case, patient="one") for case in with_xml_facts(slices, [], "oct")])
         eyes = {case.id: case.eye for case in own}
         of_visit = {case.id for case in own if row.visit and is_same_visit(case.visit or "", row.visit)}
@@ -102,13 +106,11 @@ class TableReader:
         frames = self.passed_over | {frame.id for volume in self._volumes.values() for frame in volume}
         return [Omission(name, "unlisted", "no row of the table names it") for name in frames if name not in known]
 
-    def _images(self, typed: dict[str, str], folder: str, where: str) -> list[Case]:
+    def _images(self, typed: dict[str, str], table: Table, where: str) -> list[Case]:
         if not any(typed.values()):
             self.omitted.append(Omission(where, "missing", "the row names no image"))
             return []
-        first, *second = (
-            self._cases(cell, folder, modality, where) if cell else [] for modality, cell in typed.items()
-        )
+        first, *second = (self._cases(cell, table, modality, where) if cell else [] for modality, cell in typed.items())
         if not second:
             return first
         [photographs] = second
@@ -117,8 +119,11 @@ class TableReader:
         self.omitted += [Omission(case.id, "unpaired", f"{where} gives no pair") for case in first + photographs]
         return []
 
-    def _cases(self, cell: str, folder: str, modality: str, where: str) -> list[Case]:
-        """A cell names an image, a volume, one frame of a volume, or a folder of slices."""
+    def _cases(self, cell: str, table: Table, modality: str, where: str) -> list[Case]:
+        """A cell names an image, a volume, one frame of a volume, a folder of slices, or how some names start."""
+        folder = table.folder
+        if table.names_starts and (names := self.locator.starting_with(cell, folder)):
+            return [replace(case, links=(cell,)) for name in names for case in self._file(name, modality)]
         names = self.locator.find(cell, folder)
         if not names and (frame := FRAME.fullmatch(cell)) and len(whole := self.locator.find(frame[1], folder)) == 1:
             frames = self._file(whole[0], modality)
@@ -128,7 +133,11 @@ class TableReader:
             self.omitted.append(Omission(self.locator.exact(cell, folder), "missing", f"{where} names no such file"))
             return []
         if len(names) > 1:
-            raise UserError(f"'{cell}' in {where} fits both '{names[0]}' and '{names[1]}'. Write its whole path.")
+            line = f"{modality}: {{table: {table.sheet.path.name}, folder: {posixpath.dirname(names[0].rstrip('/'))}}}"
+            raise UserError(
+                f"'{cell}' in {where} fits both '{names[0]}' and '{names[1]}'. Write its whole path, "
+                f"or name the scans' folder in a manifest, as `{line}` does."
+            )
         if not names[0].endswith("/"):
             return self._file(names[0], modality)
         name = names[0].removesuffix("/")
@@ -189,12 +198,15 @@ def _facts(table: Table, target: Target, ids: Ids) -> Iterator[Case]:
     origins = {role: table.origin(position) for role, position in table.roles.items()}
     label_origin = table.origin(*target.columns)
     rows = zip(sheet.rows, target.labels, named, eyes, visits, splits, table.links(), strict=True)
-    for (line, cells), labels, (patient, volume), eye, visit, split, links in rows:
+    for (line, cells), labels, (patient, side, volume), eye, visit, split, links in rows:
         if split and not split_of[split]:
-            raise UserError(f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test.")
-        facts = {"patient": patient, "eye": eye_named(eye), "volume": volume, "split": split_of[split]}
+            raise UserError(
+                f"Line {line} of '{sheet.path}' has the split '{split}'. Write train, validation or test; or, if that "
+                "column is no split, give a manifest with `columns: {split: null}`."
+            )
+        facts = {"patient": patient, "eye": eye_named(eye) or side, "volume": volume, "split": split_of[split]}
         facts["visit"] = visit or None
-        stated = {role: origins[role] for role, value in facts.items() if value}
+        stated = {role: origins.get(role) or origins["patient"] for role, value in facts.items() if value}
         if labels is not None:
             stated["labels"] = label_origin
         columns = {name: cells[position] for position, name in others}
@@ -220,10 +232,24 @@ def listed_once(cases: list[Case], omitted: list[Omission], *, labelled: bool) -
                 stated = " and for ".join(sorted(map(str, patients)))
                 omitted.append(Omission(name, "conflicting-patients", f"it is listed for {stated}"))
                 continue
-            omitted.append(Omission(name, "second-copy", f"it has {len(same)} rows, of which one is used"))
-            same.sort(key=lambda case: (case.labels is None, case.split != "test", not case.patient))
-        kept.append(same[0])
+        kept.append(_merged(same) if len(same) > 1 else same[0])
     return kept
+
+
+def _merged(rows: list[Case]) -> Case:
+    """One case with what any of an image's rows says. Other columns, such as `grader`, list their values."""
+    case, *others = sorted(rows, key=lambda case: (case.labels is None, case.split != "test", not case.patient))
+    for row in others:
+        for name, origin in row.origins.items():
+            if getattr(case, name) is None:
+                case = case.with_facts(origin, **{name: getattr(row, name)})
+    cells = {name: {row.columns.get(name) or "" for row in rows} - {""} for row in rows for name in row.columns}
+    links = [
+        *(link for row in rows for link in row.links),
+        *(row.patient for row in rows if row.patient != case.patient),
+    ]
+    columns = {name: " + ".join(sorted(values)) for name, values in cells.items()}
+    return replace(case, columns=columns, links=tuple(dict.fromkeys(filter(None, links))))
 
 
 def with_split_folders(cases: list[Case]) -> list[Case]:

@@ -25,6 +25,7 @@ TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt", ".prn", ".
 _ROWS_ABOVE_HEADER = 100
 _MAX_COLUMNS = 2000
 _KEPT_AS_TEXT = re.compile(r'="(.*)"')  # how ids are shielded from a spreadsheet that would drop their zeros
+_FORMULA = re.compile(r"=[A-Za-z.]+\(.*\)|=\$?[A-Z]{1,3}\$?\d.*")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a\0"))
 
 Row = tuple[int, list[str]]  # with its line number
@@ -33,6 +34,12 @@ Rating = Callable[[Sequence[str]], int]  # how many of a row's cells are known n
 
 class NotALabelTable(UserError):
     """The file names no image. In a data folder it is passed over, by name."""
+
+
+class Formula(str):
+    """A cell that holds a formula and no value, since no spreadsheet program has computed it."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -180,12 +187,23 @@ def _workbook_sheets(path: Path, rate: Rating) -> list[Sheet]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_bytes(path, sum(item.file_size for item in archive.infolist()))
+            never_computed = any(
+                b'fullCalcOnLoad="1"' in archive.read(name) for name in archive.namelist() if name == "xl/workbook.xml"
+            )
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
-            book = openpyxl.load_workbook(path, data_only=True, keep_links=False)
+            book = openpyxl.load_workbook(path, keep_links=False)
+            if formulas := [
+                cell for sheet in book.worksheets for cell in sheet._cells.values() if cell.data_type == "f"
+            ]:
+                book = openpyxl.load_workbook(path, data_only=True, keep_links=False)
     except (UserError, MemoryError):
         raise
     except Exception as error:
         raise UserError(f"Cannot open the workbook '{path}' ({error}). Save it again, with no password.") from None
+    for formula in formulas:  # a script stores no value beside a formula, or a 0
+        cell = book[formula.parent.title][formula.coordinate]
+        if cell.data_type == "n" and (cell.value is None or (never_computed and cell.value == 0)):
+            cell.value, cell.data_type = str(formula.value), "f"
     visible = {sheet.title: _cells(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
     filled = {title: rows for title, rows in visible.items() if rows}
     sheets = []
@@ -209,7 +227,7 @@ def _clean(cell: str) -> str:
     if cell.startswith(("'=", "'+", "'-", "'@", "''")):  # as our own tables keep a spreadsheet from running it
         return cell[1:]
     shielded = cell.startswith("=") and _KEPT_AS_TEXT.fullmatch(cell)
-    return shielded[1] if shielded else cell
+    return shielded[1] if shielded else Formula(cell) if _FORMULA.fullmatch(cell) else cell
 
 
 def _cells(sheet: Any) -> list[Row]:
@@ -228,8 +246,10 @@ def _cells(sheet: Any) -> list[Row]:
 
 def _shown(cell: Any) -> str:
     value = cell.value
+    if cell.data_type == "f":
+        return Formula(value)
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if type(value) in (int, float) and float(value).is_integer():
         return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return "" if cell.data_type == "e" else _clean(str(value))
+    return "" if cell.data_type == "e" else str(_clean(str(value)))  # text is no formula, whatever it looks like
