@@ -42,5 +42,5 @@ kaggle: .venv/.installed
 
 .venv/.installed-test: setup.cfg
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[test,devices,dicom,export,ray]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,devices,dicom,export,metaimage,ray]'
 	touch $@ .venv/.installed

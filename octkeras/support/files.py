@@ -45,6 +45,12 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
+def suffix_of(name: str) -> str:
+    """As `Path(name).suffix.lower()`, at a tenth of the cost. `.nii.gz` is one suffix."""
+    stem, dot, suffix = name.rpartition("/")[2].lower().rpartition(".")
+    return ".nii.gz" if suffix == "gz" and stem.endswith(".nii") else dot and dot + suffix
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,6 +7,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
+from ..dataset import Origin
 from ..names import eye_named
 
 MAX_PIXELS = 50_000_000
@@ -41,6 +42,12 @@ class Contents:
     kind: str = ""  # the same in words, such as "a thickness map"
     captured: bool = False  # a secondary capture: a scan converted from a picture, or a screenshot
     loss: str = ""  # why the file may have held more frames than these
+    told_by: str = "header"  # what says which kind it is
+    origin: Origin | None = None  # how its frames were found, where no header says
+
+    @property
+    def verdict(self) -> str:
+        return f"its {self.told_by} says that it is {self.kind}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,7 @@ def frame(path: Path, number: int) -> Frame:
     pixels = _pydicom(path).pixels
     found, layout = _index(path)
     if layout is None:
-        raise Refused(f"its header says that it is {found.kind}", "Give a scan or a photograph")
+        raise Refused(found.verdict, "Give a scan or a photograph")
     if layout.syntax.is_deflated:
         values = spool.read(_inflated_frames(path)[number])
     else:

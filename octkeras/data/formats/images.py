@@ -13,6 +13,7 @@ from ...support import files
 from ...support.errors import UserError
 from ..dataset import ImageRef
 from . import arrays, pictures
+from .array_files import data_file
 from .contents import MAX_PIXELS, Contents, Frame, Refused
 from .depth import Range, Scale, range_of, scale_for
 from .per_file import PerFile
@@ -88,7 +89,7 @@ def digest(ref: ImageRef) -> str:
             row = arrays.row(ref.path, ref.member, ref.frame or 0)
             scale = "" if row.dtype == np.uint8 else arrays.scale(ref.path, ref.member)
             return hashlib.sha256(f"{row.shape}{row.dtype.str}{scale}".encode() + row.tobytes()).hexdigest()
-        own = files.sha256(ref.path) if ref.frame is None else _text_hash(f"{_volume_hash(ref.path)}#{ref.frame}")
+        own = _file_hash(ref.path) if ref.frame is None else _text_hash(f"{_volume_hash(ref.path)}#{ref.frame}")
         return _text_hash(f"{own}{ref.scale}") if isinstance(ref, SliceRef) else own
 
 
@@ -129,4 +130,10 @@ def _text_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-_volume_hash = PerFile(files.sha256)
+def _file_hash(path: Path) -> str:
+    if path.suffix.lower() == ".mhd":  # a header, which many volumes may have alike
+        return _text_hash(files.sha256(path) + files.sha256(data_file(path)))
+    return files.sha256(path)
+
+
+_volume_hash = PerFile(_file_hash)

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from . import dicom, heidelberg_e2e, heidelberg_vol, pictures, topcon
+from ...support.files import suffix_of
+from . import array_volumes, dicom, heidelberg_e2e, heidelberg_vol, pictures, topcon
 from .contents import Contents, Frame
 
 
@@ -15,16 +16,16 @@ class Format(Protocol):
     def frame(self, path: Path, number: int) -> Frame: ...
 
 
-FORMATS: tuple[Format, ...] = (pictures, dicom, heidelberg_e2e, heidelberg_vol, topcon)
+FORMATS: tuple[Format, ...] = (pictures, dicom, heidelberg_e2e, heidelberg_vol, topcon, array_volumes)
 _BY_SUFFIX = {suffix: module for module in FORMATS for suffix in module.SUFFIXES}
 # Scans that cannot be read are listed all the same, so that they are reported and do not vanish.
-_UNSUPPORTED = frozenset({".gif", ".heic", ".avif", ".jp2", ".j2k", ".img", ".oct", ".nii", ".mha", ".avi", ".mp4"})
-SCAN_SUFFIXES = _UNSUPPORTED.union(_BY_SUFFIX)
+_UNSUPPORTED = frozenset({".gif", ".heic", ".avif", ".jp2", ".j2k", ".img", ".oct", ".avi", ".mp4"})
+SCAN_SUFFIXES = _UNSUPPORTED.union(_BY_SUFFIX) - {".npy", ".mat"}  # most of these files are no scans
 
 
 def format_of(path: Path) -> Format:
     """A device's export goes by its suffix. DICOM files and pictures go by their content, whatever their names."""
-    named = _BY_SUFFIX.get(path.suffix.lower(), pictures)
+    named = _BY_SUFFIX.get(suffix_of(path.name), pictures)
     if named is dicom or named is pictures:
         return dicom if dicom.is_dicom(path) else pictures
     return named

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...support.errors import UserError
+from ...support.files import suffix_of
 from ..dataset import SYNTHETIC_MARKER, Case, ImageRef, Omission
+from ..formats import array_volumes, pictures
 from ..formats.dicom import is_dicom
 from ..formats.images import Unreadable, contents_of
 from ..formats.order import with_positions
@@ -30,12 +32,6 @@ class Listing:
     scans: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     omitted: list[Omission] = field(default_factory=list)
-
-
-def suffix_of(name: str) -> str:
-    """As `Path(name).suffix.lower()`, at a tenth of the cost."""
-    _, dot, suffix = name.rpartition("/")[2].rpartition(".")
-    return (dot + suffix).lower() if dot else ""
 
 
 def list_folder(root: Path) -> Listing:
@@ -74,17 +70,40 @@ def _sort_entry(entry: os.DirEntry[str], name: str, listing: Listing, pending: d
             elif not listing.root.resolve().is_relative_to(Path(entry).resolve()):  # above lies all the rest
                 pending.appendleft(f"{name}/")
         elif entry.is_file():
-            (listing.scans if _is_scan(entry) else listing.others).append(name)
+            _sort_file(entry, name, listing)
         elif entry.is_symlink():
             listing.omitted.append(Omission(name, "missing", "a link to nothing"))
     except OSError as error:
         listing.omitted.append(Omission(name, "unreadable", str(error.strerror)))
 
 
-def _is_scan(entry: os.DirEntry[str]) -> bool:
+def _sort_file(entry: os.DirEntry[str], name: str, listing: Listing) -> None:
     suffix = suffix_of(entry.name)
     nameless = not suffix or suffix[1:].isdigit()  # as on a DICOM disc, or named by UID
-    return suffix in SCAN_SUFFIXES or entry.name.lower().endswith(".nii.gz") or (nameless and is_dicom(Path(entry)))
+    if suffix in array_volumes.SUFFIXES:
+        _sort_array(Path(entry), name, listing)
+    elif suffix in SCAN_SUFFIXES or (nameless and is_dicom(Path(entry))):
+        listing.scans.append(name)
+    elif not (suffix in (".raw", ".zraw") and Path(entry).with_suffix(".mhd").exists()):  # else that file's pixels
+        listing.others.append(name)
+
+
+def _sort_array(path: Path, name: str, listing: Listing) -> None:
+    """By its content, so that a folder of masks or of features never becomes a class."""
+    try:
+        contents = contents_of(path)
+    except Unreadable as error:
+        listing.omitted.append(Omission(name, "unreadable", error.cause))
+        return
+    twins = (path.with_suffix(suffix) for suffix in sorted(pictures.SUFFIXES))
+    if contents == array_volumes.NO_PICTURE:
+        listing.others.append(name)
+    elif not contents.series:
+        listing.omitted.append(Omission(name, "not-oct", contents.verdict))
+    elif contents.series[0].frames == 1 and (twin := next(filter(Path.exists, twins), None)):
+        listing.omitted.append(Omission(name, "second-copy", f"an array beside the picture '{twin.name}'"))
+    else:
+        listing.scans.append(name)
 
 
 def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oct") -> list[Case]:
@@ -95,7 +114,7 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
         omitted.append(Omission(name, "unreadable", error.cause))
         return []
     if contents.modality not in (modality, "any"):
-        omitted.append(Omission(name, f"not-{modality}", f"its header says that it is {contents.kind}"))
+        omitted.append(Omission(name, f"not-{modality}", contents.verdict))
         return []
     if contents.loss:
         omitted.append(Omission(f"the rest of {name}", "unreadable", f"{contents.loss}. Export or copy it again"))
@@ -110,6 +129,8 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
                 return [replace(case, volume=volume or name, position=(*series.positions, 0)[0], slices=series.slices)]
             return [replace(case, volume=volume) if volume else case]
         case = replace(case, volume=name if len(contents.series) == 1 else f"{name}#{len(cases)}", slices=series.slices)
+        if contents.origin:
+            case = case.with_facts(contents.origin, volume=case.volume)
         cases += [
             replace(case, id=f"{name}#{frame}", images={modality: ImageRef(path, frame)}, position=position)
             for frame, position in enumerate(series.positions or range(series.frames), len(cases))
@@ -121,6 +142,8 @@ def _why_not_read(name: str) -> str:
     suffix = suffix_of(name)
     if suffix in _ARCHIVES:
         return "it is an archive. Unpack it"
+    if suffix in array_volumes.SUFFIXES:
+        return array_volumes.NO_PICTURE.verdict
     if not suffix:
         return "its name has no suffix. If it is a picture, add one, such as .png"
     return f"{suffix} files are not read as scans. If it holds one, export that as PNG, TIFF or DICOM"

@@ -108,7 +108,19 @@ def _describe(source: Path) -> tuple[Manifest, Path, Listing | None]:
     public = recognize(source.parent, [source.name])
     if suffix in READERS:
         return (public or Manifest()).model_copy(update={"root": source.name}), source.parent, None
-    if suffix in SCAN_SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar", ".xls", ".ods", ".numbers", ".npy", ".json"}:
+    if suffix in SCAN_SUFFIXES | {
+        ".zip",
+        ".gz",
+        ".tar",
+        ".7z",
+        ".rar",
+        ".xls",
+        ".ods",
+        ".numbers",
+        ".npy",
+        ".mat",
+        ".json",
+    }:
         raise UserError(f"A {suffix} file such as '{source}' cannot be DATA as it is. {_KINDS}")
     if public:
         use = "fundus" if public.fundus and public.fundus.table == source.name else "oct"
