@@ -14,6 +14,7 @@ from typer import Argument, Option
 import octkeras
 
 from ..support.errors import UserError
+from ..support.shell import with_wildcards_expanded
 from . import arguments, pages
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -29,7 +30,7 @@ def main() -> None:
         list_command()
         return
     try:
-        app(arguments.expanded(sys.argv[1:]), prog_name="octkeras")
+        app(arguments.expanded(with_wildcards_expanded(sys.argv[1:])), prog_name="octkeras")
     except UserError as error:
         _fail(str(error))
     except OSError as error:

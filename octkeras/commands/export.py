@@ -74,16 +74,38 @@ def export(
     model = run.network().model_with_features()
     familiarity_of(run).require_width(model.outputs[1].shape[-1])  # format 1 has no hash of that file
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=out) as draft:
+    with tempfile.TemporaryDirectory(prefix="octkeras-export-") as draft:  # not in `out`, where a kill would leave it
         folder = Path(draft)
         write_exported_model(model, folder / MODEL_FILES[format], format, precision)
         _write_companions(run, folder, format, precision)
         with exact_float32():
             check = check_export(run, model, folder, cases, format, precision)
         files.write(folder / "MODEL_CARD.md", model_card(run, check))
-        for path in folder.iterdir():
-            path.rename(out / path.name)
+        _hand_over(folder, out)
     return Export(out, check)
+
+
+def _hand_over(draft: Path, out: Path) -> None:
+    """Copy, since on Windows a moved file would stay readable by its owner alone. Without model.json nothing runs."""
+    require_free(out)
+    for leftover in out.glob(f"{files.PARTIAL}*"):
+        _remove(leftover)
+    try:
+        for path in sorted(filter(Path.is_file, draft.rglob("*")), key=lambda path: path.name == DESCRIPTION):
+            target = out / path.relative_to(draft)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    except BaseException:
+        for path in draft.iterdir():
+            _remove(out / path.name)
+        raise
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _check_options(format: str, precision: str) -> None:

@@ -18,6 +18,7 @@ from ..models.batched import SMALLEST_BATCH, batched_runner
 from ..models.onnx.runner import Runner, onnx_runner
 from ..support import files
 from ..support.errors import UserError
+from ..support.shell import with_wildcards_expanded
 from ..support.spreadsheet import print_csv
 from .familiarity import read_familiarity
 from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
@@ -65,7 +66,7 @@ def open_model(folder: Path, format: str) -> Runner:
 
 
 def main(folder: Path, arguments: Sequence[str]) -> int:
-    say = partial(print, file=sys.stderr)
+    say, arguments = partial(print, file=sys.stderr), with_wildcards_expanded(arguments)
     try:
         described = _checked_description(folder)
         inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]

@@ -1,6 +1,5 @@
 """What a user's weight file holds, read from its header alone. Nothing here imports Keras."""
 
-import shlex
 from pathlib import Path
 
 import h5py
@@ -8,6 +7,7 @@ from safetensors import SafetensorError, safe_open
 
 from ..support.console import say
 from ..support.errors import UserError
+from ..support.shell import quoted
 from .backbones.backbone import Backbone, Shapes
 from .backbones.table import BACKBONES, backbone_named
 from .backbones.vit import VisionTransformer
@@ -67,8 +67,8 @@ def pytorch_refusal(path: Path) -> UserError:
     converted = path.with_suffix(".safetensors").name
     return UserError(
         f"'{path}' is a PyTorch file, which only PyTorch can read safely. Where torch 2.6 or later and safetensors "
-        f"are installed, convert it with this line, and then give --weights {shlex.quote(converted)}:\n"
-        f'python -c "{_CONVERSION}" {shlex.join([str(path), converted])}'
+        f"are installed, convert it with this line, and then give --weights {quoted(converted)}:\n"
+        f'python -c "{_CONVERSION}" {quoted(str(path))} {quoted(converted)}'
     )
 
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 PARTIAL = ".octkeras-partial-"
@@ -25,7 +26,7 @@ def publishing(path: Path, durable: bool = False) -> Iterator[Path]:
         if durable:
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
-        partial.replace(path)
+        rename(partial, path)
     except OSError as error:
         if str(error.filename) == str(partial):  # a name that the user has never seen
             raise OSError(error.errno, error.strerror, str(path)) from None
@@ -33,6 +34,16 @@ def publishing(path: Path, durable: bool = False) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def rename(source: Path, target: Path) -> None:
+    """Put `source` in the place of `target`. Windows refuses for a moment while a virus scanner holds either."""
+    for pause in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        sleep(pause)
+    source.replace(target)
 
 
 def write(path: Path, content: str | bytes) -> None:

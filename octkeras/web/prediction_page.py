@@ -1,16 +1,13 @@
 """The server's side of the prediction page. An upload lives in a temporary folder for as long as its request."""
 
 import os
-import shutil
 import threading
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -26,6 +23,7 @@ from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
 from .answers import Answers, about_model, answers_for, render
+from .uploads import store_uploads
 
 LARGEST_UPLOAD = 2 * 10**9  # bytes at a time
 MOST_FILES = 5000
@@ -49,16 +47,14 @@ class PredictionPage:
         return [Route("/about", lambda _: JSONResponse(about)), Route("/predict", self._predict, methods=["POST"])]
 
     async def _predict(self, request: Request) -> Response:
-        async with request.form(max_files=MOST_FILES) as form:
-            uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
-            return JSONResponse(await run_in_threadpool(self._reply_to, uploads))
+        with TemporaryDirectory(prefix="octkeras-upload-") as folder:
+            await store_uploads(request, Path(folder), MOST_FILES)
+            return JSONResponse(await run_in_threadpool(self._reply_to, Path(folder)))
 
-    def _reply_to(self, uploads: Sequence[UploadFile]) -> dict[str, Any]:
-        with self._one_at_a_time, TemporaryDirectory(prefix="octkeras-upload-") as folder:
-            for upload in uploads:
-                _store(upload, Path(folder))
+    def _reply_to(self, folder: Path) -> dict[str, Any]:
+        with self._one_at_a_time:
             try:
-                answers = self._answers_in(Path(folder))
+                answers = self._answers_in(folder)
             finally:
                 spool.clear()  # it holds the frames of compressed volumes
         columns = [*prediction_columns(self._policy), "decided_by", "visit"]  # always all, so that drops' tables join
@@ -81,20 +77,6 @@ class PredictionPage:
             return Answers(omitted=omitted)
         answers = answers_for(self._run, scans, self._policy, self._explainer)
         return replace(answers, notes=[*put_right, *answers.notes], omitted=omitted)
-
-
-def _store(upload: UploadFile, folder: Path) -> None:
-    """Under its own relative name, which can tell the patient, the eye and the volume."""
-    name = PurePosixPath(upload.filename or "")
-    path = folder.joinpath(*name.parts)
-    if "\0" in str(name) or not name.parts or ".." in name.parts or not path.resolve().is_relative_to(folder.resolve()):
-        raise UserError(f"Cannot take a file named '{name}'. Rename it.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            shutil.copyfileobj(upload.file, file)
-    except FileExistsError:
-        raise UserError(f"Two of the files are named '{name}'. Drop them one after the other.") from None
 
 
 def _cause(omission: Omission, folder: Path) -> str:

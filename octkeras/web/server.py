@@ -1,5 +1,6 @@
 """A server for one user on this machine. Every address starts with a secret, which only the printed link has."""
 
+import mimetypes
 import secrets
 import socket
 import threading
@@ -26,6 +27,7 @@ from ..support.errors import UserError
 STATIC = Path(__file__).parent / "static"
 _LOOPBACK = "127.0.0.1"
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}  # Windows's registry may say otherwise
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
     "Referrer-Policy": "no-referrer",
@@ -36,6 +38,8 @@ _HEADERS = {
 
 def application(page: str, routes: Sequence[BaseRoute], token: str, largest_request: int) -> Starlette:
     """`page` is the static file at the printed address, and `routes` lie beside it."""
+    for suffix, kind in _TYPES.items():
+        mimetypes.add_type(kind, suffix)
     own = [Route("/", lambda _: FileResponse(STATIC / page)), Mount("/static", StaticFiles(directory=STATIC)), *routes]
     return Starlette(
         routes=[Mount(f"/{token}", routes=own)],

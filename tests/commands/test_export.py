@@ -1,4 +1,5 @@
 import csv
+import importlib
 import shutil
 import subprocess
 import sys
@@ -152,3 +153,19 @@ def test_a_backbone_with_gelu_and_normalization_layers_is_translated(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 48, 3), np.uint8)
     ((ours,),) = onnx_runner(graph.SerializeToString())(lambda _: pixels, [0])
     assert ours == pytest.approx(np.asarray(own(pixels))[0], abs=1e-4)
+
+
+def test_the_handover_holds_nothing_until_it_is_checked_and_only_files_made_there(tuned, tmp_path, monkeypatch):
+    """So a kill leaves no hidden model, and on Windows no file keeps the permissions of a temporary folder."""
+    command = importlib.import_module("octkeras.commands.export")
+    check, drafts = command.check_export, []
+
+    def checking(run, model, folder, *rest):
+        assert not list(tmp_path.rglob("model.*"))
+        drafts.append((folder / "model.onnx").stat().st_ino)
+        return check(run, model, folder, *rest)
+
+    monkeypatch.setattr(command, "check_export", checking)
+    files.write(tmp_path / f"{files.PARTIAL}of-a-killed-export/half.onnx", "half")
+    octkeras.export(tuned, out=tmp_path)
+    assert not list(tmp_path.rglob(".*")) and drafts != [(tmp_path / "model.onnx").stat().st_ino]

@@ -1,6 +1,7 @@
 """Vision transformers from a user's file, and the transformers and ConvNeXt in ONNX."""
 
 import json
+import re
 
 import keras
 import numpy as np
@@ -62,6 +63,11 @@ def test_the_layouts_of_retfound_and_of_dinos_training_code_give_the_same_featur
         "pretrained": plain | {"mask_token": spare, "decoder_pos_embed": spare, "decoder_blocks.0.norm1.bias": spare},
         "fine-tuned": {f"fc_{k}" if k.startswith("norm.") else k: v for k, v in plain.items()} | {"head.bias": spare},
         "teacher": {f"backbone.{k}": v for k, v in plain.items()} | {"dino_head.mlp.0.weight": spare},
+    }
+    chunked = {re.sub(r"blocks\.(\d+)", lambda n: f"blocks.{int(n[1]) // 2}.{n[1]}", k): v for k, v in plain.items()}
+    layouts["chunked"] = {f"backbone.{k}": v for k, v in chunked.items()}
+    layouts["training"] = {f"teacher.backbone.{k}": v for k, v in chunked.items()} | {
+        "student.backbone.cls_token": spare
     }
     for tensors in layouts.values():
         np.testing.assert_array_equal(features(tensors, tmp_path), expected)

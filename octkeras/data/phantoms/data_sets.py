@@ -91,7 +91,7 @@ def demo_phantoms(cache: Path, kind: Kind = "classes") -> Path:
         partial = folder.with_name(f"{files.PARTIAL}{uuid.uuid4().hex}")
         try:
             write_phantoms(partial, kind)
-            partial.rename(folder)
+            files.rename(partial, folder)
         except OSError:
             if not folder.is_dir():  # else another process has published the same set
                 raise

@@ -42,7 +42,7 @@ class VisionTransformer(Backbone):
     timm: tuple[str, ...] = ("vision_transformer",)
 
     # Classifiers, and what only pretraining needs: MAE's decoder and DINO's heads.
-    timm_unused = ("head.", "fc_norm.", "mask_token", "decoder_", "dino_head.", "ibot_head.")
+    timm_unused = ("head.", "fc_norm.", "mask_token", "decoder_", "dino_", "ibot_", "student.")
     timm_assumed = f"attention heads of {_HEAD_WIDTH} channels and GELU, as timm's ViTs and RETFound have"
 
     def build(self, x: Tensor, keras_layout: bool) -> list[Tensor]:
@@ -98,8 +98,9 @@ class VisionTransformer(Backbone):
         return name in _EVIDENT or super().follows_timm_argument(name, value)
 
     def timm_key(self, key: str) -> str:
-        """DINO's training code wraps the network, and has a name of its own for the registers."""
-        return key.removeprefix("module.").removeprefix("backbone.").replace("register_tokens", "reg_token")
+        """DINO's training code wraps the network, groups its blocks in chunks, and has its own name for registers."""
+        key = key.removeprefix("module.").removeprefix("teacher.").removeprefix("backbone.")
+        return re.sub(r"^blocks\.\d+\.(?=\d+\.)", "blocks.", key).replace("register_tokens", "reg_token")
 
     def timm_name(self, layer: str) -> str:
         return layer
