@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ....support.encodings import encoding_of
 from ....support.errors import UserError
 from ...formats.table import SCAN_SUFFIXES
 from ..discovery import suffix_of
@@ -128,10 +129,8 @@ def _check_size(path: Path, header: Sequence[str], rows: Sized) -> None:
 
 
 def _text_sheet(path: Path, rate: Rating) -> Sheet:
-    import chardet
-
     content = path.read_bytes()
-    encoding = chardet.detect(content, max_bytes=len(content) + 1, no_match_encoding=None)["encoding"]
+    encoding = encoding_of(path, content)
     if encoding is None:
         raise NotALabelTable(
             f"'{path}' holds binary data or NUL padding, not plain text. Save it as CSV UTF-8 or XLSX."

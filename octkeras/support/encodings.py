@@ -1,0 +1,40 @@
+"""The encoding of a text file that does not say."""
+
+import codecs
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import UserError
+
+_LATIN = ("cp1252", "cp1250", "cp1254", "cp1257")
+_SURE = 0.8  # chardet 5 gives all text in Latin letters 0.73 at most
+
+
+def encoding_of(path: Path, content: bytes) -> str | None:
+    """The name of the codec for a file's content, or None if it is no text."""
+    import chardet
+
+    if int(chardet.__version__.partition(".")[0]) >= 7:
+        return chardet.detect(content, max_bytes=len(content) + 1, no_match_encoding=None)["encoding"]
+    # Kaggle has chardet 5, which takes short UTF-8, and most code pages that it does not know, for Western European.
+    if b"\0" in content:
+        return "UTF-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+    with suppress(UnicodeDecodeError):
+        content.decode("utf-8")
+        return "utf-8-sig"
+    guess = chardet.detect(b"\n".join(line for line in content.splitlines() if not line.isascii())[: 2**16])
+    with suppress(UnicodeDecodeError, LookupError):
+        if guess["confidence"] > _SURE and content.decode(guess["encoding"] or ""):
+            return guess["encoding"]
+    if _is_alike_in_all_latin(content):
+        return "Windows-1252"
+    raise UserError(
+        f"'{path}' is not UTF-8, and chardet {chardet.__version__} cannot tell its code page. "
+        "Save it as CSV UTF-8 or XLSX, or install chardet 7."
+    )
+
+
+def _is_alike_in_all_latin(content: bytes) -> bool:
+    """As with German's umlauts. Other scripts have long runs of such bytes."""
+    return len({content.decode(page, "replace") for page in _LATIN}) == 1 and not re.search(rb"[\x80-\xff]{3}", content)
