@@ -1,5 +1,6 @@
 """The frozen features of a pool, through the cache that training uses. Nothing else in `labelling` needs Keras."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,6 +14,7 @@ from ..data.pixel_cache import PLAIN
 from ..data.splits.stratify import grouped_folds
 from ..recipe import Recipe, load_recipe
 from ..resolve import Draft, resolve, starts_at_random
+from ..support.cache import has_room
 from ..support.errors import UserError
 from ..tasks.task import Task
 from ..training.inputs import weights_for
@@ -45,6 +47,7 @@ class Features:
     def fill(self) -> Iterator[int]:
         """Yields the number of scans just done. They come in random order, so that any part is a fair sample."""
         from ..models.builders import BRANCH_PREFIX, build_branch
+        from ..training.activations import Activations
         from ..training.unfrozen import Fronts
 
         recipe, pool = self._recipe, self._pool
@@ -52,6 +55,8 @@ class Features:
         model = build_branch(branch, f"{BRANCH_PREFIX}0", weights, recipe.seed)
         digests: dict[ImageRef, str] = {}
         front = Fronts(digests, self._cache).of(recipe, branch, model, "head")
+        assert isinstance(front, Activations)
+        scan_bytes = front.bytes_a_view + math.prod(front.pixels.spec.shape)
         self.values = np.zeros((len(pool), model.outputs[0].shape[-1]), np.float32)
 
         def compute(rows: list[int]) -> None:
@@ -63,6 +68,9 @@ class Features:
         while pending:
             rows = [row for row in dict.fromkeys(self.wanted) if row in pending][:_CHUNK]
             rows = rows or list(islice(pending, _CHUNK))
+            # Features save far more time than pixels, which are kept only if there is room for all that are to come.
+            front.storing = has_room(self._cache, len(rows) * front.bytes_a_view)
+            front.pixels.storing = has_room(self._cache, len(pending) * scan_bytes)
             try:
                 compute(rows)
             except Unreadable:
