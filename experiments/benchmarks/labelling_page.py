@@ -34,8 +34,8 @@ SCANS = 10_000
 # In the page: from a key to the next scan, decoded and shown.
 TIME_A_KEY = """(key) => new Promise((done) => {
     const scan = document.getElementById("scan"), started = performance.now();
-    const seen = new MutationObserver(() => scan.dataset.id && (seen.disconnect(), done(performance.now() - started)));
-    seen.observe(scan, { attributeFilter: ["data-id"] });
+    const seen = new MutationObserver(() => !scan.hidden && (seen.disconnect(), done(performance.now() - started)));
+    seen.observe(scan, { attributeFilter: ["hidden"] });
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
 })"""
 
@@ -89,10 +89,10 @@ def warm(page, dataset, folder):
     for size in (100, 500):
         while len(sitting.table.rows) < size:
             scan = sitting.current()
-            sitting.answer(scan, 0, truth(dataset, scan))
+            sitting.answer(scan, 0, truth(dataset, scan), "first")
         sitting.refit()  # the first also imports, and finds the scaling
         for _ in range(10):
-            sitting.answer(scan := sitting.current(), 0, truth(dataset, scan))
+            sitting.answer(scan := sitting.current(), 0, truth(dataset, scan), "first")
         started = perf_counter()
         sitting.refit()
         print(f"warm, {size} labels: a refit and the choice of the next scans take {perf_counter() - started:.2f} s")

@@ -1,11 +1,8 @@
 """`octkeras label`: a page in the browser to label scans on."""
 
 import getpass
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ..engine.options import PathLike, names
 from ..labelling.background import Background
@@ -13,6 +10,7 @@ from ..labelling.features import Features, recipe_for
 from ..labelling.pool import read_pool
 from ..labelling.sitting import Sitting
 from ..labelling.table import LabelTable, task_of
+from ..labelling.table_file import locked
 from ..support.cache import made_cache_folder
 from ..support.console import say
 from ..support.errors import UserError
@@ -59,7 +57,7 @@ def label(
         raise UserError(f"The labels are kept in a CSV file, and '{path}' is none. Give --labels a name with .csv.")
     if not 0 <= (seed or 0) < 2**31:
         raise UserError("Give a --seed from 0 to 2147483647.")
-    with _locked(path), listen(port) as listener:
+    with locked(path), listen(port) as listener:
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
         sitting = Sitting(pool, features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
@@ -71,17 +69,3 @@ def label(
         finally:
             background.stop()
     return path
-
-
-@contextmanager
-def _locked(table: Path) -> Iterator[None]:
-    table.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(table.with_name(f".{table.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another `octkeras label` is writing '{table}'. Use its page, or another --labels.") from None
-    try:
-        yield
-    finally:
-        lock.release()

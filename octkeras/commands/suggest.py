@@ -1,20 +1,22 @@
 """`octkeras suggest`: the scans to label next."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from ..data.dataset import Case
+from ..data.names import folded
 from ..data.readers.read import read_dataset
 from ..engine.options import PathLike
 from ..labelling.choosing import choose, fit_probe
 from ..labelling.features import Features, recipe_for
 from ..labelling.pool import Pool, read_pool
-from ..labelling.table import Row, columns_of, new_row, read_rows
+from ..labelling.table import new_row, target_columns
+from ..labelling.table_file import Row, TableFile, locked
 from ..support.cache import made_cache_folder
 from ..support.console import counting, say
 from ..support.errors import UserError
-from ..support.spreadsheet import write_csv
 from ..support.wording import counted, listed
 from ..tasks.classes import Classes
 from ..tasks.task import Task
@@ -50,53 +52,74 @@ def suggest(
     """
     if count < 1 or not 0 <= (seed or 0) < 2**31:
         raise UserError("Give a --count of at least 1, and a --seed from 0 to 2147483647.")
+    source = Path(labels).expanduser() if labels else None
     table = None if out is None else Path(out).expanduser()
-    earlier = _rows_to_keep(table, labels) if table else []
-    pool = read_pool(Path(data))
-    known, task = _labels_so_far(pool, Path(labels)) if labels else ({}, Classes(()))
-    features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-    with counting("Running the backbone", len(pool)) as advance:
-        for done in features.fill():
-            advance(done)
-    tested = np.isin(pool.groups, [pool.groups[scan] for scan, case in known.items() if case.split == "test"])
-    taught = {scan: case.labels for scan, case in known.items() if case.labels is not None and not tested[scan]}
-    scans = choose(
-        pool, features, fit_probe(features, taught, task), count, known=known, allowed=~tested, seed=seed or 0
-    )
-    if not scans:
-        raise UserError(
-            f"'{data}' has no scan left to suggest: each is listed, a copy, unreadable or a test patient's."
-        )
-    empty = dict.fromkeys(["label"] if task.exclusive else task.classes, "")
-    rows = [{"image": "", **empty, **new_row(pool, scan, table.parent if table else Path(), "train")} for scan in scans]
-    if table:
-        write_csv(table, earlier + rows, columns_of(earlier + rows, task))
-        say(f"'{table}' has {counted(len(rows), 'new scan')} to label. Filled in, it is DATA for `octkeras train`.")
+    adding = bool(table and source and table.exists() and source.exists() and table.samefile(source))
+    if adding:
+        table = source  # of two links to one file, the one that its paths are relative to
+    with locked(table) if table else nullcontext():
+        if table and not adding:
+            _require_new(table)
+        pool = read_pool(Path(data))
+        _, task = _labels_so_far(pool, source, quiet=True)  # so that a mistake is refused before the wait
+        if table:
+            _opened(table, task)
+        features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
+        with counting("Running the backbone", len(pool)) as advance:
+            for done in features.fill():
+                advance(done)
+
+        known, task = _labels_so_far(pool, source)  # a spreadsheet takes no lock, and may have saved meanwhile
+        scans = _chosen(pool, features, known, task, count, seed or 0)
+        if not scans:
+            raise UserError(
+                f"'{data}' has no scan left to suggest: each is listed, a copy, unreadable or a test patient's."
+            )
+        empty, folder = dict.fromkeys(target_columns(task), ""), table.parent if table else Path()
+        rows = [{"image": "", **empty, **new_row(pool, scan, folder, "train")} for scan in scans]
+        if table:
+            if not adding:
+                _require_new(table)
+            file = _opened(table, task)
+            file.write(dict(enumerate(rows, len(file.rows))))
+            say(f"'{table}' has {counted(len(rows), 'new scan')} to label. Filled in, it is DATA for `octkeras train`.")
     return rows
 
 
-def _rows_to_keep(table: Path, labels: PathLike | None) -> list[Row]:
-    if not table.exists():
-        return []
-    if labels and Path(labels).expanduser().resolve() == table.resolve():
-        rows = read_rows(table)
-        if rows and "label" not in rows[0] and not any(cell in ("0", "1") for cell in rows[0].values()):
-            raise UserError(f"'{table}' has no column `label` to go on with. Give another --out.")
-        return rows
-    raise UserError(f"'{table}' exists. Give another --out; or give it as --labels too, to add to it.")
+def _chosen(pool: Pool, features: Features, known: dict[int, Case], task: Task, count: int, seed: int) -> list[int]:
+    tested = np.isin(pool.groups, [pool.groups[scan] for scan, case in known.items() if case.split == "test"])
+    taught = {scan: case.labels for scan, case in known.items() if case.labels is not None and not tested[scan]}
+    return choose(pool, features, fit_probe(features, taught, task), count, known=known, allowed=~tested, seed=seed)
 
 
-def _labels_so_far(pool: Pool, table: Path) -> tuple[dict[int, Case], Task]:
+def _require_new(table: Path) -> None:
+    if table.exists():
+        raise UserError(f"'{table}' exists. Give another --out; or give it as --labels too, to add to it.")
+
+
+def _opened(table: Path, task: Task) -> TableFile:
+    """The table as it is now. It is refused if a new column `label` would hide the labels that it has from `train`."""
+    file = TableFile(table)
+    if file.rows and task.exclusive and "label" not in map(folded, file.columns):
+        raise UserError(f"'{table}' has no column `label` to go on with. Give another --out.")
+    return file
+
+
+def _labels_so_far(pool: Pool, table: Path | None, *, quiet: bool = False) -> tuple[dict[int, Case], Task]:
+    """The table's cases by their row in the pool, and its task."""
+    if not table:
+        return {}, Classes(())
     dataset = read_dataset(table, labelled=False)
     found = {case.id: pool.row_of(next(iter(case.images.values()))) for case in dataset.cases}
-    foreign = [name for name, scan in found.items() if scan is None]
-    foreign += [each.image for each in dataset.omitted if each.reason == "missing"]
-    if foreign:
+    if foreign := [name for name, scan in found.items() if scan is None]:
         raise UserError(
             f"'{table}' names {counted(len(foreign), 'scan')} that DATA does not hold: {listed(foreign)}. "
             "Give as DATA the folder that holds the labelled scans too."
         )
     known = {scan: case for case in dataset.cases if (scan := found[case.id]) is not None}
-    labelled = sum(case.labels is not None for case in known.values())
-    say(f"'{table}' lists {counted(len(known), 'scan')}, of which {labelled:,} with a label.")
+    if not quiet:
+        labelled = sum(case.labels is not None for case in known.values())
+        say(f"'{table}' lists {counted(len(known), 'scan')}, of which {labelled:,} with a label.")
+        if missing := [each.image for each in dataset.omitted if each.reason == "missing"]:
+            say(f"Not used, as they name no file: {listed(missing)}.")
     return known, dataset.task

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
-from ..data.names import shuffle_key
+from ..data.names import loose_id, shuffle_key
 from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import suspects
@@ -17,12 +17,24 @@ from .choosing import CENTRES, Probe, choose, fit_probe, spread_over_patients
 from .features import Features
 from .pool import Pool
 from .progress import Progress, ProgressMeter
-from .table import CANNOT_GRADE, LabelTable, Row, new_row, task_of
+from .table import LabelTable, is_test_row, new_row
+from .table_file import Row
 
 TEST_EVERY = 5  # one patient in so many is kept from the model, and one scan in so many comes from those
 BATCH = 8
 _FEWEST_GROUPS = 10  # with fewer patients, none is set aside
 _EXPLORE_UNTIL = 80  # labels; a class that has not appeared by then is no longer searched for
+
+
+class AnsweredElsewhere(UserError):
+    """The scan has an answer that the asking tab has not seen."""
+
+
+@dataclass(frozen=True)
+class _Answer:
+    version: int
+    action: str  # the page's name for it
+    before: Row
 
 
 class Sitting:
@@ -40,8 +52,8 @@ class Sitting:
         self._suggested_among = 0  # how many scans had features then
         self._current: int | None = None
         self._skipped: set[int] = set()
-        self._earlier: dict[int, list[Row]] = {}  # each scan's rows before its answers in this sitting
-        self._versions: dict[int, int] = {}
+        self._answers: dict[int, list[_Answer]] = {}  # each scan's in this sitting, for undo
+        self._versions = count(1)
         self._set_aside = self._test_patients()
         shuffled = sorted(range(len(pool)), key=lambda scan: shuffle_key(pool.cases[scan].id, seed))
         # By patient first, or those with many scans would lead the random sample.
@@ -66,26 +78,29 @@ class Sitting:
             return next((scan for scan in self._candidates(listed) if scan != current), None)
 
     def version(self, scan: int) -> int:
-        """It changes with each answer, so that a second tab cannot replace one that it has not seen."""
-        return self._versions.get(scan, 0)
+        """The number of the scan's standing answer, so that a second tab cannot replace one that it has not seen."""
+        answers = self._answers.get(scan)
+        return answers[-1].version if answers else 0
 
-    def answer(self, scan: int, version: int, names: Sequence[str] | None) -> Labels | None:
+    def answer(self, scan: int, version: int, names: Sequence[str] | None, action: str) -> Labels | None:
         """Store the labels, or with None that the scan cannot be graded. Returns the model's guess, if it may be shown.
 
-        For a test scan it never is, since the label might then be corrected toward it.
+        For a test scan it never is, since the label might then be corrected toward it. An `action` that comes again,
+        because its reply was lost, replaces its own answer.
         """
         with self.lock:
             table, task = self.table, self.table.task
             if names is not None and (not set(names) <= set(task.classes) or (task.exclusive and len(names) != 1)):
                 raise UserError(f"That is no answer. The {task.plural} are: {', '.join(task.classes)}.")
-            split = "test" if self._set_aside[scan] else "train"
-            before = table.rows.get(scan) or new_row(self.pool, scan, table.path.parent, split)
-            note = "" if before.get("note") == CANNOT_GRADE else before.get("note", "")
-            given = table.cells_for(None if names is None else tuple(names))
-            given["note"] = CANNOT_GRADE if names is None else note
-            given |= {"labelled_by": self._grader, "labelled_at": datetime.now(UTC).isoformat(timespec="seconds")}
-            self._put(scan, version, before | given)
-            self._earlier.setdefault(scan, []).append(before)
+            earlier = self._answers.get(scan, [])
+            if earlier and earlier[-1].action == action:
+                earlier, before = earlier[:-1], earlier[-1].before
+            elif version == self.version(scan):
+                before = self._row(scan)
+            else:
+                raise AnsweredElsewhere("That scan has been answered in another tab meanwhile, and that answer stands.")
+            self._put(scan, table.answered(before, None if names is None else tuple(names), self._grader))
+            self._answers[scan] = [*earlier, _Answer(next(self._versions), action, before)]
             probe = self._probe
         if names is None or table.is_test(scan) or not probe or not self.features.ready[scan] or scan in probe.rows:
             return None
@@ -97,23 +112,27 @@ class Sitting:
             self._skipped.add(scan)
             self.stale.set()
 
-    def undo(self, scan: int, version: int) -> None:
-        """Take back the scan's last answer, or its skip. Its row stays, and so it keeps its side of the split."""
+    def undo(self, scan: int, action: str) -> None:
+        """Take back the scan's skip, and its standing answer if `action` gave it. To repeat this changes nothing.
+
+        The row stays, and so the scan keeps its side of the split.
+        """
         with self.lock:
-            if scan in self._skipped:
-                self._skipped.remove(scan)
-            elif self._earlier.get(scan):
-                self._put(scan, version, self._earlier[scan][-1])
-                self._earlier[scan].pop()
-            else:
-                raise UserError("There is nothing to undo for that scan.")
-            self._current = scan
+            answers = self._answers.get(scan)
+            if answers and answers[-1].action == action:
+                self._put(scan, answers[-1].before)
+                answers.pop()
+            self._skipped.discard(scan)
+            if self._is_open(scan):
+                self._current = scan
 
     def add_name(self, name: str) -> None:
-        """After a new finding, the scans that have labels come back to be graded for it."""
+        """Add a class or a finding to the table. After a new finding, the labelled scans come back to be graded."""
         with self.lock:
-            names = [*self.table.task.classes, name]
-            self.table.task = task_of(names, ()) if self.table.task.exclusive else task_of((), names)
+            scan = next(iter(self.table.rows), None)
+            if scan is None:
+                scan = self.current() or 0  # the names are kept in rows, so there must be one
+            self.table.put(scan, self._row(scan), self.table.with_name(name))
             self.stale.set()
 
     def labels(self, *, test: bool) -> dict[int, Labels]:
@@ -121,14 +140,15 @@ class Sitting:
             found = {scan: self.table.labels_of(scan) for scan in self.table.rows if self.table.is_test(scan) == test}
             return {scan: labels for scan, labels in found.items() if labels is not None}
 
-    def doubtful(self) -> list[int]:
-        """The training scans whose label the out-of-fold prediction contradicts, the most doubtful first."""
+    def doubtful(self) -> tuple[list[int], int]:
+        """The training scans whose label the model contradicts, the most doubtful first, and the number checked."""
         probe, labels = self._probe, self.labels(test=False)
         if not probe:
-            return []
+            return [], 0
         cases = [replace(self.pool.cases[scan], id=str(scan), labels=labels.get(scan)) for scan in probe.rows.tolist()]
         held_out = Predictions(cases, probe.task, probe.task.probabilities(probe.ridge.held_out))
-        return [int(each.image) for each in suspects(held_out, Policy(probe.task)) if int(each.image) in labels]
+        scans = [int(each.image) for each in suspects(held_out, Policy(probe.task))]
+        return [scan for scan in scans if scan in labels], sum(case.labels is not None for case in cases)
 
     def refit(self) -> None:
         """Fit the probe to the labels so far, and choose the next batch when the last one runs low."""
@@ -142,9 +162,9 @@ class Sitting:
         ready = int(self.features.ready.sum())
         if waiting < 2 or ready > 2 * self._suggested_among:
             unseen = bool(probe and probe.task.classes != task.classes and len(taught) < _EXPLORE_UNTIL)
-            count = max(BATCH, CENTRES - len(taught))
+            size = max(BATCH, CENTRES - len(taught))
             self._suggested = choose(
-                self.pool, self.features, probe, count, known=known, allowed=allowed, explore=unseen, seed=self._seed
+                self.pool, self.features, probe, size, known=known, allowed=allowed, explore=unseen, seed=self._seed
             )
             self._suggested_among = ready
 
@@ -155,11 +175,12 @@ class Sitting:
         elif taught.keys() >= set(probe.rows.tolist()):  # else a label was taken back, and a refit follows
             self.progress = self._meter.measure(probe, taught, self.labels(test=True), self.table.task)
 
-    def _put(self, scan: int, version: int, row: Row) -> None:
-        if version != self.version(scan):
-            raise UserError("That scan has been answered in another tab meanwhile, and that answer stands.")
+    def _row(self, scan: int) -> Row:
+        split = "test" if self._set_aside[scan] else "train"
+        return self.table.rows.get(scan) or new_row(self.pool, scan, self.table.path.parent, split)
+
+    def _put(self, scan: int, row: Row) -> None:
         self.table.put(scan, row)
-        self._versions[scan] = version + 1
         self._skipped.discard(scan)
         if self._current == scan:
             self._current = None
@@ -187,6 +208,9 @@ class Sitting:
         pool, groups = self.pool, np.unique(self.pool.groups).tolist()
         shuffled = sorted(groups, key=lambda group: shuffle_key(f"test {pool.cases[group].id}", self._seed))
         drawn = set(shuffled[: len(groups) // TEST_EVERY] if len(groups) >= _FEWEST_GROUPS else ())
-        tested = {pool.groups[scan] for scan in self.table.rows if self.table.is_test(scan)}
-        taught = {pool.groups[scan] for scan in self.table.rows if not self.table.is_test(scan)}
+        of_patient = {loose_id(case.patient): pool.groups[n] for n, case in enumerate(pool.cases) if case.patient}
+        rows = [(pool.groups[scan], row) for scan, row in self.table.rows.items()]
+        rows += [(of_patient.get(loose_id(row.get("patient", "")), -1), row) for row in self.table.other_rows]
+        tested = {group for group, row in rows if is_test_row(row)}
+        taught = {group for group, row in rows if not is_test_row(row)}
         return np.isin(pool.groups, list((drawn - taught) | tested))

@@ -1,27 +1,32 @@
 """The label table that `suggest` and `label` write. It is DATA as it stands, and each change goes to disk at once."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
 from ..data.dataset import ImageRef
 from ..data.names import folded, split_named
 from ..data.readers.manifest import MISSING
+from ..support.console import say
 from ..support.errors import UserError
-from ..support.spreadsheet import read_csv, write_csv
 from ..support.wording import counted, listed
 from ..tasks.classes import Classes
 from ..tasks.findings import Findings
 from ..tasks.task import LABEL_SEPARATOR, Labels, Task
 from .pool import Pool
+from .table_file import Row, TableFile
 
-Row = dict[str, str]
-CANNOT_GRADE = "cannot grade"  # in the column `note`, beside an empty label
+CANNOT_GRADE = "cannot grade"  # at the start of the column `note`, beside an empty label
 MOST_CLASSES = 35  # one key each
 _FACTS = ("fundus", "patient", "eye", "volume")
-_OWN_COLUMNS = ("image", "label", "split", *_FACTS, "note", "labelled_by", "labelled_at")
+_NAMES = "labelled_among"  # the column of the classes or findings, in the order of their keys
+_EARLIER = "earlier_answers"  # the column of a scan's replaced answers: a JSON list of their cells, the oldest first
+_OWN_COLUMNS = ("image", "label", "split", *_FACTS, "note", "labelled_by", "labelled_at", _NAMES, _EARLIER)
+_BAR = "\N{FULLWIDTH VERTICAL LINE}"  # stands for a | inside a class's name
 _FRAME = re.compile(r"(.+)#(\d+)")
 
 
@@ -56,78 +61,97 @@ def _cell(image: ImageRef, folder: Path) -> str:
     return path.as_posix() if image.frame is None else f"{path.as_posix()}#{image.frame}"
 
 
-def columns_of(rows: Iterable[Row], task: Task) -> list[str]:
-    targets = ["label"] if task.exclusive else task.classes
-    return list(dict.fromkeys(["image", *targets, "split", *(column for row in rows for column in row)]))
-
-
-def read_rows(path: Path) -> list[Row]:
-    try:
-        return read_csv(path, needed=["image"])
-    except UserError:
-        raise UserError(
-            f"Cannot add to '{path}'. Save it as CSV UTF-8, with commas and a column `image`, or name a new table."
-        ) from None
+def target_columns(task: Task) -> Sequence[str]:
+    """The columns that hold a task's answers."""
+    return ["label"] if task.exclusive else task.classes
 
 
 class LabelTable:
-    """`rows` are by their scan's row in the pool, in the order of labelling. The user's own columns are kept."""
+    """The table at `path`, for the scans of `pool`. Its `task` has the given names, and then the table's others.
+
+    `rows` are by their scan's row in the pool, in the order of labelling.
+    """
 
     def __init__(self, path: Path, pool: Pool, task: Task) -> None:
-        self.path, self._pool = path, pool
-        self._state = self._state_on_disk()
-        stored = read_rows(path) if self._state else []
-        self.rows = self._by_scan(stored)
-        self.task = self._with_stored_names(task, stored)
+        self.path, self._pool, self._file = path, pool, TableFile(path)
+        self._numbers, self.other_rows = self._by_scan()
+        self.rows = {scan: self._file.rows[number] for scan, number in self._numbers.items()}
+        self.task = self._with_stored_classes(task) if task.exclusive else self._with_stored_findings(task)
 
     def labels_of(self, scan: int) -> Labels | None:
         """None if the scan has no label, or if a finding was added since it got one."""
         row = self.rows.get(scan, {})
         if self.task.exclusive:
             return _class_in(row.get("label", ""), self.task.classes)
-        return self.ticked(scan) if all(row.get(name) for name in self.task.classes) else None
+        return self.ticked(scan) if all(row.get(_key(name)) for name in self.task.classes) else None
 
     def ticked(self, scan: int) -> Labels:
-        return tuple(name for name in self.task.classes if self.rows.get(scan, {}).get(name) == "1")
+        return tuple(name for name in self.task.classes if self.rows.get(scan, {}).get(_key(name)) == "1")
 
     def is_answered(self, scan: int) -> bool:
-        return self.labels_of(scan) is not None or self.rows.get(scan, {}).get("note") == CANNOT_GRADE
+        return self.labels_of(scan) is not None or _is_ungradable(self.rows.get(scan, {}))
 
     def is_test(self, scan: int) -> bool:
-        return _split_in(self.rows.get(scan, {}).get("split", "")) == "test"
+        return is_test_row(self.rows.get(scan, {}))
 
-    def cells_for(self, labels: Labels | None) -> Row:
+    def answered(self, row: Row, labels: Labels | None, grader: str) -> Row:
+        """The row with a new answer; None is "cannot grade". An answer that it had moves to `earlier_answers`."""
         if self.task.exclusive:
-            return {"label": labels[0] if labels else ""}
-        return {name: "" if labels is None else str(int(name in labels)) for name in self.task.classes}
+            cells = {"label": labels[0] if labels else ""}
+        else:
+            cells = {_key(name): "" if labels is None else str(int(name in labels)) for name in self.task.classes}
+        if any(map(row.get, cells)) or _is_ungradable(row):
+            replaced = {key: row[key] for key in (*cells, "note", "labelled_by", "labelled_at") if row.get(key)}
+            cells[_EARLIER] = json.dumps([*_earlier_answers(row), replaced], ensure_ascii=False)
+        note = row.get("note", "")
+        if _is_ungradable(row):
+            note = note.removeprefix(CANNOT_GRADE).removeprefix("; ")
+        if labels is None:
+            note = f"{CANNOT_GRADE}; {note}" if note else CANNOT_GRADE
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        return row | cells | {"note": note, "labelled_by": grader, "labelled_at": now}
 
-    def put(self, scan: int, row: Row) -> None:
-        """If the file cannot be written, nothing changes here either."""
-        if self._state_on_disk() != self._state:
-            raise UserError(f"Another program has changed '{self.path}'. Start `octkeras label` again, to read it.")
-        rows = {**self.rows, scan: row}
-        write_csv(self.path, list(rows.values()), columns_of(rows.values(), self.task))
-        self.rows, self._state = rows, self._state_on_disk()
+    def with_name(self, name: str) -> Task:
+        """The table's task with one more class or finding. A finding must not take over a column of the user's."""
+        names = [*self.task.classes, name]
+        task = task_of(names, ()) if self.task.exclusive else task_of((), names)
+        if not task.exclusive and any(row.get(folded(name)) for row in self._file.rows):
+            raise UserError(f"The table has a column '{name}' of its own. Give another name, or list it in --findings.")
+        return task
 
-    def _state_on_disk(self) -> tuple[int, int] | None:
-        state = self.path.stat() if self.path.exists() else None
-        return (state.st_size, state.st_mtime_ns) if state and state.st_size else None
+    def put(self, scan: int, row: Row, task: Task | None = None) -> None:
+        """Store a scan's row, and with it a `task` of more names. If the file cannot be written, nothing changes."""
+        task, stored = task or self.task, self._file.rows
+        numbers = {**self._numbers, scan: self._numbers.get(scan, len(stored))}
+        names = LABEL_SEPARATOR.join(name.replace(LABEL_SEPARATOR, _BAR) for name in task.classes)
+        rows = {number: own for number, own in enumerate(stored) if own.get("image") and own.get(_NAMES) != names}
+        rows[numbers[scan]] = row
+        self._file.write(
+            {number: own | {_NAMES: names} for number, own in rows.items()},
+            ["image", *target_columns(task), "split"],
+            without=None if task.exclusive else "label",  # empty from `suggest`, it would hide findings from `train`
+        )
+        self.task, self._numbers = task, numbers
+        self.rows = {scan: self._file.rows[number] for scan, number in numbers.items()}
 
-    def _by_scan(self, stored: Sequence[Row]) -> dict[int, Row]:
-        rows: dict[int, Row] = {}
-        foreign = []
-        for row in stored:
-            scan = self._scan_named(row["image"].replace("\\", "/"))
+    def _by_scan(self) -> tuple[dict[int, int], list[Row]]:
+        """The number of each scan's row in the file, and the rows whose image is none of the pool's."""
+        numbers: dict[int, int] = {}
+        others = []
+        for number, row in enumerate(self._file.rows):
+            if not row.get("image"):
+                continue
+            scan = self._scan_named(row["image"].strip().replace("\\", "/"))
             if scan is None:
-                foreign.append(row["image"])
-            elif rows.setdefault(scan, row) is not row:
+                others.append(row)
+            elif numbers.setdefault(scan, number) != number:
                 raise UserError(f"'{self.path}' lists '{row['image']}' twice. Delete one of the rows.")
-        if foreign:
-            raise UserError(
-                f"'{self.path}' names {counted(len(foreign), 'scan')} that DATA does not hold: {listed(foreign)}. "
-                "Write the paths relative to the table, or give another --labels."
-            )
-        return rows
+        if names := [row["image"] for row in others]:
+            absent = f"'{self.path}' names {counted(len(names), 'scan')} that DATA does not hold: {listed(names)}."
+            if not numbers:
+                raise UserError(f"{absent} Write the paths relative to the table, or give another --labels.")
+            say(f"{absent} Their rows are kept.")
+        return numbers, others
 
     def _scan_named(self, cell: str) -> int | None:
         scan = self._pool.row_of(ImageRef(self.path.parent / cell))
@@ -135,36 +159,72 @@ class LabelTable:
             return self._pool.row_of(ImageRef(self.path.parent / frame[1], int(frame[2])))
         return scan
 
-    def _with_stored_names(self, task: Task, stored: Sequence[Mapping[str, str]]) -> Task:
-        """Classes and findings that were added in an earlier sitting come back."""
-        header = list(stored[0]) if stored else []
-        labels = [row["label"].strip() for row in stored if row.get("label", "").strip()]
-        flags = [name for name in header if name not in _OWN_COLUMNS and _holds_flags(stored, name)]
-        if task.exclusive:
-            if flags[1:] and "label" not in header:
-                raise UserError(f"'{self.path}' holds findings. Give --findings, or another --labels.")
-            named = {*map(folded, task.classes), *map(folded, MISSING)}
-            more = {folded(label): label for label in labels if folded(label) not in named}
-            return task_of([*task.classes, *more.values()], ())
-        if labels:
+    def _stated_names(self) -> list[str]:
+        cells = dict.fromkeys(row[_NAMES] for row in self._file.rows if row.get(_NAMES))
+        return [name.replace(_BAR, LABEL_SEPARATOR) for cell in cells for name in cell.split(LABEL_SEPARATOR) if name]
+
+    def _flag_columns(self) -> list[str]:
+        names = [name for name in self._file.columns if name and folded(name) not in _OWN_COLUMNS]
+        cells = {name: {row.get(_key(name), "") for row in self._file.rows} - {""} for name in names}
+        return [name for name in names if cells[name] and cells[name] <= {"0", "1"}]
+
+    def _with_stored_classes(self, task: Task) -> Task:
+        if "label" not in map(folded, self._file.columns) and (self._stated_names() or self._flag_columns()[1:]):
+            raise UserError(
+                f"'{self.path}' holds findings. Give --findings; or, if its 0/1 columns are none, add a column `label`."
+            )
+        used = [row.get("label", "") for row in self.rows.values()]
+        return task_of(_distinct([*task.classes, *self._stated_names(), *used]), ())
+
+    def _with_stored_findings(self, task: Task) -> Task:
+        rows, keys = self._file.rows, list(map(folded, self._file.columns))
+        if any(row.get("label", "").strip() for row in rows):
             raise UserError(f"'{self.path}' holds one class a scan. Give --classes, or another --labels.")
-        for name in task.classes:
-            if any(row.get(name, "") not in ("", "0", "1") for row in stored):
+        stored = [name for name in self._stated_names() if folded(name) in keys]
+        if not stored and {"split", "labelled_at"} <= set(keys):
+            # Before it stated its findings, `label` put them between these two columns, and the user's own after.
+            between = keys[keys.index("image") : keys.index("split")]
+            stored = [name for name in self._flag_columns() if folded(name) in between]
+        names = _distinct([*task.classes, *stored])
+        for name in names:
+            if any(row.get(_key(name), "") not in ("", "0", "1") for row in self.rows.values()):
                 raise UserError(f"The column '{name}' of '{self.path}' holds more than 0 and 1. Write only those.")
-        # An empty `label`, as `suggest` writes it, would hide the findings from `train`.
-        self.rows = {scan: {key: row[key] for key in row if key != "label"} for scan, row in self.rows.items()}
-        return task_of((), list(dict.fromkeys([*task.classes, *flags])))
+        if further := names[len(task.classes) :]:
+            say(f"Further findings from '{self.path}': {', '.join(further)}.")
+        return task_of((), names)
+
+
+def is_test_row(row: Row) -> bool:
+    return _split_in(row.get("split", "")) == "test"
+
+
+def _is_ungradable(row: Row) -> bool:
+    return row.get("note", "").startswith(CANNOT_GRADE)
+
+
+def _earlier_answers(row: Row) -> list[object]:
+    """A row's replaced answers. Text that a user typed in their place counts as one."""
+    cell = row.get(_EARLIER) or "[]"
+    try:
+        answers = json.loads(cell)
+    except ValueError:
+        return [cell]
+    return answers if isinstance(answers, list) else [cell]
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """The first spelling of each name, without those that mean no label."""
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(folded(name), name)
+    return [name for key, name in first.items() if key and key not in map(folded, MISSING)]
 
 
 # Each answer reads every row again, and few cells differ.
+_key = lru_cache(maxsize=256)(folded)
 _split_in = lru_cache(maxsize=64)(split_named)
 
 
 @lru_cache(maxsize=1024)
 def _class_in(cell: str, classes: Labels) -> Labels | None:
     return tuple(name for name in classes if folded(name) == folded(cell)) or None
-
-
-def _holds_flags(rows: Sequence[Mapping[str, str]], column: str) -> bool:
-    cells = {row[column] for row in rows} - {""}
-    return bool(cells) and cells <= {"0", "1"}

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import Any
+from uuid import uuid4
 
 import cv2
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,7 +16,7 @@ from starlette.routing import Route
 
 from ..data.formats.images import read_image
 from ..labelling.background import Background
-from ..labelling.sitting import Sitting
+from ..labelling.sitting import AnsweredElsewhere, Sitting
 from ..runs.pseudonyms import naming
 from ..support.errors import UserError
 
@@ -25,6 +26,7 @@ _text = naming(pseudonymize=False)  # a file's name need not be valid Unicode, a
 
 
 class Action(BaseModel):
+    id: str = Field(default_factory=lambda: uuid4().hex)
     scan: int = -1
     version: int = 0
     labels: list[str] | None = None
@@ -41,7 +43,7 @@ class LabellingPage:
             Route("/state", lambda _: JSONResponse(self._state())),
             Route("/next", lambda _: JSONResponse(self._next())),
             Route("/upcoming", lambda _: JSONResponse(self._sitting.upcoming())),
-            Route("/doubtful", lambda _: JSONResponse(self._sitting.doubtful())),
+            Route("/doubtful", lambda _: JSONResponse(self._doubtful())),
             Route("/scans/{scan:int}", lambda request: JSONResponse(self._described(self._scan_in(request)))),
             Route("/scans/{scan:int}/picture", self._picture),
             Route("/report", self._report),
@@ -60,7 +62,10 @@ class LabellingPage:
         return endpoint
 
     def _answer(self, action: Action) -> dict[str, Any]:
-        guess = self._sitting.answer(self._checked(action.scan), action.version, action.labels)
+        try:
+            guess = self._sitting.answer(self._checked(action.scan), action.version, action.labels, action.id)
+        except AnsweredElsewhere as refusal:
+            return {"refusal": str(refusal), **self._next()}
         return {"guess": guess, **self._next()}
 
     def _skip(self, action: Action) -> dict[str, Any]:
@@ -68,7 +73,7 @@ class LabellingPage:
         return self._next()
 
     def _undo(self, action: Action) -> dict[str, Any]:
-        self._sitting.undo(self._checked(action.scan), action.version)
+        self._sitting.undo(self._checked(action.scan), action.id)
         return {"scan": self._described(action.scan), "state": self._state()}
 
     def _name(self, action: Action) -> dict[str, Any]:
@@ -80,6 +85,10 @@ class LabellingPage:
             raise UserError("There are no labels to train on yet. Each class needs those of at least 3 patients.")
         self._background.start_training()
         return {"state": self._state()}
+
+    def _doubtful(self) -> dict[str, Any]:
+        scans, checked = self._sitting.doubtful()
+        return {"scans": scans, "checked": checked, "unchecked": len(self._sitting.labels(test=False)) - checked}
 
     def _next(self) -> dict[str, Any]:
         scan = self._sitting.current()

@@ -5,47 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from made_up_pool import NAMES, features_of, give, sitting_at, truth, write_pool
 from PIL import Image
 
 import octkeras
 from octkeras import UserError
 from octkeras.data.readers.read import read_dataset
 from octkeras.labelling.choosing import choose, fit_probe
-from octkeras.labelling.features import Features
 from octkeras.labelling.pool import read_pool
-from octkeras.labelling.sitting import Sitting
-from octkeras.labelling.table import LabelTable, task_of
+from octkeras.labelling.table import task_of
 from octkeras.support.spreadsheet import read_csv
-
-NAMES = ("=sick", "rare", "well")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Two scans each of 100 patients, with no labels."""
-    folder, random = tmp_path_factory.mktemp("pool") / "-scans é", np.random.default_rng(0)
-    folder.mkdir()
-    for number in range(200):
-        pixels = random.integers(256, size=(96, 96), dtype=np.uint8)
-        Image.fromarray(pixels).save(folder / f"patient {100 + number // 2} scan {number % 2}.png")
-    return folder
-
-
-def truth(scan):
-    return (NAMES[1 if scan // 2 % 20 == 0 else 2 * (scan // 2 % 2)],)
-
-
-def features_of(pool):
-    random, features = np.random.default_rng(0), Features(pool, None, None)
-    centres = dict(zip(NAMES, random.normal(size=(3, 40)), strict=True))
-    rows = [centres[truth(scan)[0]] + 0.7 * random.normal(size=40) for scan in range(len(pool))]
-    features.values, features.ready[:] = np.float32(rows), True
-    return features
-
-
-def sitting_at(folder, table, classes=NAMES, findings=()):
-    pool = read_pool(folder)
-    return Sitting(pool, features_of(pool), LabelTable(table, pool, task_of(classes, findings)), "Dr Ö", 0)
+    return write_pool(tmp_path_factory.mktemp("pool") / "-scans é")
 
 
 def label(sitting, count, answer=truth):
@@ -53,7 +27,7 @@ def label(sitting, count, answer=truth):
     for _ in range(count):
         sitting.refit()
         scan = sitting.current()
-        guesses[scan] = sitting.answer(scan, sitting.version(scan), answer(scan))
+        guesses[scan] = sitting.answer(scan, sitting.version(scan), answer(scan), f"after {sitting.version(scan)}")
     sitting.refit()
     sitting.measure()
     return guesses
@@ -113,7 +87,7 @@ def test_the_scan_that_is_loaded_ahead_is_the_next_one(folder, tmp_path):
     sitting.refit()
     for _ in range(12):
         scan, upcoming = sitting.current(), sitting.upcoming()
-        sitting.answer(scan, 0, truth(scan))
+        give(sitting, truth(scan))
         assert sitting.current() == upcoming != scan
 
 
@@ -121,9 +95,9 @@ def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
     sitting = sitting_at(folder, tmp_path / "labels.csv")
     label(sitting, 40)
     scan = next(scan for scan, labels in sitting.labels(test=False).items() if labels == ("well",))
-    sitting.answer(scan, 1, ["=sick"])
+    give(sitting, ["=sick"], scan)
     sitting.refit()
-    assert sitting.doubtful()[0] == scan
+    assert sitting.doubtful()[0][0] == scan
 
 
 def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_path):
@@ -131,19 +105,17 @@ def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_pa
     sitting = sitting_at(folder, table)
     first = sitting.current()
     sitting.add_name("new one")
-    sitting.answer(first, 0, ["new one"])
+    give(sitting, ["new one"])
     with pytest.raises(UserError, match="another tab"):
-        sitting.answer(first, 0, ["well"])
-    second = sitting.current()
-    sitting.answer(second, 0, None)
-    third = sitting.current()
-    sitting.answer(third, 0, ["well"])
-    sitting.undo(third, 1)
+        sitting.answer(first, 0, ["well"], "in another tab")
+    give(sitting, None)
+    third = give(sitting, ["well"])
+    sitting.undo(third, "after 0")
     assert [(row["label"], row["note"]) for row in read_csv(table)] == [("new one", ""), ("", "cannot grade"), ("", "")]
 
     table.write_bytes(edited := table.read_bytes().replace(b"new one", b"edited"))
     with pytest.raises(UserError, match="Another program"):
-        sitting.answer(third, 2, ["well"])
+        give(sitting, ["well"])
     assert table.read_bytes() == edited
     again = sitting_at(folder, table)
     assert again.labels(test=False) == {first: ("edited",)} and again.current() == third

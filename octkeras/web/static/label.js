@@ -1,6 +1,6 @@
 import { ask, element, say } from "./common.js";
 import { showProgress } from "./progress.js";
-import { loadAhead, showsOwnSlice, stepSlice, view } from "./viewer.js";
+import { REACTION_TIME, isShown, isTooEarly, loadAhead, stepSlice, view } from "./viewer.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
 const post = (address, action = {}) => ask(address, JSON.stringify(action));
@@ -12,13 +12,15 @@ let ticked = new Set();
 let busy = false;
 let review = null; // while doubtful labels are reviewed, the scans still to come
 let awaitsReport = false;
-const done = []; // this tab's answers and skips, for undo
+let lastEnter = -Infinity;
+const done = []; // this tab's answers and skips, for undo, each with the scan and the review as they were before it
 
-/** One action at a time, so that a key pressed too early cannot label a scan that nobody has seen. */
+/** One action at a time. */
 async function act(work) {
   if (busy) return;
   busy = true;
   say("error", "");
+  say("early", "");
   try {
     await work();
   } catch (error) {
@@ -26,6 +28,19 @@ async function act(work) {
   }
   element("undo").disabled = !done.length;
   busy = false;
+}
+
+/** Act on a key or a click that speaks of the scan, unless the scan had not been seen by then. */
+function respond(event, work) {
+  if (!scan) return;
+  if (!busy && !isTooEarly(event)) return act(work);
+  say("early", "A press came before this scan could be seen, and was not counted.");
+}
+
+/** The record of an action on this scan. It is made before the request, which may arrive though its reply does not. */
+function action() {
+  if (done.at(-1)?.scan !== scan) done.push({ id: crypto.randomUUID(), scan, review });
+  return { id: done.at(-1).id, scan: scan.id, version: scan.version };
 }
 
 async function show(reply) {
@@ -40,43 +55,47 @@ async function show(reply) {
 }
 
 async function moveOn(reply) {
-  if (review?.length) return show({ ...reply, scan: await ask(`scans/${review.shift()}`) });
-  review = null;
-  await show(reply ?? (await ask("next")));
+  const next = review?.length ? { ...reply, scan: await ask(`scans/${review[0]}`) } : (reply ?? (await ask("next")));
+  review = review?.length ? review.slice(1) : null;
+  await show(next);
 }
 
 /** `labels` is null for a scan that cannot be graded. The page moves on only once the answer is on disk. */
 async function answer(labels) {
-  if (!showsOwnSlice()) return;
-  let reply;
-  try {
-    reply = await post("answer", { scan: scan.id, version: scan.version, labels });
-  } catch (error) {
-    const now = await ask(`scans/${scan.id}`).catch(() => scan);
-    if (now.version !== scan.version) await moveOn();
+  if (!isShown()) throw new Error(`Cannot show ${scan.name}. Skip it.`);
+  const reply = await post("answer", { ...action(), labels }).catch((error) => {
     throw new Error(`Not saved. ${error.message}`);
+  });
+  if (reply.refusal) {
+    say("last", "");
+    await moveOn(reply);
+    throw new Error(`Not saved. ${reply.refusal}`);
   }
-  done.push({ scan: scan.id, version: scan.version + 1 });
   const agrees = reply.guess?.length === labels?.length && reply.guess?.every((name) => labels.includes(name));
   const guess = !reply.guess ? "" : agrees ? " The model agreed." : ` The model had guessed ${named(reply.guess)}.`;
-  say("last", `Saved the last scan as ${labels ? named(labels) : "not gradable"}.${guess}`);
+  const which = scan.slices.length > 1 ? `slice ${scan.slices.indexOf(scan.id) + 1}` : "the last scan";
+  say("last", `Saved ${which} as ${labels ? named(labels) : "not gradable"}.${guess}`);
   await moveOn(reply);
 }
 
 async function skip() {
-  if (!scan) return;
+  const skipping = action();
+  const reply = review ? undefined : await post("skip", skipping);
   say("last", review ? "Kept the last label." : "Skipped the last scan.");
-  if (review) return moveOn();
-  const reply = await post("skip", { scan: scan.id });
-  done.push({ scan: scan.id, version: scan.version });
-  await show(reply);
+  await moveOn(reply);
 }
 
+/** The record goes only once the server has replied, so that after a failure the same action is tried again. */
 async function undo() {
-  if (!done.length) return;
-  const reply = await post("undo", done.pop());
-  const earlier = done.findLast((each) => each.scan === reply.scan.id);
-  if (earlier) earlier.version = reply.scan.version;
+  const last = done.at(-1);
+  if (!last) return;
+  const reply = await post("undo", { id: last.id, scan: last.scan.id });
+  done.pop();
+  if (reply.scan.version !== last.scan.version) {
+    say("last", "");
+    throw new Error("Nothing was taken back. That scan has been answered in another tab, and that answer stands.");
+  }
+  review = last.review;
   say("last", "Taken back. Here is that scan again.");
   await show(reply);
 }
@@ -88,8 +107,17 @@ async function choose(name) {
 }
 
 async function toggleReview() {
-  review = review ? null : await ask("doubtful");
-  if (review?.length === 0) say("last", "The model doubts none of the labels.");
+  if (review) {
+    review = null;
+    return moveOn();
+  }
+  const { scans, checked, unchecked } = await ask("doubtful");
+  const rest = unchecked ? ` It has not looked at the other ${unchecked} yet.` : "";
+  const why = state.fault ? "" : " It must first read their scans, and needs at least four, with two different answers.";
+  const verdict = `The model doubts ${scans.length || "none"} of the ${checked} training labels that it has checked.`;
+  say("last", checked ? verdict + rest : `No model has looked at the labels yet.${why}`);
+  if (!scans.length) return;
+  review = scans;
   await moveOn();
 }
 
@@ -99,7 +127,7 @@ function showNames() {
     if (!list.children[position]) {
       const button = list.appendChild(document.createElement("button"));
       button.append(...["kbd", "span", "small"].map((tag) => document.createElement(tag)));
-      button.onclick = () => act(() => choose(name));
+      button.onclick = (event) => respond(event, () => choose(name));
     }
     const button = list.children[position];
     [KEYS[position], name, count].forEach((text, part) => (button.children[part].textContent = text));
@@ -127,10 +155,10 @@ function showState(next) {
   }
 }
 
-const actions = {
-  save: () => answer([...ticked]),
-  cannot: () => answer(null),
-  skip,
+const responses = { save: () => answer([...ticked]), cannot: () => answer(null), skip };
+for (const [id, work] of Object.entries(responses)) element(id).onclick = (event) => respond(event, work);
+
+const commands = {
   undo,
   doubtful: toggleReview,
   train: async () => {
@@ -139,7 +167,7 @@ const actions = {
     showState(reply.state);
   },
 };
-for (const [id, action] of Object.entries(actions)) element(id).onclick = () => act(action);
+for (const [id, work] of Object.entries(commands)) element(id).onclick = () => act(work);
 
 element("adding").onsubmit = (event) => {
   event.preventDefault();
@@ -157,15 +185,21 @@ document.onpointerup = ({ target }) => target.type === "range" && target.blur();
 
 document.onkeydown = (event) => {
   const { key, target } = event;
+  // A held Enter would press a focused button again and again, and a double one goes on from the form to the scan.
+  const doubled = key === "Enter" && (event.repeat || event.timeStamp - lastEnter < REACTION_TIME);
+  if (key === "Enter") lastEnter = target.closest("form") ? event.timeStamp : -Infinity;
+  if (doubled) return event.preventDefault();
   if (!state || event.ctrlKey || event.metaKey || event.altKey || target.closest("form")) return;
-  if (target !== document.body && ["Enter", " ", "ArrowLeft", "ArrowRight"].includes(key)) return;
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (step ? target.closest("input") : ["Enter", " "].includes(key) && target.closest("button, summary, a")) return;
   const name = key.length === 1 && state.names[KEYS.indexOf(key.toLowerCase())]?.name;
-  const keys = { 0: actions.cannot, " ": skip, Backspace: undo, Enter: !state.exclusive && actions.save };
-  const action = name ? () => choose(name) : keys[key];
-  if (step || action) event.preventDefault();
+  const keys = { 0: responses.cannot, " ": skip, Enter: !state.exclusive && responses.save };
+  const response = name ? () => choose(name) : keys[key];
+  if (step || response || key === "Backspace") event.preventDefault();
   if (step) stepSlice(step);
-  else if (action && !event.repeat) act(action);
+  else if (event.repeat) return;
+  else if (response) respond(event, response);
+  else if (key === "Backspace") act(undo);
 };
 
 await act(moveOn);

@@ -1,16 +1,23 @@
 // The scan with zoom, contrast and the neighbouring slices of its volume.
 import { element, say } from "./common.js";
 
+/** Milliseconds. Nobody reads a scan faster, so an earlier key is a double press that was meant for the last one. */
+export const REACTION_TIME = 300;
+
 const picture = element("scan");
 const value = (id) => element(id).valueAsNumber;
 let scan = null;
 let pan = [0, 0];
 let ahead = null; // the id and the local address of a picture that is loaded already
+let seenAt = Infinity; // from when on a key can be a response to this scan
+let marking = null;
 
-/** Resolves once the scan is on the screen. */
+/** Resolves once the scan is on the screen. The picture gets its `data-id` once it has been there for `REACTION_TIME`. */
 export async function view(next) {
   scan = next;
   picture.hidden = true;
+  seenAt = Infinity;
+  clearTimeout(marking);
   delete picture.dataset.id;
   element("finished").hidden = Boolean(scan);
   element("slices").hidden = !(scan?.slices.length > 1);
@@ -21,12 +28,21 @@ export async function view(next) {
   element("slice").value = scan.slices.indexOf(scan.id);
   showSlice();
   zoomTo(1);
-  await picture.decode().catch(() => {
+  try {
+    await picture.decode();
+  } catch {
     throw new Error(`Cannot show ${scan.name}. Skip it.`);
-  });
+  } finally {
+    seenAt = performance.now() + REACTION_TIME;
+  }
   picture.hidden = false;
-  picture.dataset.id = scan.id;
+  marking = setTimeout(() => (picture.dataset.id = scan.id), REACTION_TIME + 5); // clocks are rounded
 }
+
+/** Whether a key or a click came too early to be a response to this scan. */
+export const isTooEarly = (event) => event.timeStamp < seenAt;
+
+export const isShown = () => Boolean(scan) && !picture.hidden;
 
 export async function loadAhead(id) {
   if (id === null || id === ahead?.id) return;
@@ -37,17 +53,8 @@ export async function loadAhead(id) {
   ahead = { id, address };
 }
 
-/** Whether the user sees the very scan that an answer would be for. If a neighbour is shown, it goes back. */
-export function showsOwnSlice() {
-  if (!scan || picture.hidden) return false;
-  const own = scan.slices.indexOf(scan.id);
-  if (value("slice") === own) return true;
-  stepSlice(own - value("slice"));
-  return false;
-}
-
 export function stepSlice(step) {
-  if (!scan || picture.hidden) return;
+  if (!isShown()) return;
   element("slice").value = value("slice") + step;
   showSlice();
 }
@@ -88,7 +95,7 @@ element("viewer").onpointermove = (event) => {
   pan = [pan[0] + event.movementX, pan[1] + event.movementY];
   draw();
 };
-element("slice").oninput = showSlice;
+element("slice").oninput = () => stepSlice(0);
 element("zoom").oninput = () => zoomTo(value("zoom"));
 element("brightness").oninput = element("contrast").oninput = draw;
 element("reset").onclick = () => {

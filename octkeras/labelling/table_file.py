@@ -1,0 +1,151 @@
+"""A label table's file, which is also the user's: a write changes the cells that it is given, and nothing else."""
+
+import codecs
+import csv
+import io
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..data.names import folded
+from ..support import files
+from ..support.errors import UserError
+from ..support.spreadsheet import to_csv
+
+Row = dict[str, str]
+
+
+@contextmanager
+def locked(table: Path) -> Iterator[None]:
+    """Hold the lock on a table, by whichever link it is named. A table that is locked or read-only is refused."""
+    real = table.resolve()
+    if real.exists() and not os.access(real, os.W_OK):
+        raise UserError(f"'{table}' is read-only. Allow writing to it, or name another table.")
+    real.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(real.with_name(f".{real.name}.lock"), mode=0o666)  # the next grader may have another account
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another `octkeras label` or `suggest` is writing '{table}'. Let it end first, or name another table."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class TableFile:
+    """The CSV file at `path`, which need not exist yet. `rows` has each line's cells by their `folded` column name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._content = self._read()
+        self._encoding = "utf-8-sig" if self._content.startswith(codecs.BOM_UTF8) else "utf-8"
+        self._newline = "\n" if self._content and b"\r\n" not in self._content else "\r\n"
+        self._separator, self._header, self._lines = self._parsed()
+        keys = _keys(self._header)
+        self.rows = [_row(keys, cells) for cells in self._lines]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns' names as the file spells them."""
+        return [_unescaped(name) for name in self._header]
+
+    def write(self, rows: Mapping[int, Row], columns: Sequence[str] = (), without: str | None = None) -> None:
+        """Replace these rows, by number; a number past the end adds one. If that fails, nothing changes.
+
+        The file gains the `columns` that it lacks, then those that the rows name, and loses the column `without`.
+        """
+        if self._read() != self._content:
+            raise UserError(f"Another program has changed '{self.path}'. Run the command again, to read it.")
+        named = [*self._header, *_escaped([*columns, *dict.fromkeys(name for row in rows.values() for name in row)])]
+        added = [named[position] for position in _keys(named).values() if position >= len(self._header)]
+        header = self._header + added
+        keys = _keys(header)
+        lines = [cells and cells + [""] * len(added) for cells in self._lines]
+        lines += [[] for _ in range(len(lines), max(rows, default=-1) + 1)]
+        for number, row in rows.items():
+            cells = lines[number] = lines[number] or [""] * len(header)
+            given = {folded(name): value for name, value in row.items()}
+            for key, position in keys.items():
+                if (value := given.get(key, "")) != _unescaped(cells[position]):
+                    [cells[position]] = _escaped([value])
+        if without is not None and without in keys:
+            header, *lines = (cells[: keys[without]] + cells[keys[without] + 1 :] for cells in [header, *lines])
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._separator, lineterminator=self._newline).writerows([header, *lines])
+        content = text.getvalue().encode(self._encoding, errors="backslashreplace")
+        _replace(self.path.resolve(), content)
+        self._content, self._header, self._lines = content, header, lines
+        keys = _keys(header)
+        self.rows = [_row(keys, cells) if n in rows else self.rows[n] for n, cells in enumerate(lines)]
+
+    def _read(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def _parsed(self) -> tuple[str, list[str], list[list[str]]]:
+        """The separator, the header and the lines. A line is blank, or as long as the header."""
+        with suppress(UnicodeError):
+            if not (text := self._content.decode(self._encoding).lstrip("\r\n")):
+                return ",", [], []
+            for separator in ",;\t":
+                spaced = f"{separator} " in text.partition("\n")[0]
+                source = io.StringIO(text, newline="")
+                with suppress(csv.Error):
+                    lines = list(csv.reader(source, delimiter=separator, skipinitialspace=spaced, strict=True))
+                    if "image" in _keys(lines[0]):
+                        width = max(map(len, lines))
+                        header, *lines = (cells and cells + [""] * (width - len(cells)) for cells in lines)
+                        return separator, header, lines
+        raise UserError(
+            f"Cannot add to '{self.path}'. Save it as CSV UTF-8, with its quotes paired and a column `image` "
+            "named in the first row, or name a new table."
+        )
+
+
+def _keys(header: Sequence[str]) -> dict[str, int]:
+    """The position of each column by its folded name. Of two with one name, the first counts."""
+    keys: dict[str, int] = {}
+    for position, name in enumerate(header):
+        keys.setdefault(folded(_unescaped(name)), position)
+    return keys
+
+
+def _row(keys: Mapping[str, int], cells: Sequence[str]) -> Row:
+    return {key: _unescaped(cells[position]) for key, position in keys.items()} if cells else {}
+
+
+def _escaped(values: Sequence[str]) -> list[str]:
+    """The cells as all our tables write them, so that no spreadsheet runs one."""
+    return next(csv.reader(io.StringIO(to_csv([], values), newline="")))
+
+
+def _unescaped(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Give a file new content, through to the disk. It keeps its mode, its owner and its hard links."""
+    state = path.stat() if path.exists() else None
+    linked = state is not None and state.st_nlink > 1  # a rename would part it from its other names
+    spare = path.with_name(f".{path.name}.new")  # whole, in case writing in place is cut short
+    with files.publishing(spare if linked else path, durable=True) as partial:
+        if state:
+            partial.touch(0o600)
+            for owner in ((-1, state.st_gid), (state.st_uid, -1)):
+                with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no chown
+                    os.chown(partial, *owner)
+            with suppress(OSError):  # some shares have no modes
+                shutil.copystat(path, partial)
+        partial.write_bytes(content)
+    if linked:
+        with path.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+        spare.unlink()

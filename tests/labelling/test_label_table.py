@@ -1,0 +1,247 @@
+"""The label table is also the user's file: `label` and `suggest` lose nothing that it holds."""
+
+import csv
+import json
+import os
+import shutil
+import stat
+from types import SimpleNamespace
+
+import pytest
+from made_up_pool import NAMES, features_of, give, sitting_at, write_pool
+
+import octkeras
+from octkeras import UserError
+from octkeras.data.readers.read import read_dataset
+from octkeras.labelling.features import Features
+from octkeras.labelling.table_file import locked
+from octkeras.support.spreadsheet import read_csv
+
+FINDINGS = ("fluid", "drusen")
+
+
+def image(scan):
+    return f"scans/patient {100 + scan // 2} scan {scan % 2}.png"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_pool(tmp_path / "scans", 24)
+
+
+@pytest.fixture
+def table(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_text(f"image,label,split\n{image(0)},well,train\n{image(2)},,train\n")
+    return path
+
+
+@pytest.fixture
+def suggest(folder, monkeypatch):
+    """`suggest` on made-up features, adding to a table. `meanwhile` happens during the backbone's pass."""
+
+    def suggest(table, meanwhile=lambda: None, **options):
+        def fill(features):
+            meanwhile()
+            vars(features).update(vars(features_of(features._pool)))
+            yield len(features.ready)
+
+        monkeypatch.setattr(Features, "fill", fill)
+        return octkeras.suggest(folder, **{"count": 3, "labels": table, "out": table, **options})
+
+    return suggest
+
+
+@pytest.fixture(params=["label", "suggest"])
+def write_to(request, folder, suggest):
+    """Either command adds a row."""
+    return suggest if request.param == "suggest" else lambda table: give(sitting_at(folder, table), ["rare"], 9)
+
+
+def test_suggest_keeps_what_is_saved_while_it_runs_and_names_none_of_it_again(suggest, table):
+    saved = "image,label,split\n" + "".join(f"{image(scan)},{NAMES[1 + scan % 2]},train\n" for scan in range(20))
+    rows = suggest(table, lambda: table.write_text(saved), count=10)
+    assert {row["image"] for row in rows} == set(map(image, range(20, 24)))
+    assert [row["label"] for row in read_csv(table)] == ["rare", "well"] * 10 + [""] * 4
+
+
+def test_suggest_replaces_no_file_that_appears_while_it_runs(suggest, tmp_path):
+    with pytest.raises(UserError, match="exists"):
+        suggest(tmp_path / "new.csv", lambda: (tmp_path / "new.csv").write_text("image\nmine\n"), labels=None)
+    assert (tmp_path / "new.csv").read_text() == "image\nmine\n"
+
+
+def test_label_and_suggest_share_one_lock_under_each_name_of_a_table(suggest, folder, table, tmp_path):
+    def label():
+        with pytest.raises(UserError, match="is writing"):
+            octkeras.label(folder, classes=NAMES, labels=link, port=-1)
+
+    link = tmp_path / "link.csv"
+    link.symlink_to(table)
+    with locked(table), pytest.raises(UserError, match="is writing"):
+        suggest(link)
+    suggest(table, label)
+
+
+@pytest.mark.parametrize("make_link", [os.symlink, os.link])
+def test_a_link_and_the_mode_survive(write_to, make_link, table, tmp_path):
+    (tmp_path / "shared").mkdir()
+    real = table.rename(tmp_path / "shared" / "real.csv")
+    real.chmod(0o660)
+    if os.geteuid() == 0:
+        os.chown(real, 1234, 4321)
+    before = real.stat()
+    make_link(real, table)
+    write_to(table)
+    after = real.stat()
+    assert table.samefile(real) and len(read_csv(real)) > 2
+    assert (stat.S_IMODE(after.st_mode), after.st_uid, after.st_gid) == (0o660, before.st_uid, before.st_gid)
+    assert {path.name for path in real.parent.iterdir()} <= {"real.csv", ".real.csv.lock"}
+
+
+def test_a_read_only_table_is_refused(suggest, table, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write to any file
+    with pytest.raises(UserError, match="read-only"):
+        suggest(table)
+
+
+@pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig")])
+def test_the_users_own_columns_rows_and_spelling_survive(write_to, table, separator, encoding):
+    own = [
+        ["sphere", "Image", "Label", "remark", "", "remark"],
+        ["-1.50", image(0), "WELL", "'tis é", "x", 'a "b",\nc;'],
+        [],
+        ["=SUM(A2:A3)", "", "", "checked on Monday"],
+        ["+2", "scans/deleted.png", "rare", "@", "", ""],
+        ["007", image(2), "rare", "", "", "second"],
+    ]
+    with table.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(own)
+    start = table.read_bytes()[:9]
+    write_to(table)
+    with table.open(encoding=encoding, newline="") as file:
+        lines = list(csv.reader(file, delimiter=separator))
+    assert [cells[: len(mine)] for cells, mine in zip(lines, own, strict=False)] == own and len(lines) > len(own)
+    assert table.read_bytes().startswith(start)
+    assert len(read_dataset(table).cases) >= 2
+
+
+def test_suggest_hides_no_labels_behind_an_empty_column(suggest, table):
+    table.write_text(before := f"image,diagnosis,consent\n{image(0)},well,1\n{image(2)},rare,0\n")
+    with pytest.raises(UserError, match="no column `label`"):
+        suggest(table)
+    assert table.read_text() == before
+
+
+def test_a_test_patient_whose_scan_is_gone_is_still_not_learned_from(folder, table):
+    table.write_text(f"image,label,split,patient\n{image(0)},well,train,100\n")
+    drawn = sitting_at(folder, table)
+    scan = next(scan for scan in range(2, 24) if not drawn.table.is_test(give(drawn, ["well"], scan)))
+    table.write_text(f"image,label,split,patient\n{image(0)},well,train,100\ngone.png,well,test,{100 + scan // 2}\n")
+    sitting = sitting_at(folder, table)
+    assert sitting.table.is_test(give(sitting, ["well"], scan))
+
+
+def test_cannot_grade_keeps_the_users_note(folder, table):
+    table.write_text(f"image,label,note\n{image(0)},,ask Ada\n")
+    give(sitting_at(folder, table), None, 0)
+    sitting = sitting_at(folder, table)
+    assert read_csv(table)[0]["note"] == "cannot grade; ask Ada" and sitting.table.is_answered(0)
+    give(sitting, ["well"], 0)
+    assert read_csv(table)[0]["note"] == "ask Ada"
+
+
+def test_a_second_graders_answer_leaves_the_first_on_record(folder, table):
+    give(sitting_at(folder, table, grader="Ada"), ["rare"], 0)
+    give(sitting_at(folder, table, grader="Bo"), None, 0)
+    before, sitting = table.read_bytes(), sitting_at(folder, table, grader="Cy")
+    give(sitting, ["=sick"], 0)
+    row = read_csv(table)[0]
+    earlier = [(each.get("labelled_by"), each.get("label")) for each in json.loads(row["earlier_answers"])]
+    assert earlier == [(None, "well"), ("Ada", "rare"), ("Bo", None)] and row["labelled_by"] == "Cy"
+    assert [case.labels for case in read_dataset(table).cases] == [("=sick",)]
+    sitting.undo(0, "after 0")
+    assert table.read_bytes() == before
+
+
+def test_a_second_graders_findings_leave_the_first_on_record(folder, tmp_path):
+    table = tmp_path / "findings.csv"
+    for grader, answers in (("Ada", [["fluid"], ["drusen"], []]), ("Bo", [["drusen"], ["fluid"]])):
+        sitting = sitting_at(folder, table, (), FINDINGS, grader)
+        for scan, names in enumerate(answers):
+            give(sitting, names, 2 * scan)
+    [earlier] = json.loads(read_csv(table)[0]["earlier_answers"])
+    assert earlier.items() >= {"fluid": "1", "drusen": "0", "labelled_by": "Ada"}.items()
+    assert [case.labels for case in read_dataset(table).cases] == [("drusen",), ("fluid",), ()]
+
+
+@pytest.mark.parametrize("used", [[], ["last"], ["last", "a|b"]])
+def test_added_classes_keep_their_keys_at_a_restart(folder, tmp_path, used):
+    sitting = sitting_at(folder, tmp_path / "new.csv")
+    for name in ("a|b", "-unused", "last"):
+        sitting.add_name(name)
+    for name in used:
+        give(sitting, [name])
+    assert sitting_at(folder, tmp_path / "new.csv").table.task.classes == (*NAMES, "a|b", "-unused", "last")
+
+
+def with_own_flags(folder, table):
+    """A table of three findings, to which the user has added `dilated` among them."""
+    sitting = sitting_at(folder, table, (), FINDINGS)
+    sitting.add_name("hole")
+    for names in (["fluid"], ["drusen", "hole"], []):
+        give(sitting, names)
+    lines = [line.split(",") for line in table.read_text(encoding="utf-8").splitlines()]
+    cells = zip(lines, ["dilated", "1", "0", "1"], strict=True)
+    table.write_text("".join(",".join([*line[:3], own, *line[3:]]) + "\n" for line, own in cells), encoding="utf-8")
+    return table
+
+
+def test_a_users_own_0_1_column_is_no_finding_on_the_page(folder, tmp_path):
+    table = with_own_flags(folder, tmp_path / "findings.csv")
+    sitting = sitting_at(folder, table, (), FINDINGS)
+    assert sitting.table.task.classes == (*FINDINGS, "hole")
+    give(sitting, [], next(iter(sitting.table.rows)))
+    give(sitting, ["fluid"])
+    with pytest.raises(UserError, match="of its own"):
+        sitting.add_name("Dilated")
+    assert [row["dilated"] for row in read_csv(table)] == ["1", "0", "1", ""]
+
+    table.write_text(f"image,fluid,drusen,dilated,split\n{image(0)},1,0,1,train\n")
+    assert sitting_at(folder, table, (), FINDINGS).table.task.classes == FINDINGS
+
+
+def test_a_users_own_0_1_column_is_no_finding_in_training(folder, tmp_path):
+    assert read_dataset(with_own_flags(folder, tmp_path / "findings.csv")).classes == ("drusen", "fluid", "hole")
+
+
+def test_tables_of_the_first_release_open_whole(folder, table):
+    when = "Ada,2027-01-12T14:02:11+00:00"
+    table.write_text(
+        "image,fluid,drusen,hole,split,patient,note,labelled_by,labelled_at,dilated\n"
+        f"{image(0)},1,0,1,train,100,,{when},1\n{image(2)},0,1,,test,101,,{when},0\n"
+        f"{image(4)},,,,train,102,cannot grade,{when},1\n"
+    )
+    for _ in range(2):  # as it was, and once it has been written to
+        sitting = sitting_at(folder, table, (), FINDINGS)
+        assert sitting.table.task.classes == (*FINDINGS, "hole") and sitting.table.is_answered(4)
+        assert sitting.table.labels_of(0) == ("fluid", "hole") and sitting.table.is_test(2) and sitting.current() == 2
+        give(sitting, [], 6)
+    table.write_text(
+        "image,label,split,patient,note,labelled_by,labelled_at\n"
+        f"{image(0)},added,train,100,,{when}\n{image(2)},'=sick,train,101,,{when}\n"
+    )
+    assert sitting_at(folder, table).labels(test=False) == {0: ("added",), 2: ("=sick",)}
+
+
+@pytest.mark.parametrize(("room", "kinds"), [(0, set()), (30_000, {"activations"}), (2**30, {"activations", "pixels"})])
+def test_suggest_leaves_a_small_cache_disk_its_reserve(folder, tiny, tmp_path, monkeypatch, room, kinds):
+    def entries():
+        return [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+    def free():
+        return 2**30 + room - sum(path.stat().st_size for path in entries())
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free()))
+    assert len(octkeras.suggest(folder, count=3, backbone=tiny, cache_dir=tmp_path / "cache")) == 3
+    assert {path.parents[2].name for path in entries()} == kinds and free() >= 2**30
