@@ -22,7 +22,7 @@ from .table_file import Row, TableFile
 
 CANNOT_GRADE = "cannot grade"  # at the start of the column `note`, beside an empty label
 MOST_CLASSES = 35  # one key each
-_FACTS = ("fundus", "patient", "eye", "volume")
+_FACTS = ("fundus", "patient", "eye", "visit", "volume")
 _NAMES = "labelled_among"  # the column of the classes or findings, in the order of their keys
 _EARLIER = "earlier_answers"  # the column of a scan's replaced answers: a JSON list of their cells, the oldest first
 _OWN_COLUMNS = ("image", "label", "split", *_FACTS, "note", "labelled_by", "labelled_at", _NAMES, _EARLIER)
@@ -51,7 +51,7 @@ def new_row(pool: Pool, scan: int, folder: Path, split: str) -> Row:
     """For a table in `folder`. It states the patient, whom a few file names alone might not show."""
     case = pool.cases[scan]
     fundus = _cell(case.images["fundus"], folder) if len(case.images) > 1 else None
-    facts = zip(_FACTS, (fundus, case.patient, case.eye, case.volume), strict=True)
+    facts = zip(_FACTS, (fundus, case.patient, case.eye, case.visit, case.volume), strict=True)
     return {"image": _cell(pool.image(scan), folder), "split": split, **{name: fact for name, fact in facts if fact}}
 
 

@@ -142,6 +142,13 @@ def test_a_test_patient_whose_scan_is_gone_is_still_not_learned_from(folder, tab
     assert sitting.table.is_test(give(sitting, ["well"], scan))
 
 
+def test_a_row_states_the_visit_that_only_data_knows(folder, tmp_path):
+    data = tmp_path / "data.csv"
+    data.write_text(f"image,visit\n{image(0)},baseline\n{image(1)},month 3\n")
+    give(sitting_at(data, tmp_path / "new.csv"), ["well"], 1)
+    assert [case.visit for case in read_dataset(tmp_path / "new.csv").cases] == ["month 3"]
+
+
 def test_cannot_grade_keeps_the_users_note(folder, table):
     table.write_text(f"image,label,note\n{image(0)},,ask Ada\n")
     give(sitting_at(folder, table), None, 0)

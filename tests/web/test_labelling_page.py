@@ -23,6 +23,16 @@ TWICE = """(press) => new Promise((done) => {
     seen.observe(scan, { attributeFilter: ["hidden"] });
     go();
 })"""
+# The next POST fails, before or after the server has acted. Playwright's own routes can take hold too late.
+FAIL_ONCE = """(arrives) => {
+    const real = window.fetch;
+    window.fetch = async (address, options) => {
+        if (options?.method !== "POST") return real(address, options);
+        window.fetch = real;
+        if (arrives) await real(address, options);
+        throw new TypeError("Failed to fetch");
+    };
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +187,7 @@ def test_undo_after_a_failed_request_takes_back_the_last_answer(open_tab, sittin
     page = open_tab(sitting)
     second = press(page, "1")
     press(page, "2")
-    page.route("**/undo", lambda route: route.abort(), times=1)
+    page.evaluate(FAIL_ONCE, False)
     page.keyboard.press("Backspace")
     says(page, "does not answer")
     assert press(page, "Backspace") == second and stored(sitting) == [NAMES[0], ""]
@@ -185,7 +195,7 @@ def test_undo_after_a_failed_request_takes_back_the_last_answer(open_tab, sittin
 
 def test_an_answer_whose_reply_is_lost_can_be_undone_or_given_again(open_tab, sitting):
     def lose_the_reply(key):
-        page.route("**/answer", lambda route: (route.fetch(), route.abort()), times=1)
+        page.evaluate(FAIL_ONCE, True)
         page.keyboard.press(key)
         says(page, "Not saved")
 
