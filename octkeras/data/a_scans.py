@@ -11,7 +11,7 @@ _TISSUE = 0.3
 
 
 class AScans:
-    """Of an upright grey scan, at least 16 pixels a side. Lengths are shares of its width or height."""
+    """Of an upright grey scan, at least 32 pixels a side. Lengths are shares of its width or height."""
 
     def __init__(self, scan: np.ndarray) -> None:
         rows, columns = min(len(scan), _ROWS), min(scan.shape[1], _COLUMNS)
@@ -24,6 +24,7 @@ class AScans:
         grid = cv2.resize(narrow, (columns, rows), interpolation=cv2.INTER_AREA)[inner].astype(np.float32)
         scanned = grid[self._fill == 0][::7]
         grid[self._fill > 0] = _quantile(scanned, 0.25) if scanned.size else 0
+        self.saturated = float((grid > 245).mean())
         smooth = cv2.GaussianBlur(grid, (0, 0), 1, sigmaY=rows / 128)
         dark = np.sort(smooth[::3], axis=0)[rows // 15]
         peaks = smooth.max(axis=0) - dark
@@ -40,6 +41,10 @@ class AScans:
         starts, ends = np.flatnonzero(np.diff(self.strength < level, prepend=False, append=False)).reshape(-1, 2).T
         within, lengths = (starts > 0) & (ends < count), (ends - starts) / count
         return float(lengths[within].max(initial=0)), float(lengths[~within].max(initial=0))
+
+    def breadth(self) -> float:
+        """How much of a typical A-scan is over half its peak."""
+        return _quantile((self._signal > 0.5 * self.strength).mean(axis=0), 0.5)
 
     def noise(self) -> float:
         """The grain within the tissue, against the contrast."""
@@ -86,15 +91,17 @@ def sharpest_seam(scan: np.ndarray) -> float:
 
     Tissue changes over several A-scans. A jump of the eye, or the border of another picture, lies between two.
     """
-    width = min(scan.shape[1], 2048)
-    bands = cv2.resize(scan, (width, 48), interpolation=cv2.INTER_AREA)[3:-3].astype(np.float32)
+    bands = cv2.resize(scan, (scan.shape[1], 48), interpolation=cv2.INTER_AREA)[3:-3].astype(np.float32)
+    distinct = np.diff(bands, prepend=-1).any(axis=0)  # an enlarged picture may repeat each A-scan
+    bands = bands[:, distinct] if distinct.sum() >= 32 else bands
     plain: np.ndarray = bands
     for removal in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE):  # of lettering and drawn lines, and of the vessels' shadows
         plain = cv2.morphologyEx(plain, removal, np.ones((1, 9), np.uint8))
     lasting = np.pad(np.abs(plain[:, 9:] - plain[:, :-9]), ((0, 0), (4, 4)))
     change = np.linalg.norm(np.minimum(np.abs(np.diff(bands)), lasting), axis=0)
-    usual = np.sort(np.lib.stride_tricks.sliding_window_view(change, 15))[:, 9]
-    return float((change[7:-7] / (usual + 0.25 * np.median(change) + 3))[width // 10 : -width // 10].max())
+    usual = np.sort(np.lib.stride_tricks.sliding_window_view(change, 15))[:, 11]
+    side = len(usual) // 10
+    return float((change[7:-7] / (usual + 0.25 * np.median(change) + 3))[side:-side].max())
 
 
 def _profiles(grid: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from .retina import WHITE
 
 GAP = "a blink or shadow"
 DIM = "a weak signal"
+OVEREXPOSED = "overexposure"
 NOISY = "heavy noise"
 BLURRED = "blur"
 TILTED = "a steep tilt"
@@ -21,6 +22,7 @@ SEVERAL = "several B-scans in one picture"
 TWO_BANDS = "stacked B-scans or a detached retina"
 UNCLEAR = "no clear retina"
 OBLONG = "a picture too long for a B-scan"
+_SLIVER = 32  # pixels a side, of what is cut from a picture
 _GAPS = ((0.4, 0.13), (0.25, 0.07), (0.12, 0.03))  # a share of the contrast, and of the width that may lie under it
 
 
@@ -42,13 +44,16 @@ def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
         return Quality(flaws=(OBLONG,) if long > max(SMALLEST, MOST_OBLONG * short) else ())
     if kind := other_kind_of(picture, found):
         return Quality(other_kind=kind)
+    if min(found.pixels.shape) < _SLIVER:
+        return Quality(flaws=(UNCLEAR,))
     scan = AScans(found.pixels)
     noise = scan.noise()
-    dim = scan.contrast < (70 if noise > 0.055 else 42)  # low grey levels alone are a matter of scale
+    dim = scan.contrast < (55 if noise > 0.055 else 42)  # low grey levels alone are a matter of scale
     lost = _cut_away(picture, found, scan)
     shown = {
         GAP: lost == GAP or scan.longest_gap(0.3)[1] > 0.15 or any(scan.longest_gap(a)[0] > b for a, b in _GAPS),
         DIM: dim,
+        OVEREXPOSED: scan.saturated > 0.04,
         NOISY: noise > 0.155 and not dim,
         BLURRED: scan.sharpness() < 0.15,
         TILTED: scan.course()[0] > 16,
@@ -57,7 +62,7 @@ def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
         TWO_BANDS: scan.valley() > 0.17,
     }
     coarse = found.pixels.shape[1] < 256  # then tissue too can change between two A-scans
-    shown[BROKEN] = not shown[GAP] and sharpest_seam(found.pixels) > (3.5 if coarse else 2.4)
+    shown[BROKEN] = not shown[GAP] and sharpest_seam(found.pixels) > (3.5 if coarse else 2.25)
     flaws = tuple(flaw for flaw, present in shown.items() if present)
     return Quality(flaws=flaws or ((UNCLEAR,) if NO_RETINA in found.remarks else ()))
 
@@ -65,19 +70,20 @@ def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
 def other_kind_of(picture: np.ndarray, found: FoundScan | None = None) -> str | None:
     """What a picture is, in words, if it is no B-scan. Given `found`, this costs nothing for a clear retina.
 
-    Disease can take a retina's layers, so a second sign is needed: no dark vitreous, or no band across.
+    Disease can take a retina's layers, so a second sign is needed, such as that no band runs across the picture.
     """
     found = found or find_scan(picture)
     posture = found.posture
-    if posture is None or posture.evidence > 0.16:
+    if posture is None or posture.evidence > 0.16 or min(found.pixels.shape) < _SLIVER:
         return None
     scan = AScans(found.pixels)
-    _, likeness = scan.course()
-    on_paper = NO_RETINA in found.remarks and (posture.negative or not posture.evidence)
+    likeness, breadth, noise = scan.course()[1], scan.breadth(), scan.noise()
+    on_paper = NO_RETINA in found.remarks and (not posture.evidence or np.median(found.pixels[::4, ::4]) > 180)
     no_band = likeness < (0.62 if posture.skew < 0.2 else 0.52)
-    lit = scan.background > (0.2 if found.colour else 0.4)
-    grainy = scan.noise() > 0.02 + 0.1 * scan.background  # the floor of a weak scan is high too, but it is noise
-    if on_paper or no_band or (lit and not grainy and likeness < 0.8):
+    # The floor of a weak scan is high too, but it is noise. That of a washed-out scan lies around a narrow band.
+    lit = scan.background > (0.2 if found.colour or breadth > 0.32 else 0.4) and noise < 0.02 + 0.04 * scan.background
+    unlike_a_scan = found.colour or posture.skew < 0.27 or noise < 0.02
+    if on_paper or no_band or (lit and (breadth > likeness - 0.4 or (likeness < 0.8 and unlike_a_scan))):
         return "a colour photograph" if found.colour else "a picture with no retinal layers"
     return None
 

@@ -72,6 +72,20 @@ def test_what_preparation_puts_right_is_no_flaw():
         assert quality_of(picture) == Quality()
 
 
+def test_repeated_pixels_are_no_jump():
+    assert quality_of(SCANS[0].repeat(3, axis=0).repeat(3, axis=1)) == Quality()
+
+
+def test_an_overexposed_scan_is_flawed():
+    assert quality.OVEREXPOSED in quality_of(cv2.convertScaleAbs(SCANS[0], alpha=2.5)).flaws
+
+
+def test_a_sliver_of_a_scan_in_a_frame_is_unclear():
+    picture = np.full((100, 120), 128, np.uint8)
+    picture[10:90, 30:47] = cv2.resize(SCANS[0][:, :60], (17, 80))
+    assert quality_of(picture).flaws == (quality.UNCLEAR,)
+
+
 @pytest.mark.parametrize("turns", range(4))
 def test_a_blink_is_found_in_a_turned_negative(turns):
     scan = SCANS[1].copy()
@@ -118,6 +132,10 @@ def test_real_scans_are_scans_and_few_are_flawed(real_data):
     judged = [quality_of(scan) for pattern in patterns for scan in read(real_data, pattern, 14)]
     assert not any(each.other_kind for each in judged)
     assert np.mean([bool(each.flaws) for each in judged]) < 0.05
+
+
+def test_washed_out_diseased_scans_are_still_scans(real_data):
+    assert not any(other_kind_of(scan // 3 + 110) for scan in read(real_data, "kermany/CNV/*", 5))
 
 
 def test_real_photographs_are_no_scans(real_data):
