@@ -30,6 +30,7 @@ Pseudonymize = Annotated[
     ),
 ]
 Unlabelled = Annotated[Path | None, Option(metavar="DATA", help="More images, with no labels, to learn from too.")]
+OtherPatients = Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")]
 Map = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")]
 Order = Annotated[list[str] | None, Option(metavar="LOW ... HIGH", help="The classes are grades, in this order.")]
 Positive = Annotated[list[str] | None, Option(metavar="CLASS...", help="Fix a screening threshold for these.")]

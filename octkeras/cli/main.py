@@ -159,7 +159,7 @@ def evaluate(
     healthy: arguments.Healthy = None,
     by: arguments.ByColumn = None,
     label: arguments.Label = None,
-    other_patients: Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")] = False,
+    other_patients: arguments.OtherPatients = False,
     pseudonymize: arguments.Pseudonymize = False,
     out: Annotated[Path | None, Option(help="By default, a folder inside the run.")] = None,
     cache_dir: arguments.CacheDir = None,
@@ -181,6 +181,7 @@ def adapt(
     run: arguments.RunFolder,
     data: NeededData,
     map: arguments.Map = None,
+    other_patients: arguments.OtherPatients = False,
     unlabelled: arguments.Unlabelled = None,
     out: Annotated[Path | None, Option(metavar="RUN2", help="The new run's folder; by default under runs/.")] = None,
     label: arguments.Label = None,
@@ -199,7 +200,7 @@ def adapt(
     given: dict[str, Any] = {"mapping": arguments.pairs(map), "unlabelled": unlabelled, "label": label, "order": order}
     aims: dict[str, Any] = {"positive": positive, "sensitivity": sensitivity, "level": level, "healthy": healthy}
     running: dict[str, Any] = {"out": out, "pseudonymize": pseudonymize, "seed": seed, "cache_dir": cache_dir}
-    print(run_summary(octkeras.adapt(run, data, **given, **aims, **running)))
+    print(run_summary(octkeras.adapt(run, data, other_patients=other_patients, **given, **aims, **running)))
 
 
 @app.command(epilog="Example: octkeras predict runs/mine new-scans/ --out predictions.csv --heatmaps maps/")

@@ -14,6 +14,7 @@ def adapt(
     data: Data,
     *,
     mapping: Mapping[str, str] | None = None,
+    other_patients: bool = False,
     unlabelled: Data | None = None,
     out: PathLike | None = None,
     label: str | None = None,
@@ -28,12 +29,14 @@ def adapt(
 ) -> Run:
     """Fit a run to another hospital or device. The scans that it was trained on are not needed.
 
-    Every label is used. Cross-validation over the new patients chooses the method, and gives the figures.
+    Patients that the run has learned from are left out, and every other label is used.
+    Cross-validation over the new patients chooses the method, and gives the figures.
 
     Args:
         run: A finished run, or its folder.
         data: Labelled images of the new site, about 20 a class or more: anything that `train` takes.
         mapping: From the model's classes to the data's, for the figure from before. The data may have new classes.
+        other_patients: The site numbers its patients in its own way, so only images are matched with the run's.
         unlabelled: More images of that site, with no labels, to learn from too.
         out: The new run's folder, new or empty. By default it lies under `runs/`.
         label: The table's column to predict.
@@ -57,4 +60,4 @@ def adapt(
     options = Options(out=out, label=label, order=order, unlabelled=unlabelled, seed=seed)
     options |= Options(positive=positive, sensitivity=sensitivity, level=level, healthy=healthy, cache_dir=cache_dir)
     options["pseudonymize"] = pseudonymize or parent.record.pseudonymized
-    return launch(plan_adaptation(parent, data, mapping or {}, options), options)
+    return launch(plan_adaptation(parent, data, mapping or {}, other_patients, options), options)

@@ -65,7 +65,7 @@ def finetune(
     elif not job.recipe.stages[-1].refit:
         note = "That run's model had used the validation images, so it is fitted again without them."
         job = replace(job, notes=(*job.notes, note))
-    return launch(with_depth(job.after_search_of(record), draft, options), options)
+    return launch(with_depth(job.continuing(parent), draft, options), options)
 
 
 def _with_inherited(options: Options, record: Record) -> Options:

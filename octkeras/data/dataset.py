@@ -81,6 +81,7 @@ class Dataset:
     healthy: str | None = None  # the class that its manifest calls healthy, as spelled there
     notes: Sequence[str] = ()  # on how it was read, such as a table that was not used
     unlisted: Sequence[str] = ()  # scans beside those of a table that was given as DATA, and no part of the data
+    unlabelled: Sequence[Case] = ()  # rows that were left out for want of a label; their ids still count
 
     @property
     def modalities(self) -> tuple[str, ...]:

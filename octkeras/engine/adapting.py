@@ -21,12 +21,12 @@ from .reporting import reporting_for, with_healthy_marked
 from .unlabelled import with_unlabelled
 
 
-def plan_adaptation(parent: Run, data: Data, mapping: Mapping[str, str], options: Options) -> Job:
+def plan_adaptation(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: bool, options: Options) -> Job:
     model = parent.file("model.keras")
     audit = for_model(parent, audited(data, options.get("label"), options.get("order")))
-    # The data may have classes that the model lacks. Its patients are another site's, whatever their ids.
+    # The data may have classes that the model lacks.
     mapping, _ = match_classes(parent.classes, audit, EvaluationOptions(mapping, exclude=audit.dataset.classes))
-    cases, omitted = unseen_cases(parent, audit, EvaluationOptions(mapping, other_patients=True), ())
+    cases, omitted = unseen_cases(parent, audit, EvaluationOptions(mapping, other_patients=other_patients), ())
     audit = replace(audit, dataset=replace(audit.dataset, cases=cases, omitted=omitted))
     options = _with_inherited(options, parent, audit, mapping)
     check_options(options)
@@ -48,7 +48,9 @@ def plan_adaptation(parent: Run, data: Data, mapping: Mapping[str, str], options
     }
     inputs = TrainingInputs(audit, weights, made_cache_folder(options.get("cache_dir")))
     job = Job("adapt", recipe, inputs, split, reporting, options.get("label"), unlabelled=unlabelled)
-    return replace(job, adapting=Adapting(parent.path, mapping), start_digest=parent.record.model_sha256)
+    return replace(job, adapting=Adapting(parent.path, mapping), start_digest=parent.record.model_sha256).continuing(
+        parent
+    )
 
 
 def _with_inherited(options: Options, parent: Run, audit: Audit, mapping: Mapping[str, str]) -> Options:

@@ -44,6 +44,8 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             require_same_healthy(folder, policy.healthy)
             return Run(folder)
         notes = notes_on_use(run, reporting.level)
+        if caution := run.record.cautions.get("patients"):
+            notes.append(caution)
         if not has_key_of(run.record):
             notes.append("Without its pseudonyms' key, only exact copies of the run's images are known.")
         for text in (*(f"Audit: {finding.message}" for finding in audit.findings), *notes):
@@ -84,7 +86,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             **{name: getattr(run.record, name) for name in _OF_THE_MODEL},
         )
         mistakes = worst_mistakes(scans, policy, network, own.probabilities) if asked.report else []
-        content = RunContent(record, Setup(run.recipe, (), omitted), scans, reporting.by, mistakes=mistakes)
+        content = RunContent(record, Setup(run.recipe, (), [*omitted, *own.unscored]), scans, reporting.by, mistakes=mistakes)
         write_results(folder, content, write_report if asked.report else None)
     return Run(folder)
 

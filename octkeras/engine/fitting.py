@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
+from ..data.audit.seen import SeenPatients
 from ..evaluation.decisions import Policy
 from ..evaluation.levels import at_level
 from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import Suspect, suspects
 from ..inference.familiarity import write_familiarity
 from ..inference.predictor import predictions_from
-from ..runs.content import RunContent, SeenImages
+from ..runs.content import RunContent
 from ..runs.pseudonyms import naming
 from ..runs.record import Status
 from ..runs.run import Run
@@ -30,7 +31,6 @@ from .calibrating import familiarity_for, held_out_predictions, policy_for
 from .executors.executor import Executor
 from .final_fit import final_fit, self_trained, trainer_for
 from .job import Job
-from .matching import seen_images
 from .recording import record_of
 from .scoring import embed_cached, worst_mistakes
 from .volume_labels import with_slice_labels
@@ -65,9 +65,10 @@ def fit_and_store(asked: Job, folder: Path, before: Status, folds: Sequence[Run]
     record = record_of(job, status, fit, policy, trials, folds, write_model(folder, fit.network), timings, choice)
     if job.adapting:
         record = record.model_copy(update={"adaptation": adaptation_facts(job.adapting, fit, held_out, policy)})
+    setup = asked.setup(choice.recipe)
     content = RunContent(
         record,
-        asked.setup(choice.recipe),
+        replace(setup, omitted=[*setup.omitted, *scored.unscored]),
         scored,
         job.reporting.by,
         validation=at_level(held_out, job.reporting.level, policy),
@@ -117,11 +118,9 @@ def _out_of_fold(job: Job, folds: Sequence[Run]) -> Predictions:
     return replace(pooled, cases=[cases[case.id] for case in pooled.cases])
 
 
-def _seen(job: Job) -> SeenImages:
-    audit, cases = job.inputs.audit, [*job.split.train, *job.split.validation]
-    digests = sorted({audit.digests[ref] for case in cases for ref in case.images.values()})
-    own = SeenImages(digests, audit.signatures_of(cases))
-    return own.joined(seen_images(Run(job.adapting.run))) if job.adapting else own
+def _seen(job: Job) -> SeenPatients:
+    own = SeenPatients.of(job.inputs.audit, [*job.split.train, *job.split.validation])
+    return own | job.seen_before if job.seen_before else own
 
 
 @contextmanager

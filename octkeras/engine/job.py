@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..data.audit.seen import SeenPatients
 from ..data.dataset import Case, Dataset
 from ..data.splits.splits import Split
 from ..evaluation.decisions import Policy
@@ -12,7 +13,9 @@ from ..evaluation.healthy import inferred_healthy
 from ..recipe import Recipe, flattened
 from ..runs.content import Setup
 from ..runs.pseudonyms import without_paths
-from ..runs.record import Record, SearchFacts
+from ..runs.record import SearchFacts
+from ..runs.run import Run
+from ..runs.seen_file import read_seen
 from ..search.space import Space
 from ..support.cache import key_of
 from ..tasks.task import Task
@@ -58,6 +61,7 @@ class Job:
     start: Path | None = None  # a model that has been through all stages but the last
     start_digest: str | None = None
     earlier_search: SearchFacts | None = None  # that of a run which this one continues
+    seen_before: SeenPatients | None = None  # by that run
     adapting: Adapting | None = None
     unlabelled: Sequence[Case] = ()  # the audit knows their images
     relabelled_slices: int = 0  # of the split's cases, how many have a label that a model changed
@@ -95,12 +99,13 @@ class Job:
             "the split": key_of([[case.id for case in part] for part in parts])[:12],
         }
 
-    def after_search_of(self, earlier: Record) -> "Job":
-        """The job, with any search that led to the model that it continues."""
+    def continuing(self, parent: Run) -> "Job":
+        """The job, with the patients and any search that led to the model that it continues."""
+        earlier = parent.record
         search = earlier.search or earlier.earlier_search
         if search and self.reporting.pseudonymize and not earlier.pseudonymized:  # its choices may be the user's files
             search = search.model_copy(update={"settings": {path: [] for path in search.settings}, "best": {}})
-        return replace(self, earlier_search=search)
+        return replace(self, earlier_search=search, seen_before=read_seen(parent))
 
     def setup(self, recipe: Recipe) -> Setup:
         return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])

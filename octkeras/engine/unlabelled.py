@@ -1,15 +1,15 @@
 """Which unlabelled scans a job may learn from."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ..data.audit.audit import Audit, audit_dataset
-from ..data.audit.copies import copies_of
+from ..data.audit.seen import SeenPatients, copies_among
 from ..data.dataset import Case
-from ..data.names import loose_id
+from ..data.formats.images import Unreadable, digest
 from ..data.readers.sources import Data, is_path, read_data
 from ..data.readers.unlabelled import read_all_scans
 from ..data.splits.splits import Split
@@ -17,7 +17,7 @@ from ..support.console import counting, say
 from ..support.errors import UserError
 from ..support.wording import counted
 
-_PREFIX = "unlabelled:"  # keeps their ids and groups apart from those of DATA
+_PREFIX = "unlabelled:/"  # keeps their ids and groups apart from those of DATA
 
 
 def with_unlabelled(audit: Audit, source: Data | None) -> tuple[Audit, tuple[Case, ...]]:
@@ -35,41 +35,39 @@ def with_unlabelled(audit: Audit, source: Data | None) -> tuple[Audit, tuple[Cas
         raise UserError("The unlabelled images are of another kind than DATA's. Give --unlabelled only of that kind.")
     for omission in theirs.dataset.omitted:
         say(f"--unlabelled: {omission}")
-    groups = {_PREFIX + image: _PREFIX + group for image, group in theirs.groups.items()}
+    links = _links_by_digest(audit)
+    cases = []
+    for case in theirs.dataset.cases:
+        from_data = [name for image in theirs.digests_of([case]) for name in links[image]]
+        cases.append(replace(case, id=_PREFIX + case.id, links=(*case.links, *from_data)))
     joined = replace(
         audit,
-        groups=audit.groups | groups,
+        groups=audit.groups | {_PREFIX + image: _PREFIX + group for image, group in theirs.groups.items()},
+        linked=audit.linked | {_PREFIX + image: _PREFIX + group for image, group in theirs.linked.items()},
         digests=audit.digests | theirs.digests,
         signatures=audit.signatures | theirs.signatures,
+        thumbnails=audit.thumbnails | theirs.thumbnails,
     )
-    return joined, tuple(replace(case, id=_PREFIX + case.id) for case in theirs.dataset.cases)
+    return joined, tuple(cases)
+
+
+def _links_by_digest(audit: Audit) -> defaultdict[str, list[str]]:
+    """The ids that DATA's rows give an image, with a label or without. A folder of the same images has none."""
+    links, known = defaultdict(list), audit.digests
+    for case in (*audit.dataset.cases, *audit.dataset.unlabelled):
+        for ref in case.images.values() if case.patient or case.links else ():
+            with suppress(Unreadable):  # no scan of the pool is that file, then
+                links[known.get(ref) or digest(ref)] += filter(None, (case.patient, *case.links))
+    return links
 
 
 def usable_unlabelled(unlabelled: Sequence[Case], audit: Audit, split: Split) -> tuple[list[Case], str]:
     """Those that are of no test patient and no copy of a labelled scan, and a sentence that counts the others."""
-    tested = {audit.groups[case.id] for case in split.test}
-    # A test patient's scan may be in DATA and in no part of the split.
-    off_limits = [case for case in audit.dataset.cases if audit.groups[case.id] in tested]
-    names = {name for case in off_limits for name in _names(case)}
-    copied = _copies(unlabelled, off_limits, audit)
-    barred = {audit.groups[case.id] for case in unlabelled if case.id in copied or _names(case) & names}
-    allowed = [case for case in unlabelled if audit.groups[case.id] not in barred]
-    labelled = _copies(allowed, [*split.train, *split.validation], audit)
+    barred = SeenPatients.of(audit, split.test).recognize(audit, unlabelled) if split.test else {}
+    allowed, learned = [case for case in unlabelled if case.id not in barred], [*split.train, *split.validation]
+    labelled = copies_among(audit, allowed, audit.digests_of(learned), audit.signatures_of(learned))
     usable = [case for case in allowed if case.id not in labelled]
     return usable, (
-        f"Of {counted(len(unlabelled), 'unlabelled image')}, {len(unlabelled) - len(allowed):,} were left out as a "
+        f"Of {counted(len(unlabelled), 'unlabelled image')}, {len(barred):,} were left out as a "
         f"test patient's or a copy of one, and {len(labelled):,} as labelled already."
     )
-
-
-def _names(case: Case) -> set[str]:
-    return {loose_id(name) for name in (case.patient, case.volume, *case.links) if name}
-
-
-def _copies(cases: Sequence[Case], originals: Sequence[Case], audit: Audit) -> set[str]:
-    if not cases or not originals:
-        return set()
-    digests = {audit.digests[ref] for case in originals for ref in case.images.values()}
-    alike = copies_of(audit.signatures_of(originals), audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1)
-    same = [any(audit.digests[ref] in digests for ref in case.images.values()) for case in cases]
-    return {case.id for case, copy in zip(cases, np.logical_or(alike, same), strict=True) if copy}

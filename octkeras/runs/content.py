@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from ..data.audit.seen import SeenPatients
 from ..data.dataset import Case, Omission
 from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
@@ -35,18 +34,6 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class SeenImages:
-    """What `evaluate` knows the training and validation images by."""
-
-    digests: Sequence[str]
-    signatures: np.ndarray
-
-    def joined(self, other: "SeenImages") -> "SeenImages":
-        digests = sorted({*self.digests, *other.digests})
-        return SeenImages(digests, np.concatenate([self.signatures, other.signatures]))
-
-
-@dataclass(frozen=True)
 class RunContent:
     record: Record
     setup: Setup
@@ -56,7 +43,7 @@ class RunContent:
     history: Sequence[dict[str, Any]] = ()
     trials: Sequence[dict[str, Any]] = ()
     mistakes: Sequence[Mistake] = ()
-    seen: SeenImages | None = None
+    seen: SeenPatients | None = None
     suspects: Sequence[Suspect] | None = None  # None in an evaluation
 
     @cached_property

@@ -7,13 +7,20 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..data.dataset import SPLITS
+import numpy as np
+
+from ..data.audit.copies import SIGNATURE_BYTES
+from ..data.audit.look_alikes import THUMBNAIL_BYTES
+from ..data.audit.patient_ids import possible_ids
+from ..data.audit.seen import SeenPatients
+from ..data.dataset import SPLITS, Case
 from ..evaluation.healthy import inferred_healthy
 from ..recipe import Branch, Recipe, Stage, flattened
 from ..support.cache import key_of
 from .record import Record
 
 _OWN_SIZES = {"inceptionv3": [299, 299], "xception": [299, 299], "efficientnetb3": [300, 300]}  # it left them unsaid
+_SEEN_ARRAYS = {"digests": ("S", 1), "signatures": ("u", 3)}  # the kind of each, and its dimensions
 ROUNDED = (
     "An earlier octkeras stored probabilities to six places, which can move a log-loss or an AUROC made from them."
 )
@@ -63,6 +70,26 @@ def migrated_predictions(rows: Sequence[Mapping[str, str]], record: Record) -> l
         if "screen_positive" in row and set(record.policy.positive) & set(record.task.labels_in(row["predicted"])):
             row["screen_positive"] = "true"
     return new
+
+
+def migrated_seen(
+    arrays: Mapping[str, np.ndarray], split: Sequence[Mapping[str, str]], record: Record
+) -> SeenPatients | None:
+    """From a seen.npz of format 1 or 2, which holds no ids, and from split.csv. None if the two do not fit."""
+    trained = [Case(row["image"], {}, patient=row["patient"] or None) for row in split if row["split"] != "test"]
+    if {name: (array.dtype.kind, array.ndim) for name, array in arrays.items()} != _SEEN_ARRAYS:
+        return None
+    cases, _, length = arrays["signatures"].shape
+    if length != SIGNATURE_BYTES or (record.migrated and cases != len(trained)):  # format 1 has no hash of the file
+        return None
+    hidden = record.pseudonymized
+    return SeenPatients(
+        ids=frozenset() if hidden else frozenset().union(*possible_ids(trained)),
+        pseudonyms=frozenset(case.patient for case in trained if case.patient and hidden),
+        digests=frozenset(digest.decode(errors="replace") for digest in arrays["digests"]),
+        signatures=arrays["signatures"].reshape(-1, SIGNATURE_BYTES),
+        thumbnails=np.zeros((0, THUMBNAIL_BYTES), np.uint8),
+    )
 
 
 def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:

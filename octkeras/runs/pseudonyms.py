@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from ..data.audit.findings import Finding
+from ..data.audit.seen import SeenPatients
 from ..data.dataset import Case, Omission
 from ..data.names import folded
 from ..data.readers.manifest import shipped_manifests
@@ -21,7 +22,7 @@ from ..recipe import Recipe
 from ..support import files
 from ..support.console import say
 from ..support.errors import UserError
-from .content import Mistake, RunContent, SeenImages, Setup
+from .content import Mistake, RunContent, Setup
 from .record import Record
 
 Naming = Callable[[str], str]
@@ -46,10 +47,16 @@ def naming(pseudonymize: bool) -> Naming:
     return lambda text: "x" + hmac.digest(key, text.encode(errors="backslashreplace"), "sha256").hex()[:15]
 
 
-def masked(signatures: np.ndarray, digests: Sequence[str]) -> np.ndarray:
-    """Encrypt signatures with the user's key, or decrypt them. Each set of images has its own key stream."""
-    mask = hashlib.shake_256(_key() + "".join(digests).encode()).digest(signatures.size)
-    return signatures ^ np.frombuffer(mask, np.uint8).reshape(signatures.shape)
+def masked(seen: SeenPatients) -> SeenPatients:
+    """The same with its signatures and thumbnails encrypted by the user's key, or decrypted."""
+    size = seen.signatures.size  # each set of images has its own key stream
+    stream = hashlib.shake_256(_key() + "".join(sorted(seen.digests)).encode()).digest(size + seen.thumbnails.size)
+    mask = np.frombuffer(stream, np.uint8)
+    return replace(
+        seen,
+        signatures=seen.signatures ^ mask[:size].reshape(seen.signatures.shape),
+        thumbnails=seen.thumbnails ^ mask[size:].reshape(seen.thumbnails.shape),
+    )
 
 
 def has_key_of(record: Record) -> bool:
@@ -74,7 +81,6 @@ def pseudonymized(content: RunContent) -> RunContent:
     for column in private_columns(scans.cases, content.by):
         say(f"The values of '{column}' may be names, so they get pseudonyms. If none is, call it 'group {column}'.")
         scans = replace(scans, cases=[_with_hidden_value(case, column, name) for case in scans.cases])
-    seen = content.seen
     return RunContent(
         record=_pseudonymized_record(content.record, content.setup.recipe, name),
         setup=setup,
@@ -85,7 +91,7 @@ def pseudonymized(content: RunContent) -> RunContent:
         trials=content.trials,
         mistakes=[Mistake(name(each.image), each.label, each.predicted, each.confidence) for each in content.mistakes],
         suspects=content.suspects and [replace(each, image=name(each.image)) for each in content.suspects],
-        seen=seen and SeenImages(seen.digests, masked(seen.signatures, seen.digests)),
+        seen=content.seen and _pseudonymized_patients(content.seen, name),
     )
 
 
@@ -127,9 +133,13 @@ def _pseudonymized_record(record: Record, recipe: Recipe, name: Naming) -> Recor
     return record.model_copy(update=changes)
 
 
+def _pseudonymized_patients(seen: SeenPatients, name: Naming) -> SeenPatients:
+    return masked(replace(seen, ids=frozenset(), pseudonyms=seen.pseudonyms | set(map(name, seen.ids))))
+
+
 def _renamed(case: Case, name: Naming) -> Case:
     patient, volume = case.patient and name(case.patient), case.volume and name(case.volume)
-    return replace(case, id=name(case.id), patient=patient, volume=volume)
+    return replace(case, id=name(case.id), patient=patient, volume=volume, visit=case.visit and name(case.visit))
 
 
 def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ from ..evaluation.decisions import Policy
 from ..recipe import Recipe
 from ..tasks.task import Task
 
-FORMAT = 2
+FORMAT = 3
 RECORD_FILE = "run.json"
 MARKS = {
     "synthetic": "Synthetic data: these figures say nothing about real scans.",
@@ -158,4 +158,10 @@ class Record(Status):
 
     @property
     def cautions(self) -> dict[str, str]:
-        return self.migrated.cautions if self.migrated else {}
+        cautions = dict(self.migrated.cautions) if self.migrated else {}
+        if self.format < 3 and (self.adaptation or self.model_labelled):
+            cautions["patients"] = (
+                "An earlier octkeras did not record the patient ids of a first run or of unlabelled images. Those "
+                "images and their copies are left out here, but not their patients' other scans. Train again for that."
+            )
+        return cautions

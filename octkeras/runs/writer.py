@@ -5,8 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ..data.dataset import SYNTHETIC_MARKER
 from ..evaluation.suspects import SUSPECT_COLUMNS
 from ..support import files
@@ -17,6 +15,7 @@ from .content import RunContent, Setup
 from .pseudonyms import pseudonymized, pseudonymized_setup
 from .record import MARKS, RECORD_FILE, Status
 from .run import PROBABILITIES
+from .seen_file import write_seen
 
 if TYPE_CHECKING:
     from ..models.network import Network
@@ -53,8 +52,7 @@ def write_results(folder: Path, content: RunContent, report: Callable[[Path, Run
     # The tables are rounded, and a log-loss or an AUROC turns on the smallest probabilities.
     write_arrays(folder / PROBABILITIES, {"scan": scans.probabilities, record.level: content.predictions.probabilities})
     if content.seen:
-        digests = np.array(content.seen.digests, "S")
-        write_arrays(folder / "seen.npz", {"digests": digests, "signatures": content.seen.signatures})
+        write_seen(folder, content.seen)
     if content.suspects is not None:
         write_csv(folder / "suspects.csv", list(map(asdict, content.suspects)), SUSPECT_COLUMNS)
     if content.history:

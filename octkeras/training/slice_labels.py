@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ..data.dataset import Case
+from ..support.linear_algebra import feature_moments
 from ..tasks.task import Task
 from .solvers.probe import fit_ridge
-from .solvers.solver import feature_moments
 
 _ROUNDS = 4
 _HEALTHY_QUANTILE = 0.97  # a slice shows disease if it scores above this share of the healthy volumes' slices

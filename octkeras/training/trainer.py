@@ -17,11 +17,12 @@ from ..models.builders import BRANCH_PREFIX, build_branch, build_head, set_stand
 from ..models.devices import device, mixed_precision
 from ..models.network import Network
 from ..recipe import Recipe
+from ..support.linear_algebra import feature_moments
 from .activations import precompute
 from .checkpoints import file_of
 from .columns import Columns, cached_columns, in_same_pass
 from .inputs import TrainingInputs
-from .solvers.solver import Problem, Row, feature_moments
+from .solvers.solver import Problem, Row
 from .solvers.table import solver_of
 from .unfrozen import Fronts, Unfrozen, cached_features, trainable_copy
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 from ...support.errors import UserError
 from ...tasks.task import Labels
 from ..dataset import SPLITS, Case, Dataset, ImageRef, Omission, label_counts
-from ..names import loose_id
 from ..readers.provenance import provenance
 from .copies import SIGNATURE_BYTES, find_copies, joined
 from .findings import (
@@ -26,6 +25,8 @@ from .findings import (
     similar_classes,
     unlisted,
 )
+from .look_alikes import THUMBNAIL_BYTES, find_look_alikes
+from .patient_ids import stated_ids
 from .shortcuts import find_shortcuts
 from .survey import Traits, survey
 
@@ -34,12 +35,23 @@ from .survey import Traits, survey
 class Audit:
     dataset: Dataset  # the usable cases; the rest are in its `omitted`
     findings: list[Finding]
-    groups: dict[str, str]  # by case id; cases linked by patient, volume or copies share a name
+    groups: dict[str, str]  # by case id; linked cases and look-alikes share a name, and no drawn split parts them
+    linked: dict[str, str]  # the same for cases of one patient or volume, and for copies; parting those is a leak
     digests: dict[ImageRef, str]
     signatures: dict[ImageRef, np.ndarray]
     colour: bool  # most images of the first modality are colour photographs
     fingerprint: str
     absent: tuple[str, ...] = ()  # findings that are graded, and that no usable case has
+    thumbnails: dict[str, np.ndarray] = field(default_factory=dict)  # by digest, of the scans that have no id
+
+    def digests_of(self, cases: Iterable[Case]) -> set[str]:
+        return {self.digests[ref] for case in cases for ref in case.images.values()}
+
+    def thumbnails_of(self, cases: Sequence[Case]) -> tuple[list[Case], np.ndarray]:
+        """Those of the cases that have a thumbnail, and an array of cases x bytes."""
+        scans = [case for case in cases if "oct" in case.images and self.digests[case.images["oct"]] in self.thumbnails]
+        rows = [self.thumbnails[self.digests[scan.images["oct"]]] for scan in scans]
+        return scans, np.array(rows, np.uint8).reshape(-1, THUMBNAIL_BYTES)
 
     def signatures_of(self, cases: Sequence[Case]) -> np.ndarray:
         """An array of cases x modalities x bytes. `copies_of` takes it, and answers for each image in turn."""
@@ -96,8 +108,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         task=replace(dataset.task, classes=tuple(name for name in dataset.classes if name in present)),
         omitted=[*dataset.omitted, *unreadable.values(), *conflicts.values()],
     )
-    all_groups = _groups(cases, likely)
-    groups = {case.id: all_groups[case.id] for case in usable}
+    groups, linked = ({case.id: names[case.id] for case in usable} for names in _groups(cases, likely, traits))
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
     colour = 2 * sum(kept[case.images[dataset.modalities[0]]].colour for case in usable) > len(usable)
     findings = [
@@ -105,21 +116,23 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         *unlisted(dataset.unlisted),
         *similar_classes(usable),
         *duplicates(readable, lead, likely),
-        *leaks(usable, groups),
-        *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, groups, kept)),
+        *leaks(usable, linked),
+        *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, linked, kept)),
         *blanks(usable, kept),
         *(() if colour else as_saved(usable, kept)),
-        *absent_ids(usable),
+        *absent_ids(usable, groups, linked),
     ]
     return Audit(
         dataset=cleaned,
         findings=findings,
         groups=groups,
+        linked=linked,
         digests={ref: found.digest for ref, found in kept.items()},
         signatures={ref: found.signature for ref, found in kept.items()},
         colour=colour,
         fingerprint=_fingerprint(usable, kept),
         absent=tuple(name for name in dataset.classes if not dataset.task.exclusive and name not in present),
+        thumbnails={found.digest: found.thumbnail for found in kept.values() if found.thumbnail is not None},
     )
 
 
@@ -158,16 +171,22 @@ def _label(case: Case) -> str:
     return " and ".join(case.labels or ()) or "as having no finding"
 
 
-def _groups(cases: Sequence[Case], copies: Mapping[ImageRef, int]) -> dict[str, str]:
-    """Connected cases, each set named after its first id."""
-
-    def ties(case: Case) -> list[Hashable]:
-        names = (("patient", case.patient), ("volume", case.volume), *(("patient", name) for name in case.links))
-        named = [(kind, loose_id(name)) for kind, name in names if name]
-        return [*named, *(copies[ref] for ref in case.images.values() if ref in copies)]
-
-    firsts = joined(np.arange(len(cases)), _links(map(ties, cases)))
-    return {case.id: cases[first].id for case, first in zip(cases, firsts, strict=True)}
+def _groups(
+    cases: Sequence[Case], copies: Mapping[ImageRef, int], traits: Mapping[ImageRef, Traits]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """`Audit.groups` and `Audit.linked`. Each set of cases is named after its first id."""
+    keys = ([*stated_ids(case), *(copies[ref] for ref in case.images.values() if ref in copies)] for case in cases)
+    certain = joined(np.arange(len(cases)), _links(keys))
+    thumbnails: dict[int, tuple[int, np.ndarray]] = {}  # a row and a thumbnail for each picture and its copies
+    for row, case in enumerate(cases):
+        if (ref := case.images.get("oct")) in traits and (thumbnail := traits[ref].thumbnail) is not None:
+            thumbnails.setdefault(copies[ref], (row, thumbnail))
+    rows = np.array([row for row, _ in thumbnails.values()], int)
+    groups, linked = (
+        {case.id: cases[first].id for case, first in zip(cases, joined(certain, rows[pairs]), strict=True)}
+        for pairs in find_look_alikes(np.array([thumbnail for _, thumbnail in thumbnails.values()]))
+    )
+    return groups, linked
 
 
 def _fingerprint(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> str:

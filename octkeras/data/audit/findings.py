@@ -145,13 +145,16 @@ def as_saved(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterat
     return (Finding(*each) for each in about_remarks(remarks))
 
 
-def absent_ids(cases: Sequence[Case]) -> Iterator[Finding]:
+def absent_ids(cases: Sequence[Case], groups: Mapping[str, str], linked: Mapping[str, str]) -> Iterator[Finding]:
     if absent := [case.id for case in cases if not case.patient]:
-        everywhere = len(absent) == len(cases)
+        everywhere, grouped = len(absent) == len(cases), ""
+        if groups != linked:
+            count = counted(len({groups[image] for image in absent}), "group")
+            grouped = f"Scans that look alike are kept on one side of a drawn split, in {count}, but that misses some. "
         yield Finding(
             "no-patient-ids",
-            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. One person's "
-            "scans may then be in both training and test, which makes figures too good. "
+            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. {grouped}"
+            "One person's scans may be in both training and test, which makes figures too good. "
             "Give the ids in a `patient` column of a label table.",
             [] if everywhere else absent,
         )

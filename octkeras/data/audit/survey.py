@@ -10,6 +10,8 @@ from ..dataset import Case, ImageRef
 from ..find_scan import find_scan
 from ..formats import images
 from .copies import signature
+from .look_alikes import thumbnail
+from .patient_ids import stated_ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,19 +25,21 @@ class Traits:
     background: int  # the grey level of the darkest tenth
     white: float  # the share of the border that is filled with white
     remarks: tuple[str, ...] = ()  # those of `find-scan`, for a B-scan
+    thumbnail: np.ndarray | None = None  # of a B-scan with no id, by which its eye's other slices are found
 
 
 def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
     """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image."""
     found: dict[ImageRef, Traits | str] = {}
-    for results in in_threads(lambda case: {ref: _inspect(ref, kind) for kind, ref in case.images.items()}, cases):
+    for results in in_threads(lambda case: {ref: _inspect(case, kind) for kind, ref in case.images.items()}, cases):
         found.update(results)
         if progress:
             progress(1)
     return found
 
 
-def _inspect(ref: ImageRef, modality: str) -> Traits | str:
+def _inspect(case: Case, modality: str) -> Traits | str:
+    ref = case.images[modality]
     try:
         pixels, digest = images.read_image(ref), images.digest(ref)
     except images.Unreadable as error:
@@ -46,16 +50,18 @@ def _inspect(ref: ImageRef, modality: str) -> Traits | str:
     scan = find_scan(pixels) if modality == "oct" else None
     colour = _is_colour(pixels[scan.box.pixels] if scan else pixels)
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    blank = bool(pixels.min() == pixels.max())
     return Traits(
         digest=digest,
         signature=signature(scan.pixels if scan and "screenshot" in scan.remarks else pixels),  # frames are all alike
         height=height,
         width=width,
         colour=colour,
-        blank=bool(pixels.min() == pixels.max()),
+        blank=blank,
         background=int(np.partition(grey, grey.size // 10, axis=None)[grey.size // 10]),
         white=round(float((border >= 250).mean()), 2),
         remarks=scan.remarks if scan else (),
+        thumbnail=thumbnail(scan.pixels) if scan and not (colour or blank or stated_ids(case)) else None,
     )
 
 

@@ -55,17 +55,18 @@ def read_frame(frame: Frame, label: str | None = None, *, labelled: bool = True)
     names = AsGiven((locator.exact(cell, "."), cell) for cell in sheet.column(position) if cell)
     cases, findings = without_placeholders(names.cases(found.cases), found.findings, manifest)
     omitted = names.omissions(omitted)
+    unlabelled = [case for case in cases if case.labels is None and labelled]
     if labelled:
         require_classes(cases, manifest)
         why = "it has no label, or a finding is not graded"
-        omitted += [Omission(case.id, "unlabelled", why) for case in cases if case.labels is None]
+        omitted += [Omission(case.id, "unlabelled", why) for case in unlabelled]
         cases = [case for case in cases if case.labels is not None]
     folders = {ref.path.parent.resolve() for case in cases for ref in case.images.values()}
     synthetic = is_marked_synthetic(*{above for folder in folders for above in (folder, *folder.parents[:2])})
     dataset = assemble(SOURCE, cases, omitted, synthetic=synthetic, findings=findings)
     if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
         raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
-    return replace(dataset, notes=tuple(notes)), content.iloc[:, position].tolist()
+    return replace(dataset, notes=tuple(notes), unlabelled=unlabelled), content.iloc[:, position].tolist()
 
 
 def _sheet(content: Any) -> Sheet:

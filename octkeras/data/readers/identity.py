@@ -136,12 +136,12 @@ def _paths(cases: Sequence[Case]) -> list[_Path]:
         labels = set(map(folded, case.labels or ()))
         folders = [folder for folder in folders if holding[folder] < len(cases) and folded(folder) not in labels]
         stem = file.rpartition(".")[0] or file
-        paths.append(_Path(case, tuple(map(_without_dates, (*folders, stem))), "/".join([*folders, stem])))
+        paths.append(_Path(case, tuple(map(without_dates, (*folders, stem))), "/".join([*folders, stem])))
     return paths
 
 
 @lru_cache(maxsize=1024)
-def _without_dates(part: str) -> str:
+def without_dates(part: str) -> str:
     return _PLAIN_DATE.sub(" ", _GLUED_EYE.sub(r"_\1_", part))
 
 

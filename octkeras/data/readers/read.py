@@ -51,11 +51,10 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     if labelled and not manifest.recognize:
         check_class_names(manifest.classes, {*found.findings, *label_counts(found.cases)})
     cases = with_classes(found.cases, manifest.classes, omitted, keep_emptied=bool(found.findings))
+    unlabelled = [case for case in cases if case.labels is None and labelled]
     if labelled:
         omitted += [
-            Omission(case.id, "unlabelled", "it has no label, or a finding is not graded")
-            for case in cases
-            if case.labels is None
+            Omission(case.id, "unlabelled", "it has no label, or a finding is not graded") for case in unlabelled
         ]
         cases = [case for case in cases if case.labels is not None]
     if not cases and not omitted:
@@ -74,6 +73,7 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
         healthy=manifest.healthy,
         notes=tuple(dict.fromkeys(notes)),
         unlisted=unlisted,
+        unlabelled=unlabelled,
     )
     return with_order(dataset, manifest.order, "the manifest's `order`") if labelled else dataset
 

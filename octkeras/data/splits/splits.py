@@ -32,9 +32,9 @@ class Split:
         return sorted(parts, key=lambda case: case.id)
 
 
-def set_aside(case: Case) -> bool:
-    """Whether a case is in the fixed third that the method "third" tests on."""
-    name = case.patient or case.volume or case.id
+def set_aside(case: Case, group: str | None = None) -> bool:
+    """Whether a case is in the fixed third that the method "third" tests on. With no id, its `group` decides."""
+    name = case.patient or case.volume or group or case.id
     return int.from_bytes(sha256(name.encode(errors="backslashreplace")).digest()[:8], "big") % 3 == 0
 
 
@@ -45,7 +45,8 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
     if settings.method == "third":
         if not settings.test:
             raise UserError("`--split third` sets a test split aside, and split.test=0 asks for none. Leave one out.")
-        split = _parted(cases, {case.id: "test" if set_aside(case) else "train" for case in cases})
+        parts = {case.id: "test" if set_aside(case, audit.groups[case.id]) else "train" for case in cases}
+        split = _parted(cases, parts)
         if not split.test:
             raise _too_few(audit, "none falls in the third that is set aside")
         split.notes += _on_scoring_training_rows(cases, "--split third")
@@ -155,23 +156,23 @@ def _as_given(cases: Sequence[Case], required: bool) -> Split:
 
 def _mend_leaks(audit: Audit, split: Split) -> None:
     """The test split stays. What it shares is left out; what train and validation share goes to train."""
-    tested = {audit.groups[case.id]: case.id for case in reversed(split.test)}
-    if leaks := [case for case in split.train + split.validation if audit.groups[case.id] in tested]:
+    tested = {audit.linked[case.id]: case.id for case in reversed(split.test)}
+    if leaks := [case for case in split.train + split.validation if audit.linked[case.id] in tested]:
         for case in leaks:
-            detail = f"linked by patient, volume or pixels to the test image {tested[audit.groups[case.id]]}"
+            detail = f"linked by patient, volume or pixels to the test image {tested[audit.linked[case.id]]}"
             split.omitted.append(Omission(case.id, "leak", detail))
         split.notes.append(
             f"Left out {counted(len(leaks), 'image')} of patients or scans that are also in the test split."
         )
-        split.train = [case for case in split.train if audit.groups[case.id] not in tested]
-        split.validation = [case for case in split.validation if audit.groups[case.id] not in tested]
-    trained = {audit.groups[case.id] for case in split.train}
-    if shared := [case for case in split.validation if audit.groups[case.id] in trained]:
+        split.train = [case for case in split.train if audit.linked[case.id] not in tested]
+        split.validation = [case for case in split.validation if audit.linked[case.id] not in tested]
+    trained = {audit.linked[case.id] for case in split.train}
+    if shared := [case for case in split.validation if audit.linked[case.id] in trained]:
         split.notes.append(
             f"Moved {counted(len(shared), 'validation image')} to training, where the same patients or scans are."
         )
         split.train += shared
-        split.validation = [case for case in split.validation if audit.groups[case.id] not in trained]
+        split.validation = [case for case in split.validation if audit.linked[case.id] not in trained]
 
 
 def _give_up_small_validation(split: Split, settings: Splitting) -> None:
@@ -194,7 +195,7 @@ def _completed(audit: Audit, split: Split, settings: Splitting, seed: int, draw_
     for name in SPLITS:
         cases = getattr(split, name)
         cases.sort(key=lambda case: case.id)
-        sides.update({audit.groups[case.id] for case in cases})
+        sides.update({audit.linked[case.id] for case in cases})
         if cases and (absent := sorted(set(audit.dataset.classes) - _classes(cases))):
             split.notes.append(f"The {name} split has no image of {listed(absent)}.")
     split.leaking = max(sides.values()) > 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...data.pixel_cache import View
+from ...evaluation.gain import paired_gain
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
 from .probe import fit_ridge, patient_folds
@@ -41,7 +42,8 @@ class Adaptation(Solver):
                     yield np.hstack([standardized(head, x), earlier(x, training=False)]) * scale
 
             ridges[method] = fit_ridge(features, problem.recipe.augment.fixed_views, targets, weights, folds, task)
-        best = _chosen({method: weights * task.log_losses(each.held_out, targets) for method, each in ridges.items()})
+        losses = {method: task.log_losses(each.held_out, targets) for method, each in ridges.items()}
+        best = chosen_method(losses, weights, [problem.audit.groups[case.id] for case in cases])
         rows = {
             method: {"epoch": 1, "method": method, "l2": each.penalty, **problem.figures(each.held_out, cases)}
             for method, each in ridges.items()
@@ -64,8 +66,8 @@ class Adaptation(Solver):
         raise UserError("This is the recipe of an adapted run. Train the first run, and then use `octkeras adapt`.")
 
 
-def _chosen(losses: dict[str, np.ndarray]) -> str:
-    """With few labels the lowest loss is mostly luck, so another method must win by a standard error."""
-    best = min(losses, key=lambda method: losses[method].mean())
-    gains = losses[_PREFERRED] - losses[best]
-    return best if gains.mean() > gains.std() / len(gains) ** 0.5 else _PREFERRED
+def chosen_method(losses: dict[str, np.ndarray], weights: np.ndarray, patients: Sequence[str]) -> str:
+    """The method to keep, by each case's loss. With few labels the lowest is mostly luck, so it must win clearly."""
+    best = min(losses, key=lambda method: weights @ losses[method])
+    gain = paired_gain(losses[best], losses[_PREFERRED], weights, patients)
+    return best if gain.value > gain.standard_error else _PREFERRED

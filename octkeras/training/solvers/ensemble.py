@@ -12,11 +12,12 @@ from ...data.pixel_cache import View
 from ...evaluation.calibration import fit_temperature
 from ...recipe import Member, Recipe, Stage
 from ...support.errors import UserError
+from ...support.linear_algebra import feature_moments
 from ...support.wording import counted
 from ...tasks.task import Task
 from .perceptron import Layer, Perceptron
 from .probe import PENALTIES, Features, best_ridge, patient_folds, ridge_path
-from .solver import Diverged, Problem, Row, Solution, Solver, feature_moments
+from .solver import Diverged, Problem, Row, Solution, Solver
 
 AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
 _AXES_SAMPLE = 1000  # cases

@@ -1,7 +1,7 @@
 """What every solver is given, what it returns, and what the rest of the package may ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ..unfrozen import Unfrozen
 
 Row = dict[str, Any]  # of history.csv
-_VARIANCE_FLOOR = 0.01  # of the mean variance; keeps a feature that hardly fires from being blown up
 
 
 class Diverged(Exception):
@@ -87,14 +86,3 @@ class Solver(ABC):
 
     def check(self, recipe: Recipe, position: int) -> None:  # noqa: B027 (most recipes suit most solvers)
         """Raise a UserError if it cannot fit this stage of the recipe."""
-
-
-def feature_moments(chunks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance to standardize by. A feature that never varied is only centred."""
-    count, sums = 0, np.zeros((2, 1))
-    for x in chunks:
-        count, sums = count + len(x), sums + np.array([x.sum(0, np.float64), (x**2).sum(0, np.float64)])
-    mean, square = sums / count
-    variance = np.maximum(square - mean**2, 0)
-    variance += _VARIANCE_FLOOR * variance.mean()
-    return mean, np.where(variance > 1e-10, variance, 1)

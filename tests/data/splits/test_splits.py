@@ -29,7 +29,7 @@ def audited(rows, multilabel=False, merged=None):
     ]
     classes = tuple(sorted({label for case in cases for label in case.labels}))
     groups = {case.id: (merged or {}).get(case.patient, case.patient) for case in cases}
-    return Audit(Dataset(Path("scans"), cases, task_of(classes, multilabel)), [], groups, {}, {}, False, "")
+    return Audit(Dataset(Path("scans"), cases, task_of(classes, multilabel)), [], groups, groups, {}, {}, False, "")
 
 
 def cohort(patients, split=None, classes="AB", scans=2, prefix=""):
