@@ -86,7 +86,9 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             **{name: getattr(run.record, name) for name in _OF_THE_MODEL},
         )
         mistakes = worst_mistakes(scans, policy, network, own.probabilities) if asked.report else []
-        content = RunContent(record, Setup(run.recipe, (), [*omitted, *own.unscored]), scans, reporting.by, mistakes=mistakes)
+        content = RunContent(
+            record, Setup(run.recipe, (), [*omitted, *own.unscored]), scans, reporting.by, mistakes=mistakes
+        )
         write_results(folder, content, write_report if asked.report else None)
     return Run(folder)
 

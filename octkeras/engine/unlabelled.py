@@ -53,11 +53,11 @@ def with_unlabelled(audit: Audit, source: Data | None) -> tuple[Audit, tuple[Cas
 
 def _links_by_digest(audit: Audit) -> defaultdict[str, list[str]]:
     """The ids that DATA's rows give an image, with a label or without. A folder of the same images has none."""
-    links, known = defaultdict(list), audit.digests
+    links = defaultdict[str, list[str]](list)
     for case in (*audit.dataset.cases, *audit.dataset.unlabelled):
         for ref in case.images.values() if case.patient or case.links else ():
             with suppress(Unreadable):  # no scan of the pool is that file, then
-                links[known.get(ref) or digest(ref)] += filter(None, (case.patient, *case.links))
+                links[audit.digests.get(ref) or digest(ref)] += filter(None, (case.patient, *case.links))
     return links
 
 

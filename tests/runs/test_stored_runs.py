@@ -1,7 +1,7 @@
 """Runs that a release stored. The fixtures are never made again.
 
-`study.tar.xz` was written by commit 39084d0. It holds phantoms, runs on them, the pseudonyms' key, and in `predicted/`
-what that release predicted for the phantoms in `other/`.
+Commit 39084d0 wrote format 1, and 0694339 format 2. Each `study.tar.xz` holds phantoms, runs on them, the
+pseudonyms' key, and in `predicted/` what that release predicted for the phantoms in `other/`.
 """
 
 import json
@@ -11,6 +11,7 @@ import tarfile
 import keras
 import pytest
 from helpers import PROJECT, probabilities
+from PIL import Image
 
 import octkeras
 from octkeras import UserError
@@ -21,12 +22,21 @@ FORMAT_1 = PROJECT / "tests/fixtures/run-format-1"
 FINISHED = ("cbam-findings", "cbam-probe", "srn-folds", "screening", "pseudonymized")
 
 
+def unpacked(fixture, folder, monkeypatch):
+    with tarfile.open(fixture / "study.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder / "user"))
+    return folder
+
+
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    with tarfile.open(FORMAT_1 / "study.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user"))
-    return tmp_path
+    return unpacked(FORMAT_1, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def study_2(tmp_path, monkeypatch):
+    return unpacked(FORMAT_1.with_name("run-format-2"), tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -141,3 +151,39 @@ def test_what_can_be_checked_of_format_1_is(study, name, no_report):
         shutil.copy(run / "seen.npz", run / name)
         with pytest.raises(UserError, match="damaged"):
             command(run, study / "classes")
+
+
+@pytest.mark.parametrize(
+    "name", ["ensemble", "graded", "self-trained", "adapted", "fine-tuned", "kept-frozen", "pseudonymized-folds"]
+)
+def test_a_run_of_format_2_opens_and_predicts_as_it_did(study_2, name):
+    before, run = contents(study_2 / "runs"), octkeras.load(study_2 / "runs" / name)
+    figure = run.metrics[run.record.scored_on]["accuracy"]["value"]
+    assert run.split and run.history and run.predictions and f"{figure:.1%}" in run_summary(run)
+    assert octkeras.compare(run, run).rows[0]["mean"] == figure
+    table = study_2 / "predicted" / f"{name}.csv"
+    then, now = read_csv(table), octkeras.predict(run, study_2 / "other", out=table)
+    assert probabilities(now) == pytest.approx(probabilities(then), abs=1e-3)
+    assert [row["predicted"] for row in now] == [row["predicted"] for row in then]
+    assert contents(study_2 / "runs") == before
+
+
+@pytest.mark.parametrize("name", ["ensemble", "pseudonymized-folds"])
+def test_a_run_of_format_2_still_knows_its_patients_also_once_adapted(study_2, name, no_report):
+    run, data = octkeras.load(study_2 / "runs" / name), shutil.copytree(study_2 / "other", study_2 / "mixed")
+    for path in (study_2 / "classes").glob("*/*-1.png"):
+        Image.open(path).rotate(9).save(data / path.parent.name / path.name)
+    unseen = 8 + sum(row["split"] == "test" for row in run.split) // 2
+    for each in (run, octkeras.adapt(run, study_2 / "site", out=study_2 / "adapted")):
+        assert octkeras.evaluate(each, data).metrics["n"] == unseen
+
+
+def test_format_2_says_which_patients_it_did_not_record(study_2, no_report, capsys):
+    octkeras.evaluate(study_2 / "runs/self-trained", study_2 / "pool-later")
+    assert "did not record the patient ids" in capsys.readouterr().err
+
+
+def test_an_evaluation_and_an_unfinished_search_of_format_2_go_on(study_2, no_report):
+    assert octkeras.Run(study_2 / "runs/evaluation").metrics["test"]["n"] == 8
+    options = {"backbone": study_2 / "tiny.keras", "trials": 4, "epochs": 4}
+    assert len(octkeras.tune(study_2 / "classes", out=study_2 / "runs/unfinished", **options).trials) == 4

@@ -179,7 +179,8 @@ def _groups(
     certain = joined(np.arange(len(cases)), _links(keys))
     thumbnails: dict[int, tuple[int, np.ndarray]] = {}  # a row and a thumbnail for each picture and its copies
     for row, case in enumerate(cases):
-        if (ref := case.images.get("oct")) in traits and (thumbnail := traits[ref].thumbnail) is not None:
+        ref = case.images.get("oct")
+        if ref and ref in traits and (thumbnail := traits[ref].thumbnail) is not None:
             thumbnails.setdefault(copies[ref], (row, thumbnail))
     rows = np.array([row for row, _ in thumbnails.values()], int)
     groups, linked = (

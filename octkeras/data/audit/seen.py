@@ -79,5 +79,7 @@ def copies_among(audit: Audit, cases: Sequence[Case], digests: Set[str], signatu
     """The ids of those cases that have an image with one of these digests, or a copy by one of these signatures."""
     if not cases:
         return set()
-    altered = copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1).any(axis=1)
-    return {case.id for case, copy in zip(cases, altered, strict=True) if copy or audit.digests_of([case]) & digests}
+    altered = copies_of(signatures, audit.signatures_of(cases)).reshape(len(cases), -1)
+    return {
+        case.id for case, own in zip(cases, altered, strict=True) if own.any() or audit.digests_of([case]) & digests
+    }
