@@ -31,7 +31,9 @@ class Reporting:
     level: str = "scan"
     by: tuple[str, ...] = ()
     pseudonymize: bool = False
-    subgroups: str | None = None  # a hash of who is in each group of `by`, so that a corrected table is noticed
+    subgroups: str | None = (
+        None  # a hash of who is in each group of `by` and each visit, so that a corrected table is noticed
+    )
     healthy: str | None = None  # as in a Policy
 
     def aims(self, task: Task) -> Policy:

@@ -53,7 +53,9 @@ def breakdown_for(audit: Audit, options: Options) -> Reporting:
     group_at_level(audit.dataset.cases, level)
     by = subgroups(audit.dataset.cases, names(options.get("by")))
     private = bool(options.get("pseudonymize"))
-    return Reporting(level=level, by=tuple(by), pseudonymize=private, subgroups=key_of(by)[:12] if by else None)
+    visits = [case.visit for case in audit.dataset.cases if case.visit and level in ("eye", "patient")]
+    membership = key_of(by, *visits)[:12] if by or visits else None
+    return Reporting(level=level, by=tuple(by), pseudonymize=private, subgroups=membership)
 
 
 def manifest_healthy(dataset: Dataset) -> str | None:

@@ -1,5 +1,8 @@
 """No command scores a patient that the model has learned from, however the patient's id is given."""
 
+import shutil
+from functools import cache
+
 import cv2
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from octkeras.support.spreadsheet import read_csv, write_csv
 from octkeras.training.solvers.adaptation import chosen_method
 from octkeras.training.trainer import Trainer
 
-PATIENTS, SLICES = 96, 6
+PATIENTS, SLICES = 96, 7
 NAMED = {
     "class-patient-slice": "{label}/{label}-{id}-{slice}.png",
     "another word": "{label}/Edema-{id}-{slice}.png",
@@ -34,14 +37,14 @@ def no_report():
 class Clinic:
     """Writes data sets of its patients, each with slices that no other has, and knows whose each file is."""
 
-    def __init__(self, scans, folder):
-        self.scans, self.folder, self.slices, self.patient_of = scans, folder, iter(range(SLICES)), {}
+    def __init__(self, folder):
+        self.folder, self.slices, self.patient_of = folder, iter(range(SLICES)), {}
 
     def data(self, patients, way):
         number, rows = next(self.slices), []
-        root = self.folder / "abcdef"[number]
+        root = self.folder / "abcdefg"[number]
         for patient in patients:
-            scan, id = self.scans[patient * SLICES + number], 1000 + 37 * patient
+            scan, id = phantoms()[patient * SLICES + number], 1000 + 37 * patient
             facts = {"label": scan.labels[0], "id": id, "slice": number + 1}
             path = root / (NAMED[way].format(**facts) if way in NAMED else f"img{len(rows)}.png")
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,8 +59,8 @@ class Clinic:
         return {self.patient_of[(root / row["image"]).resolve()] for row in rows}
 
 
-@pytest.fixture(scope="module")
-def slices():
+@cache
+def phantoms():
     return list(phantom_scans(patients=PATIENTS, scans=SLICES, size=(48, 64)))
 
 
@@ -73,11 +76,9 @@ steps = st.tuples(st.sampled_from(["adapt", "finetune"]), st.booleans())  # and 
 )
 @example(chain=(True, [("finetune", False), ("adapt", True)]), ways=WAYS, private=False, seed=0)
 @example(chain=(True, [("adapt", False)]), ways=WAYS[::-1], private=True, seed=1)
-def test_no_chain_of_commands_scores_a_patient_that_it_learned(
-    slices, tiny, tmp_path_factory, chain, ways, private, seed
-):
+def test_no_chain_of_commands_scores_a_patient_that_it_learned(tiny, tmp_path_factory, chain, ways, private, seed):
     folder, rng, ways = tmp_path_factory.mktemp("chain"), np.random.default_rng(seed), iter(ways)
-    clinic, learned, start = Clinic(slices, folder), set(), Trainer.__init__
+    clinic, learned, start = Clinic(folder), set(), Trainer.__init__
     latest = set()
 
     def spy(self, inputs, train, validation, *others, **named):
@@ -87,13 +88,14 @@ def test_no_chain_of_commands_scores_a_patient_that_it_learned(
     def some(count):
         return clinic.data(sorted(rng.choice(PATIENTS, count, replace=False)), next(ways))
 
-    with_pool, later = chain
+    (with_pool, later), done, run = chain, [], None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trainer, "__init__", spy)
         for step, (command, pooled) in enumerate([("train", with_pool), *later]):
-            if command == "finetune" and run.record.adaptation:  # noqa: F821 (it is refused)
-                continue
-            options = {"out": folder / f"run{step}", "unlabelled": some(16) if pooled and step != 1 else None}
+            if command == "finetune" and (private or ("adapt" in done)):
+                continue  # it is refused
+            done.append(command)
+            options = {"out": folder / f"run{step}", "unlabelled": some(16) if pooled else None}
             if command == "train":
                 first = data = some(32)
                 run = octkeras.train(data, backbone=tiny, pseudonymize=private, **options)
@@ -114,14 +116,16 @@ def test_no_chain_of_commands_scores_a_patient_that_it_learned(
 
 
 @pytest.fixture
-def anonymous(slices, tmp_path):
+def anonymous(tmp_path):
     """Three slices of each of 32 patients, under names that tell nothing, and their rows."""
     rows = []
     for n in np.random.default_rng(0).permutation([n for n in range(32 * SLICES) if n % SLICES < 3]):
-        path = tmp_path / "scans" / slices[n].labels[0] / f"img{len(rows)}.png"
+        path = tmp_path / "scans" / phantoms()[n].labels[0] / f"img{len(rows)}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        cv2.imwrite(str(path), slices[n].pixels)
-        rows.append({"image": str(path), "patient": n // SLICES, "label": "" if n % SLICES else slices[n].labels[0]})
+        cv2.imwrite(str(path), phantoms()[n].pixels)
+        rows.append(
+            {"image": str(path), "patient": n // SLICES, "label": "" if n % SLICES else phantoms()[n].labels[0]}
+        )
     return rows
 
 
@@ -139,8 +143,8 @@ def test_a_trained_patients_unused_scans_are_known_without_their_ids(anonymous, 
     assert octkeras.evaluate(run, tmp_path / "scans").metrics["n"] == 3 * (32 - len(trained))
 
 
-def test_adapt_takes_equal_ids_for_other_people_only_when_told(slices, tiny, tmp_path):
-    clinic = Clinic(slices, tmp_path)
+def test_adapt_takes_equal_ids_for_other_people_only_when_told(tiny, tmp_path):
+    clinic = Clinic(tmp_path)
     run = octkeras.train(
         clinic.data(range(24), "patient"), backbone=tiny, settings={"split.test": 0}, out=tmp_path / "1"
     )
@@ -173,3 +177,13 @@ def test_with_no_ids_near_identical_slices_are_never_on_both_sides(tiny, tmp_pat
         assert octkeras.evaluate(run, tmp_path / "later").metrics["n"] < 20
     else:
         assert run.metrics["test"]["accuracy"]["value"] < 0.7  # the labels are random
+
+
+def test_photographs_among_the_scans_are_not_learned(scans, paired, tmp_path):
+    data = shutil.copytree(scans, tmp_path / "data")
+    shutil.copy(next(paired.parent.glob("fundus/*")), data / "CNV" / "CNV-1-1.png")
+    assert [(each.image, each.reason) for each in octkeras.audit(data).dataset.omitted] == [
+        ("CNV/CNV-1-1.png", "not-oct")
+    ]
+    shutil.copytree(paired.parent / "fundus", data / "no scan")
+    assert len(octkeras.audit(data).dataset.cases) >= 64 + 23  # a class of them is meant

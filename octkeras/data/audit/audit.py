@@ -99,14 +99,14 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
 
     likely, certain = _copy_numbers(traits)
     lead = "oct" if "oct" in dataset.modalities else dataset.modalities[0]
-    conflicts = _conflicts(readable, lead, certain)
-    usable = [case for case in readable if case.id not in conflicts]
+    unusable = _conflicts(readable, lead, certain) | _strays(readable, lead, traits)
+    usable = [case for case in readable if case.id not in unusable]
     present = label_counts(usable)
     cleaned = replace(
         dataset,
         cases=usable,
         task=replace(dataset.task, classes=tuple(name for name in dataset.classes if name in present)),
-        omitted=[*dataset.omitted, *unreadable.values(), *conflicts.values()],
+        omitted=[*dataset.omitted, *unreadable.values(), *unusable.values()],
     )
     groups, linked = ({case.id: names[case.id] for case in usable} for names in _groups(cases, likely, traits))
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
@@ -165,6 +165,19 @@ def _conflicts(cases: Sequence[Case], modality: str, copies: Mapping[ImageRef, i
             detail = f"labelled {_label(case)}, but its copy {other.id} is labelled {_label(other)}"
             conflicts[case.id] = Omission(case.id, "conflicting-labels", detail)
     return conflicts
+
+
+def _strays(cases: Sequence[Case], modality: str, traits: Mapping[ImageRef, Traits]) -> dict[str, Omission]:
+    """The photographs, localizers and circles among macular scans. Where they are most of a class, they are meant."""
+    if 2 * sum(traits[case.images[modality]].colour for case in cases) > len(cases):
+        return {}
+    kinds = {case.id: case.other_kind or traits[case.images[modality]].other_kind for case in cases}
+    total, others = Counter(case.labels for case in cases), Counter(case.labels for case in cases if kinds[case.id])
+    return {
+        case.id: Omission(case.id, "not-oct", f"it is {kinds[case.id]}")
+        for case in cases
+        if kinds[case.id] and 2 * others[case.labels] <= total[case.labels]
+    }
 
 
 def _label(case: Case) -> str:

@@ -9,6 +9,7 @@ from ...support.threads import in_threads
 from ..dataset import Case, ImageRef
 from ..find_scan import find_scan
 from ..formats import images
+from ..quality import other_kind_of
 from .copies import signature
 from .look_alikes import thumbnail
 from .patient_ids import stated_ids
@@ -25,6 +26,7 @@ class Traits:
     background: int  # the grey level of the darkest tenth
     white: float  # the share of the border that is filled with white
     remarks: tuple[str, ...] = ()  # those of `find-scan`, for a B-scan
+    other_kind: str | None = None  # what it is, if it is meant to be a B-scan and is none
     thumbnail: np.ndarray | None = None  # of a B-scan with no id, by which its eye's other slices are found
 
 
@@ -61,6 +63,7 @@ def _inspect(case: Case, modality: str) -> Traits | str:
         background=int(np.partition(grey, grey.size // 10, axis=None)[grey.size // 10]),
         white=round(float((border >= 250).mean()), 2),
         remarks=scan.remarks if scan else (),
+        other_kind=other_kind_of(pixels, scan) if scan and not blank else None,
         thumbnail=thumbnail(scan.pixels) if scan and not (colour or blank or stated_ids(case)) else None,
     )
 
