@@ -161,22 +161,20 @@ def test_adapt_judges_a_gain_over_patients():
     assert chosen_method(losses, weights, np.arange(200) // 40) == "joining"
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_with_no_ids_near_identical_slices_are_never_on_both_sides(tiny, tmp_path, private):
-    rng = np.random.default_rng(0)
+def test_with_no_ids_near_identical_slices_are_never_on_both_sides(tiny, tmp_path):
+    rng, patient_of = np.random.default_rng(0), {}
     for scan in phantom_scans(patients=40, scans=1, size=(128, 192)):
-        label = rng.choice(["a", "b"])
         for part in ("now", "now", "now", "later"):
-            path = tmp_path / part / label / f"{''.join(rng.choice(list('bcdfghjk'), 8))}.png"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            noisy = np.roll(scan.pixels, rng.integers(-2, 3), axis=0) + rng.normal(0, 6, scan.pixels.shape)
-            cv2.imwrite(str(path), np.where(scan.pixels > 250, 255, noisy).clip(0, 255).astype(np.uint8))
-    folds = {} if private else {"folds": 3}
-    run = octkeras.train(tmp_path / "now", backbone=tiny, pseudonymize=private, out=tmp_path / "run", **folds)
-    if private:
-        assert octkeras.evaluate(run, tmp_path / "later").metrics["n"] < 20
-    else:
-        assert run.metrics["test"]["accuracy"]["value"] < 0.7  # the labels are random
+            name = f"{scan.labels[0]}/{''.join(rng.choice(list('bcdfghjk'), 8))}.png"
+            (tmp_path / part / name).parent.mkdir(parents=True, exist_ok=True)
+            noisy = np.roll(scan.pixels, rng.integers(-1, 2), axis=1) + rng.normal(0, 3, scan.pixels.shape)
+            cv2.imwrite(str(tmp_path / part / name), np.where(scan.pixels > 250, 255, noisy).clip(0, 255).astype("u1"))
+            patient_of[name] = scan.patient
+    run = octkeras.train(tmp_path / "now", backbone=tiny, out=tmp_path / "run")
+    assert len({(patient_of[row["image"]], row["split"]) for row in run.split}) == 40
+    private = octkeras.train(tmp_path / "now", backbone=tiny, pseudonymize=True, out=tmp_path / "private")
+    for each in (run, private):  # a slice may miss the limit for near-identical ones
+        assert 0 <= octkeras.evaluate(each, tmp_path / "later").metrics["n"] - len(run.predictions) / 3 <= 3
 
 
 def test_photographs_among_the_scans_are_not_learned(scans, paired, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from ...support.linear_algebra import feature_moments
 from ..prepare import Input, prepare
 
-LOOK_ALIKE = 0.5  # the mean similarity at which two groups of scans become one
+LOOK_ALIKE = 0.45  # the mean similarity at which two groups of scans become one
 NEAR_IDENTICAL = 0.95  # the similarity from which two scans are taken for one eye's, even across a given split
 THUMBNAIL_BYTES = 48 * 8
 
