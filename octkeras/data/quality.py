@@ -78,7 +78,9 @@ def other_kind_of(picture: np.ndarray, found: FoundScan | None = None) -> str | 
         return None
     scan = AScans(found.pixels)
     likeness, breadth, noise = scan.course()[1], scan.breadth(), scan.noise()
-    on_paper = NO_RETINA in found.remarks and (not posture.evidence or np.median(found.pixels[::4, ::4]) > 180)
+    if posture.skew > 0.27 and scan.background < 0.45 and noise > 0.025 and not (found.colour or posture.negative):
+        return None  # speckled tissue that begins sharply under darkness, however deformed
+    on_paper = NO_RETINA in found.remarks and (posture.negative or not posture.evidence)
     no_band = likeness < (0.62 if posture.skew < 0.2 else 0.52)
     # The floor of a weak scan is high too, but it is noise. That of a washed-out scan lies around a narrow band.
     lit = scan.background > (0.2 if found.colour or breadth > 0.32 else 0.4) and noise < 0.02 + 0.04 * scan.background

@@ -138,6 +138,11 @@ def test_washed_out_diseased_scans_are_still_scans(real_data):
     assert not any(other_kind_of(scan // 3 + 110) for scan in read(real_data, "kermany/CNV/*", 5))
 
 
+def test_closely_cropped_scans_of_gross_disease_are_still_scans(real_data):
+    scans = read(real_data, "kermany-train/prepared/CNV/*", 4)
+    assert not any(other_kind_of(scan) for scan in scans if scan.any())
+
+
 def test_real_photographs_are_no_scans(real_data):
     photographs = read(real_data, "oct-and-fundus/EYE FUNDUS/*/*", 20)
     assert all(other_kind_of(each) and other_kind_of(grey(each)) for each in photographs)
