@@ -32,8 +32,9 @@ def model_card(run: Run, check: str) -> str:
         f"{record.versions['octkeras']}. It is a research tool, not a medical device.",
         "## Use",
         f"```\npip install -r requirements.txt\npython predict.py {images} > out.csv\n```",
-        "Where `unsure` is true the model does not stand by its answer; `unfamiliar` means that the image is unlike "
-        "the training data. `model.json` has the classes, the thresholds and the inputs. "
+        "Where `unsure` is true a person should look, and `why` gives the reasons; `unfamiliar` means that the image "
+        "is unlike the training data. A model of OCT leaves `predicted` empty for what is no macular B-scan. "
+        "`model.json` has the classes, the thresholds and the inputs. "
         "DICOM files also need pydicom.",
         other_level if record.level != "scan" else "",
         "## Model",

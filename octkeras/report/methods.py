@@ -16,7 +16,7 @@ from ..training.solvers.table import solver_of
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
-from .wording import caveats, estimate, in_prose, item, percent, tested_on
+from .wording import caveats, estimate, in_prose, item, percent, tested_on, unsure_causes
 
 _STEPS = {
     "find-scan": "the B-scan was cut from any screenshot and put upright and white on black",
@@ -268,8 +268,7 @@ def _operating_points(content: RunContent) -> Iterator[str]:
     if policy.thresholds:
         yield f"Each finding's threshold maximized its F1 on {where}, or stayed at 0.5 where cases were too few."
     if policy.unsure_below:
-        unfamiliar = "" if content.predictions.unfamiliar is None else ", or an input unlike the training data,"
-        yield f"A confidence below {policy.unsure_below:.2f}{unfamiliar} marked a case as unsure."
+        yield f"A case was marked as unsure for {unsure_causes(content, f'{policy.unsure_below:.2f}')}."
         yield "Unsure cases were included in every figure but the accuracy of the remaining cases."
     if policy.screening_threshold is not None:
         target = policy.target_sensitivity
@@ -299,6 +298,8 @@ def _analysis(content: RunContent) -> Iterator[str]:
             yield f"In a volume of {FEWEST_SLICES} slices or more, a slice counted as far as a neighbour agreed."
         if content.record.level in content.record.policy.level_calibration:
             yield f"Each {level}'s probability of disease was calibrated by a logistic regression on validation data."
+    if content.record.level != "scan" and any(case.visit for case in content.scans.cases):
+        yield "Each visit was decided and scored by itself."
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "

@@ -39,6 +39,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         tested_on=wording.tested_on(content),
         verdict=wording.verdict(content),
         chance=wording.chance(content),
+        unsure_causes=wording.unsure_causes(content, wording.percent(content.result["referral"]["threshold"])),
         caveats=wording.caveats(content),
         parts=tables.split_parts(content),
         confusions=tables.confusions(content),

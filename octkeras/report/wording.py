@@ -71,6 +71,18 @@ def tested_on(content: RunContent) -> str:
     return counted(block["n"], f"{kind} {item(content)}") + patients
 
 
+def unsure_causes(content: RunContent, threshold: str) -> str:
+    """All that makes one of this run's answers unsure, as a phrase."""
+    causes = [f"a confidence below {threshold}"]
+    if content.predictions.unfamiliar is not None:
+        causes.append("an input unlike the training data")
+    if any(branch.modality == "oct" for branch in content.setup.recipe.branches):
+        causes.append("a scan of poor quality")
+    if content.record.level != "scan":
+        causes.append("an image among its own that was doubted or missing")
+    return in_prose(causes, "or")
+
+
 def chance(content: RunContent) -> float | None:
     """The balanced accuracy of always giving one answer. None where the test has too few classes to judge by."""
     block = content.result

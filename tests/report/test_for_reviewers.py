@@ -40,6 +40,14 @@ def test_the_methods_of_a_continued_search_describe_that_search(content):
     assert "an earlier run's search. A Bayesian search of" in text and "64 for the width of the hidden layers" in text
 
 
+def test_the_methods_name_each_cause_of_an_unsure_answer(content):
+    scans = replace(content.scans, cases=[replace(case, visit="baseline") for case in content.scans.cases])
+    by_eye = replace(content, record=content.record.model_copy(update={"level": "eye"}), scans=scans)
+    of_scans, of_eyes = (" ".join(methods(each).values()) for each in (content, by_eye))
+    assert "unlike the training data or a scan of poor quality." in of_scans and "visit" not in of_scans
+    assert "doubted or missing" in of_eyes and "Each visit was decided" in of_eyes
+
+
 def test_a_choice_of_several_settings_is_spelled_out_without_folders():
     chosen = {"branches": [{"backbone": "/home/smith/own.keras", "size": [64, 128]}], "stages.last.optimizer": "sgd"}
     expected = ["own.keras for the backbone", "64 x 128 for the input size", "SGD for the optimizer"]
