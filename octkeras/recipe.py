@@ -68,7 +68,7 @@ class Member(Settings):
     share: Annotated[float, Field(gt=0)] = 1
     reads: Annotated[tuple[Reading, ...], Field(min_length=1)] = (Reading(),)
     views: Count | None = None  # it learns from no more than the first so many of the recipe's views
-    shift: bool = True  # in a stage with `balance`, move each class's logit so that all classes count alike
+    shift: bool = True  # in a stage with `balance`, raise the logits of rare classes, so that all count alike
     penalty: Annotated[float, Field(ge=1e-4)] | None = None
     layers: Annotated[int, Field(ge=0, le=8)] = 0
     units: Width = 256

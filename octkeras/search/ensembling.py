@@ -19,7 +19,7 @@ from .selection import ROUNDING, Candidate, select
 from .space import NESTED_POOLING, Point, Space
 from .trials import TrialResult
 
-_VERSION = 1  # of what a member's settings lead to, for the logits in the cache
+_VERSION = 2  # of what a member's settings lead to, for the logits in the cache
 MAX_BRANCHES = 8  # of a recipe
 _FAR_WORSE = 1.5  # times the default's log-loss. A loss on a few patients is never clear, however large
 

@@ -55,14 +55,13 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
 
 
 def with_close_probe(ensemble: Recipe) -> Recipe:
-    """Beside its one probe, a probe that fits the scans as they are, with next to no penalty.
+    """Beside its one probe, one with next to no penalty. A penalty that the user set holds for both.
 
-    The other views, and the penalty that a few patients choose, prepare for noise at a cost on clean scans. The mean of
-    the two probes gets most of both. A penalty that the user set holds for both.
+    A few patients choose the penalty only roughly, and the mean of the two does better. Both learn from every view:
+    a probe of the scans alone gains a little at home, and takes half the healthy slices beside the fovea for diseased.
     """
     (probe,) = ensemble.head.members or ()
-    views = 1 if ensemble.augment.fixed_views > 1 else None
-    close = probe.model_copy(update={"views": views, "penalty": probe.penalty or _CLOSE_PENALTY})
+    close = probe.model_copy(update={"penalty": probe.penalty or _CLOSE_PENALTY})
     head = Head(standardize=True, members=tuple(dict.fromkeys((probe, close))))
     return ensemble.model_copy(update={"head": head})
 

@@ -21,6 +21,7 @@ from octkeras.search.selection import Candidate, select
 from octkeras.search.space import default_space, load_space
 from octkeras.tasks.classes import Classes
 from octkeras.training import activations
+from octkeras.training.solvers.ensemble import MemberFit, _balanced
 from octkeras.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -132,7 +133,8 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     members = [as_ensemble(recipe, recipe, shift=recipe is not probe) for recipe in (probe, trial, second)]
     ensemble = merged(members, {0: 0.25, 1: 0.25, 2: 0.5})
     job = plan("train", scans, Draft(ensemble), {})
-    trainer = Trainer(job.inputs, job.split.train, job.split.validation, job.split.test)
+    uneven = [case for n, case in enumerate(job.split.train) if n % 3 == 0 or case.labels != ("DME",)]
+    trainer = Trainer(job.inputs, uneven, job.split.validation, job.split.test)
 
     def logits(recipe):
         fit = trainer.fit(recipe)
@@ -147,9 +149,9 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
 
 
-def test_the_close_probe_is_the_probe_of_the_scans_alone_and_has_half_the_share(scans, tiny):
+def test_the_close_probe_learns_from_both_views_and_has_half_the_share(scans, tiny):
     probe = resolve(Draft(load_recipe("default"), str(tiny)))
-    close = probe.with_settings({"augment.views": 1, "stages.0.penalty": 0.03})
+    close = probe.with_settings({"stages.0.penalty": 0.03})
     job = plan("train", scans, Draft(probe), {})
     trainer = Trainer(job.inputs, job.split.train, job.split.validation)
     alone = as_ensemble(probe, probe, shift=False)
@@ -163,6 +165,30 @@ def test_the_close_probe_is_the_probe_of_the_scans_alone_and_has_half_the_share(
     assert [member.share for member in twice.head.members] == [0.75, 0.25]
     pinned = close.with_settings({"stages.0.penalty": 2})
     assert [member.penalty for member in with_close_probe(as_ensemble(pinned, pinned)).head.members] == [2]
+
+
+def shifted(logits, targets):
+    """How far `balance` moves each class's logit, and the out-of-fold logits after it."""
+    task = Classes(("healthy", "diseased"))
+    fit = MemberFit(None, None, None, np.zeros(2), [], logits)
+    fit = _balanced(fit, targets, task.balancing_weights(targets), np.arange(len(logits)) % 5, task)
+    return fit.bias, fit.held_out
+
+
+def test_the_line_between_classes_of_one_size_stays_where_the_probe_drew_it():
+    """Healthy scans are all alike, and some diseased ones are subtle. At home the line could move for nothing."""
+    diseased = np.arange(400) % 2
+    margins = np.random.default_rng(0).normal(np.where(diseased, 4, -4), np.where(diseased, 3, 0.5))
+    bias, _ = shifted(np.outer(margins, [0, 1]), np.eye(2, dtype=bool)[diseased])
+    assert bias == pytest.approx(0)
+
+
+def test_a_rare_class_is_shifted_as_bayes_rule_says():
+    diseased = (np.arange(2200) % 11 == 0).astype(int)
+    log_odds = np.random.default_rng(0).normal(np.where(diseased, 2, -2), 2) - np.log(10)
+    bias, held_out = shifted(np.outer(log_odds, [0, 1]), np.eye(2, dtype=bool)[diseased])
+    assert bias[1] - bias[0] == pytest.approx(np.log(10), abs=0.25)
+    assert (log_odds[diseased == 1] > 0).mean() < 0.55 and held_out[diseased == 1].argmax(axis=1).mean() > 0.78
 
 
 def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(scans, tiny, tmp_path, monkeypatch):

@@ -21,7 +21,8 @@ from .solver import Diverged, Problem, Row, Solution, Solver
 
 AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
 _AXES_SAMPLE = 1000  # cases
-_SOLVED_TOGETHER = (*PENALTIES, 10.0)  # one pass over the features serves all these penalties
+_SOLVED_TOGETHER = (0.03, *PENALTIES, 10.0)  # one pass over the features serves all these penalties
+_STRENGTHS = np.linspace(0, 1.5, 31)  # of the shift for rare classes; 1 is Bayes' rule for a change of prior
 
 
 class Ensemble(Solver):
@@ -191,9 +192,13 @@ def _balanced(fit: MemberFit, targets: np.ndarray, weights: np.ndarray, folds: n
 
 
 def _offsets(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray, task: Task) -> np.ndarray:
-    """Those of least weighted log-loss under a standard normal prior, by half steps of Newton's method."""
-    offsets = np.zeros(logits.shape[1])
-    for _ in range(30):
-        p = task.probabilities(logits + offsets)
-        offsets -= np.clip((weights @ (p - targets) + offsets) / (weights @ (p * (1 - p)) + 1), -1, 1) / 2
-    return offsets
+    """Each class's log weight, times the strength of least weighted log-loss under a standard normal prior.
+
+    So classes of one size are not shifted. A free offset for each class would move the line towards the healthy scans,
+    which lie far from it at home, and near it at another hospital.
+    """
+    rarity = task.centred(np.log((weights @ targets + 1e-9) / (targets.sum(axis=0) + 1e-9)))
+    choices = np.outer(_STRENGTHS, rarity)
+    return min(
+        choices, key=lambda offsets: weights @ task.log_losses(logits + offsets, targets) + offsets @ offsets / 2
+    )
