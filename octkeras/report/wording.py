@@ -76,7 +76,7 @@ def unsure_causes(content: RunContent, threshold: str) -> str:
     causes = [f"a confidence below {threshold}"]
     if content.predictions.unfamiliar is not None:
         causes.append("an input unlike the training data")
-    if any(branch.modality == "oct" for branch in content.setup.recipe.branches):
+    if image_name(content.record) == "scan":
         causes.append("a scan of poor quality")
     if content.record.level != "scan":
         causes.append("an image among its own that was doubted or missing")
