@@ -4,9 +4,9 @@ import numpy as np
 from PIL import Image
 
 from octkeras.labelling.features import Features
+from octkeras.labelling.label_table import LabelTable, task_of
 from octkeras.labelling.pool import read_pool
-from octkeras.labelling.sitting import Sitting
-from octkeras.labelling.table import LabelTable, task_of
+from octkeras.labelling.session import LabellingSession
 
 NAMES = ("=sick", "rare", "well")
 
@@ -33,13 +33,13 @@ def features_of(pool):
     return features
 
 
-def sitting_at(folder, table, classes=NAMES, findings=(), grader="Dr Ö"):
+def session_at(folder, table, classes=NAMES, findings=(), grader="Dr Ö"):
     pool = read_pool(folder)
-    return Sitting(pool, features_of(pool), LabelTable(table, pool, task_of(classes, findings)), grader, 0)
+    return LabellingSession(pool, features_of(pool), LabelTable(table, pool, task_of(classes, findings)), grader, 0)
 
 
-def give(sitting, names, scan=None):
+def give(session, names, scan=None):
     """Answer for a scan, by default the current one, and return that scan. The action is named by its version."""
-    scan = sitting.current() if scan is None else scan
-    sitting.answer(scan, sitting.version(scan), names, f"after {sitting.version(scan)}")
+    scan = session.current() if scan is None else scan
+    session.answer(scan, session.version(scan), names, f"after {session.version(scan)}")
     return scan

@@ -23,9 +23,9 @@ from octkeras.data.formats.images import read_image
 from octkeras.data.readers.read import read_dataset
 from octkeras.labelling.background import Background
 from octkeras.labelling.features import Features, recipe_for
+from octkeras.labelling.label_table import LabelTable
 from octkeras.labelling.pool import Pool, read_pool
-from octkeras.labelling.sitting import Sitting
-from octkeras.labelling.table import LabelTable
+from octkeras.labelling.session import LabellingSession
 from octkeras.support.cache import made_cache_folder
 from octkeras.web.labelling_page import LARGEST_REQUEST, LabellingPage
 from octkeras.web.server import application, listen
@@ -85,19 +85,19 @@ def warm(page, dataset, folder):
     features.values += 0.3 * real.values.std(axis=0) * random.standard_normal(features.values.shape, np.float32)
     features.ready[:] = True
     features.fill = lambda: iter(())
-    sitting = Sitting(pool, features, LabelTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
+    session = LabellingSession(pool, features, LabelTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
     for size in (100, 500):
-        while len(sitting.table.rows) < size:
-            scan = sitting.current()
-            sitting.answer(scan, 0, truth(dataset, scan), "first")
-        sitting.refit()  # the first also imports, and finds the scaling
+        while len(session.table.rows) < size:
+            scan = session.current()
+            session.answer(scan, 0, truth(dataset, scan), "first")
+        session.refit()  # the first also imports, and finds the scaling
         for _ in range(10):
-            sitting.answer(scan := sitting.current(), 0, truth(dataset, scan), "first")
+            session.answer(scan := session.current(), 0, truth(dataset, scan), "first")
         started = perf_counter()
-        sitting.refit()
+        session.refit()
         print(f"warm, {size} labels: a refit and the choice of the next scans take {perf_counter() - started:.2f} s")
-    background, listener = Background(sitting, None), listen(None)
-    app = application("label.html", LabellingPage(sitting, background).routes(), "benchmark", LARGEST_REQUEST)
+    background, listener = Background(session, None), listen(None)
+    app = application("label.html", LabellingPage(session, background).routes(), "benchmark", LARGEST_REQUEST)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     threading.Thread(target=server.run, args=[[listener]], daemon=True).start()
     background.start()

@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from octkeras.data.readers.read import read_dataset
 from octkeras.data.splits.stratify import deal
-from octkeras.labelling.choosing import CENTRES, choose, fit_probe
+from octkeras.labelling.acquisition import CENTRES, choose, fit_probe
 from octkeras.labelling.features import Features, recipe_for
 from octkeras.labelling.pool import Pool
 from octkeras.support.cache import made_cache_folder

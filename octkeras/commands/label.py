@@ -7,9 +7,9 @@ from pathlib import Path
 from ..engine.options import PathLike, names
 from ..labelling.background import Background
 from ..labelling.features import Features, recipe_for
+from ..labelling.label_table import LabelTable, task_of
 from ..labelling.pool import read_pool
-from ..labelling.sitting import Sitting
-from ..labelling.table import LabelTable, task_of
+from ..labelling.session import LabellingSession
 from ..labelling.table_file import locked
 from ..support.cache import made_cache_folder
 from ..support.console import say
@@ -60,12 +60,12 @@ def label(
     with locked(path), listen(port) as listener:
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-        sitting = Sitting(pool, features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
-        background = Background(sitting, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
+        session = LabellingSession(pool, features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
+        background = Background(session, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
         say(f"Each label is saved at once in '{path}'.")
         background.start()
         try:
-            run_server("label.html", LabellingPage(sitting, background).routes(), LARGEST_REQUEST, listener, browser)
+            run_server("label.html", LabellingPage(session, background).routes(), LARGEST_REQUEST, listener, browser)
         finally:
             background.stop()
     return path

@@ -9,10 +9,10 @@ from ..data.dataset import Case
 from ..data.names import folded
 from ..data.readers.read import read_dataset
 from ..engine.options import PathLike
-from ..labelling.choosing import choose, fit_probe
+from ..labelling.acquisition import choose, fit_probe
 from ..labelling.features import Features, recipe_for
+from ..labelling.label_table import new_row, target_columns
 from ..labelling.pool import Pool, read_pool
-from ..labelling.table import new_row, target_columns
 from ..labelling.table_file import Row, TableFile, locked
 from ..support.cache import made_cache_folder
 from ..support.console import counting, say
@@ -88,8 +88,10 @@ def suggest(
 
 def _chosen(pool: Pool, features: Features, known: dict[int, Case], task: Task, count: int, seed: int) -> list[int]:
     tested = np.isin(pool.groups, [pool.groups[scan] for scan, case in known.items() if case.split == "test"])
-    taught = {scan: case.labels for scan, case in known.items() if case.labels is not None and not tested[scan]}
-    return choose(pool, features, fit_probe(features, taught, task), count, known=known, allowed=~tested, seed=seed)
+    train_labels = {scan: case.labels for scan, case in known.items() if case.labels is not None and not tested[scan]}
+    return choose(
+        pool, features, fit_probe(features, train_labels, task), count, known=known, allowed=~tested, seed=seed
+    )
 
 
 def _require_new(table: Path) -> None:

@@ -8,7 +8,7 @@ from time import monotonic, sleep
 from ..runs.run import Run
 from ..support.console import say
 from ..support.errors import UserError
-from .sitting import Sitting
+from .session import LabellingSession
 
 _REFIT_EVERY = 5  # seconds, during the pass
 _PAGE_FIRST = 0.2  # seconds after an answer, in which the next scan has the processor to itself
@@ -17,8 +17,8 @@ _PAGE_FIRST = 0.2  # seconds after an answer, in which the next scan has the pro
 class Background:
     """A failure here is shown on the page, and labelling goes on without the model."""
 
-    def __init__(self, sitting: Sitting, train: Callable[[], Run]) -> None:
-        self._sitting, self._train = sitting, train
+    def __init__(self, session: LabellingSession, train: Callable[[], Run]) -> None:
+        self._session, self._train = session, train
         self._backbone = threading.Lock()
         self._stopping = False
         self._threads: list[threading.Thread] = []
@@ -34,18 +34,18 @@ class Background:
 
     def stop(self) -> None:
         self._stopping = True
-        self._sitting.stale.set()
+        self._session.stale.set()
         for thread in self._threads:
             thread.join()
 
     def start_training(self) -> None:
-        with self._sitting.lock:
+        with self._session.lock:
             if not self.training:
                 self.training, self.training_fault, self.run = True, "", None
                 threading.Thread(target=self._training, daemon=True).start()
 
     def _pass(self) -> None:
-        steps, told = self._sitting.features.fill(), 0.0
+        steps, told = self._session.features.fill(), 0.0
         try:
             while not self._stopping:
                 if self.training:  # it needs the cores, and Keras is not made for two threads
@@ -56,18 +56,18 @@ class Background:
                         break
                 if monotonic() - told > _REFIT_EVERY:
                     told = monotonic()
-                    self._sitting.stale.set()
+                    self._session.stale.set()
         except Exception as error:
             self.fault = _explained(error)
-        self._sitting.stale.set()
+        self._session.stale.set()
 
     def _refits(self) -> None:
-        while not self._stopping and self._sitting.stale.wait():
+        while not self._stopping and self._session.stale.wait():
             sleep(_PAGE_FIRST)
-            self._sitting.stale.clear()
+            self._session.stale.clear()
             try:
-                self._sitting.refit()
-                self._sitting.measure()
+                self._session.refit()
+                self._session.measure()
             except Exception as error:
                 self.fault = _explained(error)
 

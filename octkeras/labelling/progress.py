@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..tasks.task import Labels, Task
-from .choosing import Probe, fit_probe
+from .acquisition import Probe, fit_probe
 from .features import Features
 
 FEWEST_TESTED = 5
@@ -35,17 +35,19 @@ class ProgressMeter:
         self._features = features
         self._probes: dict[tuple[tuple[int, Labels], ...], Probe | None] = {}
 
-    def measure(self, probe: Probe, taught: Mapping[int, Labels], tested: Mapping[int, Labels], task: Task) -> Progress:
-        features, labels = self._features, tuple((row, taught[row]) for row in probe.rows.tolist())
+    def measure(
+        self, probe: Probe, train_labels: Mapping[int, Labels], test_labels: Mapping[int, Labels], task: Task
+    ) -> Progress:
+        features, labels = self._features, tuple((row, train_labels[row]) for row in probe.rows.tolist())
         back = max(len(labels) - LOOK_BACK, 0) // 8 * 8
         starts = [labels[:size] for size in sorted({*_STEPS, back}) if size < len(labels)]
         self._probes = {start: self._probes.get(start) or fit_probe(features, dict(start), task) for start in starts}
         probes = {len(start): own for start, own in self._probes.items() if own} | {len(labels): probe}
 
-        rows = [row for row in tested if features.ready[row]]
+        rows = [row for row in test_labels if features.ready[row]]
         curve, interval = [], None
         if len(rows) >= FEWEST_TESTED:
-            truth, values = task.targets(tested[row] for row in rows), features.values[rows]
+            truth, values = task.targets(test_labels[row] for row in rows), features.values[rows]
             for size, own in probes.items():
                 right = int((task.targets(own.answers(values)) == truth).all(axis=1).sum())
                 curve.append((size, right / len(rows)))

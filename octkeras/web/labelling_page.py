@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from ..data.formats.images import read_image
 from ..labelling.background import Background
-from ..labelling.sitting import AnsweredElsewhere, Sitting
+from ..labelling.session import AnsweredElsewhere, LabellingSession
 from ..runs.pseudonyms import naming
 from ..support.errors import UserError
 
@@ -34,15 +34,15 @@ class Action(BaseModel):
 
 
 class LabellingPage:
-    def __init__(self, sitting: Sitting, background: Background) -> None:
-        self._sitting, self._background = sitting, background
+    def __init__(self, session: LabellingSession, background: Background) -> None:
+        self._session, self._background = session, background
 
     def routes(self) -> list[Route]:
         actions = {"answer": self._answer, "skip": self._skip, "undo": self._undo, "name": self._name}
         return [
             Route("/state", lambda _: JSONResponse(self._state())),
             Route("/next", lambda _: JSONResponse(self._next())),
-            Route("/upcoming", lambda _: JSONResponse(self._sitting.upcoming())),
+            Route("/upcoming", lambda _: JSONResponse(self._session.upcoming())),
             Route("/doubtful", lambda _: JSONResponse(self._doubtful())),
             Route("/scans/{scan:int}", lambda request: JSONResponse(self._described(self._scan_in(request)))),
             Route("/scans/{scan:int}/picture", self._picture),
@@ -63,62 +63,62 @@ class LabellingPage:
 
     def _answer(self, action: Action) -> dict[str, Any]:
         try:
-            guess = self._sitting.answer(self._checked(action.scan), action.version, action.labels, action.id)
+            guess = self._session.answer(self._checked(action.scan), action.version, action.labels, action.id)
         except AnsweredElsewhere as refusal:
             return {"refusal": str(refusal), **self._next()}
         return {"guess": guess, **self._next()}
 
     def _skip(self, action: Action) -> dict[str, Any]:
-        self._sitting.skip(self._checked(action.scan))
+        self._session.skip(self._checked(action.scan))
         return self._next()
 
     def _undo(self, action: Action) -> dict[str, Any]:
-        self._sitting.undo(self._checked(action.scan), action.id)
+        self._session.undo(self._checked(action.scan), action.id)
         return {"scan": self._described(action.scan), "state": self._state()}
 
     def _name(self, action: Action) -> dict[str, Any]:
-        self._sitting.add_name(action.name)
+        self._session.add_name(action.name)
         return {"state": self._state()}
 
     def _train(self, action: Action) -> dict[str, Any]:
-        if not self._sitting.labels(test=False):
+        if not self._session.labels(test=False):
             raise UserError("There are no labels to train on yet. Each class needs those of at least 3 patients.")
         self._background.start_training()
         return {"state": self._state()}
 
     def _doubtful(self) -> dict[str, Any]:
-        scans, checked = self._sitting.doubtful()
-        return {"scans": scans, "checked": checked, "unchecked": len(self._sitting.labels(test=False)) - checked}
+        scans, checked = self._session.doubtful()
+        return {"scans": scans, "checked": checked, "unchecked": len(self._session.labels(test=False)) - checked}
 
     def _next(self) -> dict[str, Any]:
-        scan = self._sitting.current()
+        scan = self._session.current()
         return {"scan": None if scan is None else self._described(scan), "state": self._state()}
 
     def _described(self, scan: int) -> dict[str, Any]:
-        sitting, table = self._sitting, self._sitting.table
-        case = sitting.pool.cases[scan]
-        with sitting.lock:
+        session, table = self._session, self._session.table
+        case = session.pool.cases[scan]
+        with session.lock:
             return {
                 "id": scan,
-                "version": sitting.version(scan),
+                "version": session.version(scan),
                 "name": _text(case.id),
                 "eye": case.eye,
-                "slices": sitting.pool.slices_beside(scan),
+                "slices": session.pool.slices_beside(scan),
                 "labels": table.labels_of(scan) or table.ticked(scan),
             }
 
     def _state(self) -> dict[str, Any]:
-        sitting, background, task = self._sitting, self._background, self._sitting.table.task
-        labels = [*sitting.labels(test=False).values(), *sitting.labels(test=True).values()]
+        session, background, task = self._session, self._background, self._session.table.task
+        labels = [*session.labels(test=False).values(), *session.labels(test=True).values()]
         counts = Counter(name for own in labels for name in own)
         return {
             "exclusive": task.exclusive,
             "names": [{"name": name, "count": counts[name]} for name in task.classes],
             "labelled": len(labels),
-            "scans": len(sitting.pool) - len(sitting.pool.unreadable),
-            "ready": int(sitting.features.ready.sum()),
-            "table": _text(str(sitting.table.path)),
-            "progress": asdict(sitting.progress),
+            "scans": len(session.pool) - len(session.pool.unreadable),
+            "ready": int(session.features.ready.sum()),
+            "table": _text(str(session.table.path)),
+            "progress": asdict(session.progress),
             "fault": _text(background.fault),
             "training": background.training,
             "trainingFault": _text(background.training_fault),
@@ -126,14 +126,14 @@ class LabellingPage:
         }
 
     def _picture(self, request: Request) -> Response:
-        pixels = read_image(self._sitting.pool.image(self._scan_in(request)))
+        pixels = read_image(self._session.pool.image(self._scan_in(request)))
         # Lossless, and with no compression to wait for.
         content = cv2.imencode(".bmp", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
         return Response(content, media_type="image/bmp")
 
     def _report(self, request: Request) -> Response:
         if not self._background.run:
-            raise HTTPException(404, "No model has been trained in this sitting.")
+            raise HTTPException(404, "No model has been trained in this session.")
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return FileResponse(self._background.run.path / "report.html", headers=headers)
 
@@ -141,6 +141,6 @@ class LabellingPage:
         return self._checked(request.path_params["scan"])
 
     def _checked(self, scan: int) -> int:
-        if not 0 <= scan < len(self._sitting.pool):
+        if not 0 <= scan < len(self._session.pool):
             raise HTTPException(404, "There is no such scan.")
         return scan

@@ -8,7 +8,7 @@ import stat
 from types import SimpleNamespace
 
 import pytest
-from made_up_pool import NAMES, features_of, give, sitting_at, write_pool
+from made_up_pool import NAMES, features_of, give, session_at, write_pool
 
 import octkeras
 from octkeras import UserError
@@ -55,7 +55,7 @@ def suggest(folder, monkeypatch):
 @pytest.fixture(params=["label", "suggest"])
 def write_to(request, folder, suggest):
     """Either command adds a row."""
-    return suggest if request.param == "suggest" else lambda table: give(sitting_at(folder, table), ["rare"], 9)
+    return suggest if request.param == "suggest" else lambda table: give(session_at(folder, table), ["rare"], 9)
 
 
 def test_suggest_keeps_what_is_saved_while_it_runs_and_names_none_of_it_again(suggest, table):
@@ -135,48 +135,48 @@ def test_suggest_hides_no_labels_behind_an_empty_column(suggest, table):
 
 def test_a_test_patient_whose_scan_is_gone_is_still_not_learned_from(folder, table):
     table.write_text(f"image,label,split,patient\n{image(0)},well,train,100\n")
-    drawn = sitting_at(folder, table)
+    drawn = session_at(folder, table)
     scan = next(scan for scan in range(2, 24) if not drawn.table.is_test(give(drawn, ["well"], scan)))
     table.write_text(f"image,label,split,patient\n{image(0)},well,train,100\ngone.png,well,test,{100 + scan // 2}\n")
-    sitting = sitting_at(folder, table)
-    assert sitting.table.is_test(give(sitting, ["well"], scan))
+    session = session_at(folder, table)
+    assert session.table.is_test(give(session, ["well"], scan))
 
 
 def test_a_row_states_the_visit_that_only_data_knows(folder, tmp_path):
     data = tmp_path / "data.csv"
     data.write_text(f"image,visit\n{image(0)},baseline\n{image(1)},month 3\n")
-    give(sitting_at(data, tmp_path / "new.csv"), ["well"], 1)
+    give(session_at(data, tmp_path / "new.csv"), ["well"], 1)
     assert [case.visit for case in read_dataset(tmp_path / "new.csv").cases] == ["month 3"]
 
 
 def test_cannot_grade_keeps_the_users_note(folder, table):
     table.write_text(f"image,label,note\n{image(0)},,ask Ada\n")
-    give(sitting_at(folder, table), None, 0)
-    sitting = sitting_at(folder, table)
-    assert read_csv(table)[0]["note"] == "cannot grade; ask Ada" and sitting.table.is_answered(0)
-    give(sitting, ["well"], 0)
+    give(session_at(folder, table), None, 0)
+    session = session_at(folder, table)
+    assert read_csv(table)[0]["note"] == "cannot grade; ask Ada" and session.table.is_answered(0)
+    give(session, ["well"], 0)
     assert read_csv(table)[0]["note"] == "ask Ada"
 
 
 def test_a_second_graders_answer_leaves_the_first_on_record(folder, table):
-    give(sitting_at(folder, table, grader="Ada"), ["rare"], 0)
-    give(sitting_at(folder, table, grader="Bo"), None, 0)
-    before, sitting = table.read_bytes(), sitting_at(folder, table, grader="Cy")
-    give(sitting, ["=sick"], 0)
+    give(session_at(folder, table, grader="Ada"), ["rare"], 0)
+    give(session_at(folder, table, grader="Bo"), None, 0)
+    before, session = table.read_bytes(), session_at(folder, table, grader="Cy")
+    give(session, ["=sick"], 0)
     row = read_csv(table)[0]
     earlier = [(each.get("labelled_by"), each.get("label")) for each in json.loads(row["earlier_answers"])]
     assert earlier == [(None, "well"), ("Ada", "rare"), ("Bo", None)] and row["labelled_by"] == "Cy"
     assert [case.labels for case in read_dataset(table).cases] == [("=sick",)]
-    sitting.undo(0, "after 0")
+    session.undo(0, "after 0")
     assert table.read_bytes() == before
 
 
 def test_a_second_graders_findings_leave_the_first_on_record(folder, tmp_path):
     table = tmp_path / "findings.csv"
     for grader, answers in (("Ada", [["fluid"], ["drusen"], []]), ("Bo", [["drusen"], ["fluid"]])):
-        sitting = sitting_at(folder, table, (), FINDINGS, grader)
+        session = session_at(folder, table, (), FINDINGS, grader)
         for scan, names in enumerate(answers):
-            give(sitting, names, 2 * scan)
+            give(session, names, 2 * scan)
     [earlier] = json.loads(read_csv(table)[0]["earlier_answers"])
     assert earlier.items() >= {"fluid": "1", "drusen": "0", "labelled_by": "Ada"}.items()
     assert [case.labels for case in read_dataset(table).cases] == [("drusen",), ("fluid",), ()]
@@ -184,20 +184,20 @@ def test_a_second_graders_findings_leave_the_first_on_record(folder, tmp_path):
 
 @pytest.mark.parametrize("used", [[], ["last"], ["last", "a|b"]])
 def test_added_classes_keep_their_keys_at_a_restart(folder, tmp_path, used):
-    sitting = sitting_at(folder, tmp_path / "new.csv")
+    session = session_at(folder, tmp_path / "new.csv")
     for name in ("a|b", "-unused", "last"):
-        sitting.add_name(name)
+        session.add_name(name)
     for name in used:
-        give(sitting, [name])
-    assert sitting_at(folder, tmp_path / "new.csv").table.task.classes == (*NAMES, "a|b", "-unused", "last")
+        give(session, [name])
+    assert session_at(folder, tmp_path / "new.csv").table.task.classes == (*NAMES, "a|b", "-unused", "last")
 
 
 def with_own_flags(folder, table):
     """A table of three findings, to which the user has added `dilated` among them."""
-    sitting = sitting_at(folder, table, (), FINDINGS)
-    sitting.add_name("hole")
+    session = session_at(folder, table, (), FINDINGS)
+    session.add_name("hole")
     for names in (["fluid"], ["drusen", "hole"], []):
-        give(sitting, names)
+        give(session, names)
     lines = [line.split(",") for line in table.read_text(encoding="utf-8").splitlines()]
     cells = zip(lines, ["dilated", "1", "0", "1"], strict=True)
     table.write_text("".join(",".join([*line[:3], own, *line[3:]]) + "\n" for line, own in cells), encoding="utf-8")
@@ -206,16 +206,16 @@ def with_own_flags(folder, table):
 
 def test_a_users_own_0_1_column_is_no_finding_on_the_page(folder, tmp_path):
     table = with_own_flags(folder, tmp_path / "findings.csv")
-    sitting = sitting_at(folder, table, (), FINDINGS)
-    assert sitting.table.task.classes == (*FINDINGS, "hole")
-    give(sitting, [], next(iter(sitting.table.rows)))
-    give(sitting, ["fluid"])
+    session = session_at(folder, table, (), FINDINGS)
+    assert session.table.task.classes == (*FINDINGS, "hole")
+    give(session, [], next(iter(session.table.rows)))
+    give(session, ["fluid"])
     with pytest.raises(UserError, match="of its own"):
-        sitting.add_name("Dilated")
+        session.add_name("Dilated")
     assert [row["dilated"] for row in read_csv(table)] == ["1", "0", "1", ""]
 
     table.write_text(f"image,fluid,drusen,dilated,split\n{image(0)},1,0,1,train\n")
-    assert sitting_at(folder, table, (), FINDINGS).table.task.classes == FINDINGS
+    assert session_at(folder, table, (), FINDINGS).table.task.classes == FINDINGS
 
 
 def test_a_users_own_0_1_column_is_no_finding_in_training(folder, tmp_path):
@@ -230,15 +230,15 @@ def test_tables_of_the_first_release_open_whole(folder, table):
         f"{image(4)},,,,train,102,cannot grade,{when},1\n"
     )
     for _ in range(2):  # as it was, and once it has been written to
-        sitting = sitting_at(folder, table, (), FINDINGS)
-        assert sitting.table.task.classes == (*FINDINGS, "hole") and sitting.table.is_answered(4)
-        assert sitting.table.labels_of(0) == ("fluid", "hole") and sitting.table.is_test(2) and sitting.current() == 2
-        give(sitting, [], 6)
+        session = session_at(folder, table, (), FINDINGS)
+        assert session.table.task.classes == (*FINDINGS, "hole") and session.table.is_answered(4)
+        assert session.table.labels_of(0) == ("fluid", "hole") and session.table.is_test(2) and session.current() == 2
+        give(session, [], 6)
     table.write_text(
         "image,label,split,patient,note,labelled_by,labelled_at\n"
         f"{image(0)},added,train,100,,{when}\n{image(2)},'=sick,train,101,,{when}\n"
     )
-    assert sitting_at(folder, table).labels(test=False) == {0: ("added",), 2: ("=sick",)}
+    assert session_at(folder, table).labels(test=False) == {0: ("added",), 2: ("=sick",)}
 
 
 @pytest.mark.parametrize(("room", "kinds"), [(0, set()), (30_000, {"activations"}), (2**30, {"activations", "pixels"})])

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up_pool import NAMES, features_of, give, sitting_at, truth, write_pool
+from made_up_pool import NAMES, features_of, give, session_at, truth, write_pool
 from PIL import Image
 
 import octkeras
 from octkeras import UserError
 from octkeras.data.readers.read import read_dataset
-from octkeras.labelling.choosing import choose, fit_probe
+from octkeras.labelling.acquisition import choose, fit_probe
+from octkeras.labelling.label_table import task_of
 from octkeras.labelling.pool import read_pool
-from octkeras.labelling.table import task_of
 from octkeras.support.spreadsheet import read_csv
 
 
@@ -22,14 +22,14 @@ def folder(tmp_path_factory):
     return write_pool(tmp_path_factory.mktemp("pool") / "-scans é")
 
 
-def label(sitting, count, answer=truth):
+def label(session, count, answer=truth):
     guesses = {}
     for _ in range(count):
-        sitting.refit()
-        scan = sitting.current()
-        guesses[scan] = sitting.answer(scan, sitting.version(scan), answer(scan), f"after {sitting.version(scan)}")
-    sitting.refit()
-    sitting.measure()
+        session.refit()
+        scan = session.current()
+        guesses[scan] = session.answer(scan, session.version(scan), answer(scan), f"after {session.version(scan)}")
+    session.refit()
+    session.measure()
     return guesses
 
 
@@ -64,81 +64,81 @@ def test_copies_and_damaged_files_are_never_asked_for(folder, tmp_path):
 
 
 def test_the_table_is_data_and_its_test_rows_owe_nothing_to_the_model(folder, tmp_path):
-    sitting = sitting_at(folder, tmp_path / "labels.csv")
-    guesses = label(sitting, 70)
+    session = session_at(folder, tmp_path / "labels.csv")
+    guesses = label(session, 70)
     cases = read_dataset(tmp_path / "labels.csv").cases
-    assert {sitting.pool.row_of(case.images["oct"]): case.labels for case in cases} == {s: truth(s) for s in guesses}
+    assert {session.pool.row_of(case.images["oct"]): case.labels for case in cases} == {s: truth(s) for s in guesses}
     assert {case.columns["labelled_by"] for case in cases} == {"Dr Ö"}
     train, test = ({case.patient for case in cases if case.split == part} for part in ("train", "test"))
     assert len(test) == 14 and not train & test
-    assert {guesses[scan] for scan in sitting.labels(test=True)} == {None}
-    assert sitting.progress.curve[-1][1] == 1 and sitting.progress.settled
+    assert {guesses[scan] for scan in session.labels(test=True)} == {None}
+    assert session.progress.curve[-1][1] == 1 and session.progress.settled
 
     random = np.random.default_rng(0)
-    shuffled = sitting_at(folder, tmp_path / "shuffled.csv")
+    shuffled = session_at(folder, tmp_path / "shuffled.csv")
     label(shuffled, 70, lambda scan: truth(random.integers(200)))
-    assert list(shuffled.labels(test=True)) == list(sitting.labels(test=True))
-    assert shuffled.labels(test=False).keys() != sitting.labels(test=False).keys()
+    assert list(shuffled.labels(test=True)) == list(session.labels(test=True))
+    assert shuffled.labels(test=False).keys() != session.labels(test=False).keys()
     assert shuffled.progress.curve[-1][1] < 0.85 and not shuffled.progress.settled
 
 
 def test_the_scan_that_is_loaded_ahead_is_the_next_one(folder, tmp_path):
-    sitting = sitting_at(folder, tmp_path / "labels.csv")
-    sitting.refit()
+    session = session_at(folder, tmp_path / "labels.csv")
+    session.refit()
     for _ in range(12):
-        scan, upcoming = sitting.current(), sitting.upcoming()
-        give(sitting, truth(scan))
-        assert sitting.current() == upcoming != scan
+        scan, upcoming = session.current(), session.upcoming()
+        give(session, truth(scan))
+        assert session.current() == upcoming != scan
 
 
 def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
-    sitting = sitting_at(folder, tmp_path / "labels.csv")
-    label(sitting, 40)
-    scan = next(scan for scan, labels in sitting.labels(test=False).items() if labels == ("well",))
-    give(sitting, ["=sick"], scan)
-    sitting.refit()
-    assert sitting.doubtful()[0][0] == scan
+    session = session_at(folder, tmp_path / "labels.csv")
+    label(session, 40)
+    scan = next(scan for scan, labels in session.labels(test=False).items() if labels == ("well",))
+    give(session, ["=sick"], scan)
+    session.refit()
+    assert session.doubtful()[0][0] == scan
 
 
 def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_path):
     table = tmp_path / "labels.csv"
-    sitting = sitting_at(folder, table)
-    first = sitting.current()
-    sitting.add_name("new one")
-    give(sitting, ["new one"])
+    session = session_at(folder, table)
+    first = session.current()
+    session.add_name("new one")
+    give(session, ["new one"])
     with pytest.raises(UserError, match="another tab"):
-        sitting.answer(first, 0, ["well"], "in another tab")
-    give(sitting, None)
-    third = give(sitting, ["well"])
-    sitting.undo(third, "after 0")
+        session.answer(first, 0, ["well"], "in another tab")
+    give(session, None)
+    third = give(session, ["well"])
+    session.undo(third, "after 0")
     assert [(row["label"], row["note"]) for row in read_csv(table)] == [("new one", ""), ("", "cannot grade"), ("", "")]
 
     table.write_bytes(edited := table.read_bytes().replace(b"new one", b"edited"))
     with pytest.raises(UserError, match="Another program"):
-        give(sitting, ["well"])
+        give(session, ["well"])
     assert table.read_bytes() == edited
-    again = sitting_at(folder, table)
+    again = session_at(folder, table)
     assert again.labels(test=False) == {first: ("edited",)} and again.current() == third
 
 
 def test_a_new_finding_is_not_taken_as_absent_from_earlier_scans(folder, tmp_path):
     table = tmp_path / "labels.csv"
-    sitting = sitting_at(folder, table, (), ("fluid", "drusen"))
+    session = session_at(folder, table, (), ("fluid", "drusen"))
     earlier = label(
-        sitting, 24, lambda scan: ["fluid"] if truth(scan) == ("=sick",) else ["drusen"] if scan % 2 else []
+        session, 24, lambda scan: ["fluid"] if truth(scan) == ("=sick",) else ["drusen"] if scan % 2 else []
     )
     assert read_dataset(table).classes == ("drusen", "fluid") and len(read_dataset(table).cases) == 24
-    sitting.add_name("hole")
-    again = label(sitting, 2, lambda scan: ["hole"] if scan == next(iter(earlier)) else [])
+    session.add_name("hole")
+    again = label(session, 2, lambda scan: ["hole"] if scan == next(iter(earlier)) else [])
     assert list(again) == list(earlier)[:2]
     assert {case.labels for case in read_dataset(table).cases} == {("hole",), ()}
-    assert sitting_at(folder, table, (), ("fluid", "drusen")).table.task.classes == ("fluid", "drusen", "hole")
+    assert session_at(folder, table, (), ("fluid", "drusen")).table.task.classes == ("fluid", "drusen", "hole")
 
 
 def test_a_table_inside_the_folder_hides_no_scan(folder, tmp_path):
     inside = Path(shutil.copytree(folder, tmp_path / "scans"))
-    label(sitting_at(inside, inside / "labels.csv"), 5)
-    again = sitting_at(inside, inside / "labels.csv")
+    label(session_at(inside, inside / "labels.csv"), 5)
+    again = session_at(inside, inside / "labels.csv")
     assert len(again.pool) == 200 and len(again.table.rows) == 5
     assert len(set(again.pool.groups)) == 100
 

@@ -1,4 +1,4 @@
-"""One sitting at the labelling page: which scan comes next, and what becomes of each answer."""
+"""One session at the labelling page: which scan comes next, and what becomes of each answer."""
 
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -13,11 +13,11 @@ from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import suspects
 from ..support.errors import UserError
 from ..tasks.task import Labels
-from .choosing import CENTRES, Probe, choose, fit_probe, spread_over_patients
+from .acquisition import CENTRES, Probe, choose, fit_probe, spread_over_patients
 from .features import Features
+from .label_table import LabelTable, is_test_row, new_row
 from .pool import Pool
 from .progress import Progress, ProgressMeter
-from .table import LabelTable, is_test_row, new_row
 from .table_file import Row
 
 TEST_EVERY = 5  # one patient in so many is kept from the model, and one scan in so many comes from those
@@ -37,7 +37,7 @@ class _Answer:
     before: Row
 
 
-class Sitting:
+class LabellingSession:
     """The page's threads share it with one that calls `refit`, which no answer waits for."""
 
     def __init__(self, pool: Pool, features: Features, table: LabelTable, grader: str, seed: int) -> None:
@@ -52,15 +52,15 @@ class Sitting:
         self._suggested_among = 0  # how many scans had features then
         self._current: int | None = None
         self._skipped: set[int] = set()
-        self._answers: dict[int, list[_Answer]] = {}  # each scan's in this sitting, for undo
+        self._answers: dict[int, list[_Answer]] = {}  # each scan's in this session, for undo
         self._versions = count(1)
-        self._set_aside = self._test_patients()
+        self._in_test = self._test_patients()
         shuffled = sorted(range(len(pool)), key=lambda scan: shuffle_key(pool.cases[scan].id, seed))
         # By patient first, or those with many scans would lead the random sample.
         by_patient = sorted(shuffled, key=lambda scan: shuffle_key(pool.cases[pool.groups[scan]].id, seed + 1))
         order = spread_over_patients(pool, by_patient)
-        self._random_test = [scan for scan in order if self._set_aside[scan]]
-        self._random_train = [scan for scan in order if not self._set_aside[scan]]
+        self._random_test = [scan for scan in order if self._in_test[scan]]
+        self._random_train = [scan for scan in order if not self._in_test[scan]]
         features.wanted = list(table.rows)
 
     def current(self) -> int | None:
@@ -107,7 +107,7 @@ class Sitting:
         return probe.answers(self.features.values[[scan]])[0]
 
     def skip(self, scan: int) -> None:
-        """Until the next sitting."""
+        """Until the next session."""
         with self.lock:
             self._skipped.add(scan)
             self.stale.set()
@@ -153,30 +153,30 @@ class Sitting:
     def refit(self) -> None:
         """Fit the probe to the labels so far, and choose the next batch when the last one runs low."""
         with self.lock:
-            task, taught = self.table.task, self.labels(test=False)
+            task, train_labels = self.table.task, self.labels(test=False)
             known = list({*self.table.rows, *([] if self._current is None else [self._current])})
             waiting = sum(self._is_open(scan) and scan not in known for scan in self._suggested)
-            allowed = ~self._set_aside
+            allowed = ~self._in_test
             allowed[list(self._skipped)] = False
-        self._probe = probe = fit_probe(self.features, taught, task)
+        self._probe = probe = fit_probe(self.features, train_labels, task)
         ready = int(self.features.ready.sum())
         if waiting < 2 or ready > 2 * self._suggested_among:
-            unseen = bool(probe and probe.task.classes != task.classes and len(taught) < _EXPLORE_UNTIL)
-            size = max(BATCH, CENTRES - len(taught))
+            unseen = bool(probe and probe.task.classes != task.classes and len(train_labels) < _EXPLORE_UNTIL)
+            size = max(BATCH, CENTRES - len(train_labels))
             self._suggested = choose(
                 self.pool, self.features, probe, size, known=known, allowed=allowed, explore=unseen, seed=self._seed
             )
             self._suggested_among = ready
 
     def measure(self) -> None:
-        probe, taught = self._probe, self.labels(test=False)
+        probe, train_labels = self._probe, self.labels(test=False)
         if not probe:
             self.progress = Progress()
-        elif taught.keys() >= set(probe.rows.tolist()):  # else a label was taken back, and a refit follows
-            self.progress = self._meter.measure(probe, taught, self.labels(test=True), self.table.task)
+        elif train_labels.keys() >= set(probe.rows.tolist()):  # else a label was taken back, and a refit follows
+            self.progress = self._meter.measure(probe, train_labels, self.labels(test=True), self.table.task)
 
     def _row(self, scan: int) -> Row:
-        split = "test" if self._set_aside[scan] else "train"
+        split = "test" if self._in_test[scan] else "train"
         return self.table.rows.get(scan) or new_row(self.pool, scan, self.table.path.parent, split)
 
     def _put(self, scan: int, row: Row) -> None:
@@ -193,7 +193,7 @@ class Sitting:
     def _candidates(self, listed: Collection[int]) -> Iterator[int]:
         """Open rows of the table; the random sample when it is due; the model's choice; and until it has one, any."""
         yield from (scan for scan in self.table.rows if self._is_open(scan) and self.pool.is_new(scan, ()))
-        due = self._set_aside[list(listed)].sum() < (len(listed) + 1) // TEST_EVERY
+        due = self._in_test[list(listed)].sum() < (len(listed) + 1) // TEST_EVERY
         for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
             yield from (scan for scan in source if scan not in listed and self._is_open(scan) and self._is_new(scan))
 
@@ -211,6 +211,6 @@ class Sitting:
         of_patient = {loose_id(case.patient): pool.groups[n] for n, case in enumerate(pool.cases) if case.patient}
         rows = [(pool.groups[scan], row) for scan, row in self.table.rows.items()]
         rows += [(of_patient.get(loose_id(row.get("patient", "")), -1), row) for row in self.table.other_rows]
-        tested = {group for group, row in rows if is_test_row(row)}
-        taught = {group for group, row in rows if not is_test_row(row)}
-        return np.isin(pool.groups, list((drawn - taught) | tested))
+        test = {group for group, row in rows if is_test_row(row)}
+        train = {group for group, row in rows if not is_test_row(row)}
+        return np.isin(pool.groups, list((drawn - train) | test))
