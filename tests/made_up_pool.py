@@ -35,7 +35,7 @@ def features_of(pool):
 
 def session_at(folder, table, classes=NAMES, findings=(), grader="Dr Ö"):
     pool = read_pool(folder)
-    return LabellingSession(pool, features_of(pool), LabelTable(table, pool, task_of(classes, findings)), grader, 0)
+    return LabellingSession(features_of(pool), LabelTable(table, pool, task_of(classes, findings)), grader, 0)
 
 
 def give(session, names, scan=None):

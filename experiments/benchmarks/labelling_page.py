@@ -85,7 +85,7 @@ def warm(page, dataset, folder):
     features.values += 0.3 * real.values.std(axis=0) * random.standard_normal(features.values.shape, np.float32)
     features.ready[:] = True
     features.fill = lambda: iter(())
-    session = LabellingSession(pool, features, LabelTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
+    session = LabellingSession(features, LabelTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
     for size in (100, 500):
         while len(session.table.rows) < size:
             scan = session.current()

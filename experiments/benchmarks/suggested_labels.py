@@ -12,9 +12,10 @@ from sklearn.metrics import balanced_accuracy_score
 
 from octkeras.data.readers.read import read_dataset
 from octkeras.data.splits.stratify import deal
-from octkeras.labelling.acquisition import CENTRES, choose, fit_probe
+from octkeras.labelling.acquisition import CENTRES, choose
 from octkeras.labelling.features import Features, recipe_for
 from octkeras.labelling.pool import Pool
+from octkeras.labelling.probe import fit_probe
 from octkeras.support.cache import made_cache_folder
 
 DRAWS, BATCH, SIZES = 5, 8, (40, 60, 120)
@@ -36,7 +37,7 @@ def one_draw(dataset, pool, features, seed):
     asked = []
     while len(asked) < max(SIZES):
         count = BATCH if asked else CENTRES
-        asked += choose(pool, features, probe_on(asked), count, known=asked, allowed=~aside, seed=seed)
+        asked += choose(features, probe_on(asked), count, known=asked, allowed=~aside, seed=seed)
     random = np.random.default_rng(seed)
     orders = [random.permutation(np.flatnonzero(~aside)) for _ in range(RANDOM_ORDERS)]
     return [score(asked[:size]) for size in SIZES], [np.mean([score(o[:size]) for o in orders]) for size in SIZES]

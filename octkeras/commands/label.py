@@ -60,7 +60,7 @@ def label(
     with locked(path), listen(port) as listener:
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-        session = LabellingSession(pool, features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
+        session = LabellingSession(features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
         background = Background(session, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
         say(f"Each label is saved at once in '{path}'.")
         background.start()

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.names import folded
 from ..data.readers.read import read_dataset
 from ..engine.options import PathLike
-from ..labelling.acquisition import choose, fit_probe
+from ..labelling.acquisition import choose
 from ..labelling.features import Features, recipe_for
 from ..labelling.label_table import new_row, target_columns
 from ..labelling.pool import Pool, read_pool
+from ..labelling.probe import fit_probe
 from ..labelling.table_file import Row, TableFile, locked
 from ..support.cache import made_cache_folder
 from ..support.console import counting, say
@@ -70,7 +70,7 @@ def suggest(
                 advance(done)
 
         known, task = _labels_so_far(pool, source)  # a spreadsheet takes no lock, and may have saved meanwhile
-        scans = _chosen(pool, features, known, task, count, seed or 0)
+        scans = _chosen(features, known, task, count, seed or 0)
         if not scans:
             raise UserError(
                 f"'{data}' has no scan left to suggest: each is listed, a copy, unreadable or a test patient's."
@@ -86,12 +86,12 @@ def suggest(
     return rows
 
 
-def _chosen(pool: Pool, features: Features, known: dict[int, Case], task: Task, count: int, seed: int) -> list[int]:
-    tested = np.isin(pool.groups, [pool.groups[scan] for scan, case in known.items() if case.split == "test"])
+def _chosen(features: Features, known: dict[int, Case], task: Task, count: int, seed: int) -> list[int]:
+    """The next `count` scans to label, given the `known` ones. None is a test patient's."""
+    groups = features.pool.groups
+    tested = np.isin(groups, [groups[scan] for scan, case in known.items() if case.split == "test"])
     train_labels = {scan: case.labels for scan, case in known.items() if case.labels is not None and not tested[scan]}
-    return choose(
-        pool, features, fit_probe(features, train_labels, task), count, known=known, allowed=~tested, seed=seed
-    )
+    return choose(features, fit_probe(features, train_labels, task), count, known=known, allowed=~tested, seed=seed)
 
 
 def _require_new(table: Path) -> None:
@@ -102,7 +102,7 @@ def _require_new(table: Path) -> None:
 def _opened(table: Path, task: Task) -> TableFile:
     """The table as it is now. It is refused if a new column `label` would hide the labels that it has from `train`."""
     file = TableFile(table)
-    if file.rows and task.exclusive and "label" not in map(folded, file.columns):
+    if file.rows and task.exclusive and not file.has("label"):
         raise UserError(f"'{table}' has no column `label` to go on with. Give another --out.")
     return file
 

@@ -1,1 +1,1 @@
-"""Getting labels: which scans to ask for, the table that keeps the answers, and a session at the labelling page."""
+"""Active learning: which scans to ask for, the table that keeps the answers, and a session at the labelling page."""

@@ -1,59 +1,20 @@
-"""Which scans are worth a label: first the centres of clusters, then those that a probe is least sure of."""
+"""Which scans to ask labels for: first the centres of k-means clusters, then those with the smallest margin."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
 import numpy as np
 
-from ..tasks.task import Labels, Task
-from ..training.solvers.probe import Ridge
 from .features import Features
 from .pool import Pool
+from .probe import Probe
 
 CENTRES = 16  # labels that come from clusters, before a probe has enough to go on
 _MOST_CLUSTERED = 2000
 _AXES = 64
 
 
-@dataclass(frozen=True)
-class Probe:
-    """A probe on the labels so far. Its task has only the classes that they tell apart."""
-
-    task: Task
-    rows: np.ndarray
-    ridge: Ridge
-
-    def logits(self, values: np.ndarray) -> np.ndarray:
-        return values @ self.ridge.kernel + self.ridge.bias
-
-    def answers(self, values: np.ndarray) -> list[Labels]:
-        chosen, _ = self.task.decide(self.task.probabilities(self.logits(values)), None)
-        return list(map(self.task.labels, chosen))
-
-    def margins(self, values: np.ndarray) -> np.ndarray:
-        """How far each scan is from another answer."""
-        logits = self.logits(values)
-        if not self.task.exclusive:
-            return np.abs(logits).min(axis=1)
-        ordered = np.sort(logits, axis=1)
-        return ordered[:, -1] - ordered[:, -2]
-
-
-def fit_probe(features: Features, labels: Mapping[int, Labels], task: Task) -> Probe | None:
-    """None until the scans whose features are ready have two different answers."""
-    rows = np.array([row for row in labels if features.ready[row]], int)
-    targets = task.targets(labels[row] for row in rows)
-    counts = targets.sum(axis=0)
-    varies = (counts > 0) & (counts < len(rows))
-    if len(rows) < 4 or not varies.any():
-        return None
-    task = replace(task, classes=task.labels(varies))
-    return Probe(task, rows, features.fit(rows, targets[:, varies].astype(np.float32), task))
-
-
 def choose(
-    pool: Pool,
     features: Features,
     probe: Probe | None,
     count: int,
@@ -67,7 +28,7 @@ def choose(
 
     With `explore`, every second scan comes from a cluster that has no label, where a class yet unseen may lie.
     """
-    free = allowed & features.ready
+    pool, free = features.pool, allowed & features.ready
     free[list(known)] = False
     candidates = np.flatnonzero(free)
     if not len(candidates):
@@ -83,7 +44,7 @@ def choose(
 
 
 def spread_over_patients(pool: Pool, ranked: list[int]) -> list[int]:
-    """Each patient's first scan, in the order given; then each one's second, and so on."""
+    """The `ranked` rows, reordered: each patient's first scan, then each one's second, and so on."""
     seen = np.zeros(len(pool), int)
     turns = {}
     for row in ranked:
@@ -103,7 +64,7 @@ def _without_copies(pool: Pool, ranked: list[int], known: Collection[int]) -> It
 def _centres_first(
     features: Features, candidates: np.ndarray, known: Collection[int], clusters: int, seed: int
 ) -> list[int]:
-    """All candidates: the most typical scan of each cluster, then the second of each, and so on.
+    """The candidates, ranked: the most typical scan of each cluster, then the second of each, and so on.
 
     Clusters with no known scan lead, the largest first.
     """
@@ -115,7 +76,8 @@ def _centres_first(
     rows = np.array([*sample, *(row for row in known if features.ready[row])], int)
     if len(sample) <= clusters:
         return shuffled.tolist()
-    x = features.standardized(rows)
+    mean, spread = features.scaling()
+    x = (features.values[rows] - mean) / spread
     x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-12  # else odd scans get clusters of their own
     x = PCA(min(_AXES, *x.shape), svd_solver="randomized", iterated_power=2, random_state=seed).fit_transform(x)
     means = KMeans(clusters, n_init=1, random_state=seed).fit(x)

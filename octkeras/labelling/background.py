@@ -15,7 +15,7 @@ _PAGE_FIRST = 0.2  # seconds after an answer, in which the next scan has the pro
 
 
 class Background:
-    """A failure here is shown on the page, and labelling goes on without the model."""
+    """The worker threads of a session, and of `train` once asked. A failure becomes `fault`, and labelling goes on."""
 
     def __init__(self, session: LabellingSession, train: Callable[[], Run]) -> None:
         self._session, self._train = session, train
@@ -82,6 +82,7 @@ class Background:
 
 
 def _explained(error: Exception) -> str:
+    """The error's message for the page. The terminal gets it too, with the traceback of an unexpected one."""
     if isinstance(error, UserError | OSError):
         say(str(error))
         return str(error)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,14 +10,11 @@ import numpy as np
 from ..data.dataset import ImageRef
 from ..data.formats.images import Unreadable, digest, read_image
 from ..data.pixel_cache import PLAIN
-from ..data.splits.stratify import grouped_folds
 from ..recipe import Recipe, load_recipe
 from ..resolve import Draft, resolve, starts_at_random
 from ..support.cache import has_room
 from ..support.errors import UserError
-from ..tasks.task import Task
 from ..training.inputs import weights_for
-from ..training.solvers.probe import FOLDS, Ridge, fit_ridge
 from .pool import Pool
 
 _CHUNK = 32
@@ -26,7 +22,7 @@ _FOR_SCALING = 2000  # scans that the mean and the spread of each feature come f
 
 
 def recipe_for(pool: Pool, backbone: str | Path | None) -> Recipe:
-    """The default recipe, so that training afterwards finds these features in the cache."""
+    """The default recipe for the pool's modality, on `backbone` if given. Training then finds its features cached."""
     name = None if backbone is None else str(backbone)
     recipe = resolve(Draft(load_recipe("default"), name, modalities=[pool.modality]))
     if any(map(starts_at_random, recipe.branches)):
@@ -35,22 +31,22 @@ def recipe_for(pool: Pool, backbone: str | Path | None) -> Recipe:
 
 
 class Features:
-    """A row for each scan of the pool. `fill` computes them, while other threads may use those that are `ready`."""
+    """The recipe's features of a pool, a row of `values` a scan. While `fill` runs, the `ready` rows can be used."""
 
     def __init__(self, pool: Pool, recipe: Recipe, cache: Path) -> None:
-        self._pool, self._recipe, self._cache = pool, recipe, cache
+        self.pool, self._recipe, self._cache = pool, recipe, cache
         self.values = np.zeros((len(pool), 0), np.float32)
         self.ready = np.zeros(len(pool), bool)
         self.wanted: list[int] = []  # these rows go first, since they have labels
         self._scaling: tuple[int, np.ndarray, np.ndarray] | None = None
 
     def fill(self) -> Iterator[int]:
-        """Yields the number of scans just done. They come in random order, so that any part is a fair sample."""
+        """Compute the features, yielding the size of each chunk. The order is random, so any part is a fair sample."""
         from ..models.builders import BRANCH_PREFIX, build_branch
         from ..training.activations import Activations
         from ..training.unfrozen import Fronts
 
-        recipe, pool = self._recipe, self._pool
+        recipe, pool = self._recipe, self.pool
         [branch], [weights] = recipe.branches, weights_for([recipe]).values()
         model = build_branch(branch, f"{BRANCH_PREFIX}0", weights, recipe.seed)
         digests: dict[ImageRef, str] = {}
@@ -89,24 +85,9 @@ class Features:
             self._scaling = len(rows), sample.mean(axis=0), np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
         return self._scaling[1:]
 
-    def standardized(self, rows: np.ndarray) -> np.ndarray:
-        mean, spread = self.scaling()
-        return (self.values[rows] - mean) / spread
-
-    def fit(self, rows: np.ndarray, targets: np.ndarray, task: Task) -> Ridge:
-        """A probe on these scans. Its kernel and bias apply to `values` as they are."""
-        mean, spread = self.scaling()
-        x = (self.values[rows] - mean) / spread
-        groups = self._pool.groups[rows]
-        names = groups if len(set(groups)) >= FOLDS else rows  # the first labels may all be of one patient
-        folds = grouped_folds(targets, list(map(str, names)), FOLDS, 0)
-        ridge = fit_ridge(lambda some, _: [x[some]], 1, targets, task.balancing_weights(targets), folds, task)
-        kernel = (ridge.kernel / spread[:, None]).astype(np.float32)
-        return replace(ridge, kernel=kernel, bias=ridge.bias - mean @ kernel)
-
     def _is_readable(self, row: int) -> bool:
         try:
-            read_image(self._pool.image(row))
+            read_image(self.pool.image(row))
         except Unreadable as error:
-            self._pool.leave_out(row, error)
-        return row not in self._pool.unreadable
+            self.pool.leave_out(row, error)
+        return row not in self.pool.unreadable

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -11,6 +10,7 @@ from pathlib import Path
 from ..data.dataset import ImageRef
 from ..data.names import folded, split_named
 from ..data.readers.manifest import MISSING
+from ..data.readers.tables.locating import FRAME
 from ..support.console import say
 from ..support.errors import UserError
 from ..support.wording import counted, listed
@@ -27,11 +27,10 @@ _NAMES = "labelled_among"  # the column of the classes or findings, in the order
 _EARLIER = "earlier_answers"  # the column of a scan's replaced answers: a JSON list of their cells, the oldest first
 _OWN_COLUMNS = ("image", "label", "split", *_FACTS, "note", "labelled_by", "labelled_at", _NAMES, _EARLIER)
 _BAR = "\N{FULLWIDTH VERTICAL LINE}"  # stands for a | inside a class's name
-_FRAME = re.compile(r"(.+)#(\d+)")
 
 
 def task_of(classes: Sequence[str], findings: Sequence[str]) -> Task:
-    """The names, checked, so that the table is read back as it was meant."""
+    """The task of either `classes` or `findings`. Names that a table would not read back as meant are refused."""
     if bool(classes) == bool(findings):
         raise UserError("Give either --classes, for one answer a scan, or --findings, for any number.")
     names = tuple(" ".join(name.split()) for name in classes or findings)
@@ -48,7 +47,7 @@ def task_of(classes: Sequence[str], findings: Sequence[str]) -> Task:
 
 
 def new_row(pool: Pool, scan: int, folder: Path, split: str) -> Row:
-    """For a table in `folder`. It states the patient, whom a few file names alone might not show."""
+    """A scan's unlabelled row for a table in `folder`. It states the patient, whom a few names might not show."""
     case = pool.cases[scan]
     fundus = _cell(case.images["fundus"], folder) if len(case.images) > 1 else None
     facts = zip(_FACTS, (fundus, case.patient, case.eye, case.visit, case.volume), strict=True)
@@ -79,13 +78,14 @@ class LabelTable:
         self.task = self._with_stored_classes(task) if task.exclusive else self._with_stored_findings(task)
 
     def labels_of(self, scan: int) -> Labels | None:
-        """None if the scan has no label, or if a finding was added since it got one."""
+        """The scan's labels. None if it has none, or if a finding was added since it got them."""
         row = self.rows.get(scan, {})
         if self.task.exclusive:
             return _class_in(row.get("label", ""), self.task.classes)
         return self.ticked(scan) if all(row.get(_key(name)) for name in self.task.classes) else None
 
     def ticked(self, scan: int) -> Labels:
+        """The findings that the scan's row marks as present, even if others are not graded yet."""
         return tuple(name for name in self.task.classes if self.rows.get(scan, {}).get(_key(name)) == "1")
 
     def is_answered(self, scan: int) -> bool:
@@ -155,21 +155,23 @@ class LabelTable:
 
     def _scan_named(self, cell: str) -> int | None:
         scan = self._pool.row_of(ImageRef(self.path.parent / cell))
-        if scan is None and (frame := _FRAME.fullmatch(cell)):
+        if scan is None and (frame := FRAME.fullmatch(cell)):
             return self._pool.row_of(ImageRef(self.path.parent / frame[1], int(frame[2])))
         return scan
 
     def _stated_names(self) -> list[str]:
+        """The names in the column `labelled_among`."""
         cells = dict.fromkeys(row[_NAMES] for row in self._file.rows if row.get(_NAMES))
         return [name.replace(_BAR, LABEL_SEPARATOR) for cell in cells for name in cell.split(LABEL_SEPARATOR) if name]
 
     def _flag_columns(self) -> list[str]:
+        """The columns that hold only 0 and 1."""
         names = [name for name in self._file.columns if name and folded(name) not in _OWN_COLUMNS]
         cells = {name: {row.get(_key(name), "") for row in self._file.rows} - {""} for name in names}
         return [name for name in names if cells[name] and cells[name] <= {"0", "1"}]
 
     def _with_stored_classes(self, task: Task) -> Task:
-        if "label" not in map(folded, self._file.columns) and (self._stated_names() or self._flag_columns()[1:]):
+        if not self._file.has("label") and (self._stated_names() or self._flag_columns()[1:]):
             raise UserError(
                 f"'{self.path}' holds findings. Give --findings; or, if its 0/1 columns are none, add a column `label`."
             )
@@ -177,10 +179,10 @@ class LabelTable:
         return task_of(_distinct([*task.classes, *self._stated_names(), *used]), ())
 
     def _with_stored_findings(self, task: Task) -> Task:
-        rows, keys = self._file.rows, list(map(folded, self._file.columns))
-        if any(row.get("label", "").strip() for row in rows):
+        keys = list(map(folded, self._file.columns))
+        if any(row.get("label", "").strip() for row in self._file.rows):
             raise UserError(f"'{self.path}' holds one class a scan. Give --classes, or another --labels.")
-        stored = [name for name in self._stated_names() if folded(name) in keys]
+        stored = [name for name in self._stated_names() if self._file.has(name)]
         if not stored and {"split", "labelled_at"} <= set(keys):
             # Before it stated its findings, `label` put them between these two columns, and the user's own after.
             between = keys[keys.index("image") : keys.index("split")]

@@ -20,6 +20,8 @@ from ..support.wording import counted
 
 
 class Pool:
+    """The unlabelled pool of active learning, made from cases. It knows their patients, volumes and copies."""
+
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
         self.modality = "oct" if "oct" in cases[0].images else "fundus"
@@ -38,6 +40,7 @@ class Pool:
         return self.cases[row].images[self.modality]
 
     def row_of(self, image: ImageRef) -> int | None:
+        """The row of an image, by whichever link its folder is named; None if the pool does not hold it."""
         return self._rows.get(_place(image))
 
     def slices_beside(self, row: int) -> list[int]:
@@ -54,6 +57,7 @@ class Pool:
         return not others or likeness(np.array(others), own[None]).max() < COPY
 
     def leave_out(self, row: int, error: Unreadable) -> None:
+        """Mark a scan as unreadable, and say so once."""
         if row not in self.unreadable:
             self.unreadable[row] = error.cause
             say(str(Omission(self.cases[row].id, "unreadable", error.cause)))
@@ -68,7 +72,7 @@ class Pool:
 
 
 def read_pool(data: Path) -> Pool:
-    """No pixel is decoded, so that labelling can start at once."""
+    """The pool of all scans in DATA. No pixel is decoded, so that labelling can start at once."""
     dataset = read_all_scans(data)
     if any(ref.member is not None for ref in dataset.cases[0].images.values()):
         raise UserError(f"A label table cannot name the images inside '{data}'. Give a folder of scans.")

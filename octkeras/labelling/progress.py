@@ -1,4 +1,4 @@
-"""How good the model is so far, and whether more labels still change it."""
+"""The learning curve: how good the probe is so far, and whether more labels still change it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..tasks.task import Labels, Task
-from .acquisition import Probe, fit_probe
 from .features import Features
+from .probe import Probe, fit_probe
 
 FEWEST_TESTED = 5
 LOOK_BACK = 24  # labels
@@ -18,7 +18,7 @@ _MOST_COMPARED = 2000
 
 @dataclass(frozen=True)
 class Progress:
-    """Accuracy comes from the random sample alone: the scans that the model chose are its hardest."""
+    """The probe's accuracy on `tested` random scans, and its stability. Scans that it chose do not count."""
 
     tested: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)  # by the number of training labels
@@ -29,7 +29,7 @@ class Progress:
 
 
 class ProgressMeter:
-    """It refits on the first 8, 12, 16, 24, ... labels, so that the curve is whole after a restart or an undo."""
+    """Gives the `Progress` of a probe. It refits on the first 8, 12, 16, ... labels, so a restart loses no point."""
 
     def __init__(self, features: Features) -> None:
         self._features = features

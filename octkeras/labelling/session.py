@@ -13,10 +13,10 @@ from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import suspects
 from ..support.errors import UserError
 from ..tasks.task import Labels
-from .acquisition import CENTRES, Probe, choose, fit_probe, spread_over_patients
+from .acquisition import CENTRES, choose, spread_over_patients
 from .features import Features
 from .label_table import LabelTable, is_test_row, new_row
-from .pool import Pool
+from .probe import Probe, fit_probe
 from .progress import Progress, ProgressMeter
 from .table_file import Row
 
@@ -38,9 +38,13 @@ class _Answer:
 
 
 class LabellingSession:
-    """The page's threads share it with one that calls `refit`, which no answer waits for."""
+    """Hands out the scans of `features.pool`, and stores `grader`'s answers in `table`.
 
-    def __init__(self, pool: Pool, features: Features, table: LabelTable, grader: str, seed: int) -> None:
+    The page's threads share it with one that calls `refit`, which no answer waits for.
+    """
+
+    def __init__(self, features: Features, table: LabelTable, grader: str, seed: int) -> None:
+        pool = features.pool
         self.pool, self.features, self.table = pool, features, table
         self.progress = Progress()
         self.stale = threading.Event()  # there is news for `refit`
@@ -107,7 +111,7 @@ class LabellingSession:
         return probe.answers(self.features.values[[scan]])[0]
 
     def skip(self, scan: int) -> None:
-        """Until the next session."""
+        """Ask no more for this scan in this session."""
         with self.lock:
             self._skipped.add(scan)
             self.stale.set()
@@ -136,6 +140,7 @@ class LabellingSession:
             self.stale.set()
 
     def labels(self, *, test: bool) -> dict[int, Labels]:
+        """The labels of the test scans, or of the training scans, by pool row."""
         with self.lock:
             found = {scan: self.table.labels_of(scan) for scan in self.table.rows if self.table.is_test(scan) == test}
             return {scan: labels for scan, labels in found.items() if labels is not None}
@@ -164,11 +169,12 @@ class LabellingSession:
             unseen = bool(probe and probe.task.classes != task.classes and len(train_labels) < _EXPLORE_UNTIL)
             size = max(BATCH, CENTRES - len(train_labels))
             self._suggested = choose(
-                self.pool, self.features, probe, size, known=known, allowed=allowed, explore=unseen, seed=self._seed
+                self.features, probe, size, known=known, allowed=allowed, explore=unseen, seed=self._seed
             )
             self._suggested_among = ready
 
     def measure(self) -> None:
+        """Bring `progress` up to the latest probe."""
         probe, train_labels = self._probe, self.labels(test=False)
         if not probe:
             self.progress = Progress()
@@ -188,10 +194,11 @@ class LabellingSession:
         self.stale.set()
 
     def _is_open(self, scan: int) -> bool:
+        """Whether the scan still waits for an answer."""
         return not (self.table.is_answered(scan) or scan in self._skipped or scan in self.pool.unreadable)
 
     def _candidates(self, listed: Collection[int]) -> Iterator[int]:
-        """Open rows of the table; the random sample when it is due; the model's choice; and until it has one, any."""
+        """The scans to ask for, in order: open rows, a test scan if one is due, the probe's choice, then any."""
         yield from (scan for scan in self.table.rows if self._is_open(scan) and self.pool.is_new(scan, ()))
         due = self._in_test[list(listed)].sum() < (len(listed) + 1) // TEST_EVERY
         for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
@@ -204,7 +211,7 @@ class LabellingSession:
         return False
 
     def _test_patients(self) -> np.ndarray:
-        """Drawn before the model has seen anything, so that its choices cannot tilt them. The table's rows stand."""
+        """A mask of the test patients' scans: a random fifth, but for those whose side the table already states."""
         pool, groups = self.pool, np.unique(self.pool.groups).tolist()
         shuffled = sorted(groups, key=lambda group: shuffle_key(f"test {pool.cases[group].id}", self._seed))
         drawn = set(shuffled[: len(groups) // TEST_EVERY] if len(groups) >= _FEWEST_GROUPS else ())

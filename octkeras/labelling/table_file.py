@@ -56,6 +56,9 @@ class TableFile:
         """The columns' names as the file spells them."""
         return [_unescaped(name) for name in self._header]
 
+    def has(self, column: str) -> bool:
+        return folded(column) in _keys(self._header)
+
     def write(self, rows: Mapping[int, Row], columns: Sequence[str] = (), without: str | None = None) -> None:
         """Replace these rows, by number; a number past the end adds one. If that fails, nothing changes.
 

@@ -26,6 +26,8 @@ _text = naming(pseudonymize=False)  # a file's name need not be valid Unicode, a
 
 
 class Action(BaseModel):
+    """The body of a POST. `id` names an answer or a skip, so that undo can ask for that very one."""
+
     id: str = Field(default_factory=lambda: uuid4().hex)
     scan: int = -1
     version: int = 0
@@ -34,6 +36,8 @@ class Action(BaseModel):
 
 
 class LabellingPage:
+    """The routes by which `static/label.js` drives a session."""
+
     def __init__(self, session: LabellingSession, background: Background) -> None:
         self._session, self._background = session, background
 

@@ -11,9 +11,10 @@ from PIL import Image
 import octkeras
 from octkeras import UserError
 from octkeras.data.readers.read import read_dataset
-from octkeras.labelling.acquisition import choose, fit_probe
+from octkeras.labelling.acquisition import choose
 from octkeras.labelling.label_table import task_of
 from octkeras.labelling.pool import read_pool
+from octkeras.labelling.probe import fit_probe
 from octkeras.support.spreadsheet import read_csv
 
 
@@ -41,13 +42,13 @@ def test_audit_takes_a_folder_with_no_labels(folder):
 def test_the_first_scans_cover_the_classes_and_later_ones_lie_near_a_boundary(folder):
     pool = read_pool(folder)
     features, everyone = features_of(pool), np.ones(len(pool), bool)
-    first = choose(pool, features, None, 16, known=[], allowed=everyone)
+    first = choose(features, None, 16, known=[], allowed=everyone)
     assert {truth(scan) for scan in first} == {(name,) for name in NAMES}
     assert len(set(pool.groups[first])) == 16
     between = next(scan for scan in range(200) if scan not in first)
     features.values[between] = features.values[[truth(scan) != ("rare",) for scan in range(200)]].mean(axis=0)
     probe = fit_probe(features, {scan: truth(scan) for scan in first}, task_of(NAMES, ()))
-    later = choose(pool, features, probe, 8, known=first, allowed=everyone)
+    later = choose(features, probe, 8, known=first, allowed=everyone)
     assert between in later and not set(later) & set(first)
 
 
@@ -57,7 +58,7 @@ def test_copies_and_damaged_files_are_never_asked_for(folder, tmp_path):
         Image.open(path).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / f"mirrored {path.name}")
     (tmp_path / "cut.png").write_bytes(path.read_bytes()[:300])
     pool = read_pool(tmp_path)
-    chosen = choose(pool, features_of(pool), None, 13, known=[], allowed=np.ones(13, bool))
+    chosen = choose(features_of(pool), None, 13, known=[], allowed=np.ones(13, bool))
     assert sorted(pool.cases[scan].id.removeprefix("mirrored ") for scan in chosen) == sorted(
         path.name for path in tmp_path.glob("patient*")
     )

@@ -43,7 +43,7 @@ def suggest(folder, monkeypatch):
     def suggest(table, meanwhile=lambda: None, **options):
         def fill(features):
             meanwhile()
-            vars(features).update(vars(features_of(features._pool)))
+            vars(features).update(vars(features_of(features.pool)))
             yield len(features.ready)
 
         monkeypatch.setattr(Features, "fill", fill)
