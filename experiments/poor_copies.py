@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from octkeras.data.retina import fill_mask
+from octkeras.data.prepare.retina import fill_mask
 
 Flaw = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]  # of a scan, given another of its size
 

@@ -109,7 +109,7 @@ class Augmentation(Settings):
     sharpness: Fraction = 0
     colour: Fraction = 0
     speckle: Fraction = 0
-    # For OCT only, and for every view but the first: see data/other_slices.py.
+    # For OCT only, and for every view but the first: see data/augment/other_slices.py.
     off_centre: Fraction = 0
     shadows: Fraction = 0
     noise: Fraction = 0
@@ -138,7 +138,7 @@ class Schedule(Settings):
 
 
 class Stage(Settings):
-    solver: str = "gradient"  # a name from training/solvers/table.py
+    solver: str = "gradient"  # a name from training/solvers/registry.py
     trainable: Literal["head", "top", "all"] = "head"  # "head" includes projections, "top" attention
     batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
     loss: Loss = Loss()

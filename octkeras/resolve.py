@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from .models.backbones.own import stored_size
-from .models.backbones.table import backbone_named
+from .models.backbones.registry import backbone_named
 from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, Stage, load_recipe
 from .support.errors import UserError
 from .training.solvers.gradient import can_refit
-from .training.solvers.table import solver_of
+from .training.solvers.registry import solver_of
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
 # A search has many trials to run, so each trains the top on cached activations, and stops early.

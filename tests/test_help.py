@@ -7,7 +7,7 @@ import re
 import pytest
 
 import octkeras
-from octkeras.engine.options import Options
+from octkeras.engine.plan.options import Options
 
 
 @pytest.mark.parametrize("name", [name for name in dir(octkeras) if name.islower()])

@@ -9,8 +9,8 @@ import octkeras
 from octkeras import UserError
 from octkeras.data.audit.audit import audit_dataset
 from octkeras.data.readers.read import read_dataset
-from octkeras.engine.options import draft_of
-from octkeras.engine.planning import with_modalities_for
+from octkeras.engine.plan.new_run import with_modalities_for
+from octkeras.engine.plan.options import draft_of
 from octkeras.recipe import load_recipe, parse_setting
 from octkeras.resolve import Draft, resolve
 from octkeras.search.space import load_space

@@ -17,7 +17,7 @@ import numpy as np
 from octkeras.data.splits.shots import keep_shots
 from octkeras.data.splits.splits import fold_splits
 from octkeras.engine.executors.executor import LocalExecutor
-from octkeras.engine.final_fit import final_fit, trainer_for
+from octkeras.engine.fit.final_model import final_fit, trainer_for
 from octkeras.evaluation.calibration import calibrated
 from octkeras.evaluation.comparison import paired_difference
 from octkeras.evaluation.decisions import Policy

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import keras_tuner
 import numpy as np
 
-from octkeras.engine.planning import plan
+from octkeras.engine.plan.new_run import plan
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 from octkeras.search.held_out import HeldOut

@@ -14,9 +14,9 @@ import numpy as np
 
 from experiments.poor_copies import FLAWS, spoiled
 from octkeras.data.dataset import ImageRef
-from octkeras.data.find_scan import find_scan
 from octkeras.data.formats.images import read_image
-from octkeras.data.quality import quality_of
+from octkeras.data.prepare.find_scan import find_scan
+from octkeras.data.prepare.quality import quality_of
 
 SOURCES = (
     "kermany/*/*",

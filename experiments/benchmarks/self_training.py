@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 from octkeras.data.splits.splits import make_split
-from octkeras.engine.final_fit import final_fit, self_trained, trainer_for
-from octkeras.engine.planning import plan
+from octkeras.engine.fit.final_model import final_fit, self_trained, trainer_for
+from octkeras.engine.plan.new_run import plan
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 

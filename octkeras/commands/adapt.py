@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from ..data.readers.sources import Data
-from ..engine.adapting import plan_adaptation
-from ..engine.options import Options, PathLike
-from ..engine.running import launch
+from ..engine.launch import launch
+from ..engine.plan.adaptation import plan_adaptation
+from ..engine.plan.options import Options, PathLike
 from ..runs.run import Run, as_run
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from ..engine.comparing import Entry, differ_in_images, tabulate
-from ..engine.options import PathLike
+from ..engine.evaluate.comparison import Entry, differ_in_images, tabulate
+from ..engine.plan.options import PathLike
 from ..report.comparison import ComparisonTable
 from ..runs.lock import require_free
 from ..runs.run import Run, as_run

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..data.audit.survey import Traits, survey
 from ..data.dataset import Omission
-from ..engine.given import Images, given_images
-from ..engine.matching import require_modalities
-from ..engine.options import PathLike
+from ..engine.plan.options import PathLike
+from ..engine.plan.other_data import require_modalities
+from ..engine.predict.given_images import Images, given_images
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
 from ..support.console import counting, say

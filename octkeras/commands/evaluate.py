@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.readers.sources import Data
-from ..engine.evaluating import evaluate_on
-from ..engine.matching import EvaluationOptions
-from ..engine.options import Options, PathLike, names
-from ..engine.planning import audited
-from ..engine.reporting import breakdown_for
+from ..engine.evaluate.evaluation import evaluate_on
+from ..engine.plan.new_run import audited
+from ..engine.plan.options import Options, PathLike, names
+from ..engine.plan.other_data import EvaluationOptions
+from ..engine.plan.report_options import breakdown_for
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
 

@@ -9,15 +9,15 @@ from typing import Any
 from ..data.audit.audit import Audit
 from ..data.readers.sources import Data
 from ..data.splits.splits import make_split
-from ..engine.comparing import Entry, tabulate
-from ..engine.evaluating import evaluate_on
-from ..engine.grid import External, Grid
-from ..engine.job import Job
-from ..engine.matching import match_classes
-from ..engine.options import Options, PathLike, draft_of, names
-from ..engine.planning import audited, phantoms_for, slug, with_modalities_for
-from ..engine.reporting import reporting_for, with_healthy_marked
-from ..engine.running import execute_all, executor_at, until_time_is_up
+from ..engine.evaluate.comparison import Entry, tabulate
+from ..engine.evaluate.evaluation import evaluate_on
+from ..engine.launch import execute_all, executor_at, until_time_is_up
+from ..engine.plan.grid import External, Grid
+from ..engine.plan.job import Job
+from ..engine.plan.new_run import audited, phantoms_for, slug, with_modalities_for
+from ..engine.plan.options import Options, PathLike, draft_of, names
+from ..engine.plan.other_data import match_classes
+from ..engine.plan.report_options import reporting_for, with_healthy_marked
 from ..evaluation.comparison import check_metric
 from ..recipe import validated
 from ..report.comparison import ComparisonTable

@@ -12,7 +12,7 @@ import numpy as np
 from ..data.audit.audit import audit_dataset
 from ..data.dataset import Case
 from ..data.readers.sources import Data, read_data
-from ..engine.options import PathLike
+from ..engine.plan.options import PathLike
 from ..inference.export_check import TOLERANCES, check_export
 from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
 from ..inference.runtime import write_runtime

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Unpack, cast
 
 from ..data.readers.sources import Data
-from ..engine.depth import with_depth
-from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
-from ..engine.planning import plan
-from ..engine.running import launch
+from ..engine.launch import launch
+from ..engine.plan.depth import with_depth
+from ..engine.plan.new_run import plan
+from ..engine.plan.options import Options, PathLike, check_options, documents_options, draft_of
 from ..recipe import Recipe, load_recipe
 from ..resolve import resolve
 from ..runs.pseudonyms import without_paths

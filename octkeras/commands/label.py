@@ -4,7 +4,7 @@ import getpass
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..engine.options import PathLike, names
+from ..engine.plan.options import PathLike, names
 from ..labelling.background import Background
 from ..labelling.features import Features, recipe_for
 from ..labelling.label_table import LabelTable, task_of

@@ -1,6 +1,6 @@
 """`octkeras list`: what ships with the package."""
 
-from ..models.backbones.table import BACKBONES
+from ..models.backbones.registry import BACKBONES
 from ..support import yaml_files
 
 _KINDS = {"recipes": "recipe", "search spaces": "space", "experiments": "experiment", "data sets": "manifest"}

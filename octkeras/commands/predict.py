@@ -14,11 +14,11 @@ from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
 from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
-from ..engine.given import Images, given_images
-from ..engine.heatmap_files import write_heatmaps
-from ..engine.matching import require_modalities
-from ..engine.options import PathLike
-from ..engine.reporting import notes_on_use, with_healthy
+from ..engine.plan.options import PathLike
+from ..engine.plan.other_data import require_modalities
+from ..engine.plan.report_options import notes_on_use, with_healthy
+from ..engine.predict.given_images import Images, given_images
+from ..engine.predict.heatmap_files import write_heatmaps
 from ..evaluation.answers import table
 from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, group_at_level

@@ -1,6 +1,6 @@
 """`octkeras serve`: a page in the browser to drop scans on."""
 
-from ..engine.options import PathLike
+from ..engine.plan.options import PathLike
 from ..runs.run import Run, as_run
 from ..web.prediction_page import LARGEST_UPLOAD, PredictionPage
 from ..web.server import listen, run_server

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..data.readers.read import read_dataset
-from ..engine.options import PathLike
+from ..engine.plan.options import PathLike
 from ..labelling.acquisition import choose
 from ..labelling.features import Features, recipe_for
 from ..labelling.label_table import new_row, target_columns

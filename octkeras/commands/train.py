@@ -3,9 +3,9 @@
 from typing import Unpack
 
 from ..data.readers.sources import Data
-from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
-from ..engine.planning import plan
-from ..engine.running import launch
+from ..engine.launch import launch
+from ..engine.plan.new_run import plan
+from ..engine.plan.options import Options, PathLike, check_options, documents_options, draft_of
 from ..runs.run import Run
 
 

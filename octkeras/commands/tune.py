@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Unpack
 
 from ..data.readers.sources import Data
-from ..engine.options import Options, PathLike, check_options, documents_options, draft_of
-from ..engine.planning import plan
-from ..engine.running import launch
+from ..engine.launch import launch
+from ..engine.plan.new_run import plan
+from ..engine.plan.options import Options, PathLike, check_options, documents_options, draft_of
 from ..recipe import load_recipe
 from ..resolve import Draft, resolve
 from ..runs.run import Run

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ..models.backbones.table import backbone_named
+from ..models.backbones.registry import backbone_named
 from ..models.hub import repository_files
 from ..models.weights import fetch_weights, weights_filename
 from ..recipe import Branch, load_recipe

@@ -12,10 +12,10 @@ from ..recipe import Augmentation
 from ..support.cache import DiskCache, has_room, key_of
 from ..support.errors import UserError
 from . import prepare as preparation
-from .augment import as_other_slice, augmented
+from .augment.other_slices import middle_kept
+from .augment.transforms import as_other_slice, augmented
 from .dataset import Case, ImageRef
 from .formats import images
-from .other_slices import middle_kept
 from .prepare import Input
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tasks.table import TASKS
+from ..tasks.registry import TASKS
 from ..tasks.task import Task
 
 

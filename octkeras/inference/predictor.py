@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from ..data.dataset import Case, Omission
-from ..data.find_scan import about_remarks
 from ..data.formats.images import Unreadable, read_image
 from ..data.prepare import Input, prepare, prepare_and_judge
-from ..data.quality import Quality
+from ..data.prepare.find_scan import about_remarks
+from ..data.prepare.quality import Quality
 from ..data.readers.unread import unread_scans
 from ..evaluation.answers import SLIGHTLY_UNFAMILIAR, UNFAMILIAR
 from ..evaluation.predictions import Predictions, Undiagnosed

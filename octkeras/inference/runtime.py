@@ -34,5 +34,5 @@ def _imported_by(module: Path) -> list[Path]:
     for node in ast.walk(ast.parse((_PACKAGE / module).read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.level:
             source = module.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            candidates += [source, *(source / alias.name for alias in node.names)]
+            candidates += [source, *(source / alias.name for alias in node.names), source / "__init__"]
     return [Path(f"{path}.py") for path in candidates if (_PACKAGE / f"{path}.py").is_file()]

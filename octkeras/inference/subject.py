@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..data.dataset import Case
 from ..data.formats.images import read_image
-from ..data.quality import Quality, quality_of
+from ..data.prepare.quality import Quality, quality_of
 from ..support.threads import in_threads
 
 _SAMPLE = 16  # pictures of each label

@@ -11,7 +11,7 @@ from keras import KerasTensor, layers
 from ..recipe import Branch, Head, Member, Stage
 from .backbones import own
 from .backbones.normalization import is_normalizing
-from .backbones.table import backbone_named
+from .backbones.registry import backbone_named
 from .keras_internals import all_layers
 from .layers import BN_MOMENTUM
 from .layers.cbam import CBAM

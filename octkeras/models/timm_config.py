@@ -13,7 +13,7 @@ import numpy as np
 from ..support.errors import UserError
 from .backbones.backbone import Backbone
 from .backbones.normalization import NORMALIZATIONS, Normalization
-from .backbones.table import BACKBONES
+from .backbones.registry import BACKBONES
 
 
 @dataclass(frozen=True)

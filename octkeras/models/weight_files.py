@@ -9,7 +9,7 @@ from ..support.console import say
 from ..support.errors import UserError
 from ..support.shell import quoted
 from .backbones.backbone import Backbone, Shapes
-from .backbones.table import BACKBONES, backbone_named
+from .backbones.registry import BACKBONES, backbone_named
 from .backbones.vit import VisionTransformer
 
 PYTORCH_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar")

@@ -13,7 +13,7 @@ from ..support import files
 from ..support.console import say
 from ..support.errors import UserError
 from .backbones.backbone import Backbone, Source
-from .backbones.table import backbone_named
+from .backbones.registry import backbone_named
 from .hub import HUB_FILE
 from .timm_config import TimmConfig, timm_config
 from .weight_files import PYTORCH_SUFFIXES, is_safetensors, pytorch_refusal, require_no_other_fits, shapes_in

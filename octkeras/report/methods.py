@@ -12,7 +12,7 @@ from ..runs.record import DataFacts, SearchFacts, WeightsFacts
 from ..runs.terms import image_name
 from ..support.wording import counted
 from ..training.solvers.gradient import refit_sentences
-from ..training.solvers.table import solver_of
+from ..training.solvers.registry import solver_of
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts

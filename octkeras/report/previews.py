@@ -7,10 +7,10 @@ from itertools import chain, zip_longest
 
 from ..data.audit.findings import Finding
 from ..data.dataset import Case
-from ..data.find_scan import REMARKS
 from ..data.formats.images import Unreadable, read_image
 from ..data.names import shuffle_key
 from ..data.prepare import Input, prepare
+from ..data.prepare.find_scan import REMARKS
 from ..recipe import Recipe
 from ..runs.content import RunContent
 from ..tasks.task import joined_labels

@@ -16,7 +16,7 @@ from ..recipe import Recipe, Settings, validated
 from ..resolve import INTERACTING, Draft, resolve
 from ..support import yaml_files
 from ..support.errors import UserError
-from ..training.solvers.table import solver_of
+from ..training.solvers.registry import solver_of
 from .members import is_cheap
 
 Point = tuple[int, ...]  # the position of a choice for each setting

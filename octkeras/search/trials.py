@@ -12,8 +12,8 @@ from ..models.cost import multiply_accumulates
 from ..models.devices import is_out_of_memory
 from ..recipe import Recipe
 from ..training.checkpoints import discard, folder_of
+from ..training.solvers.registry import solver_of
 from ..training.solvers.solver import Diverged
-from ..training.solvers.table import solver_of
 from ..training.trainer import Trainer
 from .held_out import Gain
 from .space import Point

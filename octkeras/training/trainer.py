@@ -22,8 +22,8 @@ from .activations import precompute
 from .checkpoints import file_of
 from .columns import Columns, cached_columns, in_same_pass
 from .inputs import TrainingInputs
+from .solvers.registry import solver_of
 from .solvers.solver import Problem, Row
-from .solvers.table import solver_of
 from .unfrozen import Fronts, Unfrozen, cached_features, trainable_copy
 
 _RESULTS_KEPT = 96  # enough for a few for each backbone and pooling of a search

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.dataset import Case, ImageRef
 from ..data.pixel_cache import PLAIN, PixelCache, View
 from ..data.prepare import Input
-from ..models.backbones.table import backbone_named
+from ..models.backbones.registry import backbone_named
 from ..models.builders import set_trainable, trained_layers
 from ..models.devices import device, mixed_precision
 from ..models.forward import eager_outputs

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from ..data.dataset import Case, Omission
 from ..data.formats.spool import spool
 from ..data.readers.discovery import find_images
-from ..engine.reporting import with_healthy
+from ..engine.plan.report_options import with_healthy
 from ..evaluation.decisions import prediction_columns
 from ..inference.predictor import embed_files, predictions_for_files
 from ..inference.stored_model import explainer_of, familiarity_of, runner_of

@@ -9,7 +9,7 @@ from helpers import command
 from octkeras import __version__
 from octkeras.cli import main as cli
 from octkeras.cli.arguments import SHARED, expanded
-from octkeras.engine.options import Options
+from octkeras.engine.plan.options import Options
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from PIL import Image
 import octkeras
 from octkeras import UserError
 from octkeras.data.phantoms.data_sets import write_phantoms
-from octkeras.engine.grid import Grid
+from octkeras.engine.plan.grid import Grid
 from octkeras.recipe import load_recipe, validated
 from octkeras.support import yaml_files
 from octkeras.support.spreadsheet import read_csv

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from octkeras.data.augment import augmented
+from octkeras.data.augment.transforms import augmented
 from octkeras.recipe import Augmentation
 
 GEOMETRY = {"flip": True, "flip_vertical": True, "rotation": 15, "shear": 10}

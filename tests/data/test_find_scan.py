@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 import octkeras
-from octkeras.data.find_scan import find_scan
 from octkeras.data.phantoms.drawing import draw_fundus, draw_scan, random_eye
 from octkeras.data.prepare import Input, onto_picture, prepare
+from octkeras.data.prepare.find_scan import find_scan
 
 _spec = importlib.util.spec_from_file_location("altered", Path(__file__).parents[2] / "experiments/altered_copies.py")
 altered = importlib.util.module_from_spec(_spec)

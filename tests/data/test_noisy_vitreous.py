@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from octkeras.data.retina import find_retina
+from octkeras.data.prepare.retina import find_retina
 
 
 def test_a_vitreous_that_is_brighter_than_the_sclera_is_not_taken_for_retina():

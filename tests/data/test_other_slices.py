@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from octkeras.data.augment.other_slices import off_centre, with_noise, with_shadows
 from octkeras.data.dataset import Case, ImageRef
 from octkeras.data.formats.images import digest
-from octkeras.data.other_slices import off_centre, with_noise, with_shadows
 from octkeras.data.pixel_cache import PixelCache, View
 from octkeras.data.prepare import Input
 from octkeras.recipe import load_recipe

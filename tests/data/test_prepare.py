@@ -5,7 +5,7 @@ from PIL import Image
 
 from octkeras.data.phantoms.drawing import draw_scan, random_eye
 from octkeras.data.prepare import Input, onto_picture, prepare, prepare_and_judge
-from octkeras.data.retina import fill_mask, find_retina
+from octkeras.data.prepare.retina import fill_mask, find_retina
 
 SPEC = Input("oct", (128, 384), ("remove-fill", "flatten", "crop", "normalize"))
 COLUMNS = np.arange(512)

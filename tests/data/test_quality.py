@@ -5,13 +5,12 @@ import cv2
 import numpy as np
 import pytest
 
-from octkeras.data import quality
-from octkeras.data.a_scans import AScans
 from octkeras.data.dataset import ImageRef
 from octkeras.data.formats.images import read_image
 from octkeras.data.phantoms.drawing import FINDINGS, draw_fundus, draw_scan, random_eye
-from octkeras.data.prepare import Input, prepare, prepare_and_judge
-from octkeras.data.quality import Quality, other_kind_of, quality_of
+from octkeras.data.prepare import Input, prepare, prepare_and_judge, quality
+from octkeras.data.prepare.a_scans import AScans
+from octkeras.data.prepare.quality import Quality, other_kind_of, quality_of
 
 _spec = importlib.util.spec_from_file_location("poor", Path(__file__).parents[2] / "experiments/poor_copies.py")
 poor = importlib.util.module_from_spec(_spec)

@@ -16,8 +16,8 @@ from nbclient import NotebookClient
 
 import octkeras
 from octkeras.engine.executors.ray_cluster import RayExecutor
-from octkeras.engine.planning import plan
-from octkeras.engine.running import execute, execute_all
+from octkeras.engine.launch import execute, execute_all
+from octkeras.engine.plan.new_run import plan
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from octkeras.data.dataset import Case
-from octkeras.data.quality import Quality
+from octkeras.data.prepare.quality import Quality
 from octkeras.data.readers.read import read_dataset
 from octkeras.inference.familiarity import fit_familiarity, read_familiarity, write_familiarity
 from octkeras.inference.subject import Subject, judge, subject_of

@@ -9,7 +9,7 @@ import pytest
 from helpers import PROJECT
 from keras import applications, layers
 
-from octkeras.models.backbones.table import BACKBONES, backbone_named
+from octkeras.models.backbones.registry import BACKBONES, backbone_named
 from octkeras.models.backbones.vit import VisionTransformer
 from octkeras.models.builders import build_branch, set_trainable
 from octkeras.models.pooling import pooled_maps
@@ -123,7 +123,9 @@ def test_the_table_and_the_weights_import_no_keras():
 
 
 def test_the_table_imports_no_library_that_would_slow_list():
-    code = "import sys, octkeras.models.backbones.table; sys.exit('numpy' in sys.modules or 'pydantic' in sys.modules)"
+    code = (
+        "import sys, octkeras.models.backbones.registry; sys.exit('numpy' in sys.modules or 'pydantic' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

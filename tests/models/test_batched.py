@@ -12,7 +12,7 @@ LONE_SCANS = """
 import sys
 from pathlib import Path
 import octkeras
-from octkeras.engine.planning import plan
+from octkeras.engine.plan.new_run import plan
 from octkeras.inference import exported
 from octkeras.inference.heatmaps import Explainer
 from octkeras.recipe import load_recipe

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from gradients import features_and_gradients, with_random_weights
 
-from octkeras.models.backbones.table import backbone_named
+from octkeras.models.backbones.registry import backbone_named
 from octkeras.models.builders import build_branch, set_trainable
 from octkeras.models.graph import single_or_list
 from octkeras.models.layers.dense_top import DenseTop

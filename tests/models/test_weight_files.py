@@ -18,7 +18,7 @@ from keras.src.legacy.saving.legacy_h5_format import save_weights_to_hdf5_group
 from safetensors.numpy import load_file, save_file
 
 from octkeras.models.backbones.backbone import Source
-from octkeras.models.backbones.table import BACKBONES
+from octkeras.models.backbones.registry import BACKBONES
 from octkeras.models.builders import build_branch
 from octkeras.models.weights import fetch_weights, weights_filename
 from octkeras.recipe import Branch

@@ -64,7 +64,7 @@ def test_a_command_hashes_each_file_once(tuned, scans, tmp_path, monkeypatch):
 
 def test_folds_and_compare_score_unrounded_probabilities_of_their_own_folds(scans, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(  # so sure that each mistake's true class rounds to 0
-        "octkeras.engine.scoring.calibrated",
+        "octkeras.engine.evaluate.scores.calibrated",
         lambda task, logits, _: calibrated(task, -20.0 * (logits < logits.max(axis=1, keepdims=True))),
     )
     run = octkeras.train(scans, backbone=tiny, folds=2, out=tmp_path / "run")

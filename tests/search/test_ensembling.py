@@ -9,7 +9,7 @@ from helpers import probabilities, save_tiny_backbone, without_times
 from scipy import stats
 
 import octkeras
-from octkeras.engine.planning import plan
+from octkeras.engine.plan.new_run import plan
 from octkeras.models.builders import build_branch
 from octkeras.models.pooling import pooled_within
 from octkeras.recipe import Branch, load_recipe

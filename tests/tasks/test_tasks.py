@@ -13,7 +13,7 @@ from octkeras.evaluation.levels import at_level
 from octkeras.evaluation.metrics import score
 from octkeras.tasks.classes import Classes
 from octkeras.tasks.metrics import Mean
-from octkeras.tasks.table import TASKS
+from octkeras.tasks.registry import TASKS
 from octkeras.tasks.task import joined_labels
 
 

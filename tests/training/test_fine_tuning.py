@@ -9,8 +9,8 @@ from helpers import probabilities
 from scipy.special import softmax
 
 import octkeras
-from octkeras.engine import depth
-from octkeras.engine.planning import plan
+from octkeras.engine.plan import depth
+from octkeras.engine.plan.new_run import plan
 from octkeras.models.devices import has_bfloat16
 from octkeras.models.layers.folded import Folded
 from octkeras.models.losses import ClassBalancedFocal
@@ -202,7 +202,7 @@ def test_bfloat16_moves_the_backbone_as_float32_does_and_ends_with_its_stage(sca
 def test_the_depth_follows_the_time_allowed_but_a_started_run_keeps_its_own(scans, tiny, tmp_path, monkeypatch, capsys):
     def depth_of(name, **settings):
         job = []
-        monkeypatch.setattr("octkeras.engine.final_fit.fine_tune", lambda *given: job.append(given[2]) or 1 / 0)
+        monkeypatch.setattr("octkeras.engine.fit.final_model.fine_tune", lambda *given: job.append(given[2]) or 1 / 0)
         with pytest.raises(ZeroDivisionError):
             octkeras.finetune(scans, backbone=tiny, settings={**ENOUGH, **settings}, out=name)
         return job[0].stages[-1].trainable

@@ -12,7 +12,7 @@ from PIL import Image
 import octkeras
 from octkeras.data.phantoms.data_sets import write_phantoms
 from octkeras.data.prepare import Input
-from octkeras.engine.planning import plan
+from octkeras.engine.plan.new_run import plan
 from octkeras.inference.predictor import prepared
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft, resolve

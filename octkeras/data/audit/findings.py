@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 
 from ...support.wording import counted, listed
 from ..dataset import Case, ImageRef, Omission, label_counts
-from ..find_scan import about_remarks
 from ..names import folded, names_a_diagnosis, without_zeros, words_in
+from ..prepare.find_scan import about_remarks
 from .survey import Traits
 
 _MOST_CLASSES = 100  # that a rare one is compared with

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...support.threads import in_threads
 from ..dataset import Case, ImageRef
-from ..find_scan import find_scan
 from ..formats import images
-from ..quality import other_kind_of
+from ..prepare.find_scan import find_scan
+from ..prepare.quality import other_kind_of
 from .copies import signature
 from .look_alikes import thumbnail
 from .patient_ids import stated_ids

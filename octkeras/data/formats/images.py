@@ -17,7 +17,7 @@ from .array_files import data_file
 from .contents import MAX_PIXELS, Contents, Frame, Refused
 from .depth import Range, Scale, range_of, scale_for
 from .per_file import PerFile
-from .table import format_of
+from .registry import format_of
 
 VERSION = 2  # part of every cache key: raise it with any change to the pixels that a file gives
 

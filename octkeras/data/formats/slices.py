@@ -14,7 +14,7 @@ from .contents import Contents, Series
 from .depth import Range, Scale, scale_for
 from .images import SliceRef, Unreadable, contents_of, deep_ranges, reading
 from .order import with_positions
-from .table import format_of
+from .registry import format_of
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 

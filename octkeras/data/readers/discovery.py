@@ -13,8 +13,8 @@ from ..formats import array_volumes, pictures
 from ..formats.dicom import is_dicom
 from ..formats.images import Unreadable, contents_of
 from ..formats.order import with_positions
+from ..formats.registry import SCAN_SUFFIXES
 from ..formats.slices import join_slices, series_name
-from ..formats.table import SCAN_SUFFIXES
 from .identity import with_identities
 from .slice_folders import with_folders_as_volumes
 from .xml_exports import files_of, is_export, with_xml_facts

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...support.errors import UserError
 from ..dataset import Dataset, Omission, label_counts
-from ..formats.table import SCAN_SUFFIXES
+from ..formats.registry import SCAN_SUFFIXES
 from ..names import folded
 from ..order import with_order
 from . import medmnist

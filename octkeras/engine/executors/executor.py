@@ -8,7 +8,7 @@ from ...recipe import Recipe
 from ...search.space import Point
 from ...support import deadline
 from ...support.console import say
-from ..job import Job
+from ..plan.job import Job
 
 if TYPE_CHECKING:
     from ...search.trials import TrialResult, TrialRunner

@@ -20,7 +20,7 @@ from ...support import deadline, files
 from ...support.cache import cache_folder, key_of
 from ...support.console import say
 from ...support.errors import UserError
-from ..job import Job
+from ..plan.job import Job
 from .executor import Execute
 from .ray_internals import start_on_loopback
 

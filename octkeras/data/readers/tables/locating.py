@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...dataset import Omission
-from ...formats.table import SCAN_SUFFIXES
+from ...formats.registry import SCAN_SUFFIXES
 from ...names import folded, without_zeros
 from ..discovery import Listing, list_folder, suffix_of
 from ..folders import without_second_copies

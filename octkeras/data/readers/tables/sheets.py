@@ -16,7 +16,7 @@ from typing import Any
 
 from ....support.encodings import encoding_of
 from ....support.errors import UserError
-from ...formats.table import SCAN_SUFFIXES
+from ...formats.registry import SCAN_SUFFIXES
 from ..discovery import suffix_of
 
 MAX_ROWS = 1_000_000

@@ -4,25 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ..data.audit.audit import Audit
-from ..data.dataset import Case
-from ..evaluation.decisions import Policy
-from ..evaluation.healthy import class_named
-from ..evaluation.merging import merge_classes, merge_policy, only_findings
-from ..evaluation.operating import screening_for
-from ..inference.predictor import FROM_ELSEWHERE, predictions_from
-from ..inference.stored_model import familiarity_of
-from ..runs.content import RunContent, Setup
-from ..runs.lock import locked, require_same_healthy
-from ..runs.pseudonyms import CACHE_NOTE, has_key_of
-from ..runs.record import EvaluationFacts, Record
-from ..runs.run import Run
-from ..runs.writer import write_results
-from ..support.cache import key_of
-from ..support.console import say
-from .matching import EvaluationOptions, for_model, match_classes, unseen_cases
-from .planning import slug
-from .reporting import manifest_healthy, notes_on_use, with_healthy
+from ...data.audit.audit import Audit
+from ...data.dataset import Case
+from ...evaluation.decisions import Policy
+from ...evaluation.healthy import class_named
+from ...evaluation.merging import merge_classes, merge_policy, only_findings
+from ...evaluation.operating import screening_for
+from ...inference.predictor import FROM_ELSEWHERE, predictions_from
+from ...inference.stored_model import familiarity_of
+from ...runs.content import RunContent, Setup
+from ...runs.lock import locked, require_same_healthy
+from ...runs.pseudonyms import CACHE_NOTE, has_key_of
+from ...runs.record import EvaluationFacts, Record
+from ...runs.run import Run
+from ...runs.writer import write_results
+from ...support.cache import key_of
+from ...support.console import say
+from ..plan.new_run import slug
+from ..plan.other_data import EvaluationOptions, for_model, match_classes, unseen_cases
+from ..plan.report_options import manifest_healthy, notes_on_use, with_healthy
 
 _OF_THE_MODEL = ("recipe", "weights", "parameters", "multiply_accumulates", "temperature")
 
@@ -52,11 +52,11 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             say(text)
         if reporting.pseudonymize:
             say(CACHE_NOTE)
-        from ..models.devices import device  # Keras takes seconds to start
-        from ..report.page import write_report
-        from ..training.columns import cached_columns
-        from ..training.unfrozen import cached_features
-        from .scoring import data_facts, embed_cached, worst_mistakes
+        from ...models.devices import device  # Keras takes seconds to start
+        from ...report.page import write_report
+        from ...training.columns import cached_columns
+        from ...training.unfrozen import cached_features
+        from .scores import data_facts, embed_cached, worst_mistakes
 
         say(f"Device: {device().name}")
         network = run.network()

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
-from ..data.audit.audit import Audit
-from ..data.audit.seen import SAME_ID
-from ..data.dataset import Case, Omission
-from ..data.splits.splits import set_aside
-from ..runs.pseudonyms import naming_of
-from ..runs.run import Run
-from ..runs.seen_file import read_seen
-from ..support.console import say
-from ..support.errors import UserError, unknown
-from ..support.wording import counted, listed
+from ...data.audit.audit import Audit
+from ...data.audit.seen import SAME_ID
+from ...data.dataset import Case, Omission
+from ...data.splits.splits import set_aside
+from ...runs.pseudonyms import naming_of
+from ...runs.run import Run
+from ...runs.seen_file import read_seen
+from ...support.console import say
+from ...support.errors import UserError, unknown
+from ...support.wording import counted, listed
 from .job import Reporting
 
 

@@ -5,21 +5,21 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..data.audit.seen import SeenPatients
-from ..data.dataset import Case, Dataset
-from ..data.splits.splits import Split
-from ..evaluation.decisions import Policy
-from ..evaluation.healthy import inferred_healthy
-from ..recipe import Recipe, flattened
-from ..runs.content import Setup
-from ..runs.pseudonyms import without_paths
-from ..runs.record import SearchFacts
-from ..runs.run import Run
-from ..runs.seen_file import read_seen
-from ..search.space import Space
-from ..support.cache import key_of
-from ..tasks.task import Task
-from ..training.inputs import TrainingInputs
+from ...data.audit.seen import SeenPatients
+from ...data.dataset import Case, Dataset
+from ...data.splits.splits import Split
+from ...evaluation.decisions import Policy
+from ...evaluation.healthy import inferred_healthy
+from ...recipe import Recipe, flattened
+from ...runs.content import Setup
+from ...runs.pseudonyms import without_paths
+from ...runs.record import SearchFacts
+from ...runs.run import Run
+from ...runs.seen_file import read_seen
+from ...search.space import Space
+from ...support.cache import key_of
+from ...tasks.task import Task
+from ...training.inputs import TrainingInputs
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..evaluation.decisions import Policy, verdicts
-from ..evaluation.merging import merge_classes, merge_policy
-from ..evaluation.predictions import Predictions
-from ..models.adapted_head import EARLIER
-from ..runs.record import AdaptationFacts
-from ..runs.run import Run
-from ..tasks.task import Task
-from ..training.trainer import Fit
-from .job import Adapting
+from ...evaluation.decisions import Policy, verdicts
+from ...evaluation.merging import merge_classes, merge_policy
+from ...evaluation.predictions import Predictions
+from ...models.adapted_head import EARLIER
+from ...runs.record import AdaptationFacts
+from ...runs.run import Run
+from ...tasks.task import Task
+from ...training.trainer import Fit
+from ..plan.job import Adapting
 
 
 def adaptation_facts(adapting: Adapting, fit: Fit, held_out: Predictions, policy: Policy) -> AdaptationFacts:

@@ -3,22 +3,22 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..inference.stored_model import familiarity_of
-from ..models.adapted_head import adapted_head
-from ..models.devices import device, is_out_of_memory
-from ..models.network import Network, load_network
-from ..recipe import Recipe
-from ..runs.run import Run
-from ..support.console import say
-from ..support.errors import UserError
-from ..support.wording import counted
-from ..training.checkpoints import folder_of
-from ..training.fine_tuning import fine_tune
-from ..training.self_training import judged_by_teacher, model_labelled
-from ..training.solvers.solver import Diverged
-from ..training.trainer import Fit, Trainer
-from .job import Job
-from .unlabelled import usable_unlabelled
+from ...inference.stored_model import familiarity_of
+from ...models.adapted_head import adapted_head
+from ...models.devices import device, is_out_of_memory
+from ...models.network import Network, load_network
+from ...recipe import Recipe
+from ...runs.run import Run
+from ...support.console import say
+from ...support.errors import UserError
+from ...support.wording import counted
+from ...training.checkpoints import folder_of
+from ...training.fine_tuning import fine_tune
+from ...training.self_training import judged_by_teacher, model_labelled
+from ...training.solvers.solver import Diverged
+from ...training.trainer import Fit, Trainer
+from ..plan.job import Job
+from ..plan.unlabelled import usable_unlabelled
 
 
 def trainer_for(job: Job) -> Trainer:

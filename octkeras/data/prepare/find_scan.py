@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ..support.wording import counted
+from ...support.wording import counted
 from .panels import Box, panels_of
 from .posture import Posture, posture_of, thumbnail, tissue_signal
 from .retina import WHITE, fill_mask

@@ -4,18 +4,18 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..data.readers.discovery import HEATMAPS_MARKER
-from ..evaluation.predictions import Predictions
-from ..inference.heat import overlay
-from ..inference.heatmap_names import map_names
-from ..inference.predictor import picture_for
-from ..inference.stored_model import explainer_of
-from ..inference.unfamiliar_maps import unfamiliar_map
-from ..report.heatmap_sheet import heatmap_sheet
-from ..runs.run import Run
-from ..support import files
-from ..support.console import counting
-from ..support.errors import UserError
+from ...data.readers.discovery import HEATMAPS_MARKER
+from ...evaluation.predictions import Predictions
+from ...inference.heat import overlay
+from ...inference.heatmap_names import map_names
+from ...inference.predictor import picture_for
+from ...inference.stored_model import explainer_of
+from ...inference.unfamiliar_maps import unfamiliar_map
+from ...report.heatmap_sheet import heatmap_sheet
+from ...runs.run import Run
+from ...support import files
+from ...support.console import counting
+from ...support.errors import UserError
 
 
 def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:

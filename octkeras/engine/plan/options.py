@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
-from ..data.readers.sources import Data
-from ..models.weight_files import transformer_in
-from ..recipe import Recipe, load_recipe, own_settings
-from ..resolve import Draft
-from ..runs.run import Run
-from ..support.errors import UserError, unknown
+from ...data.readers.sources import Data
+from ...models.weight_files import transformer_in
+from ...recipe import Recipe, load_recipe, own_settings
+from ...resolve import Draft
+from ...runs.run import Run
+from ...support.errors import UserError, unknown
 
 PathLike = str | Path
 Command = TypeVar("Command", bound=Callable[..., Any])

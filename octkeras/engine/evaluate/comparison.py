@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation.comparison import Scored, mean_interval, paired_difference, paired_t_test
-from ..evaluation.shared_eyes import over_shared_eyes
-from ..models.onnx.runner import onnx_runner
-from ..report.comparison import ComparisonTable
-from ..runs.migrations import ROUNDED
-from ..runs.record import MARKS
-from ..runs.run import Run
-from ..runs.stored_predictions import stored_predictions
-from ..support.cache import key_of
-from ..support.console import say
-from ..support.wording import counted
+from ...evaluation.comparison import Scored, mean_interval, paired_difference, paired_t_test
+from ...evaluation.shared_eyes import over_shared_eyes
+from ...models.onnx.runner import onnx_runner
+from ...report.comparison import ComparisonTable
+from ...runs.migrations import ROUNDED
+from ...runs.record import MARKS
+from ...runs.run import Run
+from ...runs.stored_predictions import stored_predictions
+from ...support.cache import key_of
+from ...support.console import say
+from ...support.wording import counted
 
 
 @dataclass(frozen=True)

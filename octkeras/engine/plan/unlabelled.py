@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.audit.audit import Audit, audit_dataset
-from ..data.audit.seen import SeenPatients, copies_among
-from ..data.dataset import Case
-from ..data.formats.images import Unreadable, digest
-from ..data.readers.sources import Data, is_path, read_data
-from ..data.readers.unlabelled import read_all_scans
-from ..data.splits.splits import Split
-from ..support.console import counting, say
-from ..support.errors import UserError
-from ..support.wording import counted
+from ...data.audit.audit import Audit, audit_dataset
+from ...data.audit.seen import SeenPatients, copies_among
+from ...data.dataset import Case
+from ...data.formats.images import Unreadable, digest
+from ...data.readers.sources import Data, is_path, read_data
+from ...data.readers.unlabelled import read_all_scans
+from ...data.splits.splits import Split
+from ...support.console import counting, say
+from ...support.errors import UserError
+from ...support.wording import counted
 
 _PREFIX = "unlabelled:/"  # keeps their ids and groups apart from those of DATA
 

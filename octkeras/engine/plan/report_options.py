@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..data.audit.audit import Audit
-from ..data.dataset import Case, Dataset
-from ..evaluation.decisions import Policy
-from ..evaluation.healthy import about_healthy, class_named, inferred_healthy, stated_healthy
-from ..evaluation.levels import group_at_level, needs_healthy, require_healthy
-from ..evaluation.metrics import subgroups
-from ..evaluation.operating import check_screening
-from ..runs.run import Run
-from ..support.cache import key_of
-from ..support.console import say
-from ..support.errors import UserError
+from ...data.audit.audit import Audit
+from ...data.dataset import Case, Dataset
+from ...evaluation.decisions import Policy
+from ...evaluation.healthy import about_healthy, class_named, inferred_healthy, stated_healthy
+from ...evaluation.levels import group_at_level, needs_healthy, require_healthy
+from ...evaluation.metrics import subgroups
+from ...evaluation.operating import check_screening
+from ...runs.run import Run
+from ...support.cache import key_of
+from ...support.console import say
+from ...support.errors import UserError
 from .job import Reporting
 from .options import Options, names
 

@@ -6,33 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-from ..data.audit.seen import SeenPatients
-from ..evaluation.decisions import Policy
-from ..evaluation.levels import at_level
-from ..evaluation.predictions import Predictions
-from ..evaluation.suspects import Suspect, suspects
-from ..inference.familiarity import write_familiarity
-from ..inference.predictor import predictions_from
-from ..runs.content import RunContent
-from ..runs.pseudonyms import naming
-from ..runs.record import Status
-from ..runs.run import Run
-from ..runs.stored_predictions import pooled_folds
-from ..runs.writer import write_model, write_results, write_setup, write_status
-from ..search.ensembling import Choice, ensembling_for
-from ..search.log import Trial
-from ..search.search import search
-from ..support import deadline
-from ..training.checkpoints import discard
-from ..training.columns import cached_columns
-from ..training.trainer import Trainer
+from ...data.audit.seen import SeenPatients
+from ...evaluation.decisions import Policy
+from ...evaluation.levels import at_level
+from ...evaluation.predictions import Predictions
+from ...evaluation.suspects import Suspect, suspects
+from ...inference.familiarity import write_familiarity
+from ...inference.predictor import predictions_from
+from ...runs.content import RunContent
+from ...runs.pseudonyms import naming
+from ...runs.record import Status
+from ...runs.run import Run
+from ...runs.stored_predictions import pooled_folds
+from ...runs.writer import write_model, write_results, write_setup, write_status
+from ...search.ensembling import Choice, ensembling_for
+from ...search.log import Trial
+from ...search.search import search
+from ...support import deadline
+from ...training.checkpoints import discard
+from ...training.columns import cached_columns
+from ...training.trainer import Trainer
+from ..evaluate.scores import embed_cached, worst_mistakes
+from ..executors.executor import Executor
+from ..plan.job import Job
 from .adaptation_facts import adaptation_facts
-from .calibrating import familiarity_for, held_out_predictions, policy_for
-from .executors.executor import Executor
-from .final_fit import final_fit, self_trained, trainer_for
-from .job import Job
-from .recording import record_of
-from .scoring import embed_cached, worst_mistakes
+from .calibration import familiarity_for, held_out_predictions, policy_for
+from .final_model import final_fit, self_trained, trainer_for
+from .record import record_of
 from .volume_labels import with_slice_labels
 
 
@@ -80,7 +80,7 @@ def fit_and_store(asked: Job, folder: Path, before: Status, folds: Sequence[Run]
     if job.child:
         write_results(folder, content, report=None)
     else:
-        from ..report.page import write_report  # matplotlib takes a second to start
+        from ...report.page import write_report  # matplotlib takes a second to start
 
         # After cross-validation the mistakes are the folds' models', which this one cannot explain.
         mistakes = worst_mistakes(scored, policy, fit.network if job.split.test else None)

@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..data.audit.audit import Audit
-from ..data.readers.sources import Data
-from ..data.splits.splits import make_split
-from ..evaluation.healthy import inferred_healthy
-from ..evaluation.merging import merge_policy
-from ..models.weights import Weights
-from ..recipe import Splitting, Stage
-from ..runs.run import Run
-from ..support.cache import made_cache_folder
-from ..training.inputs import TrainingInputs
+from ...data.audit.audit import Audit
+from ...data.readers.sources import Data
+from ...data.splits.splits import make_split
+from ...evaluation.healthy import inferred_healthy
+from ...evaluation.merging import merge_policy
+from ...models.weights import Weights
+from ...recipe import Splitting, Stage
+from ...runs.run import Run
+from ...support.cache import made_cache_folder
+from ...training.inputs import TrainingInputs
 from .job import Adapting, Job
-from .matching import EvaluationOptions, for_model, match_classes, unseen_cases
+from .new_run import audited
 from .options import Options, check_options
-from .planning import audited
-from .reporting import reporting_for, with_healthy_marked
+from .other_data import EvaluationOptions, for_model, match_classes, unseen_cases
+from .report_options import reporting_for, with_healthy_marked
 from .unlabelled import with_unlabelled
 
 

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case, ImageRef, Omission
-from ..data.readers.as_given import AsGiven
-from ..data.readers.discovery import find_images
-from ..data.readers.frames import is_frame, read_frame
-from ..data.readers.manifest import Manifest
-from ..data.readers.read import READERS, read_dataset
-from ..data.readers.sources import Data, is_path
-from ..data.readers.tables.label_tables import open_table
-from ..data.readers.tables.locating import Locator
-from ..data.readers.tables.sheets import TABLE_SUFFIXES
-from ..support.console import say
-from ..support.errors import UserError
+from ...data.dataset import Case, ImageRef, Omission
+from ...data.readers.as_given import AsGiven
+from ...data.readers.discovery import find_images
+from ...data.readers.frames import is_frame, read_frame
+from ...data.readers.manifest import Manifest
+from ...data.readers.read import READERS, read_dataset
+from ...data.readers.sources import Data, is_path
+from ...data.readers.tables.label_tables import open_table
+from ...data.readers.tables.locating import Locator
+from ...data.readers.tables.sheets import TABLE_SUFFIXES
+from ...support.console import say
+from ...support.errors import UserError
 
 Images = Data | np.ndarray | Iterable[str | Path | np.ndarray]
 _DESCRIPTIONS = frozenset({".yaml", ".yml", *READERS})

@@ -4,21 +4,21 @@ import platform
 from collections.abc import Iterator, Sequence
 from importlib.metadata import distributions
 
-from .. import __version__
-from ..evaluation.decisions import Policy
-from ..models.cost import multiply_accumulates
-from ..models.devices import device
-from ..models.network import Network
-from ..models.pooling import pooled_maps
-from ..runs.migrations import ROUNDED
-from ..runs.record import Record, SearchFacts, Status, WeightsFacts
-from ..runs.run import Run
-from ..search.ensembling import Choice
-from ..search.log import Trial, best_trial
-from ..support.console import say
-from ..training.trainer import Fit
-from .job import Job
-from .scoring import data_facts
+from ... import __version__
+from ...evaluation.decisions import Policy
+from ...models.cost import multiply_accumulates
+from ...models.devices import device
+from ...models.network import Network
+from ...models.pooling import pooled_maps
+from ...runs.migrations import ROUNDED
+from ...runs.record import Record, SearchFacts, Status, WeightsFacts
+from ...runs.run import Run
+from ...search.ensembling import Choice
+from ...search.log import Trial, best_trial
+from ...support.console import say
+from ...training.trainer import Fit
+from ..evaluate.scores import data_facts
+from ..plan.job import Job
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
 

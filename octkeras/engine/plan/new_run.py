@@ -5,27 +5,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.audit.audit import Audit, audit_dataset
-from ..data.order import with_order
-from ..data.phantoms.data_sets import demo_phantoms
-from ..data.readers.provenance import how_it_was_read
-from ..data.readers.read import require_present
-from ..data.readers.sources import Data, is_path, read_data
-from ..data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
-from ..recipe import Recipe
-from ..resolve import Draft, resolve, starts_at_random
-from ..runs.pseudonyms import naming_of
-from ..runs.run import Run, as_run
-from ..search.space import Space
-from ..support.cache import key_of, made_cache_folder
-from ..support.console import counting, say
-from ..support.errors import UserError
-from ..support.wording import counted
-from ..training.inputs import TrainingInputs, check_files, weights_for
-from ..training.solvers.table import solver_of
+from ...data.audit.audit import Audit, audit_dataset
+from ...data.order import with_order
+from ...data.phantoms.data_sets import demo_phantoms
+from ...data.readers.provenance import how_it_was_read
+from ...data.readers.read import require_present
+from ...data.readers.sources import Data, is_path, read_data
+from ...data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
+from ...recipe import Recipe
+from ...resolve import Draft, resolve, starts_at_random
+from ...runs.pseudonyms import naming_of
+from ...runs.run import Run, as_run
+from ...search.space import Space
+from ...support.cache import key_of, made_cache_folder
+from ...support.console import counting, say
+from ...support.errors import UserError
+from ...support.wording import counted
+from ...training.inputs import TrainingInputs, check_files, weights_for
+from ...training.solvers.registry import solver_of
 from .job import Job
 from .options import Options, PathLike
-from .reporting import reporting_for, with_healthy_marked
+from .report_options import reporting_for, with_healthy_marked
 from .unlabelled import with_unlabelled
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..recipe import Settings
-from ..support.errors import UserError, unknown
-from .matching import EvaluationOptions
-from .planning import slug
+from ...recipe import Settings
+from ...support.errors import UserError, unknown
+from .new_run import slug
+from .other_data import EvaluationOptions
 
 
 class GridRow(Settings):

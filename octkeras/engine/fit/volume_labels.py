@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..data.dataset import Case
-from ..data.splits.stratify import grouped_folds
-from ..resolve import starts_at_random
-from ..support.console import say
-from ..training.slice_labels import compact_features, has_one_label_a_volume, look_healthy
-from ..training.solvers.probe import FOLDS
-from ..training.trainer import Trainer
-from .job import Job
+from ...data.dataset import Case
+from ...data.splits.stratify import grouped_folds
+from ...resolve import starts_at_random
+from ...support.console import say
+from ...training.slice_labels import compact_features, has_one_label_a_volume, look_healthy
+from ...training.solvers.probe import FOLDS
+from ...training.trainer import Trainer
+from ..plan.job import Job
 
 
 def with_slice_labels(job: Job) -> Job:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..resolve import Draft, resolve
-from ..runs.record import RECORD_FILE
-from ..runs.run import read_status
-from ..support.console import duration, say
+from ...resolve import Draft, resolve
+from ...runs.record import RECORD_FILE
+from ...runs.run import read_status
+from ...support.console import duration, say
 from .job import Job
+from .new_run import folder_for
 from .options import Options
-from .planning import folder_for
 
 TIME_ALLOWED = 30 * 60  # seconds for one fit of the whole backbone
 
@@ -21,8 +21,8 @@ def with_depth(job: Job, draft: Draft, options: Options) -> Job:
     for candidate in (whole, job):
         if _was_started(candidate, options):
             return candidate
-    from ..training.duration import estimated_seconds  # Keras takes seconds to start
-    from ..training.fine_tuning import why_not
+    from ...training.duration import estimated_seconds  # Keras takes seconds to start
+    from ...training.fine_tuning import why_not
 
     if job.recipe.stages[-1].refit and why_not(job.inputs.audit, job.split) and not job.folds:
         return job

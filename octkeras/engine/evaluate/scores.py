@@ -5,20 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from ..data.audit.audit import Audit
-from ..data.dataset import Case
-from ..data.formats.images import read_image
-from ..evaluation.calibration import calibrated
-from ..evaluation.decisions import Policy
-from ..evaluation.predictions import Predictions
-from ..inference.heatmaps import Explainer, overlay
-from ..inference.predictor import Embedded
-from ..inference.subject import qualities
-from ..models.network import Network
-from ..runs.content import Mistake
-from ..runs.record import DataFacts
-from ..tasks.task import joined_labels
-from ..training.columns import Columns
+from ...data.audit.audit import Audit
+from ...data.dataset import Case
+from ...data.formats.images import read_image
+from ...evaluation.calibration import calibrated
+from ...evaluation.decisions import Policy
+from ...evaluation.predictions import Predictions
+from ...inference.heatmaps import Explainer, overlay
+from ...inference.predictor import Embedded
+from ...inference.subject import qualities
+from ...models.network import Network
+from ...runs.content import Mistake
+from ...runs.record import DataFacts
+from ...tasks.task import joined_labels
+from ...training.columns import Columns
 
 _MISTAKES = 6
 _PICTURE_WIDTH = 480

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.splits.stratify import grouped_folds
-from ..evaluation.calibration import calibrated
-from ..evaluation.decisions import Policy
-from ..evaluation.levels import at_level, with_levels_calibrated
-from ..evaluation.operating import fit_policy
-from ..evaluation.predictions import Predictions
-from ..inference.columns import fit_columns
-from ..inference.familiarity import SAMPLE, Familiarity, fit_familiarity
-from ..inference.subject import Subject, subject_of
-from ..training.columns import Columns
-from ..training.solvers.probe import FOLDS
-from ..training.trainer import Fit
-from .job import Job
-from .scoring import takes_scans
+from ...data.splits.stratify import grouped_folds
+from ...evaluation.calibration import calibrated
+from ...evaluation.decisions import Policy
+from ...evaluation.levels import at_level, with_levels_calibrated
+from ...evaluation.operating import fit_policy
+from ...evaluation.predictions import Predictions
+from ...inference.columns import fit_columns
+from ...inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ...inference.subject import Subject, subject_of
+from ...training.columns import Columns
+from ...training.solvers.probe import FOLDS
+from ...training.trainer import Fit
+from ..evaluate.scores import takes_scans
+from ..plan.job import Job
 
 
 def held_out_predictions(fit: Fit) -> Predictions:

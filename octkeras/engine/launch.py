@@ -14,12 +14,12 @@ from ..search.log import read_log
 from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted
-from ..training.solvers.table import solver_of
+from ..training.solvers.registry import solver_of
 from .executors.executor import Executor, LocalExecutor
 from .executors.ray_cluster import RayExecutor
-from .job import Job
-from .options import Options
-from .planning import folder_for
+from .plan.job import Job
+from .plan.new_run import folder_for
+from .plan.options import Options
 
 _LOCAL = LocalExecutor()
 
@@ -51,7 +51,7 @@ def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Pa
             say(f"The run in '{folder}' is finished already.")
             return
         from ..models.devices import device  # Keras takes seconds to start
-        from .fitting import fit_and_store
+        from .fit.fit_and_store import fit_and_store
 
         if not job.child:
             say(f"Device: {device().name}")

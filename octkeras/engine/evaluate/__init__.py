@@ -1,0 +1,1 @@
+"""Scoring finished models on labelled data, and comparing their scores."""

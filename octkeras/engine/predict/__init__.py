@@ -1,0 +1,1 @@
+"""The inputs and the heat map files of `predict`."""
