@@ -139,6 +139,7 @@ def test_washed_out_diseased_scans_are_still_scans(real_data):
 
 def test_closely_cropped_scans_of_gross_disease_are_still_scans(real_data):
     scans = read(real_data, "kermany-train/prepared/CNV/*", 4)
+    scans += [read_image(ImageRef(path)) for path in real_data.glob("neh/DME/DME_30?.jpeg")]
     assert not any(other_kind_of(scan) for scan in scans if scan.any())
 
 
