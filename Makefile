@@ -51,5 +51,5 @@ kaggle: .venv/.installed
 .venv-kaggle/.installed-test: setup.cfg $(KAGGLE_VERSIONS)
 	test -d .venv-kaggle || $(PYTHON) -m venv .venv-kaggle
 	sed -n '/^install_requires/,/^$$/s/^  *//p' setup.cfg > .venv-kaggle/requirements.txt
-	.venv-kaggle/bin/pip install --quiet --no-compile -c $(KAGGLE_VERSIONS) -r .venv-kaggle/requirements.txt pytest
+	.venv-kaggle/bin/pip install --quiet --no-compile -c $(KAGGLE_VERSIONS) -r .venv-kaggle/requirements.txt psutil pytest
 	touch $@

@@ -3,36 +3,30 @@
 import codecs
 import re
 from contextlib import suppress
-from pathlib import Path
-
-from .errors import UserError
 
 _LATIN = ("cp1252", "cp1250", "cp1254", "cp1257")
 _SURE = 0.8  # chardet 5 gives all text in Latin letters 0.73 at most
 
 
-def encoding_of(path: Path, content: bytes) -> str | None:
-    """The name of the codec for a file's content, or None if it is no text."""
+def encoding_of(content: bytes) -> tuple[str | None, bool]:
+    """The name of the codec for a file's content, or None if it is no text; and whether that can be relied on."""
     import chardet
 
     if int(chardet.__version__.partition(".")[0]) >= 7:
-        return chardet.detect(content, max_bytes=len(content) + 1, no_match_encoding=None)["encoding"]
+        return chardet.detect(content, max_bytes=len(content) + 1, no_match_encoding=None)["encoding"], True
     # Kaggle has chardet 5, which takes short UTF-8, and most code pages that it does not know, for Western European.
-    if b"\0" in content:
-        return "UTF-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "UTF-16", True
+    if content.count(0) > len(content) / 10:
+        return None, True
     with suppress(UnicodeDecodeError):
         content.decode("utf-8")
-        return "utf-8-sig"
+        return "utf-8-sig", True
     guess = chardet.detect(b"\n".join(line for line in content.splitlines() if not line.isascii())[: 2**16])
     with suppress(UnicodeDecodeError, LookupError):
         if guess["confidence"] > _SURE and content.decode(guess["encoding"] or ""):
-            return guess["encoding"]
-    if _is_alike_in_all_latin(content):
-        return "Windows-1252"
-    raise UserError(
-        f"'{path}' is not UTF-8, and chardet {chardet.__version__} cannot tell its code page. "
-        "Save it as CSV UTF-8 or XLSX, or install chardet 7."
-    )
+            return guess["encoding"], True
+    return "Windows-1252", _is_alike_in_all_latin(content)
 
 
 def _is_alike_in_all_latin(content: bytes) -> bool:

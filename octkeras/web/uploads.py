@@ -1,6 +1,7 @@
 """Storing the files of a request as they arrive. Starlette would keep each one open, and macOS allows only 256."""
 
 import shutil
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from python_multipart.exceptions import FormParserError
@@ -13,15 +14,16 @@ from ..support.errors import UserError
 
 async def store_uploads(request: Request, folder: Path, most: int) -> None:
     """Write each file of a multipart form into `folder`. More than `most` files are refused."""
-    count = 0
+    count, latest = 0, ExitStack()
 
     def on_file(upload: File) -> None:
         nonlocal count
         count += 1
-        with upload.file_object:
-            if count > most:
-                raise UserError(f"That is over the limit of {most:,} files. Send fewer.")
-            _store(upload, folder)
+        latest.close()  # the one before: older parsers touch the last file again at the form's end
+        latest.callback(upload.close)
+        if count > most:
+            raise UserError(f"That is over the limit of {most:,} files. Send fewer.")
+        _store(upload, folder)
 
     chunks = request.stream()
     try:
@@ -31,6 +33,7 @@ async def store_uploads(request: Request, folder: Path, most: int) -> None:
     except FormParserError:
         raise UserError("The upload is no form with files. Drop the files on the page again.") from None
     finally:
+        latest.close()
         async for _ in chunks:  # a browser reads no reply until it has sent all
             pass
 

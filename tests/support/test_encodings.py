@@ -1,10 +1,10 @@
 """`.ci/check-wheel` also runs this with Kaggle's chardet, so it needs no fixture of ours."""
 
-from pathlib import Path
-
 import chardet
 import pytest
+from reader_files import text, tree
 
+from octkeras.data.readers.read import read_dataset
 from octkeras.support.encodings import encoding_of
 from octkeras.support.errors import UserError
 
@@ -20,15 +20,20 @@ READ_OR_REFUSED = [
 
 
 @pytest.mark.parametrize(("encoding", "label"), ALWAYS_READ + READ_OR_REFUSED)
-def test_a_table_is_read_rightly_or_refused(encoding, label):
-    text = "image;label\n" + "".join(f"scans/{n}.png;{label if n % 2 else 'normal'}\n" for n in range(8))
-    content = text.encode(encoding)
+def test_a_table_is_read_rightly_or_refused(tmp_path, encoding, label):
+    rows = [f"scans/{n}.png;{label if n % 2 else 'normal'}" for n in range(8)]
+    tree(tmp_path, *(row.partition(";")[0] for row in rows))
     try:
-        assert content.decode(encoding_of(Path("t.csv"), content)) == text
+        assert label in read_dataset(text(tmp_path / "t.csv", "image;label", *rows, encoding=encoding)).classes
     except UserError as error:
         assert chardet.__version__.startswith("5") and (encoding, label) in READ_OR_REFUSED
         assert "Save it as CSV UTF-8" in str(error)
 
 
+def test_notes_in_an_unknown_code_page_stop_nothing(tmp_path):
+    text(tree(tmp_path, "CNV/a.png", "DME/b.png") / "notes.txt", "obrzęk plamki, 2024", encoding="cp1250")
+    assert read_dataset(tmp_path).classes == ("CNV", "DME")
+
+
 def test_binary_data_is_no_text():
-    assert encoding_of(Path("t.csv"), b"image,label\na.png,x\n" + bytes(4000)) is None
+    assert encoding_of(b"image,label\na.png,x\n" + bytes(4000))[0] is None

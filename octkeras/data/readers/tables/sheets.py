@@ -130,7 +130,7 @@ def _check_size(path: Path, header: Sequence[str], rows: Sized) -> None:
 
 def _text_sheet(path: Path, rate: Rating) -> Sheet:
     content = path.read_bytes()
-    encoding = encoding_of(path, content)
+    encoding, is_sure = encoding_of(content)
     if encoding is None:
         raise NotALabelTable(
             f"'{path}' holds binary data or NUL padding, not plain text. Save it as CSV UTF-8 or XLSX."
@@ -139,6 +139,8 @@ def _text_sheet(path: Path, rate: Rating) -> Sheet:
     if text.count("\n") > 2 * MAX_ROWS + _ROWS_ABOVE_HEADER:  # before any parsing; empty lines may double them
         raise _too_many_rows(path)
     rows, fault = _parsed(path, text, _separator(text, path, rate))
+    if not is_sure:
+        fault = f"'{path}' is not UTF-8, and its code page cannot be told without chardet 7. Save it as CSV UTF-8."
     header, body = _header_and_body(path, rows, rate)
     if too_long := next((line for line, cells in body if any(cells[len(header) :])), None):
         fault = fault or (
