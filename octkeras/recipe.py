@@ -18,7 +18,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Side = Annotated[int, Field(ge=32, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16384)]
-Step = Literal["find-scan", "remove-fill", "flatten", "crop", "normalize"]
+Step = Literal["find-scan", "remove-fill", "flatten", "crop", "normalize", "dark-vitreous"]
 
 
 class Settings(BaseModel):

@@ -72,7 +72,7 @@ def export(
     from ..models.devices import exact_float32
 
     model = run.network().model_with_features()
-    familiarity_of(run).require_width(model.outputs[1].shape[-1])  # format 1 has no hash of that file
+    familiarity_of(run).require_width(model.outputs[1].shape[-1])
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="octkeras-export-") as draft:  # not in `out`, where a kill would leave it
         folder = Path(draft)

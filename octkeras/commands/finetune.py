@@ -6,6 +6,7 @@ from typing import Unpack, cast
 from ..data.readers.sources import Data
 from ..engine.launch import launch
 from ..engine.plan.depth import with_depth
+from ..engine.plan.job import Parent
 from ..engine.plan.new_run import plan
 from ..engine.plan.options import Options, PathLike, check_options, documents_options, draft_of
 from ..recipe import Recipe, load_recipe
@@ -13,6 +14,7 @@ from ..resolve import resolve
 from ..runs.pseudonyms import without_paths
 from ..runs.record import Record
 from ..runs.run import Run, as_run
+from ..runs.seen_file import read_seen
 from ..support.errors import UserError
 
 _INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds", "order")
@@ -53,19 +55,20 @@ def finetune(
         raise UserError(f"'{parent.path}' is an adapted run. Fine-tune the first run, and then adapt that.")
     draft = replace(draft_of(parent.recipe, options), continues=True)
     _check_continuable(parent, resolve(draft))
-    record, start = parent.record, parent.file("model.keras")
+    parent.file("model.keras")
+    record = parent.record
     if data is None and record.data.path is None:
         raise UserError(
             f"'{parent.path}' is pseudonymized or from a DataFrame, and has no path to its data. Give DATA."
         )
     options = _with_inherited(options, record)
     job = plan("finetune", record.data.path if data is None else data, draft, options, parent=parent)
-    if record.validation == "held-out" and not parent.recipe.stages[-1].refit:
-        job = replace(job, start=start, start_digest=record.model_sha256)
-    elif not job.recipe.stages[-1].refit:
+    gives_weights = record.validation == "held-out" and not parent.recipe.stages[-1].refit
+    job = replace(job, parent=Parent(parent, read_seen(parent), gives_weights))
+    if not gives_weights and not job.recipe.stages[-1].refit:
         note = "That run's model had used the validation images, so it is fitted again without them."
         job = replace(job, notes=(*job.notes, note))
-    return launch(with_depth(job.continuing(parent), draft, options), options)
+    return launch(with_depth(job, draft, options), options)
 
 
 def _with_inherited(options: Options, record: Record) -> Options:

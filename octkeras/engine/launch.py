@@ -1,4 +1,4 @@
-"""Carrying out a job in its folder, from wherever an earlier attempt stopped."""
+"""Running a job in its folder: any folds, then the search and the fit, then the results. A stopped one continues."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..evaluation.healthy import about_healthy
-from ..runs.lock import locked, require_same, require_same_healthy
+from ..runs.lock import locked, require_same
 from ..runs.pseudonyms import CACHE_NOTE
-from ..runs.record import RECORD_FILE
+from ..runs.record import RECORD_FILE, Status
 from ..runs.run import Run
+from ..runs.writer import write_setup, write_status
 from ..search.log import read_log
 from ..support import deadline
 from ..support.console import say
@@ -46,12 +47,14 @@ def executor_at(ray_address: str | None) -> AbstractContextManager[Executor]:
 
 
 def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Path | None = None) -> None:
-    with locked(folder, job.request, resume_from) as status:
+    """Make the job's run in `folder`, unless it is there already. `resume_from` is a read-only earlier attempt."""
+    with locked(folder, job.request, resume_from) as before:
         if is_done(job, folder):
             say(f"The run in '{folder}' is finished already.")
             return
         from ..models.devices import device  # Keras takes seconds to start
-        from .fit.fit_and_store import fit_and_store
+        from .fit.results import score_and_store
+        from .fit.search_and_fit import search_and_fit
 
         if not job.child:
             say(f"Device: {device().name}")
@@ -61,7 +64,10 @@ def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Pa
             for number, split in enumerate(job.folds, start=1)
         }
         execute_all(folds, executor)
-        fit_and_store(job, folder, status, [Run(path) for path in folds], executor)
+        status = Status(command=job.command, request=job.request, extended=before.finished or before.extended)
+        write_status(folder, status)
+        write_setup(folder, job.setup(job.recipe), job.dataset.synthetic, job.reporting.pseudonymize)
+        score_and_store(job, search_and_fit(job, folder, executor), folder, status, [Run(path) for path in folds])
 
 
 def execute_all(jobs: Mapping[Path, Job], executor: Executor) -> None:
@@ -70,10 +76,10 @@ def execute_all(jobs: Mapping[Path, Job], executor: Executor) -> None:
 
 
 def is_done(job: Job, folder: Path) -> bool:
+    """Whether the folder holds this job's finished run, with all its trials. Another job's run is refused."""
     if not (folder / RECORD_FILE).exists() or not (run := Run(folder)).finished:
         return False
-    require_same(folder, job.request)
-    require_same_healthy(folder, job.reporting.healthy)
+    require_same(folder, job.request, job.reporting.healthy)
     if not job.space or not run.record.search:
         return True
     return min(run.record.search.trials, len(read_log(folder / "trials.csv", job.space))) >= job.trials

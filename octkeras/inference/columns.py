@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..support.linear_algebra import standardizer, unit_rows
+
 _CENTRES = 256
 _COLUMNS_A_CENTRE = 20
 FEWEST_PATIENTS = 3  # behind each centre, so that none holds a part of one person's scan
@@ -69,10 +71,9 @@ def fit_columns(maps: np.ndarray, patients: np.ndarray, folds: np.ndarray) -> Ty
 def _clustered(rooted: np.ndarray, patients: np.ndarray) -> TypicalColumns:
     _, bands, width, channels = rooted.shape
     columns = rooted.transpose(1, 0, 2, 3).reshape(bands, -1, channels)
-    mean, variance = columns.mean(axis=1), columns.var(axis=1)
-    scale = np.sqrt(variance + 0.01 * variance.mean(axis=1, keepdims=True) + 1e-12)
+    mean, scale = np.array([standardizer(band) for band in columns]).swapaxes(0, 1)
     owners = np.repeat(np.unique(patients, return_inverse=True)[1], width)
-    centres = [_centres(_unit((columns[band] - mean[band]) / scale[band]), owners) for band in range(bands)]
+    centres = [_centres(unit_rows((columns[band] - mean[band]) / scale[band]), owners) for band in range(bands)]
     return TypicalColumns(mean, scale, np.array(centres), np.zeros(bands), np.ones(bands), np.inf)
 
 
@@ -83,7 +84,7 @@ def _centres(directions: np.ndarray, owners: np.ndarray) -> np.ndarray:
     for _ in range(3):
         members = (directions @ centres.T).argmax(axis=1) == np.arange(count)[:, None]
         members[[len(set(owners[own])) < FEWEST_PATIENTS for own in members]] = False
-        centres = _unit(members.astype(np.float32) @ directions)
+        centres = unit_rows(members.astype(np.float32) @ directions)
     return centres
 
 
@@ -91,7 +92,3 @@ def _rooted(maps: np.ndarray) -> np.ndarray:
     """First rounded as the cache stores them, so that a scan gets one answer by any path."""
     x = np.clip(maps, -6e4, 6e4).astype(np.float16).astype(np.float32)
     return x / np.sqrt(np.abs(x) + 1e-3)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)

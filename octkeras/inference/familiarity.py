@@ -8,6 +8,7 @@ import numpy as np
 
 from ..support.arrays import damaged, read_arrays, write_arrays
 from ..support.errors import UserError
+from ..support.linear_algebra import principal_axes, standardizer, unit_rows
 from .columns import TypicalColumns
 from .subject import Subject
 
@@ -52,8 +53,7 @@ class Familiarity:
     def departures(self, features: np.ndarray) -> np.ndarray:
         """Unit vectors: the direction in which each image leaves the main axes."""
         x = (features - self.mean) / self.scale
-        x = x - x @ self.axes @ self.axes.T
-        return x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-12)
+        return unit_rows(x - x @ self.axes @ self.axes.T)
 
 
 def agreement(total: np.ndarray, count: int) -> float:
@@ -88,7 +88,7 @@ def write_familiarity(path: Path, familiarity: Familiarity) -> None:
 
 
 def read_familiarity(path: Path) -> Familiarity:
-    """A run of format 1 has no group limit and no columns, and one of format 2 has no subject."""
+    """The detector in a familiarity.npz. Its group limit, its columns and its subject are optional."""
     arrays: dict[str, Any] = {"group_limit": np.array(np.inf), **read_arrays(path)}
     names = [field.name for field in fields(TypicalColumns) if _COLUMNS + field.name in arrays]
     columns = {name: arrays.pop(_COLUMNS + name) for name in names}
@@ -106,11 +106,8 @@ def read_familiarity(path: Path) -> Familiarity:
 
 
 def _gaussian(features: np.ndarray) -> Familiarity:
-    mean, variance = features.mean(axis=0), features.var(axis=0)
-    scale = np.sqrt(variance + 0.01 * variance.mean() + 1e-12)
-    x = (features - mean) / scale
-    count = min(_AXES, len(x) // 4, x.shape[1] // 2)
-    sums, mixes = np.linalg.eigh((x @ x.T).astype(np.float64))
-    sums, mixes = np.maximum(sums[::-1], 0) + 1e-6, mixes[:, ::-1]
-    axes = x.T @ (mixes[:, :count] / np.sqrt(sums[:count])).astype(np.float32)
-    return Familiarity(mean, scale, axes, np.append(sums[:count], sums[count:].sum() / (x.shape[1] - count)) / len(x))
+    mean, scale = standardizer(features)
+    (count, width), (axes, sums) = features.shape, principal_axes((features - mean) / scale)
+    kept = min(_AXES, count // 4, width // 2, len(sums))
+    across = (sums[kept:].sum() + 1e-6 * count) / (width - kept)
+    return Familiarity(mean, scale, axes[:, :kept], np.append(sums[:kept], across) / count)

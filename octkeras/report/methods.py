@@ -24,6 +24,7 @@ _STEPS = {
     "flatten": "the retina was flattened",
     "crop": "the scan was cropped to the retina",
     "normalize": "intensity was normalized",
+    "dark-vitreous": "the retina was sought as if the vitreous were the darkest part",
 }
 _OF_SCANS = {
     "off_centre": "a narrowed and shifted centre (narrowed more in healthy scans)",

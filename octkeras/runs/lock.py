@@ -55,24 +55,21 @@ def require_free(folder: Path, marker: str | None = None) -> None:
             raise UserError(f"'{folder}' holds other files, such as '{other}'. Give a new or empty folder.")
 
 
-def require_same(folder: Path, request: Mapping[str, Any]) -> None:
+def require_same(folder: Path, request: Mapping[str, Any], healthy: str | None = None) -> None:
+    """Refuse a folder whose run was asked for with other settings, or was scored with another `healthy` class."""
     status, request = read_status(folder), json.loads(json.dumps(request))
-    before, unasked = status.request, status.migrated.unasked if status.migrated else []
-    changed = [name for name in {**before, **request} if before.get(name) != request.get(name) and name not in unasked]
+    before, migration = status.request, status.migration
+    changed = [name for name in {**before, **request} if before.get(name) != request.get(name)]
+    changed = [name for name in changed if name not in migration.unasked]
     if "command" in changed or "data" in changed:
         changed = ["command" if "command" in changed else "data"]
     if changed:
         shown = ", ".join(f"{name} ({before.get(name)} then, {request.get(name)} now)" for name in changed[:4])
         fix = "Give another --out, or the same as then."
-        if status.migrated and status.command == "train":
+        if migration.had_other_defaults:
             fix += f" An earlier octkeras started it, so for its settings add --recipe '{folder / 'recipe.yaml'}'."
         raise UserError(f"'{folder}' holds a run that differs in {shown}. {fix}")
-
-
-def require_same_healthy(folder: Path, healthy: str | None) -> None:
-    """Refuse a finished run of format 1 that guessed other healthy classes than `healthy`."""
-    migration = read_status(folder).migrated
-    guessed = migration.guessed_healthy if migration else None
+    guessed = migration.guessed_healthy
     if guessed is not None and healthy is not None and guessed != ([healthy] if healthy else []):
         raise UserError(
             f"'{folder}' holds a run that took {' and '.join(guessed) or 'no class'} as healthy, "

@@ -1,6 +1,7 @@
-"""Runs of format 1, read as the present format. It happens in memory: no stored file is changed.
+"""Run folders of formats 1 and 2, read as the present format. No other module knows how they differ.
 
-A migrated record has the key `migrated`, for what the old format leaves open or got wrong.
+It happens in memory, and no stored file is changed. What an old format leaves open or got wrong is in the record's
+`migration`.
 """
 
 import re
@@ -14,6 +15,7 @@ from ..data.audit.look_alikes import THUMBNAIL_BYTES
 from ..data.audit.patient_ids import possible_ids
 from ..data.audit.seen import SeenPatients
 from ..data.dataset import SPLITS, Case
+from ..evaluation.answers import LOW_CONFIDENCE, UNFAMILIAR
 from ..evaluation.healthy import inferred_healthy
 from ..recipe import Branch, Recipe, Stage, flattened
 from ..support.cache import key_of
@@ -21,8 +23,12 @@ from .record import Record
 
 _OWN_SIZES = {"inceptionv3": [299, 299], "xception": [299, 299], "efficientnetb3": [300, 300]}  # it left them unsaid
 _SEEN_ARRAYS = {"digests": ("S", 1), "signatures": ("u", 3)}  # the kind of each, and its dimensions
-ROUNDED = (
+_ROUNDED = (
     "An earlier octkeras stored probabilities to six places, which can move a log-loss or an AUROC made from them."
+)
+_UNRECORDED = (
+    "An earlier octkeras did not record the patient ids of a first run or of unlabelled images. `evaluate` leaves out "
+    "those images and their copies, but not their patients' other scans. Train again for that."
 )
 # The names that format 1 took to be healthy.
 _GUESSED_HEALTHY = re.compile(
@@ -31,10 +37,26 @@ _GUESSED_HEALTHY = re.compile(
 )
 
 
-def migrated_record(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """run.json of format 1, as format 2."""
+def migrated_record(stored: dict[str, Any]) -> dict[str, Any]:
+    """The content of a run.json of any format, as the present one has it. Its `format` still says how it is stored."""
+    for version, migrate in ((1, _from_format_1), (2, _from_format_2)):
+        if stored["format"] <= version:
+            stored = migrate(stored)
+    return stored
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    steps = stored["recipe"]["prepare"] if stored.get("recipe") else []
+    if {"flatten", "crop"} & set(steps) and "find-scan" not in steps:
+        steps.append("dark-vitreous")  # its model learned from these pixels
+    if stored.get("adaptation") or stored.get("model_labelled"):
+        stored["migration"] = {"cautions": {"patients": _UNRECORDED}}
+    return stored
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     request = dict(stored["request"])
-    new = {"recipe": None, **stored, "format": 2, "command": request["command"], "request": request}
+    new = {"recipe": None, **stored, "command": request["command"], "request": request}
     if "policy" in stored:
         policy = {"unsure_below" if name == "refer_below" else name: value for name, value in stored["policy"].items()}
         new["policy"] = {**policy, "task": "findings" if policy["multilabel"] else "classes"}
@@ -49,7 +71,12 @@ def migrated_record(stored: Mapping[str, Any]) -> dict[str, Any]:
         request["reporting"] = {**request["reporting"], "positive": [], "healthy": None}
     if request["command"] != "experiment":
         guessed = _guessed_healthy(stored)
-        new["migrated"] = {"unasked": ["healthy"], "guessed_healthy": guessed, "cautions": _cautions(stored, guessed)}
+        new["migration"] = {
+            "unasked": ["healthy"],
+            "had_other_defaults": request["command"] == "train",
+            "guessed_healthy": guessed,
+            "cautions": _cautions(stored, guessed),
+        }
     return new
 
 
@@ -65,11 +92,21 @@ def migrated_column(name: str) -> str:
 
 
 def migrated_predictions(rows: Sequence[Mapping[str, str]], record: Record) -> list[dict[str, str]]:
+    """The rows of a run's table of predictions, of any format, with today's columns."""
     new = [{migrated_column(name): cell for name, cell in row.items()} for row in rows]
-    for row in new:
-        if "screen_positive" in row and set(record.policy.positive) & set(record.task.labels_in(row["predicted"])):
-            row["screen_positive"] = "true"
+    for row in new if record.format < 3 else ():
+        row["why"] = UNFAMILIAR if row["unfamiliar"] == "true" else LOW_CONFIDENCE if row["unsure"] == "true" else ""
+        if "screen_positive" in row and record.format == 1:
+            predicted = record.task.labels_in(row["predicted"])
+            row["screen_positive"] = "true" if set(record.policy.positive) & set(predicted) else row["screen_positive"]
     return new
+
+
+def rounded_probabilities(rows: Sequence[Mapping[str, str]], record: Record) -> np.ndarray | None:
+    """Those in the rows of a table, for a format that has no probabilities.npz; else None."""
+    if record.format > 1:
+        return None
+    return np.array([[float(row[f"p_{name}"]) for name in record.classes] for row in rows])
 
 
 def migrated_seen(
@@ -80,7 +117,7 @@ def migrated_seen(
     if {name: (array.dtype.kind, array.ndim) for name, array in arrays.items()} != _SEEN_ARRAYS:
         return None
     cases, _, length = arrays["signatures"].shape
-    if length != SIGNATURE_BYTES or (record.migrated and cases != len(trained)):  # format 1 has no hash of the file
+    if length != SIGNATURE_BYTES or (record.format == 1 and cases != len(trained)):  # format 1 has no hash of the file
         return None
     hidden = record.pseudonymized
     return SeenPatients(
@@ -93,8 +130,8 @@ def migrated_seen(
 
 
 def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:
-    """Check split.csv against the hash of its image names. Pseudonyms and escaped names cannot be checked."""
-    if record.pseudonymized or any("\\" in row["image"] for row in rows):
+    """Format 1 has no hash of split.csv, only of its images' names, unless those are pseudonyms or escaped."""
+    if record.format > 1 or record.pseudonymized or any("\\" in row["image"] for row in rows):
         return True
     parts = [sorted(row["image"] for row in rows if row["split"] == part) for part in SPLITS]
     return key_of(parts)[:12] == record.request["the split"]
@@ -109,7 +146,7 @@ def _guessed_healthy(stored: Mapping[str, Any]) -> list[str] | None:
 
 
 def _cautions(stored: Mapping[str, Any], guessed: list[str] | None) -> dict[str, str]:
-    cautions = {}
+    cautions = {"rounding": _ROUNDED}
     if guessed is not None and guessed != [inferred_healthy(stored["classes"])]:
         cautions["healthy"] = (
             f"An earlier octkeras scored this run's {stored['level']}s and fixed its thresholds with "

@@ -31,9 +31,10 @@ class Stored(BaseModel):
 class Migration(Stored):
     """What an earlier format leaves open or got wrong. It exists only in memory."""
 
-    unasked: list[str]  # parts of a request that the format did not have
-    guessed_healthy: list[str] | None
-    cautions: dict[str, str]
+    unasked: list[str] = []  # parts of a request that the format did not have
+    had_other_defaults: bool = False
+    guessed_healthy: list[str] | None = None
+    cautions: dict[str, str] = {}  # by subject: rounding, healthy, screening or patients
 
 
 class Status(Stored):
@@ -44,7 +45,7 @@ class Status(Stored):
     command: str
     request: dict[str, Any]  # all that decides the results
     extended: bool = False  # a search went on after its test split had been scored
-    migrated: Migration | None = Field(default=None, exclude=True)
+    migration: Migration = Field(default=Migration(), exclude=True)
 
 
 class DataFacts(Stored):
@@ -93,7 +94,7 @@ class Record(Status):
     """A finished run or evaluation."""
 
     finished: bool = True
-    recipe: Recipe | None  # an evaluation of format 1 has none
+    recipe: Recipe | None  # an old evaluation has none
     policy: StoredPolicy
     level: str
     data: DataFacts
@@ -158,10 +159,4 @@ class Record(Status):
 
     @property
     def cautions(self) -> dict[str, str]:
-        cautions = dict(self.migrated.cautions) if self.migrated else {}
-        if self.format < 3 and (self.adaptation or self.model_labelled):
-            cautions["patients"] = (
-                "An earlier octkeras did not record the patient ids of a first run or of unlabelled images. Those "
-                "images and their copies are left out here, but not their patients' other scans. Train again for that."
-            )
-        return cautions
+        return self.migration.cautions

@@ -5,12 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..data.prepare import Input
 from ..recipe import Recipe
 from ..support import files
+from ..support.arrays import read_arrays
 from ..support.errors import UserError
 from ..support.spreadsheet import read_csv
-from .migrations import is_own_split, migrated_predictions, migrated_record
+from .migrations import is_own_split, migrated_predictions, migrated_record, rounded_probabilities
 from .notebook import notebook_html
 from .record import FORMAT, RECORD_FILE, Record, Status
 
@@ -74,14 +77,31 @@ class Run:
     @property
     def split(self) -> list[dict[str, str]]:
         rows = read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
-        if self.record.migrated and not is_own_split(rows, self.record):
+        if not is_own_split(rows, self.record):
             raise not_its_own(self.path / "split.csv")
         return rows
 
     @property
     def predictions(self) -> list[dict[str, str]]:
-        rows = read_csv(self.file("predictions.csv"), needed=("predicted",))
-        return migrated_predictions(rows, self.record) if self.record.migrated else rows
+        return self.predictions_at("scan")
+
+    def predictions_at(self, level: str) -> list[dict[str, str]]:
+        """The rows of the test predictions, for scans or for the run's own level."""
+        path = self.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
+        needed = "image", "patient", "label", "predicted", "unfamiliar", *(f"p_{name}" for name in self.classes)
+        return migrated_predictions(read_csv(path, needed), self.record)
+
+    def probabilities_at(self, level: str) -> np.ndarray:
+        """The probabilities in those rows, unrounded where the run has kept them so."""
+        try:
+            rounded = rounded_probabilities(self.predictions_at(level), self.record)
+        except ValueError:
+            rounded = np.zeros(0)
+        if rounded is None:
+            return read_arrays(self.file(PROBABILITIES))[level]
+        if not len(rounded) or (level == self.record.level and len(rounded) != self.metrics["test"]["n"]):
+            raise not_its_own(self.path / ("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"))
+        return rounded
 
     @property
     def history(self) -> list[dict[str, str]]:
@@ -152,8 +172,7 @@ def read_status(folder: Path) -> Status:
             raise UserError(
                 f"'{folder}' has format {version}, and this octkeras reads up to {FORMAT}. Upgrade octkeras."
             )
-        if version == 1:
-            stored = migrated_record(stored)
+        stored = migrated_record(stored)
         is_whole = stored["finished"] and stored["command"] != "experiment"
         return (Record if is_whole else Status).model_validate(stored)
     except (FileNotFoundError, NotADirectoryError):

@@ -6,12 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.dataset import Case
-from ..evaluation.answers import LOW_CONFIDENCE, REASON_SEPARATOR, UNFAMILIAR
+from ..evaluation.answers import LOW_CONFIDENCE, REASON_SEPARATOR
 from ..evaluation.predictions import Predictions
-from ..support.arrays import read_arrays
-from ..support.spreadsheet import read_csv
 from .record import RECORD_FILE
-from .run import PROBABILITIES, Run, not_its_own
+from .run import Run
 
 
 def stored_predictions(run: Run, level: str = "scan") -> Predictions:
@@ -20,31 +18,18 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     if record.folds:
         folds = [Run(run.file(f"folds/{number + 1}/{RECORD_FILE}").parent) for number in range(record.folds)]
         return pooled_folds(folds, level)
-    path = run.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
-    columns = [f"p_{name}" for name in run.classes]
-    rows = read_csv(path, needed=("image", "patient", "label", "unfamiliar", *columns))
+    rows = run.predictions_at(level)
     cases = []
     for row in rows:
         labels = record.task.labels_in(row["label"])
         patient, eye, volume, visit = (row.get(name) or None for name in ("patient", "eye", "volume", "visit"))
         cases.append(Case(row["image"], {}, labels, patient, eye, volume, visit=visit))
-    if not record.migrated:
-        probabilities = read_arrays(run.file(PROBABILITIES))[level]
-    else:
-        try:
-            probabilities = np.array([[float(row[column]) for column in columns] for row in rows])
-        except ValueError:
-            raise not_its_own(path) from None
-        if not rows or (level == record.level and len(rows) != run.metrics["test"]["n"]):
-            raise not_its_own(path)
     unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
-    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)))
+    return Predictions(cases, record.task, run.probabilities_at(level), unfamiliar, doubts=list(map(_doubts, rows)))
 
 
 def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:
-    """Formats 1 and 2 have no `why`."""
-    why = row.get("why", UNFAMILIAR if row["unfamiliar"] == "true" else "")
-    return tuple(reason for reason in why.split(REASON_SEPARATOR) if reason not in ("", LOW_CONFIDENCE))
+    return tuple(reason for reason in row["why"].split(REASON_SEPARATOR) if reason not in ("", LOW_CONFIDENCE))
 
 
 def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:

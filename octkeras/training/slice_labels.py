@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ..data.dataset import Case
-from ..support.linear_algebra import feature_moments
+from ..support.linear_algebra import principal_axes, standardizer
 from ..tasks.task import Task
 from .solvers.probe import fit_ridge
 
@@ -52,8 +52,7 @@ def compact_features(features: Callable[[Sequence[Case]], Iterable[np.ndarray]],
     """The standardized features within the span of some of the cases, scaled to a mean square of 1."""
     some = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:_AXES]]
     sample = np.vstack(list(features(some)))
-    mean, variance = feature_moments([sample])
-    mean, scale = mean.astype(np.float32), np.sqrt(variance).astype(np.float32)
-    axes = np.linalg.qr(((sample - mean) / scale).T)[0]
+    mean, scale = standardizer(sample)
+    axes, _ = principal_axes((sample - mean) / scale)
     x = np.vstack([(chunk - mean) / scale @ axes for chunk in features(cases)])
     return x / (x.std() + 1e-12)

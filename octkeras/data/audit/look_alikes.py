@@ -7,7 +7,7 @@ flattened retina, and the similarity of two is the cosine between their standard
 import cv2
 import numpy as np
 
-from ...support.linear_algebra import feature_moments
+from ...support.linear_algebra import standardizer, unit_rows
 from ..prepare import Input, prepare
 
 LOOK_ALIKE = 0.45  # the mean similarity at which two groups of scans become one
@@ -92,6 +92,5 @@ def _nearest(means: np.ndarray, rows: np.ndarray, among: np.ndarray) -> tuple[np
 def _directions(thumbnails: np.ndarray) -> np.ndarray:
     """Standardized, and of length 1."""
     values = thumbnails.astype(np.float32)
-    mean, variance = feature_moments([values])
-    values = (values - mean.astype(np.float32)) / np.sqrt(variance).astype(np.float32)
-    return values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-6)
+    mean, scale = standardizer(values)
+    return unit_rows((values - mean) / scale)

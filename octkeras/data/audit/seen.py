@@ -69,7 +69,7 @@ class SeenPatients:
         return {case.id: shown.get(case.id, "a related image") for case in cases if audit.linked[case.id] in patients}
 
     def _has_pseudonym(self, case: Case, ids: set[str], pseudonym: Callable[[str], str]) -> bool:
-        """Formats 1 and 2 hold the pseudonym of an id as it was typed, so the usual spellings are tried too."""
+        """A pseudonym may be that of an id as it was typed, so the usual spellings are tried too."""
         if not self.pseudonyms:
             return False
         return not self.pseudonyms.isdisjoint(map(pseudonym, ids | spellings_of(case.patient) if case.patient else ids))

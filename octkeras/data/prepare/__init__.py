@@ -99,7 +99,7 @@ def _framed(picture: np.ndarray, steps: Sequence[str]) -> tuple[np.ndarray, _Win
     columns = scanned_columns(cleaned, fill) if "remove-fill" in steps else slice(0, scan.shape[1])
     retina = None
     if {"flatten", "crop"} & set(steps):
-        retina = find_retina(cleaned[:, columns], noisy_vitreous="find-scan" in steps)
+        retina = find_retina(cleaned[:, columns], dark_vitreous="dark-vitreous" in steps)
     top, height = _rows(retina, steps, len(scan)) if retina else (np.zeros(1), len(scan))
     window = _Window(columns, np.broadcast_to(top, columns.stop - columns.start), height)
     return cleaned if "remove-fill" in steps else scan, window, background

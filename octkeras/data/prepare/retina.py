@@ -42,15 +42,15 @@ def scanned_columns(scan: np.ndarray, fill: np.ndarray) -> slice:
     return slice(live[0], live[-1] + 1) if len(live) > scan.shape[1] / 4 else slice(0, scan.shape[1])
 
 
-def find_retina(scan: np.ndarray, *, noisy_vitreous: bool = False) -> Retina | None:
-    """None when the picture has no bright band across it."""
+def find_retina(scan: np.ndarray, *, dark_vitreous: bool = False) -> Retina | None:
+    """The retina in a grey scan, or None. With `dark_vitreous`, the vitreous is assumed to be its darkest part."""
     grid = cv2.resize(scan, (_COLUMNS, _ROWS), interpolation=cv2.INTER_AREA).astype(np.float32)
     smooth = cv2.GaussianBlur(grid, (0, 0), sigmaX=0.8, sigmaY=1.5)
     dark, bright = np.percentile(smooth, (25, 99))
     if bright - dark < _MIN_CONTRAST:
         return None
     threshold = dark + 0.18 * (bright - dark)
-    if noisy_vitreous:  # it can be brighter than the black below the choroid, and is then taken for tissue
+    if not dark_vitreous:  # it can be brighter than the black below the choroid, and is then taken for tissue
         vitreous = min(np.median(smooth[: _ROWS // 8]), dark + 0.2 * (bright - dark))
         threshold = max(threshold, vitreous + 0.1 * (bright - dark))
     tissue = _large_parts(smooth > threshold)

@@ -12,7 +12,7 @@ from ...tasks.task import joined_labels
 from ..audit.audit import Audit
 from ..dataset import SPLITS, Case, Omission, label_counts
 from .shots import keep_shots, pick
-from .stratify import deal, grouped_folds
+from .stratify import grouped_folds, stratified_split
 
 AMPLE_VALIDATION = 200  # images; a given validation split this large is kept however small its share
 
@@ -212,7 +212,7 @@ def _draw(audit: Audit, split: Split, settings: Splitting, seed: int, draw_test:
         return
     pool, shares = split.train, {"train": 1 - sum(drawn.values()), **drawn}
     groups = [audit.groups[case.id] for case in pool]
-    parts = deal(audit.dataset.targets(pool), groups, list(shares.values()), seed, ranked=True)
+    parts = stratified_split(audit.dataset.targets(pool), groups, list(shares.values()), seed, ranked=True)
     for number, name in enumerate(shares):
         setattr(split, name, [case for case, part in zip(pool, parts, strict=True) if part == number])
     if any(case.split for case in pool):

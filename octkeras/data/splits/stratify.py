@@ -1,4 +1,4 @@
-"""Deal whole groups out to parts, so that each part gets its share of each class."""
+"""Stratified splits of whole groups: each part gets its share of each class."""
 
 from collections.abc import Sequence
 
@@ -15,10 +15,12 @@ def strata(targets: np.ndarray) -> np.ndarray:
 
 def grouped_folds(targets: np.ndarray, groups: Sequence[str], folds: int, seed: int) -> np.ndarray:
     """The fold of each row. A class reaches as many folds as it has groups; with too few groups, folds stay empty."""
-    return deal(targets, groups, [1 / folds] * folds, seed, ranked=False)
+    return stratified_split(targets, groups, [1 / folds] * folds, seed, ranked=False)
 
 
-def deal(targets: np.ndarray, groups: Sequence[str], shares: Sequence[float], seed: int, *, ranked: bool) -> np.ndarray:
+def stratified_split(
+    targets: np.ndarray, groups: Sequence[str], shares: Sequence[float], seed: int, *, ranked: bool
+) -> np.ndarray:
     """The part of each row. If the parts are `ranked`, a class with too few groups for all goes to the first ones."""
     names = sorted(set(groups), key=lambda name: shuffle_key(name, seed))
     position = {name: number for number, name in enumerate(names)}
@@ -33,7 +35,7 @@ def deal(targets: np.ndarray, groups: Sequence[str], shares: Sequence[float], se
     quotas = np.outer(shares, counts.sum(axis=0))
     held = np.zeros_like(quotas)
     parts = np.zeros(len(names), int)
-    for group in _dealing_order(counts, quotas):
+    for group in _assignment_order(counts, quotas):
         own = counts[group]
         # The rise in the chi-square distance from the quotas; between equals, the emptier part wins.
         cost = ((held + own / 2) / quotas) @ own + 1e-9 * held.sum(axis=1) / shares
@@ -44,7 +46,7 @@ def deal(targets: np.ndarray, groups: Sequence[str], shares: Sequence[float], se
     return parts[group_of_row]
 
 
-def _dealing_order(counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+def _assignment_order(counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
     """Outsize groups first, while the rest can still make up for them; then rare classes; else as shuffled."""
     if not counts.size:
         return np.zeros(0, int)

@@ -12,7 +12,6 @@ from ...evaluation.comparison import Scored, mean_interval, paired_difference, p
 from ...evaluation.shared_eyes import over_shared_eyes
 from ...models.onnx.runner import onnx_runner
 from ...report.comparison import ComparisonTable
-from ...runs.migrations import ROUNDED
 from ...runs.record import MARKS
 from ...runs.run import Run
 from ...runs.stored_predictions import stored_predictions
@@ -101,8 +100,8 @@ def _on_shared_eyes(entries: Sequence[Entry]) -> tuple[Iterable[list[Scored]], s
 
 def _say_cautions(entry: Entry) -> None:
     for run in entry.scored or entry.runs:
-        if run.record.migrated and entry.metric.endswith(("log_loss", "auroc", "auprc")):
-            say(f"{run.path}: {ROUNDED}")
+        if "rounding" in run.record.cautions and entry.metric.endswith(("log_loss", "auroc", "auprc")):
+            say(f"{run.path}: {run.record.cautions['rounding']}")
         if not run.record.tested:
             say(f"{run.path} has no test split, so its figure is the {run.record.validation_name} one.")
         if caution := run.record.cautions.get("healthy"):

@@ -13,7 +13,7 @@ from ...evaluation.operating import screening_for
 from ...inference.predictor import FROM_ELSEWHERE, predictions_from
 from ...inference.stored_model import familiarity_of
 from ...runs.content import RunContent, Setup
-from ...runs.lock import locked, require_same_healthy
+from ...runs.lock import locked, require_same
 from ...runs.pseudonyms import CACHE_NOTE, has_key_of
 from ...runs.record import EvaluationFacts, Record
 from ...runs.run import Run
@@ -41,7 +41,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
     folder = out or run.path / "evaluations" / slug(f"{data}-{key_of(request)[:6]}")
     with locked(folder, request) as status:
         if status.finished:
-            require_same_healthy(folder, policy.healthy)
+            require_same(folder, request, policy.healthy)
             return Run(folder)
         notes = notes_on_use(run, reporting.level)
         if caution := run.record.cautions.get("patients"):

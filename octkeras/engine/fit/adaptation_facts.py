@@ -7,19 +7,19 @@ from ...evaluation.merging import merge_classes, merge_policy
 from ...evaluation.predictions import Predictions
 from ...models.adapted_head import EARLIER
 from ...runs.record import AdaptationFacts
-from ...runs.run import Run
 from ...tasks.task import Task
 from ...training.trainer import Fit
-from ..plan.job import Adapting
+from ..plan.job import Parent
 
 
-def adaptation_facts(adapting: Adapting, fit: Fit, held_out: Predictions, policy: Policy) -> AdaptationFacts:
+def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, policy: Policy) -> AdaptationFacts:
     """The earlier model's answers and the cross-validated ones, on the same scans."""
-    parent, task, head = Run(adapting.run).record, held_out.task, fit.network.head.get_layer(EARLIER)
+    parent, task, head = earlier_run.run.record, held_out.task, fit.network.head.get_layer(EARLIER)
+    mapping = earlier_run.mapping or {}
     logits = np.concatenate([np.asarray(head(x, training=False)) for x in fit.features(held_out.cases)])
     own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
-    earlier = merge_classes(own, adapting.mapping)
-    chosen = verdicts(merge_policy(parent.policy, adapting.mapping), earlier.probabilities, None).chosen
+    earlier = merge_classes(own, mapping)
+    chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities, None).chosen
     return AdaptationFacts(
         method=fit.kept[-1]["method"],
         before=_balanced_accuracy(task, held_out.targets, task.targets(map(earlier.task.labels, chosen))),

@@ -1,9 +1,12 @@
 """What a fitted model needs before it can answer: its operating points, and what is familiar to it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ...data.audit.audit import Audit
+from ...data.dataset import Case
 from ...data.splits.stratify import grouped_folds
 from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
@@ -31,8 +34,8 @@ def policy_for(job: Job, held_out: Predictions) -> Policy:
     return fit_policy(at_level(held_out, level, aims), aims)
 
 
-def familiarity_for(job: Job, fit: Fit, columns: Columns | None) -> Familiarity:
-    cases, audit = [*job.split.train, *job.split.validation], job.inputs.audit
+def familiarity_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> Familiarity:
+    """The out-of-distribution detector for a model that has learned from these cases."""
     cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
     targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
     folds = grouped_folds(targets, patients, FOLDS, 0)

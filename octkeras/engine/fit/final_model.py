@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ...data.splits.splits import Split
 from ...inference.stored_model import familiarity_of
 from ...models.adapted_head import adapted_head
 from ...models.devices import device, is_out_of_memory
@@ -31,10 +32,11 @@ def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> 
     try:
         if recipe.stages[-1].refit:
             return fine_tune(job.inputs, job.split, recipe, folder)
-        if job.adapting:
-            fit = trainer.fit_new_head(_with_adapted_head(Run(job.adapting.run), job))
-        elif job.start:
-            fit = trainer.fit_last_stage(load_network(job.start, recipe, job.dataset.task), checkpoints=folder)
+        if job.parent and job.command == "adapt":
+            fit = trainer.fit_new_head(_with_adapted_head(job.parent.run, job))
+        elif job.parent and job.parent.gives_weights:
+            start = load_network(job.parent.run.file("model.keras"), recipe, job.dataset.task)
+            fit = trainer.fit_last_stage(start, checkpoints=folder)
         else:
             fit = trainer.fit(recipe, checkpoints=folder)
         if not job.split.test and not fit.cross_validated:
@@ -49,18 +51,18 @@ def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> 
     return fit
 
 
-def self_trained(job: Job, teacher: Fit, checkpoints: Path) -> tuple[Job, Fit]:
-    """The job with the unlabelled scans that the teacher is surer of among its training cases, and its new fit."""
+def self_trained(job: Job, teacher: Fit, checkpoints: Path) -> tuple[Split, Fit]:
+    """The job's split with the unlabelled scans that the teacher is surer of added to training, and its fit."""
     usable, note = usable_unlabelled(job.unlabelled, job.inputs.audit, job.split)
     added = model_labelled(teacher, usable, job.inputs, job.reporting.healthy) if usable else []
     note += f" The model labelled {counted(len(added), 'image')} of the rest, to learn from."
     say(note)
-    split = replace(job.split, train=[*job.split.train, *added])
-    job = replace(job, split=split, notes=(*job.notes, note), model_labelled=len(added))
+    split = replace(job.split, train=[*job.split.train, *added], notes=[*job.split.notes, note])
     if not added:
-        return job, teacher
+        return split, teacher
+    job = replace(job, split=split)
     student = final_fit(job, trainer_for(job), teacher.network.recipe, checkpoints / "self-trained")
-    return job, judged_by_teacher(student, teacher)
+    return split, judged_by_teacher(student, teacher)
 
 
 def _with_adapted_head(parent: Run, job: Job) -> Network:

@@ -10,36 +10,29 @@ from ...models.cost import multiply_accumulates
 from ...models.devices import device
 from ...models.network import Network
 from ...models.pooling import pooled_maps
-from ...runs.migrations import ROUNDED
 from ...runs.record import Record, SearchFacts, Status, WeightsFacts
 from ...runs.run import Run
-from ...search.ensembling import Choice
 from ...search.log import Trial, best_trial
 from ...support.console import say
-from ...training.trainer import Fit
 from ..evaluate.scores import data_facts
 from ..plan.job import Job
+from .search_and_fit import Fitted
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
 
 
 def record_of(
-    job: Job,
-    status: Status,
-    fit: Fit,
-    policy: Policy,
-    trials: Sequence[Trial],
-    folds: Sequence[Run],
-    model_hashes: tuple[str, str | None],
-    timings: dict[str, float],
-    choice: Choice,
+    job: Job, fitted: Fitted, status: Status, policy: Policy, folds: Sequence[Run], model_hashes: tuple[str, str | None]
 ) -> Record:
-    recipe, model, notes = fit.network.recipe, fit.network.model(), [*job.split.notes, *job.notes]
+    """What run.json will hold. `model_hashes` are those of model.keras and model.onnx."""
+    fit, split = fitted.fit, fitted.split
+    recipe, model, notes = fit.network.recipe, fit.network.model(), [*job.notes, *split.notes]
+    given = {case.id: case.labels for case in job.dataset.cases}
     if status.extended:
         notes.append("The search was extended after the test split had been scored once.")
-    if any(fold.record.migrated for fold in folds):
-        say(ROUNDED)
-        notes.append(ROUNDED)
+    for caution in {fold.record.cautions["rounding"] for fold in folds if "rounding" in fold.record.cautions}:
+        say(caution)
+        notes.append(caution)
     return Record(
         command=job.command,
         request=job.request,
@@ -61,13 +54,13 @@ def record_of(
         validation="cross-validated" if fit.cross_validated else "held-out",
         folds=len(folds) or None,
         tested=bool(folds or job.split.test),
-        search=_search(job, trials, choice.outcome),
-        earlier_search=job.earlier_search,
-        relabelled_slices=job.relabelled_slices,
-        model_labelled=job.model_labelled,
+        search=_search(job, fitted.trials, fitted.choice.outcome),
+        earlier_search=_earlier_search(job),
+        relabelled_slices=sum(case.labels != given.get(case.id, case.labels) for case in split.cases()),
+        model_labelled=sum(case.id not in given for case in split.train),
         device=device().name,
         versions=_versions(),
-        timings=timings,
+        timings={name: round(seconds, 1) for name, seconds in fitted.timings.items()},
         model_sha256=model_hashes[0],
         onnx_sha256=model_hashes[1],
     )
@@ -85,6 +78,16 @@ def _search(job: Job, trials: Sequence[Trial], outcome: str | None) -> SearchFac
         return None
     chosen = {path: best[path] for path in job.space.choices}
     return SearchFacts(trials=len(trials), settings=dict(job.space.choices), best=chosen, outcome=outcome)
+
+
+def _earlier_search(job: Job) -> SearchFacts | None:
+    if not job.parent:
+        return None
+    earlier = job.parent.run.record
+    search = earlier.search or earlier.earlier_search
+    if search and job.reporting.pseudonymize and not earlier.pseudonymized:  # its choices may be the user's files
+        return search.model_copy(update={"settings": {path: [] for path in search.settings}, "best": {}})
+    return search
 
 
 def _versions() -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...data.dataset import Case
+from ...data.splits.splits import Split
 from ...data.splits.stratify import grouped_folds
 from ...resolve import starts_at_random
 from ...support.console import say
@@ -13,16 +14,20 @@ from ...training.trainer import Trainer
 from ..plan.job import Job
 
 
-def with_slice_labels(job: Job) -> Job:
-    """The job with the lesion-free slices of its diseased volumes labelled healthy. Test cases keep their labels."""
+def with_slice_labels(job: Job) -> Split:
+    """The job's split, with the lesion-free slices of its diseased volumes labelled healthy, but not in the test."""
     cases, healthy, audit = [*job.split.train, *job.split.validation], job.reporting.healthy, job.inputs.audit
     applies = job.recipe.relabel_slices and job.dataset.task.exclusive and has_one_label_a_volume(cases)
     if not applies or healthy == "" or any(map(starts_at_random, job.recipe.branches)):
-        return job
+        return job.split
     if healthy is None:
-        return _noted(job, "It is copied to every slice. With --healthy CLASS, slices that show no lesion are found.")
+        return _noted(
+            job.split, "It is copied to every slice. With --healthy CLASS, slices that show no lesion are found."
+        )
     if len({audit.groups[case.id] for case in cases if case.healthy}) < 2:
-        return _noted(job, "It is copied to every slice: finding those with no lesion takes two healthy patients.")
+        return _noted(
+            job.split, "It is copied to every slice: finding those with no lesion takes two healthy patients."
+        )
     features = compact_features(Trainer(job.inputs, cases, ()).untrained_features(job.recipe), cases)
     folds = grouped_folds(job.dataset.targets(cases), [audit.groups[case.id] for case in cases], FOLDS, job.recipe.seed)
     mask = look_healthy(cases, features, folds, job.dataset.task, healthy)
@@ -36,10 +41,10 @@ def with_slice_labels(job: Job) -> Job:
     text = f"Of {diseased:,} slices of diseased volumes, {len(found):,} look healthy and were learned as {healthy}."
     if found and job.reporting.level == "scan":
         text += " Each slice is still scored against its volume's label, so judge the model with --level volume."
-    return _noted(replace(job, split=split, relabelled_slices=len(found)), text)
+    return _noted(split, text)
 
 
-def _noted(job: Job, text: str) -> Job:
+def _noted(split: Split, text: str) -> Split:
     note = f"The data has one label a volume. {text}"
     say(note)
-    return replace(job, notes=(*job.notes, note))
+    return replace(split, notes=[*split.notes, note])

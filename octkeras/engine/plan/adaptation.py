@@ -11,9 +11,10 @@ from ...evaluation.merging import merge_policy
 from ...models.weights import Weights
 from ...recipe import Splitting, Stage
 from ...runs.run import Run
+from ...runs.seen_file import read_seen
 from ...support.cache import made_cache_folder
 from ...training.inputs import TrainingInputs
-from .job import Adapting, Job
+from .job import Job, Parent
 from .new_run import audited
 from .options import Options, check_options
 from .other_data import EvaluationOptions, for_model, match_classes, unseen_cases
@@ -48,9 +49,7 @@ def plan_adaptation(parent: Run, data: Data, mapping: Mapping[str, str], other_p
     }
     inputs = TrainingInputs(audit, weights, made_cache_folder(options.get("cache_dir")))
     job = Job("adapt", recipe, inputs, split, reporting, options.get("label"), unlabelled=unlabelled)
-    return replace(job, adapting=Adapting(parent.path, mapping), start_digest=parent.record.model_sha256).continuing(
-        parent
-    )
+    return replace(job, parent=Parent(parent, read_seen(parent), mapping=mapping))
 
 
 def _with_inherited(options: Options, parent: Run, audit: Audit, mapping: Mapping[str, str]) -> Options:

@@ -1,4 +1,4 @@
-"""A training job: all that a run needs, checked, before Keras starts."""
+"""`Job`: what a training command was asked to do, checked and ready to run. It holds no results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,9 +13,7 @@ from ...evaluation.healthy import inferred_healthy
 from ...recipe import Recipe, flattened
 from ...runs.content import Setup
 from ...runs.pseudonyms import without_paths
-from ...runs.record import SearchFacts
 from ...runs.run import Run
-from ...runs.seen_file import read_seen
 from ...search.space import Space
 from ...support.cache import key_of
 from ...tasks.task import Task
@@ -31,9 +29,7 @@ class Reporting:
     level: str = "scan"
     by: tuple[str, ...] = ()
     pseudonymize: bool = False
-    subgroups: str | None = (
-        None  # a hash of who is in each group of `by` and each visit, so that a corrected table is noticed
-    )
+    subgroups: str | None = None  # a hash of each case's `by` groups and visit, so that a corrected table is noticed
     healthy: str | None = None  # as in a Policy
 
     def aims(self, task: Task) -> Policy:
@@ -43,13 +39,19 @@ class Reporting:
 
 
 @dataclass(frozen=True)
-class Adapting:
-    run: Path
-    mapping: Mapping[str, str]  # from its classes to the data's
+class Parent:
+    """The finished run that `finetune --from` or `adapt` continues."""
+
+    run: Run
+    seen: SeenPatients
+    gives_weights: bool = True  # else only its recipe and its split are used
+    mapping: Mapping[str, str] | None = None  # in `adapt`: from its classes to the data's
 
 
 @dataclass(frozen=True)
 class Job:
+    """One run to make: a recipe, or a search space around it, on a split of audited data."""
+
     command: str
     recipe: Recipe
     inputs: TrainingInputs
@@ -60,14 +62,8 @@ class Job:
     space: Space | None = None
     trials: int = 0
     folds: tuple[Split, ...] = ()
-    start: Path | None = None  # a model that has been through all stages but the last
-    start_digest: str | None = None
-    earlier_search: SearchFacts | None = None  # that of a run which this one continues
-    seen_before: SeenPatients | None = None  # by that run
-    adapting: Adapting | None = None
+    parent: Parent | None = None
     unlabelled: Sequence[Case] = ()  # the audit knows their images
-    relabelled_slices: int = 0  # of the split's cases, how many have a label that a model changed
-    model_labelled: int = 0  # and how many had none
     child: bool = False  # a fold, or a cell of an experiment, which has no report of its own
 
     @property
@@ -87,8 +83,8 @@ class Job:
         if self.unlabelled:
             digests = [self.inputs.audit.digests[ref] for case in self.unlabelled for ref in case.images.values()]
             reporting["unlabelled"] = key_of(digests, [case.patient for case in self.unlabelled])[:12]
-        if self.adapting:
-            reporting["map"] = dict(self.adapting.mapping)
+        if self.parent and self.parent.mapping is not None:
+            reporting["map"] = dict(self.parent.mapping)
         return {
             "command": self.command,
             "data": self.inputs.audit.fingerprint,
@@ -96,18 +92,10 @@ class Job:
             "weights": [weights and weights.sha256[:12] for weights in self.inputs.weights.values()],
             "space": self.space and key_of(list(self.space.choices.items()))[:12],
             "folds": len(self.folds),
-            "from": self.start_digest,
+            "from": self.parent.run.record.model_sha256 if self.parent and self.parent.gives_weights else None,
             **reporting,
             "the split": key_of([[case.id for case in part] for part in parts])[:12],
         }
-
-    def continuing(self, parent: Run) -> "Job":
-        """The job, with the patients and any search that led to the model that it continues."""
-        earlier = parent.record
-        search = earlier.search or earlier.earlier_search
-        if search and self.reporting.pseudonymize and not earlier.pseudonymized:  # its choices may be the user's files
-            search = search.model_copy(update={"settings": {path: [] for path in search.settings}, "best": {}})
-        return replace(self, earlier_search=search, seen_before=read_seen(parent))
 
     def setup(self, recipe: Recipe) -> Setup:
         return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])

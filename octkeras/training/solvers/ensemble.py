@@ -12,7 +12,7 @@ from ...data.pixel_cache import View
 from ...evaluation.calibration import fit_temperature
 from ...recipe import Member, Recipe, Stage
 from ...support.errors import UserError
-from ...support.linear_algebra import feature_moments
+from ...support.linear_algebra import feature_moments, principal_axes
 from ...support.wording import counted
 from ...tasks.task import Task
 from .perceptron import Layer, Perceptron
@@ -173,10 +173,8 @@ def _scaled(layers: Sequence[Layer], factor: float) -> list[Layer]:
 def _principal_axes(features: Features, cases: int) -> np.ndarray:
     """As columns, scaled so that the coordinates along them have a mean square of 1."""
     sample = np.vstack(list(features(np.random.default_rng(0).permutation(cases)[:_AXES_SAMPLE].tolist(), 0)))
-    spreads, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
-    spreads, mixes = np.maximum(spreads[::-1][:AXES], 1e-12), mixes[:, ::-1][:, :AXES]
-    real = spreads >= 1e-6 * spreads[0]
-    return sample.T @ (mixes[:, real] / np.sqrt(spreads[real] * spreads[real].mean() / len(sample))).astype(np.float32)
+    axes, sums = principal_axes(sample)
+    return axes[:, :AXES] / float(np.sqrt(sums[:AXES].mean() / len(sample)))
 
 
 def _balanced(fit: MemberFit, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task) -> MemberFit:

@@ -16,6 +16,7 @@ from ...data.splits.stratify import grouped_folds
 from ...evaluation.calibration import fit_temperature, log_loss
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
+from ...support.linear_algebra import principal_axes
 from ...tasks.task import Task
 from .solver import Problem, Row, Solution, Solver
 
@@ -146,9 +147,7 @@ def _basis(features: Features, views: int, cases: int) -> np.ndarray:
     width = sample.shape[1]
     if width <= len(sample):
         return np.eye(width, dtype=np.float32) / width**0.5
-    spreads, mixes = np.linalg.eigh((sample @ sample.T).astype(np.float64))
-    real = spreads > 1e-6 * spreads.max()
-    return sample.T @ (mixes[:, real] / np.sqrt(spreads[real] * width)).astype(np.float32)
+    return principal_axes(sample)[0] / width**0.5
 
 
 def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,88 @@
+"""From a fitted model to a finished run folder. This is the one place where the test split is scored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+
+from ...data.audit.seen import SeenPatients
+from ...evaluation.decisions import Policy
+from ...evaluation.levels import at_level
+from ...evaluation.predictions import Predictions
+from ...evaluation.suspects import Suspect, suspects
+from ...inference.familiarity import write_familiarity
+from ...inference.predictor import predictions_from
+from ...runs.content import RunContent
+from ...runs.pseudonyms import naming
+from ...runs.record import Status
+from ...runs.run import Run
+from ...runs.stored_predictions import pooled_folds
+from ...runs.writer import write_model, write_results
+from ...training.checkpoints import discard
+from ...training.columns import cached_columns
+from ..evaluate.scores import embed_cached, worst_mistakes
+from ..plan.job import Job
+from .adaptation_facts import adaptation_facts
+from .calibration import familiarity_for, held_out_predictions, policy_for
+from .record import record_of
+from .search_and_fit import CHECKPOINTS, Fitted
+
+
+def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, folds: Sequence[Run]) -> None:
+    """Set the model's thresholds, score it, and write the run. After cross-validation the figures are the `folds`'."""
+    fit, audit, started = fitted.fit, job.inputs.audit, monotonic()
+    learned = [*fitted.split.train, *fitted.split.validation]
+    columns = cached_columns(fit.network, audit.digests, job.inputs.cache)
+    as_learned = held_out_predictions(fit)
+    policy, familiarity = policy_for(job, as_learned), familiarity_for(audit, learned, fit, columns)
+    scored = held_out = _with_given_labels(as_learned, job)
+    if folds:
+        scored = _out_of_fold(job, folds)
+    elif job.split.test:
+        embedded = embed_cached(fit.network, fit.features(job.split.test), job.split.test, columns)
+        scored = predictions_from(embedded, job.dataset.task, familiarity)
+    fitted = replace(fitted, timings=fitted.timings | {"scoring": monotonic() - started})
+
+    write_familiarity(folder / "familiarity.npz", familiarity)
+    record = record_of(job, fitted, status, policy, folds, write_model(folder, fit.network))
+    if job.parent and job.command == "adapt":
+        record = record.model_copy(update={"adaptation": adaptation_facts(job.parent, fit, held_out, policy)})
+    setup, seen = job.setup(fitted.choice.recipe), SeenPatients.of(audit, learned)
+    content = RunContent(
+        record,
+        replace(setup, omitted=[*setup.omitted, *scored.unscored]),
+        scored,
+        job.reporting.by,
+        validation=at_level(held_out, job.reporting.level, policy),
+        history=[{**row, "kept": row in fit.kept} for row in fit.history],
+        trials=fitted.trials,
+        seen=seen | job.parent.seen if job.parent else seen,
+        suspects=_suspects(as_learned, held_out, policy),
+    )
+    if job.child:
+        write_results(folder, content, report=None)
+    else:
+        from ...report.page import write_report  # matplotlib takes a second to start
+
+        # After cross-validation the mistakes are the folds' models', which this one cannot explain.
+        mistakes = worst_mistakes(scored, policy, fit.network if job.split.test else None)
+        write_results(folder, replace(content, mistakes=mistakes), write_report)
+    discard(folder / CHECKPOINTS)
+
+
+def _with_given_labels(held_out: Predictions, job: Job) -> Predictions:
+    """No figure is scored against a label that a model chose."""
+    given = {case.id: case for case in job.dataset.cases}
+    return replace(held_out, cases=[given[case.id] for case in held_out.cases])
+
+
+def _suspects(as_learned: Predictions, as_given: Predictions, policy: Policy) -> Sequence[Suspect]:
+    """A slice with no lesion is no mistake in its volume's label."""
+    rows = [row for row, case in enumerate(as_given.cases) if case.labels == as_learned.cases[row].labels]
+    return suspects(as_given.subset(rows), policy)
+
+
+def _out_of_fold(job: Job, folds: Sequence[Run]) -> Predictions:
+    name, pooled = naming(job.reporting.pseudonymize), pooled_folds(folds)
+    cases = {name(case.id): case for case in job.dataset.cases}
+    return replace(pooled, cases=[cases[case.id] for case in pooled.cases])

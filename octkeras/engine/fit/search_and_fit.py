@@ -1,0 +1,52 @@
+"""From a job to its fitted model: the search, if it has one, then the final fit and any self-training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+from ...data.splits.splits import Split
+from ...search.ensembling import Choice, ensembling_for
+from ...search.log import Trial
+from ...search.search import search
+from ...support import deadline
+from ...training.trainer import Fit, Trainer
+from ..executors.executor import Executor
+from ..plan.job import Job
+from .final_model import final_fit, self_trained, trainer_for
+from .volume_labels import with_slice_labels
+
+CHECKPOINTS = "checkpoints"  # a folder in the run's
+
+
+@dataclass(frozen=True)
+class Fitted:
+    fit: Fit
+    split: Split  # as it was learned: with the labels that a model changed or gave, and notes on those
+    choice: Choice
+    trials: list[Trial]
+    timings: dict[str, float]  # in seconds
+
+
+def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
+    """Train the job's model, from any trials and checkpoints that its folder holds. No test label is used."""
+    job = replace(job, split=with_slice_labels(job))
+    trainer, started = trainer_for(job), monotonic()
+    choice, trials = _search(job, trainer, folder, executor)
+    executor.release_gpus()
+    searched = monotonic()
+    split, fit = job.split, final_fit(job, trainer, choice.recipe, folder / CHECKPOINTS)
+    if choice.logits is not None:
+        fit = trainer.calibrated_on(fit, choice.logits)
+    if job.unlabelled:
+        split, fit = self_trained(job, fit, folder / CHECKPOINTS)
+    timings = {"search": searched - started} if trials else {}
+    return Fitted(fit, split, choice, trials, timings | {"fit": monotonic() - searched})
+
+
+def _search(job: Job, trainer: Trainer, folder: Path, executor: Executor) -> tuple[Choice, list[Trial]]:
+    if not job.space:
+        return Choice(job.recipe), []
+    # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
+    runner = executor.trial_runner(job, trainer, folder / CHECKPOINTS if deadline.is_set() else None)
+    ensembling = ensembling_for(job.space, job.inputs, [*job.split.train, *job.split.validation], job.request)
+    return search(job.space, job.trials, folder / "trials.csv", runner, ensembling)
