@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
 from ..data.dataset import Case, Omission
 from ..data.formats.images import read_image
@@ -38,7 +37,8 @@ class Card:
     title: str
     scans: int
     shown: str  # the scan that decided
-    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps for the likeliest class
+    explained: str | None  # that scan's own likeliest class, which an unsure answer may have overruled
+    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps for that class
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,15 @@ def answers_for(
         notes.append(f"The model's figures and its limit for being unsure were found for single {run.record.level}s.")
     if caution := run.record.cautions.get("healthy"):
         notes.append(caution)
+    likeliest = {case.id: int(own.argmax()) for case, own in zip(scans.cases, scans.probabilities, strict=True)}
     cards = []
     for number, answer in enumerate(answers):
         shown = by_id[answer.decided_by or answer.case.id]
-        pictures = _pictures(shown, answer, explainer) if number < MOST_PICTURED else ()
+        column = likeliest.get(shown.id)
+        explained = None if column is None else scans.classes[column]
+        pictures = _pictures(shown, column, explainer) if number < MOST_PICTURED else ()
         title = _title(answer.case, level if answer.decided_by else "scan")
-        cards.append(Card(answer, title, sizes.get(answer.case.id, 1), shown.id, pictures))
+        cards.append(Card(answer, title, sizes.get(answer.case.id, 1), shown.id, explained, pictures))
     if len(answers) > MOST_PICTURED:
         notes.append(f"Only the first {MOST_PICTURED} answers have pictures.")
     return Answers(cards, notes)
@@ -132,8 +135,7 @@ def _title(unit: Case, level: str) -> str:
     return ", ".join(filter(None, (name, eye, unit.visit if unit.visit and unit.visit not in name else None)))
 
 
-def _pictures(case: Case, answer: Answer, explainer: Explaining) -> list[bytes]:
-    probabilities = list(answer.probabilities.values())
-    maps = explainer.maps([case], [int(np.argmax(probabilities))])[0] if probabilities else []
+def _pictures(case: Case, column: int | None, explainer: Explaining) -> list[bytes]:
+    maps = [] if column is None else explainer.maps([case], [column])[0]
     scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
     return [thumbnail(picture, _PICTURE_SIDE) for picture in (scan, *(overlay(*each) for each in maps))]

@@ -82,3 +82,28 @@ def test_stored_predictions_keep_their_reasons(tuned):
     again = stored_predictions(tuned).rows(tuned.record.policy)
     assert [row["why"] for row in again] == [row["why"] for row in tuned.predictions]
     assert any(row["why"] for row in again) and all(row["unsure"] == bool(row["why"]) for row in again)
+
+
+def test_training_and_evaluate_score_each_visit_and_no_photograph(scans, tiny, photograph, tmp_path, no_report):
+    cases = read_dataset(scans).cases
+    rows = [
+        {"image": case.images["oct"].path, "label": case.labels[0], "patient": case.patient, "visit": f"V{n % 2 + 1}"}
+        for n, case in enumerate(cases)
+    ]
+    write_csv(tmp_path / "labels.csv", rows)
+    run = octkeras.train(tmp_path / "labels.csv", backbone=tiny, level="patient", out=tmp_path / "run")
+    visits, test = read_csv(run.path / "predictions_by_patient.csv"), run.metrics["test"]
+    assert {row["visit"] for row in visits} == {"V1", "V2"} and test["n"] == len(visits) == 2 * test["patients"]
+    tested = [row for row in rows if row["patient"] in {visit["patient"] for visit in visits}]
+    write_csv(tmp_path / "new.csv", [*tested, {**tested[0], "image": photograph}])
+    result = octkeras.evaluate(run, tmp_path / "new.csv", level="patient")
+    assert result.metrics["n"] == test["n"] and len(read_csv(result.path / "predictions.csv")) == len(tested)
+    assert photograph.name in (result.path / "left_out.csv").read_text(encoding="utf-8")
+
+
+def test_a_model_that_learned_from_grey_photographs_answers_for_them(paired, tiny, tmp_path, no_report):
+    for n, case in enumerate(read_dataset(paired).cases):
+        (folder := tmp_path / "grey" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.open(case.images["fundus"].path).convert("L").save(folder / f"{n}.png")
+    run = octkeras.train(tmp_path / "grey", backbone=tiny, out=tmp_path / "run")
+    assert run.inputs[0].modality == "oct" and all(row["predicted"] for row in octkeras.predict(run, tmp_path / "grey"))
