@@ -13,8 +13,10 @@ from .support.errors import UserError, unknown
 
 GENTLER = 3  # divides the `weight_scale` rate of a backbone with no BatchNorm; DINOv2 gained less without it
 USUAL_SIZE = (224, 224)
+NOT_IN_A_REQUEST = {"description", "space", "search", "phantoms"}  # the settings that do not bear on one fit
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0)]
+Penalty = Annotated[float, Field(ge=1e-4)]
 Count = Annotated[int, Field(ge=1)]
 Side = Annotated[int, Field(ge=32, le=2048)]
 Width = Annotated[int, Field(ge=1, le=16384)]
@@ -22,10 +24,14 @@ Step = Literal["find-scan", "remove-fill", "flatten", "crop", "normalize", "dark
 
 
 class Settings(BaseModel):
+    """A part of a recipe, or of another YAML file. It cannot be changed, and refuses unknown names."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
 class Pooling(Settings):
+    """How a backbone's feature maps become one vector."""
+
     depths: Annotated[int, Field(ge=1, le=4)] = 1  # how many of the backbone's taps are averaged, deepest first
     bands: Annotated[int, Field(ge=1, le=8)] = 1  # horizontal strips, each with its own mean
     centre: Annotated[float, Field(gt=0, le=1)] = 1  # the share of the width that the means cover
@@ -34,6 +40,8 @@ class Pooling(Settings):
 
 
 class Branch(Settings):
+    """One way from an image to features: a backbone at one input size, and its pooling."""
+
     backbone: str = "densenet201"  # a name from the backbone table, or a .keras file
     weights: str = "default"  # "default" (the table's), "none" or a file
     modality: Literal["oct", "fundus"] = "oct"
@@ -62,38 +70,46 @@ class Reading(Settings):
     max_depths: Annotated[int, Field(ge=0, le=4)] = 4
 
 
-class Member(Settings):
-    """One model of an ensemble: a probe and, with `layers`, a network beside it."""
+class HiddenLayers(Settings):
+    """The dense layers of a head, or of an ensemble's member."""
+
+    layers: Annotated[int, Field(ge=0, le=8)] = 0
+    units: Width = 256
+    activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
+    dropout: Fraction = 0
+
+
+class Optimization(Settings):
+    """How gradient descent trains a stage, or an ensemble's member."""
+
+    optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    momentum: Fraction = 0  # of SGD only
+    l2: NonNegative = 0  # times the sum of squares of the trained kernels, added to the loss
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
+    epochs: Count = 30
+
+
+class Member(Optimization, HiddenLayers):
+    """One model of an ensemble: a linear probe and, with `layers`, a network beside it."""
 
     share: Annotated[float, Field(gt=0)] = 1
     reads: Annotated[tuple[Reading, ...], Field(min_length=1)] = (Reading(),)
     views: Count | None = None  # it learns from no more than the first so many of the recipe's views
     shift: bool = True  # in a stage with `balance`, raise the logits of rare classes, so that all count alike
-    penalty: Annotated[float, Field(ge=1e-4)] | None = None
-    layers: Annotated[int, Field(ge=0, le=8)] = 0
-    units: Width = 256
-    activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
-    dropout: Fraction = 0
-    optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
-    momentum: Fraction = 0
-    l2: NonNegative = 0
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
-    epochs: Count = 30
+    penalty: Penalty | None = None
 
 
-class Head(Settings):
+class Head(HiddenLayers):
+    """The classifier, from the branches' features to the logits."""
+
     standardize: bool = False  # scale each feature by its mean and deviation in the training data
-    layers: Annotated[int, Field(ge=0, le=8)] = 0
-    units: Width = 256
-    activation: Literal["relu", "elu", "tanh", "leaky_relu"] = "relu"
     batch_norm: bool = False
-    dropout: Fraction = 0
     members: Annotated[tuple[Member, ...], Field(max_length=32)] | None = None  # for the solver `ensemble`
 
 
 class Augmentation(Settings):
-    """Ranges are symmetric about no change. View 0 of a fixed number of views is the image itself."""
+    """Random changes to training images. A view is one changed copy, and view 0 is the image. Ranges go either way."""
 
     views: Annotated[int, Field(ge=1, le=100)] | Literal["fresh"] = 1
     probability: Annotated[float, Field(ge=0, le=1)] = 1  # of each change but the flips, which have 0.5
@@ -137,20 +153,16 @@ class Schedule(Settings):
     floor: NonNegative = 0
 
 
-class Stage(Settings):
+class Stage(Optimization):
+    """One phase of training: which layers learn, and how."""
+
     solver: str = "gradient"  # a name from training/solvers/registry.py
     trainable: Literal["head", "top", "all"] = "head"  # "head" includes projections, "top" attention
     batch_norm: Literal["frozen", "train"] = "frozen"  # in the backbone
     loss: Loss = Loss()
     balance: bool = False  # weigh each class alike
-    penalty: Annotated[float, Field(ge=1e-4)] | None = None  # a probe's; by default, cross-validation chooses it
-    optimizer: Literal["adam", "rmsprop", "sgd", "adadelta"] = "adam"
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
-    momentum: Fraction = 0  # of SGD only
-    l2: NonNegative = 0  # times the sum of squares of the trained kernels, added to the loss
+    penalty: Penalty | None = None  # a probe's; by default, cross-validation chooses it
     l2_on: Literal["all", "head"] = "all"
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 32
-    epochs: Count = 30
     schedule: Schedule = Schedule()
     monitor: Literal["loss", "accuracy"] = "loss"  # on validation data; picks the epoch that is kept
     patience: Count | None = None  # stop after so many epochs with no gain
@@ -165,6 +177,8 @@ class Stage(Settings):
 
 
 class Splitting(Settings):
+    """How the data is divided into training, validation and test splits."""
+
     method: Literal["patient", "given", "third"] = "patient"
     validation: Annotated[float, Field(gt=0, lt=1)] = 0.15
     test: Fraction = 0.15  # with 0, every label is trained on
@@ -181,6 +195,8 @@ class Splitting(Settings):
 
 
 class Recipe(Settings):
+    """A model and its training: preparation, branches, a head, stages, and the split."""
+
     name: str = "custom"
     description: str = ""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -192,6 +208,7 @@ class Recipe(Settings):
     relabel_slices: bool = False  # with one label a volume: learn the slices that show no lesion as healthy
     split: Splitting = Splitting()
     space: str = "extract"  # what `tune` searches unless it is given another
+    search: Literal["cross-validated", "held-out"] | None = None  # how `tune` scores and combines trials
     phantoms: Literal["classes", "findings"] = "classes"  # what stands in when there is no DATA
 
     @property

@@ -127,7 +127,7 @@ def _with_stages(recipe: Recipe, draft: Draft) -> Recipe:
         stages = stages[:1]  # hidden layers then train with the top
     goal = {"loss": stages[-1].loss, "balance": stages[-1].balance}
     fine_tuning = (load_recipe("fine-tuner").stages[-1] if draft.continues else _TOP_TRIAL).model_copy(update=goal)
-    return recipe.model_copy(update={"stages": (*stages, fine_tuning), "space": "finetune"})
+    return recipe.model_copy(update={"stages": (*stages, fine_tuning), "space": "finetune", "search": "held-out"})
 
 
 def _from_the_backbone_table(recipe: Recipe) -> dict[str, Any]:
@@ -173,7 +173,8 @@ def _for_random_weights(recipe: Recipe) -> dict[str, Any]:
     """A backbone with random weights gives dead features while it is frozen, so it trains whole."""
     if recipe.stages[0].trainable == "all" or not any(map(starts_at_random, recipe.branches)):
         return {}
-    return {"head.standardize": False, "head.members": None, "stages": [_FROM_SCRATCH], "space": "extract"}
+    searching = {"space": "extract", "search": "held-out"}
+    return {"head.standardize": False, "head.members": None, "stages": [_FROM_SCRATCH], **searching}
 
 
 def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:

@@ -18,12 +18,11 @@ from octkeras.data.splits.shots import keep_shots
 from octkeras.data.splits.splits import fold_splits
 from octkeras.engine.executors.executor import LocalExecutor
 from octkeras.engine.fit.final_model import final_fit, trainer_for
+from octkeras.engine.fit.search_and_fit import CHECKPOINTS, run_search
 from octkeras.evaluation.calibration import calibrated
 from octkeras.evaluation.comparison import paired_difference
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.predictions import Predictions
-from octkeras.search.ensembling import Choice, ensembling_for
-from octkeras.search.search import search
 from octkeras.support import files
 from octkeras.training.checkpoints import discard
 
@@ -68,13 +67,9 @@ def fold_jobs(command, task, seed, options):
         yield replace(job, split=split)
 
 
-def fitted_and_tested(job, log):
-    started, split, choice = process_time(), job.split, Choice(job.recipe)
-    trainer = trainer_for(job)
-    if job.space:
-        ensembling = ensembling_for(job.space, job.inputs, [*split.train, *split.validation], job.request)
-        choice, _ = search(job.space, job.trials, log, LocalExecutor().trial_runner(job, trainer, None), ensembling)
-    checkpoints = log.with_suffix("")
+def fitted_and_tested(job, folder):
+    started, split, trainer, checkpoints = process_time(), job.split, trainer_for(job), folder / CHECKPOINTS
+    choice, _ = run_search(job, trainer, folder, LocalExecutor())
     fit = final_fit(job, trainer, choice.recipe, checkpoints)
     if choice.logits is not None:
         fit = trainer.calibrated_on(fit, choice.logits)

@@ -18,8 +18,8 @@ from speed import OURS
 import octkeras
 from octkeras.data.phantoms.data_sets import write_phantoms
 
-# A patience of its own makes a search train in Keras, with checkpoints.
-TRIALS = {"cross-validated": (), "keras": ("--set", "stages.last.patience=8")}
+# A held-out search trains in Keras, with checkpoints.
+TRIALS = {"cross-validated": (), "keras": ("--set", "search=held-out", "--set", "stages.last.patience=8")}
 
 
 def command(work, name, trials):

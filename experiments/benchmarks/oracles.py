@@ -18,9 +18,9 @@ import numpy as np
 from octkeras.engine.plan.new_run import plan
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
-from octkeras.search.held_out import HeldOut
 from octkeras.search.members import as_ensemble
 from octkeras.search.oracle import Oracle
+from octkeras.search.out_of_fold import OutOfFold
 from octkeras.search.space import default_space
 from octkeras.training.solvers.ensemble import Ensemble, fit_member
 from octkeras.training.trainer import Trainer
@@ -37,7 +37,7 @@ def tabulate(data):
     """Every trial of the space, on the cases outside the test split."""
     job = plan("tune", data, DRAFT, {}, SPACE)
     cases, scores = [*job.split.train, *job.split.validation], []
-    held_out, first = HeldOut(job.inputs.audit, cases, True, job.recipe.seed), as_ensemble(job.recipe, job.recipe)
+    held_out, first = OutOfFold(job.inputs.audit, cases, True, job.recipe.seed), as_ensemble(job.recipe, job.recipe)
 
     def solve(solver, problem, real=Ensemble.solve):
         for point in itertools.product(*map(range, SIZES)):

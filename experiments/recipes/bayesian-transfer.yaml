@@ -15,3 +15,4 @@ stages:
     monitor: accuracy
     patience: 5
 space: bayesian-transfer
+search: held-out

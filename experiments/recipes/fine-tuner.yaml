@@ -1,6 +1,7 @@
 description: What `finetune` runs; the default's probe, then the backbone trains, and the probe is fitted again
 extends: default
 space: finetune
+search: held-out
 stages:
   - {solver: probe, balance: true}
   - trainable: top # `finetune` makes it `all` where the time allows

@@ -1,4 +1,4 @@
-"""`octkeras tune`: a Bayesian search around a recipe."""
+"""`octkeras tune`: from data and a recipe to the job of a hyperparameter search, which `launch` carries out."""
 
 from dataclasses import replace
 from typing import Unpack
@@ -10,8 +10,7 @@ from ..engine.plan.options import Options, PathLike, check_options, documents_op
 from ..recipe import load_recipe
 from ..resolve import Draft, resolve
 from ..runs.run import Run
-from ..search.members import is_cheap
-from ..search.space import default_space, load_space
+from ..search.space import default_space, is_cross_validated, load_space
 from ..support.errors import UserError, unknown
 
 MODES = ("extract", "finetune")
@@ -30,13 +29,13 @@ def tune(
 ) -> Run:
     """Search for the best model, and score it once on held-out patients.
 
-    On a frozen backbone each trial is cross-validated, and the model is an ensemble of probes and trials,
-    fitted on every label. Otherwise it is the trial with the least validation log-loss.
+    The recipe's `search` names the strategy. By default it is "cross-validated", and the model is an ensemble of probes
+    and trials, fitted on every label. With "held-out" it is the trial with the least validation log-loss.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
         backbone: A name from `octkeras.list()`, or your own .keras file. With none, the search tries several.
-        mode: In "extract" the backbone stays frozen; in "finetune" its top trains too.
+        mode: In "extract" the backbone stays frozen; in "finetune" its top trains too, and the search is "held-out".
         trials: How many settings to try. A larger number extends a finished search.
         space: What to search: a name from `octkeras.list()`, or a YAML file.
         recipe: The recipe to search around, by name or file.
@@ -68,6 +67,6 @@ def tune(
 
 
 def _leaves_the_backbone_open(draft: Draft) -> bool:
-    """Weights or a size are meant for one backbone, and trials that train one are too slow to spend on several."""
+    """Whether to try several backbones. Weights or a size are meant for one, and held-out trials are too slow."""
     of_branches = any(path.strip().lower().startswith("branches") for path in draft.settings)
-    return not of_branches and is_cheap(resolve(draft))
+    return not of_branches and is_cross_validated(resolve(draft), draft)

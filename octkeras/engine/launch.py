@@ -11,7 +11,7 @@ from ..runs.pseudonyms import CACHE_NOTE
 from ..runs.record import RECORD_FILE, Status
 from ..runs.run import Run
 from ..runs.writer import write_setup, write_status
-from ..search.log import read_log
+from ..search.trial_log import read_log
 from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted

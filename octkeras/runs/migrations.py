@@ -17,7 +17,7 @@ from ..data.audit.seen import SeenPatients
 from ..data.dataset import SPLITS, Case
 from ..evaluation.answers import LOW_CONFIDENCE, UNFAMILIAR
 from ..evaluation.healthy import inferred_healthy
-from ..recipe import Branch, Recipe, Stage, flattened
+from ..recipe import NOT_IN_A_REQUEST, Branch, Recipe, Stage, flattened
 from ..support.cache import key_of
 from .record import Record
 
@@ -84,7 +84,7 @@ def _default_settings(request: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a recipe with as many branches and stages. A setting that format 1 lacks had its default."""
     branches, stages = (sum(name.endswith(own) for name in request) for own in (".backbone", ".solver"))
     recipe = Recipe(branches=(Branch(),) * branches, stages=(Stage(),) * stages)
-    return dict(flattened(recipe.model_dump(mode="json", exclude={"description", "space", "phantoms"})))
+    return dict(flattened(recipe.model_dump(mode="json", exclude=NOT_IN_A_REQUEST)))
 
 
 def migrated_column(name: str) -> str:

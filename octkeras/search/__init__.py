@@ -1,1 +1,1 @@
-"""The Bayesian search over recipes."""
+"""The hyperparameter search of `octkeras tune`. Start at search.py, whose loop asks oracle.py for each next trial."""

@@ -1,50 +1,50 @@
-"""A cheap trial as a member of an ensemble, and the recipe of several such members. Needs no Keras."""
+"""From a cross-validated trial's recipe to a member of an ensemble, and from several to one recipe. Needs no Keras.
+
+A member is a linear probe (a ridge classifier on frozen features), alone or averaged with a small network.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-from ..recipe import Head, Member, Reading, Recipe, Stage, load_recipe
+from ..recipe import Head, HiddenLayers, Member, Optimization, Reading, Recipe, Stage, flattened
 
-_OF_HEAD = {"layers", "units", "activation", "dropout"}
-_OF_STAGE = {"optimizer", "learning_rate", "momentum", "l2", "batch_size", "epochs"}
+EARLY_STOPPING = {"patience", "min_gain"}  # a member trains for all its epochs
 _CLOSE_PENALTY = 0.03
 
 
-def is_cheap(recipe: Recipe) -> bool:
-    """Whether it is a probe and at most plain hidden layers, on features that can be cached."""
+def beyond_a_member(recipe: Recipe) -> Iterator[str]:
+    """The dotted paths of the settings in a recipe that no member can honour."""
     probe, *later = recipe.stages
-    if probe.solver != "probe" or recipe.augment.views == "fresh":
-        return False
-    if not later:
-        return True
-    plain = len(later) == 1 and _others(later[0]) in _plain_stages() and later[0].balance == probe.balance
-    return plain and recipe.head.layers > 0 and not recipe.head.batch_norm
-
-
-def _others(stage: Stage) -> dict[str, Any]:
-    return stage.model_dump(exclude={*_OF_STAGE, "balance", "l2_on", "penalty"})
-
-
-@cache
-def _plain_stages() -> list[dict[str, Any]]:
-    """A member trains for all its epochs, so the early stopping that `tune` starts from has no effect."""
-    return [_others(Stage()), _others(load_recipe("extractor").stages[-1])]
+    if probe.solver != "probe":
+        yield "stages.0.solver"
+    if recipe.augment.views == "fresh":
+        yield "augment.views"
+    if later[1:]:
+        yield "stages.2.solver"
+    if later:
+        honoured = later[0].model_dump(include={*Optimization.model_fields, "l2_on", "penalty"})
+        plain = dict(flattened(Stage(balance=probe.balance, **honoured).model_dump()))
+        yield from (f"stages.1.{path}" for path, value in flattened(later[0].model_dump()) if value != plain.get(path))
+        if not recipe.head.layers:
+            yield "head.layers"
+        if recipe.head.batch_norm:
+            yield "head.batch_norm"
 
 
 def probe_alone(recipe: Recipe, penalty: float | None) -> Recipe:
+    """The recipe with no head but its probe, at this penalty."""
     probe = recipe.stages[0].model_copy(update={"penalty": penalty})
     return recipe.model_copy(update={"head": Head(standardize=True), "stages": (probe,)})
 
 
 def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
-    """An ensemble of one. `wide` pools all that `recipe` does and perhaps more, and the member reads its part."""
+    """A trial's recipe as an ensemble of one member. `wide` pools perhaps more, and the member reads its part."""
     reads = tuple(
         Reading(branch=position, depths=branch.pooling.depths, max_depths=branch.pooling.max_depths)
         for position, branch in enumerate(recipe.branches)
     )
-    network = recipe.head.model_dump(include=_OF_HEAD) | recipe.stages[-1].model_dump(include=_OF_STAGE)
+    network = recipe.head.model_dump(include=set(HiddenLayers.model_fields))
+    network |= recipe.stages[-1].model_dump(include=set(Optimization.model_fields))
     shift = shift and recipe.stages[0].balance  # so that members which fit alike are equal recipes
     member = Member(
         reads=reads, shift=shift, penalty=recipe.stages[0].penalty, **(network if recipe.head.layers else {})
@@ -55,7 +55,7 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
 
 
 def with_close_probe(ensemble: Recipe) -> Recipe:
-    """Beside its one probe, one with next to no penalty. A penalty that the user set holds for both.
+    """An ensemble of one probe, with a second that has next to no penalty. One that the user set holds for both.
 
     A few patients choose the penalty only roughly, and the mean of the two does better. Both learn from every view:
     a probe of the scans alone gains a little at home, and takes half the healthy slices beside the fovea for diseased.

@@ -1,4 +1,4 @@
-"""keras-tuner's Gaussian-process oracle, by ask and tell. Its next trial depends on the seed and the log alone."""
+"""Picks the next trial from the scores so far, by Bayesian optimization. keras-tuner calls this part an oracle."""
 
 import itertools
 import math
@@ -17,7 +17,10 @@ _CANDIDATES = 4096
 
 
 class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
-    """The stock oracle orders unordered choices, repeats trials and keeps its state in files of its own."""
+    """`ask` it for the next trial's choices, and `tell` it the score. They depend on the seed and those scores alone.
+
+    keras-tuner's own oracle orders unordered choices, repeats trials and keeps its state in files of its own.
+    """
 
     def __init__(self, space: Space, seed: int) -> None:
         parameters = keras_tuner.HyperParameters()
@@ -31,12 +34,13 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
         self._forced: Point | None = None
 
     def ask(self) -> Point:
+        """The choices of the next trial, which keras-tuner gets from `next_point`."""
         trial = self.create_trial(f"ask-{len(self.trials)}")
         self._open[self._point(trial)] = trial
         return self._point(trial)
 
     def tell(self, point: Point, score: float) -> None:
-        """Report a trial that was asked for, or one from the log."""
+        """Report the score of a trial that was asked for, or one from the log."""
         if point not in self._open:
             self._forced = point
             self.ask()
@@ -46,11 +50,16 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
         self.end_trial(trial)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        point = self._forced or self._next()
+        """keras-tuner's hook for a new trial: returns its choices."""
+        point = self._forced or self.next_point()
         self._forced = None
         return {"status": "RUNNING", "values": dict(zip(self._space.choices, point, strict=True))}
 
-    def _next(self) -> Point:
+    def next_point(self) -> Point:
+        """Pick the next trial: the untried choices whose score a Gaussian process thinks could be the lowest.
+
+        Before that come the space's `opening` trials, and then points far from those that were tried.
+        """
         tried = [self._point(trial) for trial in self.trials.values()]
         if opening := [point for point in self._space.opening if point not in tried]:
             return opening[0]

@@ -1,86 +1,88 @@
-"""The search: ask the oracle, run the trial, log it."""
+"""The loop that every search shares: ask the oracle for the next trial, run it, and log it."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+
+import numpy as np
 
 from ..recipe import Recipe
 from ..support import deadline
 from ..support.console import duration, say
 from ..support.errors import UserError
-from .ensembling import Choice, Ensembling
-from .log import Trial, best_trial, cells, read_log, write_log
 from .oracle import Oracle
 from .space import Point, Space
+from .trial_log import Trial, best_trial, cells, read_log, write_log
 from .trials import TrialResult, TrialRunner
 
 
-def search(
-    space: Space, budget: int, log: Path, runner: TrialRunner, ensembling: Ensembling | None = None
-) -> tuple[Choice, list[Trial]]:
-    """Bring the log up to `budget` trials. Returns their ensemble or else the best one, and all the trials."""
+@dataclass(frozen=True)
+class Choice:
+    """What a search returns: the recipe of the model to fit and store."""
 
-    def recipe_at(point: Point) -> Recipe:
-        return ensembling.recipe(point) if ensembling else space.recipe(space.settings(point))
-
-    def point_of(trial: Trial) -> Point:
-        return space.point(cells(space, trial))
-
-    trials, oracle = read_log(log, space), Oracle(space, space.recipe({}).seed)
-    for trial in trials:
-        oracle.tell(point_of(trial), trial["score"])
-    if trials:
-        say(f"Continuing after trial {len(trials)}.")
-    if ensembling:
-        _cross_validate([ensembling.default], ensembling, runner)
-    asked = len(trials)
-    while len(trials) < budget:
-        deadline.check()
-        best = best_trial(trials)
-        while asked < min(budget, len(trials) + runner.width):
-            point = oracle.ask()
-            runner.submit(point, recipe_at(point), best["score"] if best else None)
-            asked += 1
-        point, result = runner.collect()
-        if ensembling:
-            recipe = recipe_at(point)
-            ensembling.keep(recipe, result)
-            result = ensembling.judged(recipe, result)
-        oracle.tell(point, result.score)
-        trials.append({"trial": len(trials) + 1, **space.settings(point), **result.figures()})
-        write_log(log, space, trials)
-        say(_progress(space, trials, result, budget, runner.width))
-    if (best := best_trial(trials)) is None:
-        raise UserError(
-            f"All {len(trials)} trials diverged or ran out of memory; see '{log}'. "
-            "Give --space a file with lower learning rates or smaller batches."
-        )
-    if not ensembling:
-        return Choice(recipe_at(point_of(best))), trials
-    candidates = ensembling.candidates({point_of(trial): trial for trial in trials})
-    _cross_validate(candidates.values(), ensembling, runner)
-    return ensembling.choose(candidates), trials
+    recipe: Recipe
+    logits: np.ndarray | None = None  # out of fold, and not flattered by the choice, as the recipe's own would be
+    outcome: str | None = None  # in words, for the terminal and the report
 
 
-def _cross_validate(recipes: Iterable[Recipe], ensembling: Ensembling, runner: TrialRunner) -> None:
-    """Those whose logits the cache lacks: the probes', and any trial's after the cache was cleared."""
-    for recipe in recipes:
-        if not ensembling.has(recipe):
+class Search(ABC):
+    """From a space of settings to a chosen recipe. The subclasses in strategies.py score and combine the trials.
+
+    `runner` fits the trials. `log` is the path of trials.csv, and the search continues after those that it holds.
+    """
+
+    def __init__(self, space: Space, runner: TrialRunner, log: Path) -> None:
+        self.space, self.runner, self.log = space, runner, log
+        self.trials = read_log(log, space)
+
+    @abstractmethod
+    def recipe_at(self, point: Point) -> Recipe:
+        """The recipe that the trial with these choices fits."""
+
+    @abstractmethod
+    def scored(self, point: Point, result: TrialResult) -> TrialResult:
+        """A fitted trial's result, with the score that the oracle is told."""
+
+    @abstractmethod
+    def choose(self, best: Trial) -> Choice:
+        """The model to keep, once all trials have run. `best` is the one with the lowest score."""
+
+    def run(self, budget: int) -> Choice:
+        """Run the trials that the oracle picks until there are `budget` of them, and return the model to keep."""
+        space, trials, oracle = self.space, self.trials, Oracle(self.space, self.space.recipe({}).seed)
+        for trial in trials:
+            oracle.tell(space.point(trial), trial["score"])
+        if trials:
+            say(f"Continuing after trial {len(trials)}.")
+        asked = len(trials)
+        while len(trials) < budget:
             deadline.check()
-            runner.submit((), recipe, None)
-            _, result = runner.collect()
-            if result.logits is None:
-                raise UserError(f"The search cannot fit a head that it needs ({result.status}). Free some memory.")
-            ensembling.keep(recipe, result)
+            best = best_trial(trials)
+            while asked < min(budget, len(trials) + self.runner.width):
+                point = oracle.ask()
+                self.runner.submit(point, self.recipe_at(point), best["score"] if best else None)
+                asked += 1
+            point, result = self.runner.collect()
+            result = self.scored(point, result)
+            oracle.tell(point, result.score)
+            trials.append({"trial": len(trials) + 1, **space.settings(point), **result.figures()})
+            write_log(self.log, space, trials)
+            say(self._progress(result, budget))
+        if (best := best_trial(trials)) is None:
+            raise UserError(
+                f"All {len(trials)} trials diverged or ran out of memory; see '{self.log}'. "
+                "Give --space a file with lower learning rates or smaller batches."
+            )
+        return self.choose(best)
 
-
-def _progress(space: Space, trials: list[Trial], result: TrialResult, budget: int, width: int) -> str:
-    trial, best = trials[-1], best_trial(trials)
-    chosen = " ".join(f"{path.rpartition('.')[2]}={cell}" for path, cell in cells(space, trial).items())
-    score = trial["status"] if trial["accuracy"] is None else f"log-loss {trial['score']:.3f}"
-    gain = f", {result.gain}" if result.gain else ""
-    lead = f"; best {best['score']:.3f} (trial {best['trial']})" if best else ""
-    times = [each["seconds"] for each in trials[1:]]  # the first may include the backbone's pass
-    seconds = median(times) * (budget - len(trials)) / width if times else 0
-    left = f"; {duration(seconds)} left" if seconds >= 1 else ""
-    return f"Trial {len(trials)}/{budget} {chosen}: {score}{gain}{lead}{left}"
+    def _progress(self, result: TrialResult, budget: int) -> str:
+        trial, best, done = self.trials[-1], best_trial(self.trials), len(self.trials)
+        chosen = " ".join(f"{path.rpartition('.')[2]}={cell}" for path, cell in cells(self.space, trial).items())
+        score = trial["status"] if trial["accuracy"] is None else f"log-loss {trial['score']:.3f}"
+        gain = f", {result.gain}" if result.gain else ""
+        lead = f"; best {best['score']:.3f} (trial {best['trial']})" if best else ""
+        times = [each["seconds"] for each in self.trials[1:]]  # the first may include the backbone's pass
+        seconds = median(times) * (budget - done) / self.runner.width if times else 0
+        left = f"; {duration(seconds)} left" if seconds >= 1 else ""
+        return f"Trial {done}/{budget} {chosen}: {score}{gain}{lead}{left}"

@@ -1,4 +1,4 @@
-"""Which trials make up the ensemble: forward selection with replacement (Caruana et al., 2004), from a fixed start.
+"""From cross-validated models to those that make up the ensemble, by forward selection (Caruana et al., 2004).
 
 A few hundred scans cannot tell good members apart, and a free choice among them does worse than their plain mean. So
 the ensemble starts as the mean of the backbones' probes, and moves far from it only for a clear gain.
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .held_out import HeldOut
+from .out_of_fold import OutOfFold
 
 STARTERS = 4  # at most, the best ones
 STARTER_PICKS = 4  # for each of them
@@ -24,6 +24,8 @@ Picks = list[int]  # positions among the candidates, which may repeat
 
 @dataclass(frozen=True)
 class Candidate:
+    """A cross-validated model that the ensemble may include: a trial, or a linear probe."""
+
     logits: np.ndarray  # out of fold
     backbones: Hashable  # those that share them cost one pass together
     cost: float  # of that pass
@@ -31,24 +33,24 @@ class Candidate:
     starter: bool = False  # in the ensemble from the start
 
 
-def select(candidates: Sequence[Candidate], held_out: HeldOut) -> tuple[Counter[int], np.ndarray]:
+def select(candidates: Sequence[Candidate], cases: OutOfFold) -> tuple[Counter[int], np.ndarray]:
     """How often each candidate is picked, and logits to judge that choice by. The first candidate is the default.
 
     Those logits are nested: each fold's are from the picks that the other folds lead to.
     """
-    nested = np.zeros(held_out.targets.shape)
-    for fold in np.unique(held_out.folds):
-        rows = held_out.folds == fold
-        picks = _Selection(candidates, held_out, ~rows).best()
+    nested = np.zeros(cases.targets.shape)
+    for fold in np.unique(cases.folds):
+        rows = cases.folds == fold
+        picks = _Selection(candidates, cases, ~rows).best()
         nested[rows] = _mean(candidates, picks, rows)
-    return Counter(_Selection(candidates, held_out, np.ones(len(nested), bool)).best()), nested
+    return Counter(_Selection(candidates, cases, np.ones(len(nested), bool)).best()), nested
 
 
 class _Selection:
-    """The choice that some of the cases lead to."""
+    """The picks that the cases marked in `rows` lead to."""
 
-    def __init__(self, candidates: Sequence[Candidate], held_out: HeldOut, rows: np.ndarray) -> None:
-        self._candidates, self._cases, self._rows = candidates, held_out.part(rows), rows
+    def __init__(self, candidates: Sequence[Candidate], cases: OutOfFold, rows: np.ndarray) -> None:
+        self._candidates, self._cases, self._rows = candidates, cases.part(rows), rows
 
     def best(self) -> Picks:
         groups: dict[Hashable, Picks] = {}

@@ -12,12 +12,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..recipe import Recipe, Settings, validated
+from ..recipe import Recipe, Settings, flattened, validated
 from ..resolve import INTERACTING, Draft, resolve
 from ..support import yaml_files
 from ..support.errors import UserError
 from ..training.solvers.registry import solver_of
-from .members import is_cheap
+from .members import EARLY_STOPPING, beyond_a_member
 
 Point = tuple[int, ...]  # the position of a choice for each setting
 MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
@@ -32,7 +32,7 @@ class _SpaceFile(Settings):
 
 @dataclass(frozen=True)
 class Space:
-    """The first choice of each setting makes up the first trial."""
+    """The values to choose from for each setting, by dotted path. The first of each make up the first trial."""
 
     choices: Mapping[str, list[Any]]
     ordered: Collection[str]  # the settings whose choices are all numbers
@@ -40,12 +40,13 @@ class Space:
 
     @property
     def size(self) -> int:
+        """How many different trials there are."""
         return math.prod(map(len, self.choices.values()))
 
     @cached_property
     def cross_validates(self) -> bool:
-        """Only if every trial is cheap enough for that, since their scores must be comparable."""
-        return all(map(is_cheap, self.variants))
+        """Whether the search is `cross-validated`. Scores must be comparable, so one `held-out` trial decides."""
+        return all(is_cross_validated(recipe, self.draft) for recipe in self.variants)
 
     @property
     def opening(self) -> list[Point]:
@@ -58,11 +59,12 @@ class Space:
         return points
 
     def settings(self, point: Point) -> dict[str, Any]:
+        """The values that a point chooses, by dotted path."""
         return {path: values[n] for (path, values), n in zip(self.choices.items(), point, strict=True)}
 
-    def point(self, cells: Mapping[str, str]) -> Point:
-        """The inverse of `as_cell` over a row of the trial log."""
-        return tuple([as_cell(value) for value in values].index(cells[path]) for path, values in self.choices.items())
+    def point(self, trial: Mapping[str, Any]) -> Point:
+        """The point of a row of the trial log, whose choices may be values or text."""
+        return tuple(list(map(as_cell, values)).index(as_cell(trial[path])) for path, values in self.choices.items())
 
     def recipe(self, settings: Mapping[str, Any]) -> Recipe:
         """What a trial with these choices trains."""
@@ -88,7 +90,36 @@ class Space:
             except UserError as error:
                 named = ", ".join(f"{path}={as_cell(settings[path])}" for path in {**interacting, **chosen})
                 raise UserError(f"The search cannot try {named}. {error} Or take that out of the space.") from None
+        if all(is_cross_validated(recipe, self.draft) for recipe in recipes):
+            self._require_members(recipes, [self.draft.settings, *alone])
         return recipes
+
+    def _require_members(self, recipes: list[Recipe], given: list[Mapping[str, Any]]) -> None:
+        """Refuse what a cross-validated trial would ignore. `given` are the settings that the user gave.
+
+        A recipe file that names the strategy itself may hold early stopping, which is then for `train`.
+        """
+        given = given if self.draft.own.get("search") else [self.draft.own, *given]
+        stated = {path.strip().lower().split(".")[-1] for each in given for path, value in flattened(each) if value}
+        for recipe in recipes:
+            for path in beyond_a_member(recipe):
+                if path.split(".")[-1] not in EARLY_STOPPING - stated:
+                    raise UserError(
+                        f"A cross-validated search cannot use {path}={as_cell(recipe.places(path)[path])}: it fits a "
+                        "probe and plain hidden layers on cached features. Leave that out, or add "
+                        "--set search=held-out to train each trial in Keras and keep the best one."
+                    )
+
+
+def is_cross_validated(recipe: Recipe, draft: Draft) -> bool:
+    """Whether a recipe, resolved from this draft, names the strategy `cross-validated`.
+
+    One that names none is cross-validated if, as it was written, it starts with a probe and trains no backbone.
+    """
+    if recipe.search:
+        return recipe.search == "cross-validated"
+    stages = draft.recipe.stages
+    return not solver_of(stages[0]).iterative and all(stage.trainable == "head" for stage in stages)
 
 
 def _interacts(path: str, values: list[Any]) -> bool:
@@ -97,11 +128,12 @@ def _interacts(path: str, values: list[Any]) -> bool:
 
 
 def as_cell(value: Any) -> str:
+    """A choice as the text that the trial log has for it."""
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection[str] = ()) -> Space:
-    """The space around a recipe, less the `pinned` settings.
+    """A shipped space or a file, or with None the recipe's own, less the `pinned` settings that the user has set.
 
     The recipe's own value comes first. The recipe's own space gains that value if it lacks it.
     """
@@ -110,9 +142,9 @@ def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection
 
 
 def default_space(draft: Draft, pinned: Collection[str] = (), backbones: bool = False) -> Space:
-    """What `tune` searches without --space. Cheap trials get a wider space than the recipe's, or `backbones` too."""
+    """What `tune` searches without --space. If it cross-validates, that is the space `head`, and `backbones` too."""
     recipe = resolve(draft)
-    if recipe.space != "extract" or not is_cheap(recipe):
+    if recipe.space != "extract" or not is_cross_validated(recipe, draft):
         return load_space(None, draft, pinned)
     listed = (_listed("backbones") if backbones else {}) | _listed("head")
     for setting in [setting for setting in listed if setting.endswith(NESTED_POOLING)]:
@@ -125,8 +157,8 @@ def _listed(name_or_path: str | Path) -> dict[str, list[Any]]:
     path = yaml_files.locate("space", name_or_path)
     listed = validated(_SpaceFile, yaml_files.read_yaml(path), f"'{path}'").settings
     for setting in listed:
-        if setting.split(".")[0].lower() in ("seed", "split"):
-            raise UserError(f"'{path}' searches '{setting}', which would change the split. Remove that line.")
+        if setting.split(".")[0].lower() in ("seed", "split", "search"):
+            raise UserError(f"'{path}' searches '{setting}', which all trials must share. Remove that line.")
     return listed
 
 

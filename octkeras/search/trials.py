@@ -1,4 +1,4 @@
-"""One trial: fitting a recipe, and its score."""
+"""Running one trial: from a recipe to its score."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ..training.checkpoints import discard, folder_of
 from ..training.solvers.registry import solver_of
 from ..training.solvers.solver import Diverged
 from ..training.trainer import Trainer
-from .held_out import Gain
+from .out_of_fold import Gain
 from .space import Point
 
 FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gives numbers
@@ -23,6 +23,8 @@ FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gi
 
 @dataclass(frozen=True)
 class TrialResult:
+    """What fitting one trial gave. A failed trial has `FAILED_SCORE` and no accuracy."""
+
     score: float  # log-loss on the validation split, or out of fold
     accuracy: float | None
     epochs: int
@@ -40,16 +42,22 @@ class TrialResult:
 
 
 class TrialRunner(Protocol):
+    """Takes recipes and returns their results, from this process or from Ray's workers."""
+
     width: int  # how many trials run at once
 
-    def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None: ...
+    def submit(self, point: Point, recipe: Recipe, to_beat: float | None) -> None:
+        """Start a trial. It may be stopped once it cannot reach the score `to_beat`."""
 
     def collect(self) -> tuple[Point, TrialResult]:
-        """Wait for any one trial."""
+        """Wait for any one trial, and return its choices and its result."""
 
 
 def run_trial(trainer: Trainer, recipe: Recipe, to_beat: float | None, checkpoints: Path | None = None) -> TrialResult:
-    """A trial that keeps the model that it started from is scored by how near it came, which tells the oracle more."""
+    """Fit a recipe, and return its result. Diverging or running out of memory is a result, not an error.
+
+    A trial that keeps the model that it started from is scored by how near it came, which tells the oracle more.
+    """
     started, rows = monotonic(), []
     try:
         fit = trainer.fit(recipe, to_beat=to_beat, checkpoints=checkpoints and folder_of(checkpoints, recipe))

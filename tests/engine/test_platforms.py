@@ -36,7 +36,7 @@ import keras
 replicas, fit = set(), keras.Model.fit
 keras.Model.fit = lambda m, *a, **k: replicas.add(m.distribute_strategy.num_replicas_in_sync) or fit(m, *a, **k)
 octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
-streamed = {"augment.views": "fresh"}
+streamed = {"augment.views": "fresh", "search": "held-out"}
 octkeras.tune(data, backbone=backbone, trials=1, epochs=1, settings=streamed, out=out + "-head")
 assert replicas == {2}
 

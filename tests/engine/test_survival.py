@@ -164,7 +164,7 @@ def test_a_time_limit_keeps_the_epoch_that_ran_past_it(scans, tiny, tmp_path):
 
 
 def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tmp_path, monkeypatch):
-    options = {"backbone": tiny, "trials": 1, "epochs": 4, "settings": {"stages.last.patience": 4}}  # trains in Keras
+    options = {"backbone": tiny, "trials": 1, "epochs": 4, "settings": {"search": "held-out", "stages.1.patience": 4}}
     unbroken, tmp_path = octkeras.tune(scans, out=tmp_path / "unbroken", **options), tmp_path / "run"
     epochs, describe = [], EarlyStopping.describe
     monkeypatch.setattr(EarlyStopping, "describe", lambda course: epochs.append(course.epoch) or describe(course))

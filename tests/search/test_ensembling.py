@@ -14,11 +14,11 @@ from octkeras.models.builders import build_branch
 from octkeras.models.pooling import pooled_within
 from octkeras.recipe import Branch, load_recipe
 from octkeras.resolve import Draft, resolve
-from octkeras.search.ensembling import Ensembling
-from octkeras.search.held_out import HeldOut
-from octkeras.search.members import as_ensemble, is_cheap, merged, probe_alone, with_close_probe
+from octkeras.search.members import as_ensemble, merged, probe_alone, with_close_probe
+from octkeras.search.out_of_fold import OutOfFold
 from octkeras.search.selection import Candidate, select
 from octkeras.search.space import default_space, load_space
+from octkeras.search.strategies import CrossValidatedSearch
 from octkeras.tasks.classes import Classes
 from octkeras.training import activations
 from octkeras.training.solvers.ensemble import MemberFit, _balanced
@@ -32,7 +32,7 @@ def held_out(scans_a_patient=1):
     cases = [SimpleNamespace(id=n) for n in range(len(TARGETS))]
     dataset = SimpleNamespace(task=Classes(tuple("abc")), targets=lambda cases: TARGETS)
     groups = {case.id: str(case.id // scans_a_patient) for case in cases}
-    return HeldOut(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
+    return OutOfFold(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
 
 
 def candidate(seed, signal, backbone="a", cost=1, inputs="same", starter=False):
@@ -90,14 +90,6 @@ def test_a_smaller_pooling_is_some_of_a_larger_ones_features(depths, max_depths)
     assert some == pytest.approx(np.asarray(branch(depths, max_depths)(pixels)), abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "setting", [{"augment.views": "fresh"}, {"head.batch_norm": True}, {"stages.1.loss.gamma": 2}, {"head.layers": 0}]
-)
-def test_what_only_keras_can_train_is_not_cheap(setting):
-    extractor = load_recipe("extractor")
-    assert is_cheap(extractor) and not is_cheap(extractor.with_settings(setting))
-
-
 def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
     space = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
     backbones = [space.settings(point)["branches.0.backbone"] for point in space.opening]
@@ -107,12 +99,11 @@ def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
 
 def candidates_of(scans, space, diverged=()):
     job = plan("train", scans, Draft(load_recipe("default"), "resnet18"), {})
-    ensembling = Ensembling(space, job.inputs, job.split.train, {})
-    trials = {
-        point: {"trial": n, "status": "diverged" if n in diverged else "ok", "accuracy": None if n in diverged else 1}
-        for n, point in enumerate(space.opening, 1)
-    }
-    return list(ensembling.candidates(trials))
+    search = CrossValidatedSearch(space, None, scans / "no trials.csv", job.inputs, job.split.train, {})
+    for n, point in enumerate(space.opening, 1):
+        status, accuracy = ("diverged", None) if n in diverged else ("ok", 1)
+        search.trials.append({"trial": n, **space.settings(point), "status": status, "accuracy": accuracy})
+    return list(search.candidates().values())
 
 
 def test_each_backbones_probe_is_a_candidate_once_even_if_its_trial_diverged(scans):
@@ -194,7 +185,7 @@ def test_a_rare_class_is_shifted_as_bayes_rule_says():
 def test_a_search_over_backbones_and_poolings_gives_one_model_from_a_pass_each(scans, tiny, tmp_path, monkeypatch):
     kept, keep = [], activations.Activations.keep
     monkeypatch.setattr(activations.Activations, "keep", lambda *given: kept.append(given[1].id) or keep(*given))
-    monkeypatch.setattr("octkeras.search.ensembling.select", choosing_all)
+    monkeypatch.setattr("octkeras.search.strategies.select", choosing_all)
     other, space = keras.saving.load_model(tiny), tmp_path / "space.yaml"
     other.set_weights([np.flip(array) for array in other.get_weights()])
     other.save(tmp_path / "other.keras")
@@ -222,7 +213,7 @@ def test_a_search_that_gains_nothing_is_train_and_says_so(scans, tiny, tmp_path,
     def useless(candidates, held_out):
         return choosing_all(candidates, held_out)[0], -5.0 * held_out.targets
 
-    monkeypatch.setattr("octkeras.search.ensembling.select", useless)
+    monkeypatch.setattr("octkeras.search.strategies.select", useless)
     run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
     assert "gained nothing" in run.record.search.outcome
     assert "Split: 56 for training and cross-validation, 8 test" in capsys.readouterr().err
@@ -240,7 +231,7 @@ def test_an_ensemble_that_is_worse_on_one_scan_is_kept_unless_it_is_far_worse(
         nested[0] -= mistake * held_out.targets[0]
         return Counter([1]), nested
 
-    monkeypatch.setattr("octkeras.search.ensembling.select", one_scan_worse)
+    monkeypatch.setattr("octkeras.search.strategies.select", one_scan_worse)
     run = octkeras.tune(scans, backbone=tiny, trials=1, epochs=1, out=tmp_path / "tuned")
     assert re.search(said, run.record.search.outcome)
     assert bool(run.recipe.head.members) == ("includes zero" in said)

@@ -4,6 +4,7 @@ import tensorflow as tf
 from helpers import without_times
 
 import octkeras
+from octkeras import UserError
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 from octkeras.search.oracle import Oracle
@@ -50,8 +51,8 @@ def test_more_trials_extend_a_search_to_what_it_would_have_been(scans, tiny, tun
     assert extended.predictions == tuned.predictions and "extended" in extended.record.notes[-1]
 
 
-@pytest.mark.parametrize("cheap", [True, False])
-def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch, cheap):
+@pytest.mark.parametrize("search", ["cross-validated", "held-out"])
+def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path, monkeypatch, search):
     def fit(trainer, recipe, real=Trainer.fit, **options):
         if (recipe.head.members or recipe.stages)[-1].learning_rate == 0.5:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating a tensor")
@@ -60,12 +61,15 @@ def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path
     monkeypatch.setattr(Trainer, "fit", fit)
     space = tmp_path / "space.yaml"
     space.write_text("settings: {stages.last.learning_rate: [1e30, 0.5, 1e-3]}")
-    settings = {"stages.last.optimizer": "sgd", "head.batch_norm": not cheap}
+    settings = {"stages.last.optimizer": "sgd", "search": search}
     run = octkeras.tune(scans, backbone=tiny, space=space, epochs=2, settings=settings, out=tmp_path / "run")
     statuses = {float(trial["stages.last.learning_rate"]): trial["status"] for trial in run.trials}
     assert statuses == {1e30: "diverged", 0.5: "out-of-memory", 1e-3: "ok"}
     assert run.record.search.best == {"stages.last.learning_rate": 1e-3}
-    assert run.record.validation == ("cross-validated" if cheap else "held-out")
+    assert run.record.validation == search
+    settings["search"] = "held-out" if search == "cross-validated" else "cross-validated"
+    with pytest.raises(UserError, match="differs in `search`"):
+        octkeras.tune(scans, backbone=tiny, space=space, epochs=2, settings=settings, out=tmp_path / "run")
 
 
 def test_a_setting_that_is_set_is_not_searched():

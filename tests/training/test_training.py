@@ -162,7 +162,7 @@ def test_true_labels_are_learned_and_shuffled_ones_are_not(many_scans, tmp_path,
 
 def test_fine_tuning_trains_the_top_with_batch_norm_frozen(many_scans, tmp_path):
     barely = {**SMALL_RESNET, "stages": [{"epochs": 1}], "stages.0.learning_rate": 1e-5}  # leaves room to gain
-    tuned = octkeras.tune(many_scans, trials=1, settings=barely, out=tmp_path / "tuned")
+    tuned = octkeras.tune(many_scans, trials=1, settings={**barely, "search": "held-out"}, out=tmp_path / "tuned")
     top = {"stages.last": {"trainable": "top", "learning_rate": 1e-4}}
     run = octkeras.finetune(from_run=tuned, epochs=1, settings=top, out=tmp_path / "run")
     before, after = (each.model().get_layer("branch_0") for each in (tuned, run))

@@ -12,7 +12,7 @@ from ...models.network import Network
 from ...models.pooling import pooled_maps
 from ...runs.record import Record, SearchFacts, Status, WeightsFacts
 from ...runs.run import Run
-from ...search.log import Trial, best_trial
+from ...search.trial_log import Trial, best_trial
 from ...support.console import say
 from ..evaluate.scores import data_facts
 from ..plan.job import Job

@@ -5,9 +5,9 @@ from pathlib import Path
 from time import monotonic
 
 from ...data.splits.splits import Split
-from ...search.ensembling import Choice, ensembling_for
-from ...search.log import Trial
-from ...search.search import search
+from ...search.search import Choice, Search
+from ...search.strategies import CrossValidatedSearch, HeldOutSearch
+from ...search.trial_log import Trial
 from ...support import deadline
 from ...training.trainer import Fit, Trainer
 from ..executors.executor import Executor
@@ -31,7 +31,7 @@ def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
     """Train the job's model, from any trials and checkpoints that its folder holds. No test label is used."""
     job = replace(job, split=with_slice_labels(job))
     trainer, started = trainer_for(job), monotonic()
-    choice, trials = _search(job, trainer, folder, executor)
+    choice, trials = run_search(job, trainer, folder, executor)
     executor.release_gpus()
     searched = monotonic()
     split, fit = job.split, final_fit(job, trainer, choice.recipe, folder / CHECKPOINTS)
@@ -43,10 +43,16 @@ def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
     return Fitted(fit, split, choice, trials, timings | {"fit": monotonic() - searched})
 
 
-def _search(job: Job, trainer: Trainer, folder: Path, executor: Executor) -> tuple[Choice, list[Trial]]:
+def run_search(job: Job, trainer: Trainer, folder: Path, executor: Executor) -> tuple[Choice, list[Trial]]:
+    """The recipe to fit and the trials that led to it, by the search that the job's recipe names, if it has a space."""
     if not job.space:
         return Choice(job.recipe), []
     # A trial may take longer than the time limit. Without one, storing its short epochs would only slow it.
     runner = executor.trial_runner(job, trainer, folder / CHECKPOINTS if deadline.is_set() else None)
-    ensembling = ensembling_for(job.space, job.inputs, [*job.split.train, *job.split.validation], job.request)
-    return search(job.space, job.trials, folder / "trials.csv", runner, ensembling)
+    search: Search
+    if job.space.cross_validates:
+        cases = [*job.split.train, *job.split.validation]
+        search = CrossValidatedSearch(job.space, runner, folder / "trials.csv", job.inputs, cases, job.request)
+    else:
+        search = HeldOutSearch(job.space, runner, folder / "trials.csv")
+    return search.run(job.trials), search.trials

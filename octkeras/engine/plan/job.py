@@ -10,7 +10,7 @@ from ...data.dataset import Case, Dataset
 from ...data.splits.splits import Split
 from ...evaluation.decisions import Policy
 from ...evaluation.healthy import inferred_healthy
-from ...recipe import Recipe, flattened
+from ...recipe import NOT_IN_A_REQUEST, Recipe, flattened
 from ...runs.content import Setup
 from ...runs.pseudonyms import without_paths
 from ...runs.run import Run
@@ -74,7 +74,7 @@ class Job:
     def request(self) -> dict[str, Any]:
         """All that decides the results. It names no path, so that data and weights may move."""
         parts = (self.split.train, self.split.validation, self.split.test)
-        recipe = without_paths(self.recipe).model_dump(mode="json", exclude={"description", "space", "phantoms"})
+        recipe = without_paths(self.recipe).model_dump(mode="json", exclude=NOT_IN_A_REQUEST)
         reporting = asdict(self.reporting)
         if self.reporting.healthy in (None, inferred_healthy(self.dataset.classes)):
             del reporting["healthy"]  # it follows from the data

@@ -1,4 +1,4 @@
-"""Judging out-of-fold logits: their score, and what they gain over the default's."""
+"""From a cross-validated trial's out-of-fold logits to its log-loss, and its gain over the default model."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from ..data.audit.audit import Audit
 from ..data.dataset import Case
 from ..evaluation.calibration import log_loss
+from ..evaluation.gain import paired_gain
 from ..training.solvers.probe import patient_folds
 
 
@@ -28,8 +29,8 @@ class Gain:
         return f"no {'clear ' if self.value > 0 else ''}gain over the default: {figures}"
 
 
-class HeldOut:
-    """The cases that a search cross-validates on, in the order of each trial's logits."""
+class OutOfFold:
+    """Scores out-of-fold logits, which have a row for each of `cases`. With `balance`, classes weigh alike."""
 
     def __init__(self, audit: Audit, cases: Sequence[Case], balance: bool, seed: int) -> None:
         self.task, self.targets = audit.dataset.task, audit.dataset.targets(cases)
@@ -37,20 +38,20 @@ class HeldOut:
         self.folds = patient_folds(audit, cases, seed)
         self._patients = np.unique([audit.groups[case.id] for case in cases], return_inverse=True)[1]
 
-    def part(self, rows: np.ndarray) -> "HeldOut":
+    def part(self, rows: np.ndarray) -> "OutOfFold":
+        """The same for only the cases that `rows` marks."""
         part = copy(self)
         part.targets, part.weights, part.folds = self.targets[rows], self.weights[rows], self.folds[rows]
-        part._patients = np.unique(self._patients[rows], return_inverse=True)[1]
+        part._patients = self._patients[rows]
         return part
 
     def score(self, logits: np.ndarray) -> float:
+        """The weighted log-loss of these logits; lower is better."""
         return log_loss(self.task, logits, self.targets, self.weights)
 
     def gain(self, logits: np.ndarray, default: np.ndarray) -> Gain:
-        """Paired, with a t interval whose unit is the patient."""
-        differences = self.task.log_losses(default, self.targets) - self.task.log_losses(logits, self.targets)
-        value = float(np.average(differences, weights=self.weights))
-        sums = np.bincount(self._patients, self.weights * (differences - value)) / self.weights.sum()
-        freedom = max(len(sums) - 1, 1)
-        margin = float(stdtrit(freedom, 0.975) * np.sqrt(sums @ sums * len(sums) / freedom))
-        return Gain(value, value - margin, value + margin)
+        """By how much `logits` have a lower log-loss than `default`, with a t interval whose unit is the patient."""
+        losses, rival = (self.task.log_losses(each, self.targets) for each in (logits, default))
+        gain = paired_gain(losses, rival, self.weights, self._patients)
+        margin = float(stdtrit(max(gain.patients - 1, 1), 0.975) * gain.standard_error)
+        return Gain(gain.value, gain.value - margin, gain.value + margin)
