@@ -88,7 +88,7 @@ def out_of_fold(command, task, seed, options):
     for fold, job in enumerate(fold_jobs(command, task, seed, options)):
         path = options.out / model / task / f"{command}-{seed}-{fold}.json"
         if not path.exists():
-            files.write(path, json.dumps(fitted_and_tested(job, path.with_suffix(".csv"))).encode())
+            files.write(path, json.dumps(fitted_and_tested(job, path.with_suffix(""))).encode())
         probabilities |= json.loads(path.read_text())["probabilities"]
     cases, task = [case for case in job.dataset.cases if case.id in probabilities], job.dataset.task
     return Predictions(cases, task, np.array([probabilities[case.id] for case in cases])), Policy(task)
