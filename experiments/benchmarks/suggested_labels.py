@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 from octkeras.data.readers.read import read_dataset
+from octkeras.data.splits.stratify import stratified_split
 from octkeras.labelling.acquisition import CENTRES, choose
 from octkeras.labelling.features import Features, recipe_for
 from octkeras.labelling.pool import Pool
@@ -23,9 +24,8 @@ RANDOM_ORDERS = 5  # in each draw, since one random sample is a noisy baseline
 
 def one_draw(dataset, pool, features, seed):
     """The balanced accuracy at each size, for suggested and for random labels."""
-    aside = (
-        stratified_split(dataset.targets(pool.cases), list(map(str, pool.groups)), [0.7, 0.3], seed, ranked=True) == 1
-    )
+    patients = list(map(str, pool.groups))
+    aside = stratified_split(dataset.targets(pool.cases), patients, [0.7, 0.3], seed, ranked=True) == 1
     features.ready[:] = ~aside  # not even the scaling sees them
     truth = [pool.cases[row].labels[0] for row in np.flatnonzero(aside)]
 

@@ -30,7 +30,7 @@ def other(scans, tiny, tmp_path_factory):
         ("model.onnx", "predict compare"),
         ("familiarity.npz", "predict evaluate export"),
         ("seen.npz", "evaluate"),
-        ("split.csv", "evaluate finetune split-from"),
+        ("split.csv", "finetune split-from"),
         ("predictions.csv", "compare"),
         ("probabilities.npz", "compare"),
     ],
