@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..data.names import folded
 from ..support.errors import UserError
+from ..tasks.task import Labels
 
 NO_HEALTHY_CLASS = ""  # every class is a disease; users write `none`
 _PLAINLY_HEALTHY = re.compile(
@@ -12,6 +13,11 @@ _PLAINLY_HEALTHY = re.compile(
 )
 # Not "non": non-exudative AMD and non-proliferative DR are diseases.
 _ABSENCE = re.compile(r"(?:no|not|without) (.+)")
+
+
+def is_healthy(labels: Labels | None, healthy: str | None) -> bool:
+    """Whether a case's labels mean no disease: no finding, or just the `healthy` class."""
+    return labels in ((), (healthy,))
 
 
 def inferred_healthy(classes: Sequence[str]) -> str | None:

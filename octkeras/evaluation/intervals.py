@@ -82,11 +82,12 @@ def interval(statistic: Statistic, value: float, draws: np.ndarray | None = None
     # half a patient more had been seen whose scans all fail together. With no errors it is the number of patients.
     unseen = UNSEEN_PATIENTS / statistic.patients
     size = (share * (1 - share) + unseen) / (variance + unseen / statistic.patients)
-    bounds = [float(from_share(bound)) for bound in _wilson(share, min(size, statistic.size or size))]
+    bounds = [float(from_share(bound)) for bound in wilson(share, min(size, statistic.size or size))]
     return {"value": value, "low": min(*bounds, value), "high": max(*bounds, value)}
 
 
-def _wilson(share: float, size: float) -> tuple[float, float]:
+def wilson(share: float, size: float) -> tuple[float, float]:
+    """The 95% bounds of a `share` of `size` independent cases."""
     centre = (share * size + Z**2 / 2) / (size + Z**2)
     half = Z * (share * (1 - share) * size + Z**2 / 4) ** 0.5 / (size + Z**2)
     return max(centre - half, 0.0), min(centre + half, 1.0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..evaluation.intervals import wilson
 from ..tasks.task import Labels, Task
 from .features import Features
 from .probe import Probe, fit_probe
@@ -51,7 +52,7 @@ class ProgressMeter:
             for size, own in probes.items():
                 right = int((task.targets(own.answers(values)) == truth).all(axis=1).sum())
                 curve.append((size, right / len(rows)))
-            interval = _wilson(right, len(rows))
+            interval = wilson(right / len(rows), len(rows))
         if back not in probes:
             return Progress(len(rows), curve, interval)
         ready = np.flatnonzero(features.ready)
@@ -60,10 +61,3 @@ class ProgressMeter:
         changed = sum(before != now for before, now in pairs) / len(values)
         settled = changed < SETTLED and probe.task.classes == task.classes
         return Progress(len(rows), curve, interval, len(labels) - back, changed, settled)
-
-
-def _wilson(right: int, count: int) -> tuple[float, float]:
-    from scipy.stats import binomtest  # slow to import
-
-    low, high = binomtest(right, count).proportion_ci(method="wilson")
-    return float(low), float(high)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..evaluation.calibration import calibrated
+from ..evaluation.healthy import is_healthy
 from .columns import cached_columns
 from .inputs import TrainingInputs
 from .trainer import Fit
@@ -30,7 +31,7 @@ def model_labelled(teacher: Fit, cases: Sequence[Case], inputs: TrainingInputs, 
     for row in np.argsort(-confidence, kind="stable"):
         by_answer[task.labels(chosen[row])].append(cases[row])
     return [
-        replace(case, labels=labels, healthy=labels in ((), (healthy,)))
+        replace(case, labels=labels, healthy=is_healthy(labels, healthy))
         for labels, own in by_answer.items()
         for case in own[: math.ceil(_SURER_SHARE * len(own))]
     ]

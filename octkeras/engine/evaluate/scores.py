@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import cv2
 import numpy as np
 
 from ...data.audit.audit import Audit
@@ -15,13 +14,14 @@ from ...inference.heatmaps import Explainer, overlay
 from ...inference.predictor import Embedded
 from ...inference.subject import qualities
 from ...models.network import Network
+from ...report.thumbnails import thumbnail
 from ...runs.content import Mistake
 from ...runs.record import DataFacts
 from ...tasks.task import joined_labels
 from ...training.columns import Columns
 
 _MISTAKES = 6
-_PICTURE_WIDTH = 480
+_PICTURE_SIDE = 480
 
 
 def embed_cached(
@@ -68,13 +68,7 @@ def worst_mistakes(
             joined_labels(case.labels),
             joined_labels(given.task.labels(verdicts.chosen[row])),
             float(verdicts.confidence[row]),
-            list(map(_jpeg, own)),
+            [thumbnail(picture, _PICTURE_SIDE) for picture in own],
         )
         for row, case, own in zip(rows, cases, pictures, strict=True)
     ]
-
-
-def _jpeg(picture: np.ndarray) -> bytes:
-    scale = _PICTURE_WIDTH / max(picture.shape[:2])
-    small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small)[1].tobytes()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...data.audit.audit import Audit
 from ...data.dataset import Case, Dataset
 from ...evaluation.decisions import Policy
-from ...evaluation.healthy import about_healthy, class_named, inferred_healthy, stated_healthy
+from ...evaluation.healthy import about_healthy, class_named, inferred_healthy, is_healthy, stated_healthy
 from ...evaluation.levels import group_at_level, needs_healthy, require_healthy
 from ...evaluation.metrics import subgroups
 from ...evaluation.operating import check_screening
@@ -43,7 +43,7 @@ def _require_not_positive(healthy: str | None, positive: Sequence[str], classes:
 
 def with_healthy_marked(audit: Audit, healthy: str | None) -> Audit:
     """Each case then says whether it is free of disease, which its views may use."""
-    cases = [replace(case, healthy=case.labels in ((), (healthy,))) for case in audit.dataset.cases]
+    cases = [replace(case, healthy=is_healthy(case.labels, healthy)) for case in audit.dataset.cases]
     return replace(audit, dataset=replace(audit.dataset, cases=cases))
 
 
