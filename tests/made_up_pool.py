@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from octkeras.labelling.features import Features
-from octkeras.labelling.label_table import LabelTable, task_of
+from octkeras.labelling.label_table import ClassTable, FindingTable, task_of
 from octkeras.labelling.pool import read_pool
 from octkeras.labelling.session import LabellingSession
 
@@ -35,7 +35,8 @@ def features_of(pool):
 
 def session_at(folder, table, classes=NAMES, findings=(), grader="Dr Ö"):
     pool = read_pool(folder)
-    return LabellingSession(features_of(pool), LabelTable(table, pool, task_of(classes, findings)), grader, 0)
+    kind = FindingTable if findings else ClassTable
+    return LabellingSession(features_of(pool), kind(table, pool, task_of(classes, findings)), grader, 0)
 
 
 def give(session, names, scan=None):

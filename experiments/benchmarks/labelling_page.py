@@ -23,7 +23,7 @@ from octkeras.data.formats.images import read_image
 from octkeras.data.readers.read import read_dataset
 from octkeras.labelling.background import Background
 from octkeras.labelling.features import Features, recipe_for
-from octkeras.labelling.label_table import LabelTable
+from octkeras.labelling.label_table import ClassTable
 from octkeras.labelling.pool import Pool, read_pool
 from octkeras.labelling.session import LabellingSession
 from octkeras.support.cache import made_cache_folder
@@ -85,7 +85,7 @@ def warm(page, dataset, folder):
     features.values += 0.3 * real.values.std(axis=0) * random.standard_normal(features.values.shape, np.float32)
     features.ready[:] = True
     features.fill = lambda: iter(())
-    session = LabellingSession(features, LabelTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
+    session = LabellingSession(features, ClassTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
     for size in (100, 500):
         while len(session.table.rows) < size:
             scan = session.current()

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..engine.plan.options import PathLike, names
 from ..labelling.background import Background
 from ..labelling.features import Features, recipe_for
-from ..labelling.label_table import LabelTable, task_of
+from ..labelling.label_table import ClassTable, FindingTable, task_of
 from ..labelling.pool import read_pool
 from ..labelling.session import LabellingSession
 from ..labelling.table_file import locked
@@ -60,7 +60,8 @@ def label(
     with locked(path), listen(port) as listener:
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-        session = LabellingSession(features, LabelTable(path, pool, task), grader or getpass.getuser(), seed or 0)
+        table = (FindingTable if findings else ClassTable)(path, pool, task)
+        session = LabellingSession(features, table, grader or getpass.getuser(), seed or 0)
         background = Background(session, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
         say(f"Each label is saved at once in '{path}'.")
         background.start()

@@ -10,7 +10,7 @@ from ..data.readers.read import read_dataset
 from ..engine.plan.options import PathLike
 from ..labelling.acquisition import choose
 from ..labelling.features import Features, recipe_for
-from ..labelling.label_table import new_row, target_columns
+from ..labelling.label_table import new_row
 from ..labelling.pool import Pool, read_pool
 from ..labelling.probe import fit_probe
 from ..labelling.table_file import Row, TableFile, locked
@@ -75,7 +75,7 @@ def suggest(
             raise UserError(
                 f"'{data}' has no scan left to suggest: each is listed, a copy, unreadable or a test patient's."
             )
-        empty, folder = dict.fromkeys(target_columns(task), ""), table.parent if table else Path()
+        empty, folder = dict.fromkeys(task.columns, ""), table.parent if table else Path()
         rows = [{"image": "", **empty, **new_row(pool, scan, folder, "train")} for scan in scans]
         if table:
             if not adding:
@@ -102,7 +102,7 @@ def _require_new(table: Path) -> None:
 def _opened(table: Path, task: Task) -> TableFile:
     """The table as it is now. It is refused if a new column `label` would hide the labels that it has from `train`."""
     file = TableFile(table)
-    if file.rows and task.exclusive and not file.has("label"):
+    if file.rows and "label" in task.columns and not file.has("label"):
         raise UserError(f"'{table}' has no column `label` to go on with. Give another --out.")
     return file
 

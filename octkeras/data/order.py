@@ -15,7 +15,7 @@ def with_order(dataset: Dataset, order: Iterable[object] | None, where: str = "-
     stated = _names(order)
     if not stated:
         return dataset
-    if not dataset.task.exclusive:
+    if dataset.task.labelling != Grades.labelling:
         raise UserError(f"Grades need one label an image, and this data has findings. Leave out {where}.")
     spelling = {folded(name): name for name in dataset.classes}
     grades = [spelling.get(folded(name), name) for name in stated]

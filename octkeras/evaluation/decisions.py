@@ -33,8 +33,7 @@ class Policy:
         return self.task.any_of(probabilities[:, self.positive_columns])
 
     def to_json(self) -> dict[str, Any]:
-        task = {"task": self.task.name, "classes": list(self.task.classes), "multilabel": not self.task.exclusive}
-        return {**asdict(self), **task}
+        return asdict(self) | self.task.to_json()
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Policy":

@@ -47,8 +47,10 @@ def doubted_scans(
 
 
 def _overruled(task: Task, chosen: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """The diseases that an answer leaves out, but for those that are milder than the one that it names."""
-    return ~chosen & (ranks >= (max(ranks[chosen].max(), 1) if task.exclusive else 1))
+    """A mask of the diseases that an answer leaves out, but for milder ones that it had no room to name."""
+    named = task.labels(chosen)
+    has_room = np.array([task.allows((*named, name)) for name in task.classes])
+    return ~chosen & (ranks > 0) & (has_room | (ranks >= ranks[chosen].max(initial=0)))
 
 
 def gaps(members: Sequence[Case]) -> Iterator[str]:

@@ -61,7 +61,8 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
     _require_ids([*scans.cases, *(each.case for each in scans.undiagnosed)], level)
     if level == "scan" or not scans.cases:
         return scans
-    task, groups, ranks = scans.task, groups_of(scans.cases, level), _ranks(policy)
+    task, groups = scans.task, groups_of(scans.cases, level)
+    ranks = task.severity(policy.healthy, policy.positive)
     agreed = with_neighbours_agreement(scans.cases, scans.probabilities, task, policy.healthy)
     unread = _by_holder(scans.unread, level)
     cases, pooled, deciding, unfamiliar, doubts = [], [], [], [], []
@@ -98,16 +99,6 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
     )
 
 
-def _ranks(policy: Policy) -> np.ndarray:
-    """For each class: 0 if it is healthy, and higher if worse."""
-    classes = policy.task.classes
-    if policy.task.ordered:
-        return np.arange(len(classes))
-    ranks = np.array([0 if name == policy.healthy else 2 if name in policy.positive else 1 for name in classes])
-    lone = policy.task.exclusive and policy.healthy is None and (ranks == 1).sum() == 1  # as in `needs_healthy`
-    return np.where(ranks == 1, 0, ranks) if lone else ranks
-
-
 def _holders(case: Case, level: str) -> Iterator[str]:
     return filter(None, (_name_at_level(case, level), case.volume))
 
@@ -129,7 +120,7 @@ def _beside(members: Sequence[Case], others: Mapping[str, Sequence[Case]], level
 
 def with_levels_calibrated(validation: Predictions, level: str, policy: Policy) -> Policy:
     """The policy with a calibration for `level` and for volumes, where the validation scans make up such units."""
-    if not policy.task.exclusive or not policy.healthy:
+    if policy.healthy not in policy.task.healthy_candidates:
         return policy
     levels, lines = {level} - {"scan"}, {}
     if any(case.volume for case in validation.cases):
@@ -147,10 +138,10 @@ def _calibrated(pooled: np.ndarray, level: str, policy: Policy) -> np.ndarray:
 
 
 def needs_healthy(cases: Sequence[Case], level: str, policy: Policy) -> bool:
-    """Whether a decision turns on which class is healthy. Beside positive classes, a lone other one is the mildest."""
-    if policy.task.ordered or not policy.task.exclusive or len(set(policy.task.classes) - set(policy.positive)) < 2:
-        return False
-    return any(len(rows) > 1 for rows in groups_of(cases, level).values())
+    """Whether a decision for these cases at `level` turns on which class is healthy."""
+    task, positive = policy.task, policy.positive
+    rankings = {tuple(task.severity(name, positive)) for name in task.healthy_candidates if name not in positive}
+    return len(rankings) > 1 and any(len(rows) > 1 for rows in groups_of(cases, level).values())
 
 
 def require_healthy(cases: Sequence[Case], level: str, policy: Policy) -> None:

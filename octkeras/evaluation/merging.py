@@ -44,8 +44,8 @@ def _without_screening(policy: Policy) -> Policy:
     return replace(policy, positive=[], screening_threshold=None, target_sensitivity=None, screening_positives=None)
 
 
-def only_findings(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
-    """Multi-label predictions, and their policy, cut down to some findings."""
+def only_classes(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
+    """The predictions and their policy, cut down to the classes of these `names`."""
     columns = [predictions.classes.index(name) for name in names]
     task = replace(policy.task, classes=tuple(names))
     policy = replace(policy, task=task, thresholds=policy.thresholds and [policy.thresholds[n] for n in columns])

@@ -23,19 +23,8 @@ def dense_volumes(cases: Sequence[Case]) -> list[list[int]]:
 def with_neighbours_agreement(
     cases: Sequence[Case], probabilities: np.ndarray, task: Task, healthy: str | None
 ) -> np.ndarray:
-    """No slice is more diseased than the worse of its two neighbours: a lesion spans slices, and noise does not."""
-    agreed = np.array(probabilities, np.float64)
-    diseases = np.array([name != healthy for name in task.classes])
-    if task.exclusive and diseases.all():
-        return agreed
+    """The cases' probabilities, where no slice of a dense volume is more diseased than its worse neighbour."""
+    agreed, diseases = np.array(probabilities, np.float64), np.array([name != healthy for name in task.classes])
     for rows in dense_volumes(cases):
-        own = agreed[rows]
-        # Diseases that exclude each other back each other up, since neighbours often differ in which one they name.
-        evidence = own[:, diseases].sum(axis=1, keepdims=True) if task.exclusive else own[:, diseases]
-        padded = np.pad(evidence, ((1, 1), (0, 0)))
-        backed = np.minimum(evidence, np.maximum(padded[:-2], padded[2:]))
-        own[:, diseases] *= backed / np.maximum(evidence, 1e-300)
-        if task.exclusive:
-            own[:, ~diseases] += evidence - backed
-        agreed[rows] = own
+        agreed[rows] = task.corroborated(agreed[rows], diseases)
     return agreed

@@ -24,7 +24,7 @@ def check_screening(task: Task, positive: Sequence[str], sensitivity: float) -> 
         if name.casefold() not in spelling:
             raise unknown("positive class", name, classes)
     names = list(dict.fromkeys(name if name in classes else spelling[name.casefold()] for name in positive))
-    if task.exclusive and len(names) == len(classes):
+    if task.screening_ceiling(names) == 0:
         raise UserError("Every class is positive, so there is nothing to screen out. Leave the healthy class out.")
     return names
 
@@ -43,9 +43,7 @@ def fit_policy(validation: Predictions, aims: Policy) -> Policy:
     policy = replace(policy, unsure_below=_unsure_threshold(validation, policy))
     if not (sensitivity := policy.target_sensitivity):
         return policy
-    threshold = _screening_threshold(validation, policy, sensitivity)
-    if len(policy.positive) == 1 and policy.task.exclusive:
-        threshold = min(threshold, 0.5)  # above that the class is predicted, and so screens positive anyway
+    threshold = min(_screening_threshold(validation, policy, sensitivity), aims.task.screening_ceiling(aims.positive))
     positives = int(is_positive(validation, policy).sum())
     return replace(policy, screening_threshold=threshold, screening_positives=positives)
 

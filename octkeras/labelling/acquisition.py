@@ -36,7 +36,8 @@ def choose(
     if probe is None or len(probe.rows) < CENTRES:
         ranked = _centres_first(features, candidates, known, max(CENTRES, len(known) + count), seed)
     else:
-        ranked = candidates[np.argsort(probe.margins(features.values)[candidates], kind="stable")].tolist()
+        margins = probe.task.margins(probe.logits(features.values))
+        ranked = candidates[np.argsort(margins[candidates], kind="stable")].tolist()
         if explore:
             centres = _centres_first(features, candidates, known, len(known) + count, seed)
             ranked = list(dict.fromkeys(chain.from_iterable(zip(ranked, centres, strict=True))))

@@ -2,10 +2,12 @@
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import ClassVar
 
 from ..data.dataset import ImageRef
 from ..data.names import folded, split_named
@@ -60,29 +62,33 @@ def _cell(image: ImageRef, folder: Path) -> str:
     return path.as_posix() if image.frame is None else f"{path.as_posix()}#{image.frame}"
 
 
-def target_columns(task: Task) -> Sequence[str]:
-    """The columns that hold a task's answers."""
-    return ["label"] if task.exclusive else task.classes
-
-
-class LabelTable:
+class LabelTable(ABC):
     """The table at `path`, for the scans of `pool`. Its `task` has the given names, and then the table's others.
 
     `rows` are by their scan's row in the pool, in the order of labelling.
     """
 
+    _dropped: ClassVar[str | None] = None  # a column that the file loses
+
     def __init__(self, path: Path, pool: Pool, task: Task) -> None:
         self.path, self._pool, self._file = path, pool, TableFile(path)
         self._numbers, self.other_rows = self._by_scan()
         self.rows = {scan: self._file.rows[number] for scan, number in self._numbers.items()}
-        self.task = self._with_stored_classes(task) if task.exclusive else self._with_stored_findings(task)
+        self.task = self._with_stored_names(task.classes)
 
+    @abstractmethod
     def labels_of(self, scan: int) -> Labels | None:
         """The scan's labels. None if it has none, or if a finding was added since it got them."""
-        row = self.rows.get(scan, {})
-        if self.task.exclusive:
-            return _class_in(row.get("label", ""), self.task.classes)
-        return self.ticked(scan) if all(row.get(_key(name)) for name in self.task.classes) else None
+
+    @abstractmethod
+    def with_name(self, name: str) -> Task:
+        """The table's task with one more class or finding."""
+
+    @abstractmethod
+    def _cells(self, labels: Labels | None) -> Row: ...
+
+    @abstractmethod
+    def _with_stored_names(self, given: Labels) -> Task: ...
 
     def ticked(self, scan: int) -> Labels:
         """The findings that the scan's row marks as present, even if others are not graded yet."""
@@ -96,10 +102,7 @@ class LabelTable:
 
     def answered(self, row: Row, labels: Labels | None, grader: str) -> Row:
         """The row with a new answer; None is "cannot grade". An answer that it had moves to `earlier_answers`."""
-        if self.task.exclusive:
-            cells = {"label": labels[0] if labels else ""}
-        else:
-            cells = {_key(name): "" if labels is None else str(int(name in labels)) for name in self.task.classes}
+        cells = self._cells(labels)
         if any(map(row.get, cells)) or _is_ungradable(row):
             replaced = {key: row[key] for key in (*cells, "note", "labelled_by", "labelled_at") if row.get(key)}
             cells[_EARLIER] = json.dumps([*_earlier_answers(row), replaced], ensure_ascii=False)
@@ -111,14 +114,6 @@ class LabelTable:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         return row | cells | {"note": note, "labelled_by": grader, "labelled_at": now}
 
-    def with_name(self, name: str) -> Task:
-        """The table's task with one more class or finding. A finding must not take over a column of the user's."""
-        names = [*self.task.classes, name]
-        task = task_of(names, ()) if self.task.exclusive else task_of((), names)
-        if not task.exclusive and any(row.get(folded(name)) for row in self._file.rows):
-            raise UserError(f"The table has a column '{name}' of its own. Give another name, or list it in --findings.")
-        return task
-
     def put(self, scan: int, row: Row, task: Task | None = None) -> None:
         """Store a scan's row, and with it a `task` of more names. If the file cannot be written, nothing changes."""
         task, stored = task or self.task, self._file.rows
@@ -126,11 +121,8 @@ class LabelTable:
         names = LABEL_SEPARATOR.join(name.replace(LABEL_SEPARATOR, _BAR) for name in task.classes)
         rows = {number: own for number, own in enumerate(stored) if own.get("image") and own.get(_NAMES) != names}
         rows[numbers[scan]] = row
-        self._file.write(
-            {number: own | {_NAMES: names} for number, own in rows.items()},
-            ["image", *target_columns(task), "split"],
-            without=None if task.exclusive else "label",  # empty from `suggest`, it would hide findings from `train`
-        )
+        named = {number: own | {_NAMES: names} for number, own in rows.items()}
+        self._file.write(named, ["image", *task.columns, "split"], without=self._dropped)
         self.task, self._numbers = task, numbers
         self.rows = {scan: self._file.rows[number] for scan, number in numbers.items()}
 
@@ -170,15 +162,47 @@ class LabelTable:
         cells = {name: {row.get(_key(name), "") for row in self._file.rows} - {""} for name in names}
         return [name for name in names if cells[name] and cells[name] <= {"0", "1"}]
 
-    def _with_stored_classes(self, task: Task) -> Task:
+
+class ClassTable(LabelTable):
+    """A table with each scan's class in the column `label`."""
+
+    def labels_of(self, scan: int) -> Labels | None:
+        return _class_in(self.rows.get(scan, {}).get("label", ""), self.task.classes)
+
+    def with_name(self, name: str) -> Task:
+        return task_of([*self.task.classes, name], ())
+
+    def _cells(self, labels: Labels | None) -> Row:
+        return {"label": labels[0] if labels else ""}
+
+    def _with_stored_names(self, given: Labels) -> Task:
         if not self._file.has("label") and (self._stated_names() or self._flag_columns()[1:]):
             raise UserError(
                 f"'{self.path}' holds findings. Give --findings; or, if its 0/1 columns are none, add a column `label`."
             )
         used = [row.get("label", "") for row in self.rows.values()]
-        return task_of(_distinct([*task.classes, *self._stated_names(), *used]), ())
+        return task_of(_distinct([*given, *self._stated_names(), *used]), ())
 
-    def _with_stored_findings(self, task: Task) -> Task:
+
+class FindingTable(LabelTable):
+    """A table with a column of 0 and 1 for each finding."""
+
+    _dropped = "label"  # empty from `suggest`, it would hide the findings from `train`
+
+    def labels_of(self, scan: int) -> Labels | None:
+        row = self.rows.get(scan, {})
+        return self.ticked(scan) if all(row.get(_key(name)) for name in self.task.classes) else None
+
+    def with_name(self, name: str) -> Task:
+        task = task_of((), [*self.task.classes, name])
+        if any(row.get(folded(name)) for row in self._file.rows):
+            raise UserError(f"The table has a column '{name}' of its own. Give another name, or list it in --findings.")
+        return task
+
+    def _cells(self, labels: Labels | None) -> Row:
+        return {_key(name): "" if labels is None else str(int(name in labels)) for name in self.task.classes}
+
+    def _with_stored_names(self, given: Labels) -> Task:
         keys = list(map(folded, self._file.columns))
         if any(row.get("label", "").strip() for row in self._file.rows):
             raise UserError(f"'{self.path}' holds one class a scan. Give --classes, or another --labels.")
@@ -187,11 +211,11 @@ class LabelTable:
             # Before it stated its findings, `label` put them between these two columns, and the user's own after.
             between = keys[keys.index("image") : keys.index("split")]
             stored = [name for name in self._flag_columns() if folded(name) in between]
-        names = _distinct([*task.classes, *stored])
+        names = _distinct([*given, *stored])
         for name in names:
             if any(row.get(_key(name), "") not in ("", "0", "1") for row in self.rows.values()):
                 raise UserError(f"The column '{name}' of '{self.path}' holds more than 0 and 1. Write only those.")
-        if further := names[len(task.classes) :]:
+        if further := names[len(given) :]:
             say(f"Further findings from '{self.path}': {', '.join(further)}.")
         return task_of((), names)
 

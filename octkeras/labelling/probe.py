@@ -27,14 +27,6 @@ class Probe:
         chosen, _ = self.task.decide(self.task.probabilities(self.logits(values)), None)
         return list(map(self.task.labels, chosen))
 
-    def margins(self, values: np.ndarray) -> np.ndarray:
-        """For each row of features, how far its logits are from giving another answer."""
-        logits = self.logits(values)
-        if not self.task.exclusive:
-            return np.abs(logits).min(axis=1)
-        ordered = np.sort(logits, axis=1)
-        return ordered[:, -1] - ordered[:, -2]
-
 
 def fit_probe(features: Features, labels: Mapping[int, Labels], task: Task) -> Probe | None:
     """A probe on `labels`, by pool row. None until four labelled scans have features, and two answers differ."""

@@ -94,8 +94,8 @@ class LabellingSession:
         """
         with self.lock:
             table, task = self.table, self.table.task
-            if names is not None and (not set(names) <= set(task.classes) or (task.exclusive and len(names) != 1)):
-                raise UserError(f"That is no answer. The {task.plural} are: {', '.join(task.classes)}.")
+            if names is not None and not task.allows(names):
+                raise UserError(f"That is no answer. The {task.wording.plural} are: {', '.join(task.classes)}.")
             earlier = self._answers.get(scan, [])
             if earlier and earlier[-1].action == action:
                 earlier, before = earlier[:-1], earlier[-1].before

@@ -54,15 +54,16 @@ class Picture:
 
 def draw_figures(content: RunContent) -> dict[str, Picture]:
     """The figures that this run has data for, by file name."""
-    classes = len(content.predictions.classes)
     plans: dict[str, tuple[str, Callable[[Axes, RunContent], None], object]] = {
-        "flow": ("Flow of the data", draw_flow, True),
-        "confusion": ("Confusion matrix", _confusion, content.record.task.exclusive and classes <= MAX_MATRIX),
+        "confusion": ("Confusion matrix", _confusion, len(content.predictions.classes) <= MAX_MATRIX),
         "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
         "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
         "reliability": ("Reliability", _reliability, True),
         "risk-coverage": ("Risk and coverage", _risk_coverage, True),
         "decision-curve": ("Decision curve for screening", _decision_curve, _screens_both_kinds(content)),
+    }
+    plans = {name: plans[name] for name in content.record.task.plots} | {
+        "flow": ("Flow of the data", draw_flow, True),
         "training-loss": ("Loss in training", _training_loss, len(_epochs(content)) > 1),
         "training-accuracy": ("Validation accuracy (optimistic)", _training_accuracy, len(_epochs(content)) > 1),
         "search": ("Progress of the search", _search, scored_trials(content.trials)),
@@ -155,7 +156,7 @@ def _reliability(axes: Axes, content: RunContent) -> None:
     error = wording.decimal(content.result["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
-    _percent_axes(axes, *given.task.forecast_names)
+    _percent_axes(axes, *given.task.wording.forecasts)
     start = min(0.5, claimed.min(), observed.min()) // 0.1 * 0.1 - 0.02
     axes.set(xlim=(start, 1.02), ylim=(start, 1.02))
     axes.legend()

@@ -84,7 +84,7 @@ def _destinations(content: RunContent) -> list[list[str]]:
 def _classes(content: RunContent, part: Part) -> list[str]:
     names = [name for name in content.scans.classes if part.classes[name]]
     lines = [f"{short_label(name)}: {part.classes[name]:,}" for name in names]
-    return lines if len(lines) <= _MOST_CLASSES else [f"{len(names)} {content.record.task.plural}"]
+    return lines if len(lines) <= _MOST_CLASSES else [f"{len(names)} {content.record.task.wording.plural}"]
 
 
 def short_label(name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from ..evaluation.neighbours import FEWEST_SLICES
+from ..evaluation.neighbours import FEWEST_SLICES, with_neighbours_agreement
 from ..recipe import Augmentation, Branch, Pooling
 from ..runs.content import RunContent
 from ..runs.record import DataFacts, SearchFacts, WeightsFacts
@@ -84,7 +84,7 @@ def _participants(content: RunContent) -> Iterator[str]:
 
 def _data(content: RunContent) -> Iterator[str]:
     record, parts = content.record, split_parts(content)
-    data, task = record.data, record.task.plural
+    data, task = record.data, record.task.wording.plural
     yield from _counts(content)
     yield from _sources(data)
     yield _gap("describe the reference standard: who graded the images, by what criteria, and masked to what")
@@ -94,11 +94,8 @@ def _data(content: RunContent) -> Iterator[str]:
             "say whether this is external data, and how its site, dates and devices differ from the training data"
         )
         if evaluation.map:
-            merged = "the largest probability of merged findings was taken"
-            if record.task.exclusive:
-                merged = "probabilities of merged classes were summed"
             pairs = in_prose(f"{own} to {theirs}" for own, theirs in evaluation.map.items())
-            yield f"Its {task} were mapped ({pairs}); {merged}."
+            yield f"Its {task} were mapped ({pairs}); {record.task.wording.merging}."
         if evaluation.excluded:
             yield f"Images of {in_prose(evaluation.excluded)} were excluded."
     elif record.folds:
@@ -121,9 +118,8 @@ def _counts(content: RunContent) -> Iterator[str]:
         which = f"{total:,}: {reasons}" if len(omitted) > 1 else f"{total:,} ({next(iter(omitted))})"
         yield f"Of {counted(whole.images + total, 'image')}, we left out {which}."
     yield f"We analysed {size_of(whole)}{', all of them synthetic' if content.record.synthetic else ''}."
-    order = ", from the mildest to the worst," if task.ordered else ""
     counts = in_prose(f"{name} ({counted(whole.classes[name], 'image')})" for name in task.classes)
-    yield f"The {task.plural}{order} were {counts}."
+    yield f"The {task.wording.plural}{task.wording.order} were {counts}."
 
 
 def _sources(data: DataFacts) -> Iterator[str]:
@@ -213,8 +209,8 @@ def _training(content: RunContent) -> Iterator[str]:
         yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
         if stage.augment and any(row["epoch"] for row in rows):
             yield from _augmentation(stage.augment, has_scans)
-        if stage.balance and record.task.exclusive:
-            yield "The classes were weighted equally."
+        if stage.balance and record.task.wording.balancing:
+            yield record.task.wording.balancing
         if stage.refit and any(row["epoch"] for row in rows):
             yield from refit_sentences(recipe, rows)
     if record.relabelled_slices:
@@ -281,26 +277,25 @@ def _operating_points(content: RunContent) -> Iterator[str]:
         yield "Each fold was calibrated on its own validation data; the values given here are the final model's."
 
 
-def _analysis(content: RunContent) -> Iterator[str]:
-    block, level = content.result, item(content)
-    if content.record.level != "scan" and content.record.task.ordered:
-        yield (
-            f"The true grade of each {level} was that of its worst image. Its probability of each grade or a worse one "
-            "was the mean over its most abnormal tenth of images (three at most)."
-        )
-    elif content.record.level != "scan":
-        yield (
-            f"One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
-            "or from their mean where the classes had no order of severity."
-        )
-        if content.record.policy.healthy:
-            yield f"{content.record.policy.healthy} was taken as healthy."
-        if any(case.position is not None for case in content.scans.cases):
-            yield f"In a volume of {FEWEST_SLICES} slices or more, a slice counted as far as a neighbour agreed."
-        if content.record.level in content.record.policy.level_calibration:
-            yield f"Each {level}'s probability of disease was calibrated by a logistic regression on validation data."
-    if content.record.level != "scan" and any(case.visit for case in content.scans.cases):
+def _pooling_of_slices(content: RunContent) -> Iterator[str]:
+    scans, policy, level = content.scans, content.record.policy, item(content)
+    yield scans.task.wording.pooling.format(level=level)
+    if policy.healthy:
+        yield f"{policy.healthy} was taken as healthy."
+    if (
+        with_neighbours_agreement(scans.cases, scans.probabilities, scans.task, policy.healthy) != scans.probabilities
+    ).any():
+        yield f"In a volume of {FEWEST_SLICES} slices or more, a slice counted as far as a neighbour agreed."
+    if content.record.level in policy.level_calibration:
+        yield f"Each {level}'s probability of disease was calibrated by a logistic regression on validation data."
+    if any(case.visit for case in scans.cases):
         yield "Each visit was decided and scored by itself."
+
+
+def _analysis(content: RunContent) -> Iterator[str]:
+    block = content.result
+    if content.record.level != "scan":
+        yield from _pooling_of_slices(content)
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "
@@ -310,7 +305,7 @@ def _analysis(content: RunContent) -> Iterator[str]:
         "Calibration slope and intercept came from logistic regressions on the logit of each predicted probability, "
         "the intercept with the slope fixed at 1, with cluster-robust Wald intervals."
     )
-    if content.record.task.ordered:
+    if "quadratic_kappa" in block:
         yield "Agreement on the grades was measured by Cohen's kappa with quadratic weights."
     if block.get("screening"):
         yield "The clinical utility of screening was assessed by its net benefit, in a decision curve."
@@ -323,7 +318,7 @@ def _analysis(content: RunContent) -> Iterator[str]:
 def _results(content: RunContent) -> Iterator[str]:
     block = content.result
     yield (
-        f"On {tested_on(content)}, {content.record.task.accuracy_name} was "
+        f"On {tested_on(content)}, {content.record.task.wording.accuracy} was "
         f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "
         f"Balanced accuracy was {estimate(block['balanced_accuracy'])}, Cohen's kappa "
         f"{estimate(block['kappa'], share=False)} and calibration error {estimate(block['ece'], share=False)}."

@@ -42,7 +42,6 @@ def write_report(folder: Path, content: RunContent) -> None:
         unsure_causes=wording.unsure_causes(content, wording.percent(content.result["referral"]["threshold"])),
         caveats=wording.caveats(content),
         parts=tables.split_parts(content),
-        confusions=tables.confusions(content),
         searched=tables.searched_settings(content.trials),
         importance=tables.importance(content.trials),
         stages=tables.stage_summaries(content.history),
@@ -63,7 +62,6 @@ def templates() -> jinja2.Environment:
     formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.in_prose)
     environment.filters |= {function.__name__: function for function in formats}
     environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
-    environment.filters["with_gaps"] = with_gaps
-    environment.filters["subgroup_detections"] = tables.subgroup_detections
+    environment.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
     environment.globals["MAX_LISTED"] = MAX_LISTED
     return environment

@@ -39,18 +39,15 @@ def split_parts(content: RunContent) -> list[Part]:
     ]
 
 
-def confusions(content: RunContent) -> Counter[tuple[str, str]]:
-    """How often each true class was called each other class."""
-    if not content.record.task.exclusive:
-        return Counter()
-    names, counts = content.predictions.classes, np.array(content.result["confusion"])
-    return Counter({(names[i], names[j]): int(counts[i, j]) for i, j in np.argwhere(counts) if i != j})
+def confusions(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> Counter[tuple[str, str]]:
+    """From a confusion matrix, how often each true class was called each other class."""
+    return Counter({(names[i], names[j]): matrix[i][j] for i, j in np.argwhere(matrix) if i != j})
 
 
 def detections(block: Row, policy: Policy) -> dict[str, Row]:
     """From a score block, the figures of each thing that the model looks for, by its name in words."""
     found = {f"{name} or worse": figures for name, figures in block.get("cutoffs", {}).items()} or block["classes"]
-    if policy.task.exclusive and len(block["classes"]) == 2:  # the healthy class's would be the other's, swapped
+    if policy.task.is_binary:  # the healthy class's would be the other's, swapped
         found = {name: figures for name, figures in found.items() if name != policy.healthy}
     if screening := block.get("screening"):
         found = {f"Screening for {in_prose(screening['positive'], 'or')}": screening, **found}

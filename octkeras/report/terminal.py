@@ -52,7 +52,7 @@ def _result_lines(run: Run) -> Iterator[str]:
     where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
     where = where if record.tested else record.validation_name.capitalize()
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
-    accuracy = f"{record.task.accuracy_name} {_share(test['accuracy'])}"
+    accuracy = f"{record.task.wording.accuracy} {_share(test['accuracy'])}"
     yield f"{where} {accuracy} on {counted(test['n'], case_name(record))}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     if "quadratic_kappa" in test:

@@ -20,7 +20,7 @@ def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> s
     sample = sample_name(record) if tested else "validation (optimistic)"
     cases = counted(block["n"], f"{sample} {case_name(record)}")
     lines = [f"<b>{escape(warning)}</b>" for warning in record.warnings]
-    lines.append(f"<b>{record.task.accuracy_name.capitalize()} {_figure(block['accuracy'], '.1%')}</b> on {cases}")
+    lines.append(f"<b>{record.task.wording.accuracy.capitalize()} {_figure(block['accuracy'], '.1%')}</b> on {cases}")
     lines.append(f"Balanced accuracy {_figure(block['balanced_accuracy'], '.1%')}")
     if "quadratic_kappa" in block:
         lines.append(f"Quadratic kappa {_figure(block['quadratic_kappa'], '.3f')}")

@@ -137,7 +137,7 @@ class Record(Status):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def multilabel(self) -> bool:
-        return not self.task.exclusive
+        return self.task.to_json()["multilabel"]
 
     @property
     def scored_on(self) -> str:

@@ -1,19 +1,35 @@
 """One class for each case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from .metrics import Agreement, Mean, Metric, divide, macro_f1, mean_of_defined
-from .task import SMALLEST_PROBABILITY, Labels, Task, mean_of_highest
+from .task import SMALLEST_PROBABILITY, Labels, Task, Wording, backed_by_a_neighbour, mean_of_highest
 
 
 class Classes(Task):
-    name, exclusive, activation = "classes", True, "softmax"
-    noun, plural, accuracy_name = "class", "classes", "accuracy"
-    is_right_on, forecast_names = "is right on", ("Confidence", "Accuracy")
-    labelling = "one label an image (--label COLUMN)"
+    name, activation, labelling = "classes", "softmax", "one label an image (--label COLUMN)"
+    plots = ("confusion", *Task.plots)
+    wording = Wording(
+        noun="class",
+        plural="classes",
+        verb="chooses between",
+        accuracy="accuracy",
+        is_right_on="is right on",
+        forecasts=("Confidence", "Accuracy"),
+        merging="probabilities of merged classes were summed",
+        balancing="The classes were weighted equally.",
+    )
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def healthy_candidates(self) -> Labels:
+        return self.classes
 
     def labels_in(self, cell: str) -> Labels:
         return (cell,)
@@ -49,8 +65,28 @@ class Classes(Task):
     def decide(self, probabilities: np.ndarray, thresholds: Sequence[float] | None) -> tuple[np.ndarray, np.ndarray]:
         return probabilities.argmax(axis=1)[:, None] == np.arange(len(self.classes)), probabilities.max(axis=1)
 
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.ptp(np.sort(logits, axis=1)[:, -2:], axis=1)
+
+    def screening_ceiling(self, positive: Collection[str]) -> float:
+        """0 if every class is positive. One class is predicted above 0.5; several may share more and still lose."""
+        return 0 if len(positive) == len(self.classes) else 0.5 if len(positive) == 1 else np.inf
+
     def any_of(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.sum(axis=1)
+
+    def severity(self, healthy: str | None, positive: Collection[str]) -> np.ndarray:
+        """Where nobody knows the healthy class, a lone one beside the positive classes is the mildest."""
+        others = [name for name in self.classes if name not in positive]
+        return super().severity(others[0] if healthy is None and len(others) == 1 else healthy, positive)
+
+    def corroborated(self, slices: np.ndarray, diseases: np.ndarray) -> np.ndarray:
+        """The diseases back each other up, since neighbours often name different ones. The healthy class gains."""
+        if diseases.all():
+            return slices
+        evidence = slices[:, diseases].sum(axis=1, keepdims=True)
+        backed = backed_by_a_neighbour(evidence)
+        return np.where(diseases, slices * (backed / np.maximum(evidence, 1e-300)), slices + (evidence - backed))
 
     def pooled_probabilities(self, slices: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """The worst slices give the probability of each rank. Within a rank the slices vote."""
@@ -83,7 +119,7 @@ class Classes(Task):
             "macro_f1": Agreement(macro_f1),
             "log_loss": Mean(-np.log(of_truth), ones, "log-loss"),
             # With two classes the usual score counts one of the two equal terms.
-            "brier": Mean(squares / 2, ones) if len(self.classes) == 2 else Mean(squares, ones, "up-to-two"),
+            "brier": Mean(squares / 2, ones) if self.is_binary else Mean(squares, ones, "up-to-two"),
         }
 
     def confusion(self, targets: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -1,21 +1,41 @@
 """Any number of findings for each case, each with a probability and a threshold of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from .metrics import Agreement, Mean, Metric, Share, divide, macro_f1, mean_of_defined
-from .task import LABEL_SEPARATOR, SMALLEST_PROBABILITY, Labels, Task, mean_of_highest
+from .task import LABEL_SEPARATOR, SMALLEST_PROBABILITY, Labels, Task, Wording, backed_by_a_neighbour, mean_of_highest
 
 FEWEST_FOR_A_THRESHOLD = 5  # validation cases with a finding, and without it
 
 
 class Findings(Task):
-    name, exclusive, activation = "findings", False, "sigmoid"
-    noun, plural, accuracy_name = "finding", "findings", "exact match"
-    is_right_on, forecast_names = "gets every finding right in", ("Stated probability", "Share present")
-    labelling = "a 0/1 column for each finding"
+    name, activation, labelling = "findings", "sigmoid", "a 0/1 column for each finding"
+    wording = Wording(
+        noun="finding",
+        plural="findings",
+        verb="looks for",
+        accuracy="exact match",
+        is_right_on="gets every finding right in",
+        forecasts=("Stated probability", "Share present"),
+        merging="the largest probability of merged findings was taken",
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"multilabel": True}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.classes
+
+    def allows(self, labels: Sequence[str]) -> bool:
+        return set(labels) <= set(self.classes)
+
+    def covered_by(self, graded: Collection[str]) -> Labels:
+        """One finding says nothing of another."""
+        return tuple(sorted(name for name in self.classes if name in graded))
 
     def labels_in(self, cell: str) -> Labels:
         return tuple(filter(None, cell.split(LABEL_SEPARATOR)))
@@ -55,8 +75,14 @@ class Findings(Task):
         chosen = probabilities >= np.asarray(thresholds or 0.5)
         return chosen, np.where(chosen, probabilities, 1 - probabilities).min(axis=1)
 
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.abs(logits).min(axis=1)
+
     def any_of(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.max(axis=1)
+
+    def corroborated(self, slices: np.ndarray, diseases: np.ndarray) -> np.ndarray:
+        return np.where(diseases, backed_by_a_neighbour(slices), slices)
 
     def pooled_probabilities(self, slices: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """A unit has a finding if a few of its slices do, but is healthy only if they all are."""

@@ -1,24 +1,35 @@
 """One grade for each case. The classes are in order, from the mildest to the worst."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from .classes import Classes
 from .metrics import Metric, OfSums, divide
-from .task import Labels, Task
+from .task import Task
 
 
 class Grades(Classes):
-    name, noun, plural, ordered = "grades", "grade", "grades", True
+    name = "grades"
+    wording = replace(
+        Classes.wording,
+        noun="grade",
+        plural="grades",
+        order=", from the mildest to the worst,",
+        pooling="The true grade of each {level} was that of its worst image. Its probability of each grade or a worse "
+        "one was the mean over its most abnormal tenth of images (three at most).",
+    )
 
-    def pooled_probabilities(self, slices: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"order": list(self.classes)}
+
+    def severity(self, healthy: str | None, positive: Collection[str]) -> np.ndarray:
         """Each grade is a rank of its own, so the worst slices decide."""
-        return super().pooled_probabilities(slices, np.arange(len(self.classes)))
-
-    def pooled_labels(self, labels: Sequence[Labels], ranks: np.ndarray) -> Labels | None:
-        return super().pooled_labels(labels, np.arange(len(self.classes)))
+        return np.arange(len(self.classes))
 
     def merged(self, columns: dict[str, list[int]]) -> Task:
         """Grades keep their order only if those that merge are neighbours."""

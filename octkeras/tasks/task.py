@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,23 +16,73 @@ SMALLEST_PROBABILITY = 1e-15  # in a log-loss
 
 
 @dataclass(frozen=True)
+class Wording:
+    """What reports, pages and methods.md say of a kind of task. An empty text is left out."""
+
+    noun: str  # one class
+    plural: str
+    verb: str  # "This model ... A and B"
+    accuracy: str  # the share of cases that are wholly right
+    is_right_on: str  # the same as a verb, for the report's headline
+    forecasts: tuple[str, str]  # the two arrays of `Task.forecasts`, for the axes of a figure
+    merging: str  # how the probabilities of merged classes are joined
+    balancing: str = ""  # what `Task.balancing_weights` does
+    order: str = ""  # of the classes, as a clause
+    pooling: str = (
+        "One decision was made for each {level}, from its most abnormal tenth of slices (three at most), "
+        "or from their mean where the classes had no order of severity."
+    )
+
+
+@dataclass(frozen=True)
 class Task(ABC):
-    """Arrays have a row for each case and a column for each class. `targets` are the true labels as such a mask."""
+    """What a model predicts, made from the names of its classes: the labels, the loss, the decisions and the metrics.
+
+    Arrays have a row for each case and a column for each class. `targets` are the true labels as such a mask.
+    A method that is not abstract suits a task to which its question does not apply.
+    """
 
     classes: tuple[str, ...]
 
     name: ClassVar[str]  # as stored in a run
-    exclusive: ClassVar[bool]  # each case has exactly one label
-    ordered: ClassVar[bool] = False  # the classes run from the mildest to the worst
     activation: ClassVar[str]  # from logits to probabilities, as Keras names it
-    noun: ClassVar[str]  # what a report calls one class
-    plural: ClassVar[str]
-    accuracy_name: ClassVar[str]  # what it calls the share of cases that are wholly right
-    is_right_on: ClassVar[str]  # the same as a verb, for the report's headline
-    forecast_names: ClassVar[tuple[str, str]]  # of the two arrays of `forecasts`, for the axes of a figure
-    labelling: ClassVar[str]  # how the data must be labelled
+    labelling: ClassVar[str]  # how the data must be labelled; tasks that agree in this can read each other's data
+    wording: ClassVar[Wording]
+    plots: ClassVar[tuple[str, ...]] = ("roc", "precision-recall", "reliability", "risk-coverage", "decision-curve")
+
+    def to_json(self) -> dict[str, Any]:
+        """The task as a run and an export store it."""
+        return {"task": self.name, "classes": list(self.classes), "multilabel": False}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options of `train` that make this task from the labels as they are read."""
+        return {}
 
     # Labels
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that hold the labels in a table that we write."""
+        return ("label",)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether there are two answers, so that the figures of one class say all about the other."""
+        return False
+
+    @property
+    def healthy_candidates(self) -> Labels:
+        """The classes that could mean no disease, as the opposite of all the others together."""
+        return ()
+
+    def allows(self, labels: Sequence[str]) -> bool:
+        """Whether one case can have just these labels."""
+        return len(labels) == 1 and labels[0] in self.classes
+
+    def covered_by(self, graded: Collection[str]) -> Labels:
+        """The classes whose truth is known in data that is labelled among the `graded` ones."""
+        return self.classes
 
     def targets(self, labels: Iterable[Labels | None]) -> np.ndarray:
         rows = [[name in (own or ()) for name in self.classes] for own in labels]
@@ -59,6 +109,10 @@ class Task(ABC):
     @abstractmethod
     def loss(self, ops: Any, targets: Any, logits: Any, penalty: Callable[[Any], Any], class_weights: Any) -> Any:
         """Each case's training loss, in `keras.ops`. `penalty` turns the log-probability of a truth into its loss."""
+
+    def loss_gradient(self, logits: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The gradient, by the logits, of the mean over the cases of `log_losses` times their `weights`."""
+        return (self.probabilities(logits) - targets) * weights[:, None] / (len(targets) * len(self.columns))
 
     @abstractmethod
     def probe_scale(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,20 +150,38 @@ class Task(ABC):
         """The chosen classes as a mask, and the probability of each case's least sure decision."""
 
     @abstractmethod
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        """How far each case's logits are from giving another answer."""
+
+    def screening_ceiling(self, positive: Collection[str]) -> float:
+        """The screening score above which one of the `positive` classes is predicted anyway."""
+        return math.inf
+
+    @abstractmethod
     def any_of(self, probabilities: np.ndarray) -> np.ndarray:
         """From some classes' columns to the probability that any of them is present."""
 
     @abstractmethod
+    def blamed_class(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each mistake, the class whose heat map explains it."""
+
+    # From slices to a volume, an eye or a patient
+
+    def severity(self, healthy: str | None, positive: Collection[str]) -> np.ndarray:
+        """Each class's rank: 0 if it is the `healthy` one, 2 if it is screened for, and else 1."""
+        return np.array([0 if name == healthy else 2 if name in positive else 1 for name in self.classes])
+
+    def corroborated(self, slices: np.ndarray, diseases: np.ndarray) -> np.ndarray:
+        """A volume's probabilities, in order, with the `diseases` (a mask) only as likely as a neighbour agrees."""
+        return slices
+
+    @abstractmethod
     def pooled_probabilities(self, slices: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """One row for a volume, an eye or a patient. A class's rank is 0 if it is healthy, and higher if worse."""
+        """One row for a volume, an eye or a patient, from those of its slices and the `ranks` of `severity`."""
 
     @abstractmethod
     def pooled_labels(self, labels: Sequence[Labels], ranks: np.ndarray) -> Labels | None:
         """The truth for such a unit, from that of its slices."""
-
-    @abstractmethod
-    def blamed_class(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """For each mistake, the class whose heat map explains it."""
 
     # Metrics
 
@@ -131,6 +203,12 @@ class Task(ABC):
 
 def joined_labels(labels: Labels | None) -> str:
     return LABEL_SEPARATOR.join(labels or ())
+
+
+def backed_by_a_neighbour(evidence: np.ndarray) -> np.ndarray:
+    """Each slice's evidence, cut to that of its worse neighbour: a lesion spans slices, and noise does not."""
+    padded = np.pad(evidence, ((1, 1), (0, 0)))
+    return np.minimum(evidence, np.maximum(padded[:-2], padded[2:]))
 
 
 def mean_of_highest(slices: np.ndarray) -> np.ndarray:

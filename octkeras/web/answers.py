@@ -87,8 +87,7 @@ def answers_for(
 def about_model(run: Run) -> list[str]:
     """What a reader must know of the model. The first sentence says what it does."""
     record, figures = run.record, run.metrics[run.record.scored_on]
-    does = "chooses between" if record.task.exclusive else "looks for"
-    sentences = [f"This model {does} {in_prose(record.classes)}. It knows no other condition."]
+    sentences = [f"This model {record.task.wording.verb} {in_prose(record.classes)}. It knows no other condition."]
     if record.synthetic:
         return [*sentences, SYNTHETIC_WARNING]
     trial = "In its test" if record.tested else "In validation, with no separate test,"

@@ -116,7 +116,7 @@ class LabellingPage:
         labels = [*session.labels(test=False).values(), *session.labels(test=True).values()]
         counts = Counter(name for own in labels for name in own)
         return {
-            "exclusive": task.exclusive,
+            "checklist": task.allows(task.classes),  # several names can be ticked, and are then saved together
             "names": [{"name": name, "count": counts[name]} for name in task.classes],
             "labelled": len(labels),
             "scans": len(session.pool) - len(session.pool.unreadable),

@@ -9,7 +9,7 @@ from octkeras.tasks.findings import Findings
 
 
 def logits_of(predictions):
-    return (np.log if predictions.task.exclusive else special.logit)(predictions.probabilities)
+    return (np.log if predictions.task.activation == "softmax" else special.logit)(predictions.probabilities)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])

@@ -17,6 +17,7 @@ from octkeras.report.page import write_report
 from octkeras.report.tables import importance
 from octkeras.runs.content import Setup
 from octkeras.runs.pseudonyms import pseudonymized
+from octkeras.tasks.registry import TASKS
 
 NAMES = ("<script>", "$x$", "_a", "玻璃膜疣", "=1+1", "*b* [c](d) &lt;")
 
@@ -163,6 +164,18 @@ def test_no_heavy_library_is_imported():
     modules = "octkeras.report.page, octkeras.evaluation.metrics, octkeras.evaluation.comparison"
     check = f"import sys, {modules}; assert not {{'keras', 'tensorflow', 'sklearn', 'scipy'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "healthy", "said"),
+    [("classes", "a", True), ("classes", "", False), ("findings", None, True), ("grades", "a", True)],
+)
+def test_the_methods_name_the_neighbours_rule_where_it_was_applied(kind, healthy, said):
+    scans = generated(4, classes=("a", "b", "c"), scans=20)
+    cases = [replace(case, volume=case.patient, position=n) for n, case in enumerate(scans.cases)]
+    scans = replace(scans, cases=cases, task=TASKS[kind](scans.classes))
+    content = bare_content(scans, replace(fitted_policy(scans), healthy=healthy), level="volume")
+    assert ("as far as a neighbour agreed" in methods(content)["Statistical analysis"]) == said
 
 
 def test_the_verdict_is_by_balanced_accuracy():

@@ -67,7 +67,7 @@ def test_a_patient_gets_the_worst_grade_and_no_healthy_class_is_asked_for():
 def test_only_neighbours_merge_into_grades(mapping, ordered):
     test = graded()
     assert merge_classes(test, mapping).task == merge_policy(Policy(test.task), mapping).task
-    assert merge_classes(test, mapping).task.ordered == ordered
+    assert isinstance(merge_classes(test, mapping).task, Grades) == ordered
 
 
 def test_a_manifest_gives_the_order(scans, tmp_path):

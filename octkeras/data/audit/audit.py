@@ -131,7 +131,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         signatures={ref: found.signature for ref, found in kept.items()},
         colour=colour,
         fingerprint=_fingerprint(usable, kept),
-        absent=tuple(name for name in dataset.classes if not dataset.task.exclusive and name not in present),
+        absent=tuple(name for name in dataset.classes if name not in dataset.task.covered_by(present)),
         thumbnails={found.digest: found.thumbnail for found in kept.values() if found.thumbnail is not None},
     )
 

@@ -52,9 +52,9 @@ def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[
 
 
 def _given_away(dataset: Dataset, skills: Mapping[str, float]) -> str:
-    if len(dataset.classes) == 2 and dataset.task.exclusive:
+    if dataset.task.is_binary:
         return "the class"
-    noun = dataset.task.noun if len(skills) == 1 else dataset.task.plural
+    noun = dataset.task.wording.noun if len(skills) == 1 else dataset.task.wording.plural
     return f"the {noun} {listed(sorted(skills, key=lambda name: -skills[name]))}"
 
 

@@ -8,7 +8,7 @@ from ...data.audit.audit import Audit
 from ...data.dataset import Case
 from ...evaluation.decisions import Policy
 from ...evaluation.healthy import class_named
-from ...evaluation.merging import merge_classes, merge_policy, only_findings
+from ...evaluation.merging import merge_classes, merge_policy, only_classes
 from ...evaluation.operating import screening_for
 from ...inference.predictor import FROM_ELSEWHERE, predictions_from
 from ...inference.stored_model import familiarity_of
@@ -68,9 +68,8 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             say(FROM_ELSEWHERE)
             notes.append(FROM_ELSEWHERE)
         scans = merge_classes(own, mapping)
-        if not scans.task.exclusive:  # a finding that the data does not grade can be neither right nor wrong
-            graded = {*audit.dataset.classes, *audit.absent} & set(scans.classes) - set(excluded)
-            scans, policy = only_findings(scans, policy, sorted(graded))
+        graded = {*audit.dataset.classes, *audit.absent} - set(excluded)
+        scans, policy = only_classes(scans, policy, scans.task.covered_by(graded))  # no other can be right or wrong
         record = Record(
             command="evaluate",
             request=request,

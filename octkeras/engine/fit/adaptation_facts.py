@@ -7,6 +7,7 @@ from ...evaluation.merging import merge_classes, merge_policy
 from ...evaluation.predictions import Predictions
 from ...models.adapted_head import EARLIER
 from ...runs.record import AdaptationFacts
+from ...tasks.metrics import Agreement
 from ...tasks.task import Task
 from ...training.trainer import Fit
 from ..plan.job import Parent
@@ -29,8 +30,9 @@ def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, polic
 
 
 def _balanced_accuracy(task: Task, targets: np.ndarray, chosen: np.ndarray) -> float:
-    """The mean over the classes of their sensitivity; for findings, of their sensitivity and specificity."""
-    right = chosen == targets
-    groups = [targets] if task.exclusive else [targets, ~targets]
-    shares = [right[group[:, n], n].mean() for group in groups for n in range(targets.shape[1]) if group[:, n].any()]
-    return float(np.mean(shares))
+    """Of the `chosen` classes against the true ones, as metrics.json defines it."""
+    metric = task.metrics(targets, chosen, chosen.astype(float))["balanced_accuracy"]
+    assert isinstance(metric, Agreement)
+    return float(
+        metric.figure(*(mask.sum(axis=0) for mask in (targets & chosen, targets, chosen, np.ones(len(chosen)))))
+    )

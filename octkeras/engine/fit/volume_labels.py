@@ -17,7 +17,7 @@ from ..plan.job import Job
 def with_slice_labels(job: Job) -> Split:
     """The job's split, with the lesion-free slices of its diseased volumes labelled healthy, but not in the test."""
     cases, healthy, audit = [*job.split.train, *job.split.validation], job.reporting.healthy, job.inputs.audit
-    applies = job.recipe.relabel_slices and job.dataset.task.exclusive and has_one_label_a_volume(cases)
+    applies = job.recipe.relabel_slices and job.dataset.task.healthy_candidates and has_one_label_a_volume(cases)
     if not applies or healthy == "" or any(map(starts_at_random, job.recipe.branches)):
         return job.split
     if healthy is None:

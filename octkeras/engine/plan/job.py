@@ -78,8 +78,7 @@ class Job:
         reporting = asdict(self.reporting)
         if self.reporting.healthy in (None, inferred_healthy(self.dataset.classes)):
             del reporting["healthy"]  # it follows from the data
-        if self.dataset.task.ordered:
-            reporting["order"] = list(self.dataset.classes)
+        reporting |= self.dataset.task.options
         if self.unlabelled:
             digests = [self.inputs.audit.digests[ref] for case in self.unlabelled for ref in case.images.values()]
             reporting["unlabelled"] = key_of(digests, [case.patient for case in self.unlabelled])[:12]

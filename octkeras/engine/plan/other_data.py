@@ -38,7 +38,7 @@ def for_model(run: Run, audit: Audit) -> Audit:
     require_modalities(run, given)
     if wanted == {"oct"} and "oct" not in given:
         raise UserError("This model takes OCT scans, and this data has only photographs. Give data with scans.")
-    if (task := run.record.task).exclusive != audit.dataset.task.exclusive:
+    if (task := run.record.task).labelling != audit.dataset.task.labelling:
         raise UserError(f"This model and this data are labelled in different ways. The model needs {task.labelling}.")
     return audit if len(given) > 1 else audit.as_modality(wanted.pop())
 
@@ -74,7 +74,7 @@ def unseen_cases(
     kept, omitted = [], []
     for case in cases:
         labels = tuple(label for label in case.labels or () if label not in excluded)
-        if audit.dataset.task.exclusive and not labels:
+        if not audit.dataset.task.allows(labels):
             omitted.append(Omission(case.id, "excluded", "its class is excluded"))
         elif options.third and not set_aside(case, audit.groups[case.id]):
             omitted.append(Omission(case.id, "excluded", "it is not in the third that is set aside"))

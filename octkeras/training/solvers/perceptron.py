@@ -63,9 +63,7 @@ class Perceptron:
             inputs.append(output * kept)
             slopes.append(slope(output) * kept)
         kernel, bias = self.layers[-1]
-        terms = len(x) if self._task.exclusive else targets.size  # that the loss is the mean of
-        error = (self._task.probabilities(inputs[-1] @ kernel + bias) - targets) * weights[:, None] / terms
-        error = error.astype(np.float32)
+        error = self._task.loss_gradient(inputs[-1] @ kernel + bias, targets, weights).astype(np.float32)
         for n in reversed(range(len(self.layers))):
             kernel, (kernel_gradient, bias_gradient) = self.layers[n][0], self._layer_gradients[n]
             np.matmul(inputs[n].T, error, out=kernel_gradient)

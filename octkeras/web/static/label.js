@@ -101,7 +101,7 @@ async function undo() {
 }
 
 async function choose(name) {
-  if (state.exclusive) return answer([name]);
+  if (!state.checklist) return answer([name]);
   if (!ticked.delete(name)) ticked.add(name);
   showNames();
 }
@@ -139,8 +139,8 @@ function showState(next) {
   state = next;
   const eye = { OD: " (right eye)", OS: " (left eye)" }[scan?.eye] ?? "";
   say("question", `What does this scan${eye} show?`);
-  element("new-name").placeholder = element("new-name").ariaLabel = state.exclusive ? "A new class" : "A new finding";
-  element("save").hidden = state.exclusive;
+  element("new-name").placeholder = element("new-name").ariaLabel = state.checklist ? "A new finding" : "A new class";
+  element("save").hidden = !state.checklist;
   showNames();
   showProgress(state);
   element("train").disabled = state.training;
@@ -173,7 +173,7 @@ element("adding").onsubmit = (event) => {
   event.preventDefault();
   act(async () => {
     showState((await post("name", { name: element("new-name").value })).state);
-    if (!state.exclusive) say("last", "The scans that you have labelled will come back, for the new finding.");
+    if (state.checklist) say("last", "The scans that you have labelled will come back, for the new finding.");
     element("adding").reset();
     document.activeElement.blur();
   });
@@ -193,7 +193,7 @@ document.onkeydown = (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   if (step ? target.closest("input") : ["Enter", " "].includes(key) && target.closest("button, summary, a")) return;
   const name = key.length === 1 && state.names[KEYS.indexOf(key.toLowerCase())]?.name;
-  const keys = { 0: responses.cannot, " ": skip, Enter: !state.exclusive && responses.save };
+  const keys = { 0: responses.cannot, " ": skip, Enter: state.checklist && responses.save };
   const response = name ? () => choose(name) : keys[key];
   if (step || response || key === "Backspace") event.preventDefault();
   if (step) stepSlice(step);
