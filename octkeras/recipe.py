@@ -59,6 +59,7 @@ class Branch(Settings):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The height and width of its input."""
         return self.size or USUAL_SIZE
 
 
@@ -232,11 +233,12 @@ class Recipe(Settings):
         return {place: node[key] for place, node, key in _places(self.model_dump(mode="json"), path)}
 
     def to_yaml(self) -> str:
+        """Every setting, as text that `load_recipe` reads back."""
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
-    """A shipped recipe or a file. One that `extends` a shipped recipe holds dotted paths to change in it."""
+    """The recipe of that shipped name or file. One that `extends` a shipped one holds dotted paths to change."""
     path = yaml_files.locate("recipe", name_or_path)
     content = {"name": path.stem, **yaml_files.read_yaml(path)}
     if "extends" not in content:
@@ -256,7 +258,7 @@ def own_settings(name_or_path: str | Path) -> dict[str, Any]:
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
-    """`PATH=VALUE` as typed after --set; the value is YAML."""
+    """From `PATH=VALUE`, as typed after --set, to the path and the value, which is read as YAML."""
     path, equals, value = text.partition("=")
     if not equals:
         raise UserError(f"The setting '{text}' has no value. Write PATH=VALUE, such as head.units=256.")

@@ -27,8 +27,9 @@ from octkeras.training.trainer import Trainer
 
 TABLE = Path(__file__).with_name("trial_scores.csv")  # a row for each head, and a column for each penalty
 TRIALS = 20
-DRAFT = Draft(load_recipe("extractor"), "densenet121")
-SPACE = default_space(DRAFT, pinned=["branches"])
+# A setting that is given, even as empty, is not searched.
+DRAFT = Draft(load_recipe("extractor"), "densenet121", settings={"branches.0.pooling": {}})
+SPACE = default_space(DRAFT)
 SIZES = [len(values) for values in SPACE.choices.values()]
 *HEAD_SETTINGS, PENALTY = SPACE.choices
 

@@ -54,14 +54,13 @@ def tune(
         raise UserError(f"A search needs at least one trial, not {trials}. Try --trials 20.")
     draft = draft_of(recipe, options, backbone)
     draft = replace(draft, add_head=space is None, fine_tune=mode.lower() == "finetune")
-    pinned = options.get("settings") or {}
     if space is not None:
-        searched = load_space(space, draft, pinned)
+        searched = load_space(space, draft)
     elif backbone is None and recipe == "extractor" and _leaves_the_backbone_open(draft):
         draft = replace(draft, backbone=load_recipe("default").branches[0].backbone)
-        searched = default_space(draft, pinned, backbones=True)
+        searched = default_space(draft, backbones=True)
     else:
-        searched = default_space(draft, pinned)
+        searched = default_space(draft)
     job = plan("tune", data, draft, options, searched)
     return launch(replace(job, trials=min(trials, searched.size)), options)
 

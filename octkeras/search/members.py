@@ -5,15 +5,29 @@ A member is a linear probe (a ridge classifier on frozen features), alone or ave
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from ..recipe import Head, HiddenLayers, Member, Optimization, Reading, Recipe, Stage, flattened
+from ..support.errors import UserError
 
-EARLY_STOPPING = {"patience", "min_gain"}  # a member trains for all its epochs
+_EARLY_STOPPING = {"patience", "min_gain"}  # a member trains for all its epochs
 _CLOSE_PENALTY = 0.03
 
 
-def beyond_a_member(recipe: Recipe) -> Iterator[str]:
-    """The dotted paths of the settings in a recipe that no member can honour."""
+def require_members(recipes: Sequence[Recipe], given: Sequence[Mapping[str, Any]]) -> None:
+    """Refuse recipes with a setting that a member would ignore; early stopping only if the user has `given` it."""
+    stated = {path.strip().lower().split(".")[-1] for each in given for path, value in flattened(each) if value}
+    for recipe in recipes:
+        for path in _beyond_a_member(recipe):
+            if path.split(".")[-1] not in _EARLY_STOPPING - stated:
+                raise UserError(
+                    f"A cross-validated search cannot use {path}={recipe.places(path)[path]}: it fits a probe and "
+                    "plain hidden layers on cached features. Leave that out, or add --set search=held-out to train "
+                    "each trial in Keras and keep the best one."
+                )
+
+
+def _beyond_a_member(recipe: Recipe) -> Iterator[str]:
     probe, *later = recipe.stages
     if probe.solver != "probe":
         yield "stages.0.solver"

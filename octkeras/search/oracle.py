@@ -89,8 +89,8 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
     def _encoded(self, points: list[Point]) -> np.ndarray:
         """Numbers by their rank, and other choices one-hot."""
         columns = []
-        for (path, values), chosen in zip(self._space.choices.items(), np.array(points).T, strict=True):
-            if path in self._space.ordered:
+        for values, chosen in zip(self._space.choices.values(), np.array(points).T, strict=True):
+            if all(type(value) in (int, float) for value in values):
                 columns.append(np.argsort(np.argsort(values))[chosen, None] / max(len(values) - 1, 1))
             else:
                 columns.append(np.eye(len(values))[chosen] / 2)

@@ -36,13 +36,13 @@ class Search(ABC):
         self.space, self.runner, self.log = space, runner, log
         self.trials = read_log(log, space)
 
-    @abstractmethod
     def recipe_at(self, point: Point) -> Recipe:
         """The recipe that the trial with these choices fits."""
+        return self.space.recipe(self.space.settings(point))
 
-    @abstractmethod
     def scored(self, point: Point, result: TrialResult) -> TrialResult:
         """A fitted trial's result, with the score that the oracle is told."""
+        return result
 
     @abstractmethod
     def choose(self, best: Trial) -> Choice:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..recipe import Recipe, Settings, flattened, validated
+from ..recipe import Recipe, Settings, validated
 from ..resolve import INTERACTING, Draft, resolve
 from ..support import yaml_files
 from ..support.errors import UserError
 from ..training.solvers.registry import solver_of
-from .members import EARLY_STOPPING, beyond_a_member
+from .members import require_members
 
 Point = tuple[int, ...]  # the position of a choice for each setting
 MAX_COMBINATIONS = 5000  # of the choices that have to be checked together
@@ -35,7 +35,6 @@ class Space:
     """The values to choose from for each setting, by dotted path. The first of each make up the first trial."""
 
     choices: Mapping[str, list[Any]]
-    ordered: Collection[str]  # the settings whose choices are all numbers
     draft: Draft  # what a trial's choices are applied to
 
     @property
@@ -91,24 +90,10 @@ class Space:
                 named = ", ".join(f"{path}={as_cell(settings[path])}" for path in {**interacting, **chosen})
                 raise UserError(f"The search cannot try {named}. {error} Or take that out of the space.") from None
         if all(is_cross_validated(recipe, self.draft) for recipe in recipes):
-            self._require_members(recipes, [self.draft.settings, *alone])
+            # A recipe file that names the strategy itself may hold early stopping, which is then for `train`.
+            own = {} if self.draft.own.get("search") else self.draft.own
+            require_members(recipes, [own, self.draft.settings, *alone])
         return recipes
-
-    def _require_members(self, recipes: list[Recipe], given: list[Mapping[str, Any]]) -> None:
-        """Refuse what a cross-validated trial would ignore. `given` are the settings that the user gave.
-
-        A recipe file that names the strategy itself may hold early stopping, which is then for `train`.
-        """
-        given = given if self.draft.own.get("search") else [self.draft.own, *given]
-        stated = {path.strip().lower().split(".")[-1] for each in given for path, value in flattened(each) if value}
-        for recipe in recipes:
-            for path in beyond_a_member(recipe):
-                if path.split(".")[-1] not in EARLY_STOPPING - stated:
-                    raise UserError(
-                        f"A cross-validated search cannot use {path}={as_cell(recipe.places(path)[path])}: it fits a "
-                        "probe and plain hidden layers on cached features. Leave that out, or add "
-                        "--set search=held-out to train each trial in Keras and keep the best one."
-                    )
 
 
 def is_cross_validated(recipe: Recipe, draft: Draft) -> bool:
@@ -132,25 +117,25 @@ def as_cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def load_space(name_or_path: str | Path | None, draft: Draft, pinned: Collection[str] = ()) -> Space:
-    """A shipped space or a file, or with None the recipe's own, less the `pinned` settings that the user has set.
+def load_space(name_or_path: str | Path | None, draft: Draft) -> Space:
+    """A shipped space or a file, or with None the recipe's own, less the settings that the user has set.
 
     The recipe's own value comes first. The recipe's own space gains that value if it lacks it.
     """
     listed = _listed(name_or_path or resolve(draft).space)
-    return _around(draft, listed, pinned, add_own=name_or_path is None)
+    return _around(draft, listed, add_own=name_or_path is None)
 
 
-def default_space(draft: Draft, pinned: Collection[str] = (), backbones: bool = False) -> Space:
+def default_space(draft: Draft, backbones: bool = False) -> Space:
     """What `tune` searches without --space. If it cross-validates, that is the space `head`, and `backbones` too."""
     recipe = resolve(draft)
     if recipe.space != "extract" or not is_cross_validated(recipe, draft):
-        return load_space(None, draft, pinned)
+        return load_space(None, draft)
     listed = (_listed("backbones") if backbones else {}) | _listed("head")
     for setting in [setting for setting in listed if setting.endswith(NESTED_POOLING)]:
         (own,) = recipe.places(setting).values()
         listed[setting] = [value for value in listed[setting] if value < own]  # more would need a pass of its own
-    return _around(draft, {setting: values for setting, values in listed.items() if values}, pinned, add_own=True)
+    return _around(draft, {setting: values for setting, values in listed.items() if values}, add_own=True)
 
 
 def _listed(name_or_path: str | Path) -> dict[str, list[Any]]:
@@ -162,9 +147,9 @@ def _listed(name_or_path: str | Path) -> dict[str, list[Any]]:
     return listed
 
 
-def _around(draft: Draft, listed: Mapping[str, list[Any]], pinned: Collection[str], add_own: bool) -> Space:
+def _around(draft: Draft, listed: Mapping[str, list[Any]], add_own: bool) -> Space:
     recipe = resolve(draft)
-    fixed = {place for setting in pinned for place in recipe.places(setting)}
+    fixed = {place for setting in draft.settings for place in recipe.places(setting)}
     choices = {}
     for setting, values in listed.items():
         places = recipe.places(setting)
@@ -180,8 +165,7 @@ def _around(draft: Draft, listed: Mapping[str, list[Any]], pinned: Collection[st
         raise UserError(
             "Every setting of the space is fixed or idle: there is nothing to search. Use `octkeras train`."
         )
-    numeric = [setting for setting, values in choices.items() if all(type(v) in (int, float) for v in values)]
-    return Space(choices, numeric, draft)
+    return Space(choices, draft)
 
 
 def _ignored_by_solver(recipe: Recipe, place: str) -> bool:

@@ -30,12 +30,6 @@ _FAR_WORSE = 1.5  # times the default's log-loss. A loss on a few patients is ne
 class HeldOutSearch(Search):
     """Trains each trial as `train` would, scores it on the validation split, and keeps the best one."""
 
-    def recipe_at(self, point: Point) -> Recipe:
-        return self.space.recipe(self.space.settings(point))
-
-    def scored(self, point: Point, result: TrialResult) -> TrialResult:
-        return result
-
     def choose(self, best: Trial) -> Choice:
         return Choice(self.recipe_at(self.space.point(best)))
 
@@ -69,7 +63,7 @@ class CrossValidatedSearch(Search):
         return super().run(budget)
 
     def recipe_at(self, point: Point) -> Recipe:
-        return as_ensemble(self.space.recipe(self.space.settings(point)), self._widest(point))
+        return as_ensemble(super().recipe_at(point), self._widest(point))
 
     def scored(self, point: Point, result: TrialResult) -> TrialResult:
         if result.logits is None:
@@ -124,7 +118,7 @@ class CrossValidatedSearch(Search):
         return Choice(recipe, None, f"{reason}, so the model is the default's probe on {_backbones(recipe)}.")
 
     def _plain_probe(self, point: Point) -> Recipe:
-        return probe_alone(self.space.recipe(self.space.settings(point)), self.space.recipe({}).stages[0].penalty)
+        return probe_alone(super().recipe_at(point), self.space.recipe({}).stages[0].penalty)
 
     def _probe_at(self, point: Point, shift: bool = True) -> Recipe:
         return as_ensemble(self._plain_probe(point), self._widest(point), shift)

@@ -73,7 +73,7 @@ def test_a_diverged_trial_and_one_out_of_memory_fail_alone(scans, tiny, tmp_path
 
 
 def test_a_setting_that_is_set_is_not_searched():
-    space = load_space(None, Draft(load_recipe("extractor")), pinned=["stages.1.optimizer", "head"])
+    space = load_space(None, Draft(load_recipe("extractor"), settings={"stages.1.optimizer": "sgd", "head": {}}))
     assert list(space.choices) == ["stages.last.learning_rate", "stages.last.batch_size"]
 
 

@@ -1,6 +1,6 @@
-"""An ensemble of heads on frozen features. Each member is cross-validated, and then fitted on every case.
+"""From frozen features to the weights of an ensemble. Each member is cross-validated, and then fitted on every case.
 
-A member is a probe, or the mean of a probe and a network with hidden layers. The members' logits are averaged.
+A member is a linear probe, or the mean of a probe and a network with hidden layers. The members' logits are averaged.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,6 +26,8 @@ _STRENGTHS = np.linspace(0, 1.5, 31)  # of the shift for rare classes; 1 is Baye
 
 
 class Ensemble(Solver):
+    """Fits a recipe's `head.members`, and returns the head's weights and the mean of their out-of-fold logits."""
+
     name, noun = "ensemble", "ensemble"
     iterative, cross_validates = False, True
     settings = ("solver", "balance")
@@ -69,16 +71,17 @@ class Ensemble(Solver):
 
 @dataclass(frozen=True)
 class MemberFit:
-    """Its logits are those of `kernel` and `bias`, plus those of `network`."""
+    """A fitted member. Its logits are those of `kernel` and `bias`, plus those of `network`."""
 
     columns: np.ndarray  # of all the features, those that it reads
     deviation: np.ndarray  # by which it divides them, once they are centred
     kernel: np.ndarray
     bias: np.ndarray
     network: list[Layer]
-    held_out: np.ndarray
+    held_out: np.ndarray  # its out-of-fold logits
 
     def scaled(self, factor: float) -> "MemberFit":
+        """The same member, with its logits multiplied by `factor`."""
         network = self.network and _scaled(self.network, factor)
         kernel, bias, held_out = self.kernel * factor, self.bias * factor, self.held_out * factor
         return replace(self, kernel=kernel, bias=bias, network=network, held_out=held_out)
@@ -91,7 +94,10 @@ class MemberFit:
 
 
 def fit_member(problem: Problem, member: Member) -> MemberFit:
-    """A member standardizes its own features, so that it is the same model alone and among others."""
+    """Cross-validate one member, and fit it on every case.
+
+    It standardizes its own features, so that it is the same model alone and among others.
+    """
     cases, unfrozen, dataset = problem.cases, problem.unfrozen, problem.audit.dataset
     task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
     views, columns = _views(problem, member), unfrozen.columns(member.reads)

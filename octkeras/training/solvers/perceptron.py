@@ -24,6 +24,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.n
 
 
 class Perceptron:
+    """The network of an ensemble's member, from so many `features` to the task's logits."""
+
     def __init__(self, member: Member, features: int, task: Task, seed: Sequence[int]) -> None:
         self._member, self._task, self._random = member, task, np.random.default_rng(seed)
         shapes = list(pairwise([features, *[member.units] * member.layers, len(task.classes)]))
@@ -36,6 +38,7 @@ class Perceptron:
             kernel[:] = self._random.uniform(-limit, limit, kernel.shape)
 
     def fit(self, x: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Perceptron":
+        """Train on the rows of `x`, each with its target and weight, for all the member's epochs."""
         optimizer, size = _Optimizer(self._member, len(self._weights)), self._member.batch_size
         with np.errstate(all="ignore"):  # a fit that diverges is told by its logits
             for _ in range(self._member.epochs):
@@ -47,6 +50,7 @@ class Perceptron:
         return self
 
     def logits(self, x: np.ndarray) -> np.ndarray:
+        """The logits for each row of `x`, with no dropout."""
         activate, _ = _ACTIVATIONS[self._member.activation]
         with np.errstate(all="ignore"):
             for kernel, bias in self.layers[:-1]:
