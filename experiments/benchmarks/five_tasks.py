@@ -23,6 +23,7 @@ from octkeras.evaluation.calibration import calibrated
 from octkeras.evaluation.comparison import paired_difference
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.predictions import Predictions
+from octkeras.models.network import head_logits
 from octkeras.support import files
 from octkeras.training.checkpoints import discard
 
@@ -73,7 +74,7 @@ def fitted_and_tested(job, folder):
     fit = final_fit(job, trainer, choice.recipe, checkpoints)
     if choice.logits is not None:
         fit = trainer.calibrated_on(fit, choice.logits)
-    logits = np.vstack([fit.network.head(x, training=False) for x in fit.features(split.test)])
+    logits = head_logits(fit.network.head, fit.features(split.test))
     probabilities = calibrated(job.dataset.task, logits, fit.network.temperature).tolist()
     by_case = {case.id: row for case, row in zip(split.test, probabilities, strict=True)}
     discard(checkpoints)

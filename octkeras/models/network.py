@@ -1,11 +1,12 @@
 """A recipe's model in its parts, which training, evaluation and heat maps need apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
 import keras
+import numpy as np
 from keras import layers
 
 from ..recipe import Recipe
@@ -56,6 +57,12 @@ class Network:
         if position is not None and (maps := column_maps(judged := branches[position])) is not None:
             branches[position] = keras.Model(judged.inputs[0], [judged.outputs[0], maps], name=judged.name)
         return branches
+
+
+def head_logits(head: keras.Model, features: Iterable[np.ndarray]) -> np.ndarray:
+    """From a head and its features in chunks, to the logits of all the cases."""
+    chunks = [np.asarray(head(chunk, training=False)) for chunk in features]
+    return np.concatenate(chunks) if chunks else np.empty(0)
 
 
 def load_model(path: Path) -> keras.Model:

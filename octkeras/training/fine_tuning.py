@@ -15,6 +15,7 @@ from ..data.dataset import Case
 from ..data.splits.splits import Split
 from ..evaluation.calibration import calibrated, fit_temperature, log_loss
 from ..models.builders import linear_layer, standardization, standardized
+from ..models.network import head_logits
 from ..recipe import Recipe, Stage
 from ..support.console import say
 from ..support.wording import counted
@@ -107,7 +108,7 @@ def _losses(audit: Audit, cases: Sequence[Case], logits: np.ndarray, stage: Stag
 def _starting_head(inputs: TrainingInputs, split: Split, recipe: Recipe) -> Fit:
     """The probe of the training split alone, which training starts from, with its logits of the validation split."""
     start = Trainer(inputs, split.train, (), prefetch=split.validation).fit(recipe)
-    logits = np.vstack([start.network.head(x, training=False) for x in start.features(split.validation)])
+    logits = head_logits(start.network.head, start.features(split.validation))
     return _calibrated(inputs.audit, replace(start, validation=split.validation), logits)
 
 

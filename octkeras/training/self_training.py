@@ -13,6 +13,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..evaluation.calibration import calibrated
 from ..evaluation.healthy import is_healthy
+from ..models.network import head_logits
 from .columns import cached_columns
 from .inputs import TrainingInputs
 from .trainer import Fit
@@ -25,7 +26,7 @@ def model_labelled(teacher: Fit, cases: Sequence[Case], inputs: TrainingInputs, 
     network, task = teacher.network, teacher.network.task
     digests = inputs.audit.digests
     features = cached_features(network, cases, digests, inputs.cache, cached_columns(network, digests, inputs.cache))
-    logits = np.concatenate([np.asarray(network.head(x, training=False)) for x in features])
+    logits = head_logits(network.head, features)
     chosen, confidence = task.decide(calibrated(task, logits, network.temperature), None)
     by_answer = defaultdict(list)
     for row in np.argsort(-confidence, kind="stable"):

@@ -101,13 +101,13 @@ class Trainer:
             stage, is_last = recipe.stages[position], position == len(recipe.stages) - 1
             on_all_data = repeat or (is_last and solver_of(stage).cross_validates)
             cases = [*self._train, *self._validation] if on_all_data else self._train
-            once = partial(self._once, (recipe.prepare, recipe.augment, recipe.branches, recipe.seed, len(cases)))
+            memoize = partial(self._memoize, (recipe.prepare, recipe.augment, recipe.branches, recipe.seed, len(cases)))
             pairs = zip(network.branches, recipe.branches, strict=True)
             network = replace(network, branches=[trainable_copy(model, branch, stage) for model, branch in pairs])
             with mixed_precision(*network.branches):
                 unfrozen = self._unfrozen(network, position, cases)
                 if position == 0 and recipe.head.standardize:
-                    set_standardization(network.head, *once("moments", partial(_moments, unfrozen, cases)))
+                    set_standardization(network.head, *memoize("moments", partial(_moments, unfrozen, cases)))
                 problem = Problem(
                     recipe,
                     position,
@@ -115,7 +115,7 @@ class Trainer:
                     self._inputs.audit,
                     cases,
                     validation,
-                    once,
+                    memoize,
                     checkpoint=folder and file_of(folder, position),
                     to_beat=to_beat if is_last else None,
                     rates=_rates(repeat, position) if repeat else None,
@@ -133,7 +133,7 @@ class Trainer:
         temperature = fit_temperature(self._dataset.task, fit.logits, self._dataset.targets(fit.validation))
         return replace(fit, network=replace(fit.network, temperature=temperature))
 
-    def _once(self, features: object, name: object, compute: Callable[[], Any]) -> Any:
+    def _memoize(self, features: object, name: object, compute: Callable[[], Any]) -> Any:
         """For what follows from the untrained features alone, which many trials of a search share."""
         key = features, name
         result = self._results.pop(key) if key in self._results else compute()

@@ -16,7 +16,7 @@ from ..models.forward import eager_outputs
 from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
 from ..models.keras_internals import nodes
 from ..models.layers.folded import Folded
-from ..models.network import Network
+from ..models.network import Network, head_logits
 from ..models.pooling import pooled_within
 from ..recipe import Branch, Reading, Recipe, Stage
 from .activations import Activations, precompute
@@ -100,8 +100,7 @@ class Unfrozen:
         return np.concatenate(parts)
 
     def logits(self, cases: Sequence[Case]) -> np.ndarray:
-        chunks = [np.asarray(self.head(features, training=False)) for features in self.features(cases)]
-        return np.concatenate(chunks) if chunks else np.empty(0)
+        return head_logits(self.head, self.features(cases))
 
 
 def cached_features(

@@ -13,7 +13,7 @@ from ...evaluation.predictions import Predictions
 from ...inference.heatmaps import Explainer, overlay
 from ...inference.predictor import Embedded
 from ...inference.subject import qualities
-from ...models.network import Network
+from ...models.network import Network, head_logits
 from ...report.thumbnails import thumbnail
 from ...runs.content import Mistake
 from ...runs.record import DataFacts
@@ -30,7 +30,7 @@ def embed_cached(
     """From the features of the cases, some at a time, as the cache gives them."""
     done, of_scans = 0, takes_scans(network)
     for chunk in features:
-        logits = np.asarray(network.head(chunk, training=False))
+        logits = head_logits(network.head, [chunk])
         some, probabilities = cases[done : done + len(chunk)], calibrated(network.task, logits, network.temperature)
         judged = list(qualities(some)) if of_scans else []
         yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None, judged)

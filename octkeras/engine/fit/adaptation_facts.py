@@ -6,6 +6,7 @@ from ...evaluation.decisions import Policy, verdicts
 from ...evaluation.merging import merge_classes, merge_policy
 from ...evaluation.predictions import Predictions
 from ...models.adapted_head import EARLIER
+from ...models.network import head_logits
 from ...runs.record import AdaptationFacts
 from ...tasks.metrics import Agreement
 from ...tasks.task import Task
@@ -17,7 +18,7 @@ def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, polic
     """The earlier model's answers and the cross-validated ones, on the same scans."""
     parent, task, head = earlier_run.run.record, held_out.task, fit.network.head.get_layer(EARLIER)
     mapping = earlier_run.mapping or {}
-    logits = np.concatenate([np.asarray(head(x, training=False)) for x in fit.features(held_out.cases)])
+    logits = head_logits(head, fit.features(held_out.cases))
     own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
     earlier = merge_classes(own, mapping)
     chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities, None).chosen

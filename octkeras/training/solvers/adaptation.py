@@ -24,11 +24,12 @@ class Adaptation(Solver):
     def solve(self, problem: Problem) -> Solution:
         from ...models.adapted_head import EARLIER, ON_FEATURES, ON_LOGITS
         from ...models.builders import standardized
+        from ...models.network import head_logits
 
         cases, head, task = problem.cases, problem.unfrozen.head, problem.audit.dataset.task
         targets, weights = problem.audit.dataset.targets(cases), problem.case_weights()
         folds, earlier = patient_folds(problem.audit, cases, problem.recipe.seed), head.get_layer(EARLIER)
-        logits = np.concatenate([np.asarray(earlier(x, training=False)) for x in problem.unfrozen.features(cases)])
+        logits = head_logits(earlier, problem.unfrozen.features(cases))
         width, outputs = earlier.inputs[0].shape[-1], logits.shape[1]
         # The probe expects values with a mean square of 1.
         unit = np.r_[np.full(width, width**-0.5), np.full(outputs, 1 / (np.linalg.norm(logits.std(axis=0)) + 1e-6))]
@@ -39,7 +40,7 @@ class Adaptation(Solver):
 
             def features(rows: Sequence[int], view: int, scale: np.ndarray = scale) -> Iterator[np.ndarray]:
                 for x in problem.unfrozen.features([cases[row] for row in rows], View(view)):
-                    yield np.hstack([standardized(head, x), earlier(x, training=False)]) * scale
+                    yield np.hstack([standardized(head, x), head_logits(earlier, [x])]) * scale
 
             ridges[method] = fit_ridge(features, problem.recipe.augment.fixed_views, targets, weights, folds, task)
         losses = {method: task.log_losses(each.held_out, targets) for method, each in ridges.items()}

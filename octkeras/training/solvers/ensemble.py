@@ -101,8 +101,8 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     cases, unfrozen, dataset = problem.cases, problem.unfrozen, problem.audit.dataset
     task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
     views, columns = _views(problem, member), unfrozen.columns(member.reads)
-    folds = problem.once("folds", lambda: patient_folds(problem.audit, cases, problem.recipe.seed))
-    mean, variance = problem.once(
+    folds = problem.memoize("folds", lambda: patient_folds(problem.audit, cases, problem.recipe.seed))
+    mean, variance = problem.memoize(
         ("moments", member.reads), lambda: feature_moments(x[:, columns] for x in unfrozen.features(cases))
     )
     mean, deviation = mean.astype(np.float32), np.sqrt(variance.astype(np.float32))
@@ -113,7 +113,7 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
 
     wanted = PENALTIES if member.penalty is None else (member.penalty,)
     penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
-    path = problem.once(
+    path = problem.memoize(
         ("ridges", member.reads, views, penalties, problem.stage.balance),
         lambda: ridge_path(features, views, targets, weights, folds, task, penalties),
     )
@@ -136,14 +136,14 @@ def _with_network(
     """The calibrated mean of the probe and the member's network."""
     cases, dataset, views = problem.cases, problem.audit.dataset, _views(problem, member)
     task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
-    axes = problem.once(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
+    axes = problem.memoize(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
     def fit_network() -> tuple[list[Layer], np.ndarray]:
         x = [np.vstack([chunk @ axes for chunk in features(range(len(cases)), view)]) for view in range(views)]
         return _fit_network(member, np.array(x), targets, weights, folds, task, problem.recipe.seed)
 
     settings = member.model_copy(update={"share": 1, "penalty": None}), problem.stage.balance
-    ((kernel, bias), *rest), held_out = problem.once(("network", settings), fit_network)
+    ((kernel, bias), *rest), held_out = problem.memoize(("network", settings), fit_network)
     network = [(axes @ kernel, bias), *rest]
     both = replace(probe, network=network, held_out=probe.held_out + held_out).scaled(0.5)
     return both.scaled(1 / fit_temperature(task, both.held_out, targets))

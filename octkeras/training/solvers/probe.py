@@ -50,7 +50,7 @@ class Probe(Solver):
             return fit_ridge(features, views, targets, weights, folds, dataset.task, penalties)
 
         penalties = PENALTIES if problem.stage.penalty is None else (problem.stage.penalty,)
-        ridge, layer = problem.once((self.name, problem.stage.balance, penalties), fit), linear_layer(unfrozen.head)
+        ridge, layer = problem.memoize((self.name, problem.stage.balance, penalties), fit), linear_layer(unfrozen.head)
         row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out, cases)}
         return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
 

@@ -33,7 +33,7 @@ class Problem:
     audit: "Audit"
     cases: Sequence[Case]  # to learn from
     validation: Sequence[Case]
-    once: Callable[[object, Callable[[], Any]], Any]  # keeps a named result for fits with the same untrained features
+    memoize: Callable[[object, Callable[[], Any]], Any]  # (name, compute); fits on the same features share the result
     checkpoint: Path | None = None
     to_beat: float | None = None  # the best trial's score
     rates: Sequence[float] | None = None  # of each epoch of an earlier fit, which is repeated with no validation
