@@ -9,7 +9,7 @@ from .models.backbones.own import stored_size
 from .models.backbones.registry import backbone_named
 from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, Stage, load_recipe
 from .support.errors import UserError
-from .training.solvers.gradient import can_refit
+from .training.fallback import fallback_obstacle
 from .training.solvers.registry import solver_of
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
@@ -54,21 +54,10 @@ def _of_branches(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
-    """The recipe to train, or a UserError if it cannot be trained. `choices` are a trial's settings.
-
-    The branches are settled first, since they decide which stages there are. Nothing overrides a choice.
-    """
+    """From a draft and a trial's settings (`choices`), to the recipe to train, or a UserError if there is none."""
     choices = choices or {}
-    settings = {**draft.settings, **choices}
-    of_branches = _of_branches(settings)
-    base = _with_stages(_with_backbone(draft.recipe, draft.backbone), draft)
-    recipe = base.with_settings(of_branches)
-    recipe = _adjusted(recipe, _for_own_backbones(recipe, base), unless=of_branches)
-    recipe = recipe.with_settings(_for_random_weights(recipe))
-    recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
-    recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
-    recipe = recipe.with_settings(_absolute_paths(recipe))
-    if recipe.stages[-1].refit and not can_refit(recipe):
+    recipe = _as_asked(draft, choices)
+    if fallback_obstacle(recipe):  # `notes_on` tells the user
         recipe = recipe.with_settings({"stages.last.refit": False})
     if _follows_photographs(recipe, draft.modalities) and not draft.continues:
         stated = draft.stated
@@ -86,6 +75,24 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
         _check_branch(branch, f"branches.{position}")
         _check_random_layers(recipe, branch, f"branches.{position}")
     return recipe
+
+
+def notes_on(draft: Draft) -> list[str]:
+    """What `resolve` cannot do as the draft asks, as notes to the user."""
+    return list(filter(None, [fallback_obstacle(_as_asked(draft, {}))]))
+
+
+def _as_asked(draft: Draft, choices: Mapping[str, Any]) -> Recipe:
+    """The branches are settled first, since they decide which stages there are. Nothing overrides a choice."""
+    settings = {**draft.settings, **choices}
+    of_branches = _of_branches(settings)
+    base = _with_stages(_with_backbone(draft.recipe, draft.backbone), draft)
+    recipe = base.with_settings(of_branches)
+    recipe = _adjusted(recipe, _for_own_backbones(recipe, base), unless=of_branches)
+    recipe = recipe.with_settings(_for_random_weights(recipe))
+    recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
+    recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
+    return recipe.with_settings(_absolute_paths(recipe))
 
 
 def _check_branch(branch: Branch, setting: str) -> None:

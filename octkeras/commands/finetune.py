@@ -16,6 +16,7 @@ from ..runs.record import Record
 from ..runs.run import Run, as_run
 from ..runs.seen_file import read_seen
 from ..support.errors import UserError
+from ..training.fallback import has_fallback
 
 _INHERITED = ("backbone", "weights", "shots", "split", "split_from", "folds", "order")
 
@@ -37,7 +38,7 @@ def finetune(
         **options
 
     Returns:
-        A new run. The `kept` column of `run.history` shows which epoch it holds.
+        A new run. `run.record.fine_tuning` says whether the trained backbone was kept, and if not, why.
 
     Example:
         >>> better = octkeras.finetune(from_run="runs/tuned")
@@ -63,9 +64,9 @@ def finetune(
         )
     options = _with_inherited(options, record)
     job = plan("finetune", record.data.path if data is None else data, draft, options, parent=parent)
-    gives_weights = record.validation == "held-out" and not parent.recipe.stages[-1].refit
+    gives_weights = record.validation == "held-out" and not record.fine_tuning
     job = replace(job, parent=Parent(parent, read_seen(parent), gives_weights))
-    if not gives_weights and not job.recipe.stages[-1].refit:
+    if not gives_weights and not has_fallback(job.recipe):
         note = "That run's model had used the validation images, so it is fitted again without them."
         job = replace(job, notes=(*job.notes, note))
     return launch(with_depth(job, draft, options), options)

@@ -6,12 +6,12 @@ from pathlib import PurePath
 from typing import Any
 
 from ..evaluation.neighbours import FEWEST_SLICES, with_neighbours_agreement
-from ..recipe import Augmentation, Branch, Pooling
+from ..recipe import Augmentation, Branch, Pooling, Stage
 from ..runs.content import RunContent
 from ..runs.record import DataFacts, SearchFacts, WeightsFacts
 from ..runs.terms import image_name
 from ..support.wording import counted
-from ..training.solvers.gradient import refit_sentences
+from ..training.fallback import Outcome
 from ..training.solvers.registry import solver_of
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
@@ -31,6 +31,7 @@ _OF_SCANS = {
     "shadows": "simulated vessel shadows",
     "noise": "added noise",
 }
+_COMPARED = (Outcome.KEPT, Outcome.NO_GAIN)  # training ran to its end
 _PART_NAMES = {"train": "training"}
 _GAP = re.compile(r"\[(Author: [^\[\]]*)\]")
 
@@ -47,6 +48,7 @@ def methods(content: RunContent) -> dict[str, str]:
         "Statistical analysis": _analysis(content),
         "Results": _results(content),
         "Limitations": (f"{caveat.title}. {caveat.text}" for caveat in caveats(content)),
+        "Supplement": () if evaluation else _supplement(content),
     }
     return {heading: text for heading, sentences in sections.items() if (text := " ".join(sentences))}
 
@@ -191,28 +193,28 @@ def _pooling(pooling: Pooling) -> str:
 
 def _training(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
-    has_scans = any(branch.modality == "oct" for branch in recipe.branches)
-    if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
-        yield from _augmentation(recipe.augment, has_scans)
     if record.earlier_search:
         yield "We started from the result of an earlier run's search."
     if search := record.search or record.earlier_search:
         yield from _search(search)
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest belongs to the run that it continued."
-    for position, stage in enumerate(recipe.stages):
-        if position < len(recipe.stages) - 1:  # only the last stage is refitted, whatever `--from` inherited
-            stage = stage.model_copy(update={"refit": False})
+    refitted = (bool(record.folds) or not record.tested) and not record.fine_tuning
+    for position, stage in enumerate(_stages_run(content)):
         rows = [row for row in content.history if row["stage"] == position]
+        if position and record.fine_tuning:  # the other rows are of the two models that were compared
+            rows = [row for row in rows if row.get("loss") is not None]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
-        refitted = bool(record.folds) or not record.tested
         yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
-        if stage.augment and any(row["epoch"] for row in rows):
-            yield from _augmentation(stage.augment, has_scans)
         if stage.balance and record.task.wording.balancing:
             yield record.task.wording.balancing
-        if stage.refit and any(row["epoch"] for row in rows):
-            yield from refit_sentences(recipe, rows)
+    if record.fine_tuning in _COMPARED:
+        yield (
+            "The fine-tuned backbone was to be kept only if it lowered the out-of-fold log-loss of the validation "
+            f"images by more than {recipe.stages[-1].margin:g} times its standard error over patients."
+        )
+    if record.fine_tuning:
+        yield record.fine_tuning.sentence + (" Each fold decided for itself." if record.folds else "")
     if record.relabelled_slices:
         yield (
             f"Labels were given for whole volumes. Of the diseased volumes' training slices, "
@@ -224,9 +226,41 @@ def _training(content: RunContent) -> Iterator[str]:
     if record.validation == "cross-validated":
         images = "the images outside the test data" if record.tested else "all images, with no test split,"
         yield f"Out-of-fold predictions for {images} served as validation data."
-        if not recipe.stages[-1].refit:
+        if not record.fine_tuning:
             yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
+    if any(_supplement(content)):
+        yield "Any augmentation, and the details of training, are given in the supplement."
+
+
+def _stages_run(content: RunContent) -> tuple[Stage, ...]:
+    stages = content.setup.recipe.stages
+    return stages[:-1] if content.record.fine_tuning in (Outcome.TOO_FEW, Outcome.DIVERGED) else stages
+
+
+def _supplement(content: RunContent) -> Iterator[str]:
+    """What it takes to repeat the training, but not to follow it."""
+    recipe = content.setup.recipe
+    has_scans = any(branch.modality == "oct" for branch in recipe.branches)
+    if recipe.augment.views != "fresh" or solver_of(recipe.stages[-1]).iterative:
+        yield from _augmentation(recipe.augment, has_scans)
+    for position, stage in enumerate(_stages_run(content)):
+        own = [*(_augmentation(stage.augment, has_scans) if stage.augment else ()), *solver_of(stage).supplement(stage)]
+        if own and len(recipe.stages) > 1:
+            yield f"Stage {position + 1} ran as follows."
+        yield from own
+    if content.record.fine_tuning in _COMPARED:
+        yield (
+            "The first stage was then repeated on the training and validation images, once on the frozen backbone "
+            "and once on the fine-tuned one."
+        )
+        if not recipe.head.members:
+            yield (
+                "On the fine-tuned backbone, its calibrated logits were averaged with those of the trained head. That "
+                "mean had to beat the frozen backbone both alone and averaged with the head that training started from."
+            )
+        if recipe.stages[-1].balance and content.record.task.wording.balancing:
+            yield "The log-loss in that comparison weighted the classes equally."
 
 
 def _search(search: SearchFacts) -> Iterator[str]:

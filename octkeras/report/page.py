@@ -44,7 +44,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         parts=tables.split_parts(content),
         searched=tables.searched_settings(content.trials),
         importance=tables.importance(content.trials),
-        stages=tables.stage_summaries(content.history),
+        stages=tables.stage_summaries(content.history, content.record.fine_tuning),
         checklist=checklist(content.record, content.result, bool(content.mistakes)),
         figures=figures,
         methods=paragraphs,

@@ -12,6 +12,7 @@ from ..data.dataset import SPLITS, label_counts
 from ..evaluation.decisions import Policy
 from ..runs.content import RunContent
 from ..support.wording import counted
+from ..training.fallback import Outcome
 from .wording import in_prose, percent, setting
 
 Row = Mapping[str, Any]
@@ -63,19 +64,22 @@ def subgroup_detections(groups: Mapping[str, Row], policy: Policy) -> dict[str, 
     return found
 
 
-def stage_summaries(history: Sequence[Row]) -> list[str]:
+def stage_summaries(history: Sequence[Row], outcome: Outcome | None = None) -> list[str]:
     """A sentence or two on each stage of training. Epoch 0 is the model as it was before the stage."""
     summaries, stages = [], list(dict.fromkeys(row["stage"] for row in history))
     for stage in stages:
         rows = [row for row in history if row["stage"] == stage]
-        if epochs := sum(row.get("loss") is not None for row in rows):
+        epochs, fine_tunes = sum(row.get("loss") is not None for row in rows), outcome and stage == stages[-1]
+        if outcome and fine_tunes:
+            text = outcome.sentence
+        elif epochs:
             text = f"Training ran for {counted(epochs, 'epoch')}."
         elif len(rows) == 1 and rows[0].get("l2") is not None:
             text = f"A ridge classifier was fitted with an L2 penalty of {setting(rows[0]['l2'])}."
         else:
             text = "A classifier was fitted on frozen features."
         kept = next((row for row in rows if row.get("kept")), None)
-        if kept and epochs:
+        if kept and epochs and not fine_tunes:
             text += f" Epoch {kept['epoch']} was kept." if kept["epoch"] else " None did better than the start."
         if kept and kept.get("val_accuracy") is not None:
             text += f" Its validation accuracy, which is optimistic, was {percent(kept['val_accuracy'])}."

@@ -42,11 +42,8 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield f"Best of {counted(record.search.trials, 'trial')}: {chosen}"
         if record.search.outcome:
             yield record.search.outcome
-    if record.command != "evaluate" and run.recipe.stages[-1].refit:
-        if record.validation == "held-out":
-            yield "Fine-tuning passed its test on validation data, so the model has the fine-tuned backbone."
-        else:
-            yield "Fine-tuning showed no clear gain on validation data, so the model keeps the frozen backbone."
+    if record.fine_tuning:
+        yield record.fine_tuning.sentence
     elif record.command != "evaluate" and [row["epoch"] for row in run.history if row["kept"] == "true"][-1] == "0":
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"

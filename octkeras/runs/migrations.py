@@ -19,6 +19,7 @@ from ..evaluation.answers import LOW_CONFIDENCE, UNFAMILIAR
 from ..evaluation.healthy import inferred_healthy
 from ..recipe import NOT_IN_A_REQUEST, Branch, Recipe, Stage, flattened
 from ..support.cache import key_of
+from ..training.fallback import Outcome
 from .record import Record
 
 _OWN_SIZES = {"inceptionv3": [299, 299], "xception": [299, 299], "efficientnetb3": [300, 300]}  # it left them unsaid
@@ -49,6 +50,8 @@ def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     steps = stored["recipe"]["prepare"] if stored.get("recipe") else []
     if {"flatten", "crop"} & set(steps) and "find-scan" not in steps:
         steps.append("dark-vitreous")  # its model learned from these pixels
+    if stored.get("validation") and stored["recipe"]["stages"][-1].get("refit"):  # it did not store why not
+        stored["fine_tuning"] = Outcome.KEPT if stored["validation"] == "held-out" else Outcome.NO_GAIN
     if stored.get("adaptation") or stored.get("model_labelled"):
         stored["migration"] = {"cautions": {"patients": _UNRECORDED}}
     return stored

@@ -9,6 +9,7 @@ from ..data.readers.provenance import FactSource
 from ..evaluation.decisions import Policy
 from ..recipe import Recipe
 from ..tasks.task import Task
+from ..training.fallback import Outcome
 
 FORMAT = 3
 RECORD_FILE = "run.json"
@@ -110,6 +111,7 @@ class Record(Status):
     multiply_accumulates: int
     temperature: float
     validation: Literal["held-out", "cross-validated"] | None = None
+    fine_tuning: Outcome | None = None  # of the stored model, where it could fall back on the frozen backbone
     folds: int | None = None
     tested: bool = True  # else there was no test split, and the figures are those of validation
     search: SearchFacts | None = None

@@ -1,9 +1,9 @@
-"""Fine-tuning with a fallback: a model on the frozen backbone and one on the trained one, and the better of them.
+"""Fine-tuning with a fallback: from a recipe of a probe and a stage of training, to the better of two models.
 
-Each has a probe of every label. They are compared out of fold on the validation cases, which the backbone never saw.
+One has the frozen backbone and one the trained backbone, each with a probe of every label. They are compared out of
+fold on the validation cases, which the backbone never saw.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,105 +11,83 @@ import keras
 import numpy as np
 
 from ..data.audit.audit import Audit
-from ..data.dataset import Case
 from ..data.splits.splits import Split
-from ..evaluation.calibration import calibrated, fit_temperature, log_loss
+from ..evaluation.calibration import fit_temperature
+from ..evaluation.gain import paired_gain
 from ..models.builders import linear_layer, standardization, standardized
 from ..models.network import head_logits
 from ..recipe import Recipe, Stage
 from ..support.console import say
-from ..support.wording import counted
-from .inputs import TrainingInputs
-from .solvers.solver import Diverged, Row
+from .fallback import Outcome, has_too_few_patients
+from .solvers.solver import Diverged, Row, validation_figures
 from .trainer import Fit, Trainer
 
-FEWEST_PATIENTS = 10  # in the validation split
-_SMALLEST_GAIN = 1e-4  # in a patient's log-loss; less is rounding
+_SMALLEST_GAIN = 1e-4  # in log-loss; less is rounding
 
 
-def fine_tune(inputs: TrainingInputs, split: Split, recipe: Recipe, checkpoints: Path | None = None) -> Fit:
-    """Fit a recipe of a probe and a stage with `refit`. If that stage gains nothing, the model is the probe's own."""
+def fine_tune(trainer: Trainer, split: Split, recipe: Recipe, checkpoints: Path | None = None) -> Fit:
+    """From a trainer, its split and a recipe, to a fit with an `outcome`. Unless that is KEPT, it is the probe's."""
+    audit, probe_alone = trainer.audit, recipe.model_copy(update={"stages": recipe.stages[:1]})
+    probe = trainer.fit(probe_alone)
+    frozen = _on_validation(audit, probe, split)
+    history = [*probe.history, before := _row(audit, frozen, epoch=0)]
 
-    def trainer() -> Trainer:
-        """A trainer remembers its probe, which holds for one set of the backbone's weights only."""
-        return Trainer(inputs, split.train, split.validation, prefetch=split.test)
+    def ended(outcome: Outcome, fit: Fit = probe, kept: Row = before) -> Fit:
+        network = replace(fit.network, recipe=recipe)
+        return replace(fit, network=network, outcome=outcome, history=history, kept=[history[0], kept])
 
-    audit, probe_alone = inputs.audit, recipe.model_copy(update={"stages": recipe.stages[:1]})
-    frozen = trainer().fit(probe_alone)
-    rival = _on_validation(audit, frozen, split)
-    before = _row(audit, rival, epoch=0)
-    unchanged = _as_fit_of(recipe, frozen, [*frozen.history, before], before)
-    if too_few := why_not(audit, split):
-        say(too_few)
-        return unchanged
+    if has_too_few_patients(audit, split):
+        say("There are too few patients to test fine-tuning. To train anyway, add --set stages.last.refit=false.")
+        return ended(Outcome.TOO_FEW)
+    start = trainer.fit_first_stage(recipe)
     try:
-        trained = trainer().fit(recipe, checkpoints=checkpoints)
+        trained = trainer.fit_last_stage(start.network, checkpoints=checkpoints)
     except Diverged:
-        say("Fine-tuning diverged, so the model keeps the frozen backbone. Lower stages.last.learning_rate.")
-        return unchanged
-    tuned = trainer().fit_last_stage(replace(trained.network, recipe=probe_alone))
+        say("Training diverged. Lower stages.last.learning_rate.")
+        return ended(Outcome.DIVERGED)
     # The backbone knows the training cases, so only the validation cases can say how sure the model may be.
-    tuned = _on_validation(audit, tuned, split)
-    to_beat = [rival.logits]
+    tuned = _on_validation(audit, trainer.fit_last_stage(replace(trained.network, recipe=probe_alone)), split)
+    rivals = [frozen.logits]
     if not recipe.head.members:  # an ensemble may have networks, which do not add up to one layer
         tuned = merge_heads(audit, tuned, trained)
         # A mean of two heads tends to beat either on held-out cases. Fine-tuning must not get the credit for that.
-        to_beat.append(_mean_logits(rival, _starting_head(inputs, split, probe_alone)))
-    after = _row(audit, tuned, epoch=trained.kept[-1]["epoch"])
-    history = [*unchanged.history, *(row for row in trained.history if row["stage"]), after]
-    stage = recipe.stages[1]
-    gains = all(is_better(audit, split.validation, tuned.logits, logits, stage) for logits in to_beat)
-    own, other = (_losses(audit, split.validation, fit.logits, stage).mean() for fit in (tuned, rival))
-    name = "Balanced validation log-loss" if stage.balance else "Validation log-loss"
-    say(f"{name} is {own:.3f} with fine-tuning, and {other:.3f} without: {'it is kept' if gains else 'no clear gain'}.")
-    if not gains:
-        return replace(unchanged, history=history)
-    return _as_fit_of(recipe, replace(tuned, trained_parameters=trained.trained_parameters), history, after)
+        logits = head_logits(start.network.head, start.features(split.validation))
+        rivals.append(_mean_logits(frozen, start.calibrated(audit, logits, split.validation)))
+    history += [*trained.history, after := _row(audit, tuned, epoch=trained.kept[-1]["epoch"])]
+    if not _passes(audit, tuned, rivals, recipe.stages[-1]):
+        return ended(Outcome.NO_GAIN)
+    tuned = replace(tuned, trained_parameters=trained.trained_parameters, cross_validated=False)
+    return ended(Outcome.KEPT, tuned, after)
 
 
 def merge_heads(audit: Audit, probe: Fit, trained: Fit) -> Fit:
-    """Overwrite the probe's head with the mean of the two, each calibrated. Both are linear in the same features.
+    """From two fits whose heads are linear in the same features, to the probe's with their calibrated mean as its head.
 
-    The probe has more labels, and the trained head has seen more views.
+    The probe's head is overwritten. It has more labels, and the trained head has seen more views.
     """
     own, other = 0.5 / probe.network.temperature, 0.5 / trained.network.temperature
     layer = linear_layer(probe.network.head)
     own_kernel, own_bias = layer.get_weights()
     kernel, bias = _linear_layer_for(trained.network.head, *standardization(probe.network.head))
     layer.set_weights([own * own_kernel + other * kernel, own * own_bias + other * bias])
-    return _calibrated(audit, probe, _mean_logits(probe, trained))
+    return probe.calibrated(audit, _mean_logits(probe, trained))
 
 
-def why_not(audit: Audit, split: Split) -> str | None:
-    """Why fine-tuning is not worth starting, if it is not."""
-    patients = len({audit.groups[case.id] for case in split.validation})
-    if patients >= FEWEST_PATIENTS:
-        return None
-    return (
-        f"With {counted(patients, 'patient')} for validation, a gain cannot be told from luck. So the backbone stays "
-        "frozen. To fine-tune anyway, add --set stages.last.refit=false."
-    )
+def is_better(losses: np.ndarray, rival: np.ndarray, weights: np.ndarray, patients: list[str], margin: float) -> bool:
+    """Whether the cases' weighted mean loss is below the rival's by `margin` standard errors over patients."""
+    gain = paired_gain(losses, rival, weights, patients)
+    return gain.value - _SMALLEST_GAIN > margin * gain.standard_error
 
 
-def is_better(audit: Audit, cases: Sequence[Case], logits: np.ndarray, rival: np.ndarray, stage: Stage) -> bool:
-    """Whether the calibrated log-loss is below the rival's by `margin` standard errors over patients."""
-    _, patients = np.unique([audit.groups[case.id] for case in cases], return_inverse=True)
-    gains = np.bincount(patients, _losses(audit, cases, rival, stage) - _losses(audit, cases, logits, stage))
-    return bool(gains.mean() - _SMALLEST_GAIN > stage.margin * gains.std(ddof=1) / np.sqrt(len(gains)))
-
-
-def _losses(audit: Audit, cases: Sequence[Case], logits: np.ndarray, stage: Stage) -> np.ndarray:
-    """Each case's calibrated log-loss, times its weight in the stage."""
-    task, targets = audit.dataset.task, audit.dataset.targets(cases)
-    losses = task.log_losses(logits / fit_temperature(task, logits, targets), targets)
-    return losses * task.balancing_weights(targets) if stage.balance else losses
-
-
-def _starting_head(inputs: TrainingInputs, split: Split, recipe: Recipe) -> Fit:
-    """The probe of the training split alone, which training starts from, with its logits of the validation split."""
-    start = Trainer(inputs, split.train, (), prefetch=split.validation).fit(recipe)
-    logits = head_logits(start.network.head, start.features(split.validation))
-    return _calibrated(inputs.audit, replace(start, validation=split.validation), logits)
+def _passes(audit: Audit, tuned: Fit, rivals: list[np.ndarray], stage: Stage) -> bool:
+    """Whether its calibrated log-loss is clearly below that of each rival's logits. The first rival's is shown."""
+    task, targets = audit.dataset.task, audit.dataset.targets(tuned.validation)
+    weights = task.balancing_weights(targets) if stage.balance else np.ones(len(targets))
+    own, *others = (task.log_losses(x / fit_temperature(task, x, targets), targets) for x in (tuned.logits, *rivals))
+    name = "Balanced validation log-loss" if stage.balance else "Validation log-loss"
+    say(f"{name} is {np.mean(own * weights):.3f} with fine-tuning, and {np.mean(others[0] * weights):.3f} without.")
+    patients = [audit.groups[case.id] for case in tuned.validation]
+    return all(is_better(own, other, weights, patients, stage.margin) for other in others)
 
 
 def _mean_logits(*fits: Fit) -> np.ndarray:
@@ -126,28 +104,10 @@ def _linear_layer_for(head: keras.Model, mean: np.ndarray, deviation: np.ndarray
 def _on_validation(audit: Audit, probe: Fit, split: Split) -> Fit:
     """With the out-of-fold logits of the validation split alone."""
     rows = {case.id: row for row, case in enumerate(probe.validation)}
-    logits = probe.logits[[rows[case.id] for case in split.validation]]
-    return _calibrated(audit, replace(probe, validation=split.validation), logits)
-
-
-def _calibrated(audit: Audit, fit: Fit, logits: np.ndarray) -> Fit:
-    temperature = fit_temperature(audit.dataset.task, logits, audit.dataset.targets(fit.validation))
-    return replace(fit, network=replace(fit.network, temperature=temperature), logits=logits)
+    return probe.calibrated(audit, probe.logits[[rows[case.id] for case in split.validation]], split.validation)
 
 
 def _row(audit: Audit, fit: Fit, epoch: int) -> Row:
-    """A fit's figures, as a row of the second stage."""
-    task, targets = audit.dataset.task, audit.dataset.targets(fit.validation)
-    right = (task.decide(calibrated(task, fit.logits), None)[0] == targets).all(axis=1)
-    score = log_loss(task, fit.logits / fit.network.temperature, targets)
-    return {
-        "stage": 1,
-        "epoch": epoch,
-        "l2": fit.kept[0].get("l2"),
-        "val_accuracy": float(right.mean()),
-        "score": score,
-    }
-
-
-def _as_fit_of(recipe: Recipe, probe: Fit, history: list[Row], kept: Row) -> Fit:
-    return replace(probe, network=replace(probe.network, recipe=recipe), history=history, kept=[history[0], kept])
+    """A fit's figures, as a row of the second stage in history.csv."""
+    figures = validation_figures(audit, fit.logits, fit.validation)
+    return {"stage": 1, "epoch": epoch, "l2": fit.kept[0].get("l2"), **figures, "val_loss": None}

@@ -43,8 +43,8 @@ def judged_by_teacher(student: Fit, teacher: Fit) -> Fit:
 
     Its own would flatter it: each held-out label comes back through the scans that the teacher labelled.
     """
-    task, recipe = student.network.task, student.network.recipe
-    if not student.cross_validated and not recipe.stages[-1].refit:
+    task = student.network.task
+    if not student.cross_validated and not student.outcome:
         return student
     labelled = {case.id for case in teacher.validation}
     own = student.logits[[case.id in labelled for case in student.validation]]

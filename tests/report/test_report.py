@@ -14,10 +14,11 @@ from octkeras.recipe import Recipe, load_recipe
 from octkeras.report import wording
 from octkeras.report.methods import methods
 from octkeras.report.page import write_report
-from octkeras.report.tables import importance
+from octkeras.report.tables import importance, stage_summaries
 from octkeras.runs.content import Setup
 from octkeras.runs.pseudonyms import pseudonymized
 from octkeras.tasks.registry import TASKS
+from octkeras.training.fallback import Outcome
 
 NAMES = ("<script>", "$x$", "_a", "玻璃膜疣", "=1+1", "*b* [c](d) &lt;")
 
@@ -112,18 +113,34 @@ def test_methods_tell_only_what_ran():
     assert "Training" not in methods(external) and "(A to CNV)" in text(external) and "RVO" in text(external)
 
 
+def fine_tuned_content(outcome, recipe=None):
+    recipe = recipe or load_recipe("fine-tuner")
+    history = [{"stage": 0, "epoch": 1}, {"stage": 1, "epoch": 0, "kept": outcome != "kept"}]
+    if outcome in ("kept", "no clear gain"):
+        history += [{"stage": 1, "epoch": 10, "loss": 0.3}, {"stage": 1, "epoch": 10, "kept": outcome == "kept"}]
+    content = bare_content(generated(), recipe=recipe, fine_tuning=outcome)
+    return replace(content, setup=Setup(recipe, (), ()), history=history)
+
+
 @pytest.mark.parametrize(
-    ("views", "epochs", "averaged"), [((), 10, True), ((), 0, False), ((None, 1), 10, False), ((None,), 10, False)]
+    ("views", "outcome", "averaged"),
+    [((), "kept", True), ((), "diverged", False), ((None, 1), "kept", False), ((None,), "kept", False)],
 )
-def test_methods_name_the_heads_that_were_averaged(views, epochs, averaged):
+def test_methods_name_the_heads_that_were_averaged(views, outcome, averaged):
     members = [{"reads": [{"branch": 0}], "views": each} for each in views]
     ensemble = {"head.members": members, "stages.0.solver": "ensemble"} if members else {}
-    recipe = load_recipe("fine-tuner").with_settings(ensemble)
-    history = [{"stage": 1, "epoch": epochs, "val_loss": 0.2, "val_accuracy": 0.9}]
-    content = replace(bare_content(generated(), recipe=recipe), setup=Setup(recipe, (), ()), history=history)
-    text = " ".join(methods(content).values())
+    text = " ".join(methods(fine_tuned_content(outcome, load_recipe("fine-tuner").with_settings(ensemble))).values())
     assert ("those of the trained head" in text) == averaged
     assert ("(1 fitted without augmentation)" in text) == (1 in views)
+
+
+@pytest.mark.parametrize("outcome", Outcome)
+def test_methods_and_the_page_state_how_fine_tuning_ended_and_leave_its_details_to_the_supplement(outcome):
+    content, trained = fine_tuned_content(outcome), outcome in ("kept", "no clear gain")
+    training, supplement = (methods(content)[heading] for heading in ("Training", "Supplement"))
+    assert outcome.sentence in training and stage_summaries(content.history, outcome)[-1].endswith(outcome.sentence)
+    assert ("for 10 epochs" in training) == ("root mean square" in supplement) == trained
+    assert "root mean square" not in training and "No epoch was better" not in training
 
 
 def test_methods_tell_of_no_refit_in_a_stage_that_another_follows():

@@ -178,6 +178,17 @@ def test_a_run_of_format_2_still_knows_its_patients_also_once_adapted(study_2, n
         assert octkeras.evaluate(each, data).metrics["n"] == unseen
 
 
+@pytest.mark.parametrize(("name", "outcome"), [("fine-tuned", "kept"), ("kept-frozen", "no clear gain")])
+def test_fine_tuning_of_format_2_has_its_outcome_and_is_continued(study_2, name, outcome, no_report):
+    run = octkeras.load(study_2 / "runs" / name)
+    assert run.record.fine_tuning == outcome and not octkeras.load(study_2 / "runs/ensemble").record.fine_tuning
+    assert run.record.fine_tuning.sentence in run_summary(run)
+    stored = run.path / "run.json"
+    stored.write_text(stored.read_text().replace("/study/tiny.keras", (study_2 / "tiny.keras").as_posix()))
+    again = octkeras.finetune(study_2 / "classes", from_run=run.path, epochs=1, out=study_2 / "again")
+    assert again.split == run.split and "so it is fitted again without them" in " ".join(again.record.notes)
+
+
 def test_format_2_says_which_patients_it_did_not_record(study_2, no_report, capsys):
     octkeras.evaluate(study_2 / "runs/self-trained", study_2 / "pool-later")
     assert "did not record the patient ids" in capsys.readouterr().err

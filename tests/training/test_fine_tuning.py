@@ -1,6 +1,6 @@
+import json
 import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -14,12 +14,14 @@ from octkeras.engine.plan.new_run import plan
 from octkeras.models.devices import has_bfloat16
 from octkeras.models.layers.folded import Folded
 from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.network import head_logits
 from octkeras.recipe import Augmentation, Stage, load_recipe
 from octkeras.report.terminal import run_summary
 from octkeras.resolve import Draft
 from octkeras.tasks.classes import Classes
 from octkeras.tasks.findings import Findings
 from octkeras.training import checkpoints, fine_tuning, pipeline
+from octkeras.training.fallback import Outcome
 from octkeras.training.solvers import gradient_descent
 from octkeras.training.solvers.early_stopping import EarlyStopping
 from octkeras.training.solvers.optimizers import layer_shares, optimizer_for
@@ -34,6 +36,11 @@ def job_for(scans, tiny, split=ENOUGH, **stage):
     return plan("finetune", scans, Draft(load_recipe("fine-tuner"), str(tiny), settings=settings), {})
 
 
+def fine_tuned(job, **parts):
+    split = replace(job.split, **parts)
+    return fine_tuning.fine_tune(Trainer(job.inputs, split.train, split.validation), split, job.recipe)
+
+
 def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_scans, tiny):
     stage = {
         "trainable": "all",
@@ -44,7 +51,7 @@ def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_
         "augment": {"speckle": 0.1},
     }
     job = job_for(many_scans, tiny, {"split.test": 0.25, "split.validation": 0.25}, **stage)
-    fit = fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
+    fit = fine_tuned(job)
     frozen, kept = fit.history[1], fit.kept[-1]
     assert kept["epoch"] == 30 and kept["score"] < frozen["score"] and fit.validation == job.split.validation
 
@@ -56,35 +63,45 @@ def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
+    ("settings", "outcome"),
     [
-        ({**ENOUGH, "stages.last.learning_rate": 1e-30}, "without: no clear gain"),
+        ({**ENOUGH, "stages.last.learning_rate": 1e-30}, "no clear gain"),
         ({**ENOUGH, "stages.last.learning_rate": 1e30}, "diverged"),
-        ({}, "cannot be told from luck"),
+        ({}, "too few patients"),
     ],
 )
-def test_without_a_gain_the_model_is_that_of_train(scans, tiny, tmp_path, capsys, settings, said):
+def test_without_a_gain_the_model_is_that_of_train(scans, tiny, tmp_path, settings, outcome):
     split = {path: value for path, value in settings.items() if path in ENOUGH}
     probe = octkeras.train(scans, backbone=tiny, settings=split, out=tmp_path / "probe")
     run = octkeras.finetune(scans, backbone=tiny, epochs=1, settings=settings, out=tmp_path / "run")
     assert run.predictions == probe.predictions and run.record.policy == probe.record.policy
     assert run.record.validation == "cross-validated"
-    assert said in capsys.readouterr().err and "keeps the frozen backbone" in run_summary(run)
+    assert json.loads((run.path / "run.json").read_text())["fine_tuning"] == outcome
+    assert Outcome(outcome).sentence in run_summary(run) and "keeps the frozen backbone" in run_summary(run)
+
+
+def test_a_fallback_that_cannot_be_had_is_turned_off_with_a_note(scans, tiny):
+    def planned(**settings):
+        return plan("finetune", scans, Draft(load_recipe("fine-tuner"), str(tiny), settings=settings), {})
+
+    job = planned(**{"head.layers": 1})
+    assert not job.recipe.stages[-1].refit and "stages.last.refit is off" in " ".join(job.notes)
+    assert not planned().notes and not planned(**{"head.layers": 1, "stages.last.refit": False}).notes
 
 
 def test_fine_tuning_must_beat_the_probe_and_also_the_mean_that_it_would_be_untrained(scans, tiny, monkeypatch):
     compared = []
-    monkeypatch.setattr(fine_tuning, "is_better", lambda audit, cases, *rest: compared.append(rest) or True)
+    monkeypatch.setattr(fine_tuning, "is_better", lambda *given: compared.append(given[:2]) or True)
     job = job_for(scans, tiny, epochs=1, learning_rate=1e-30, smoothing=0)
-    fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
-    (tuned, probe, _), (_, mean, _) = compared
+    fine_tuned(job)
+    (tuned, probe), (_, mean) = compared
     assert tuned == pytest.approx(mean, abs=1e-2) and np.abs(tuned - probe).max() > 0.1
 
 
 def test_the_loss_that_is_shown_counts_all_classes_alike_as_the_decision_does(scans, tiny, capsys):
     job = job_for(scans, tiny, epochs=1, margin=-100)
     split = replace(job.split, validation=job.split.validation[3:])
-    fit = fine_tuning.fine_tune(job.inputs, split, job.recipe)
+    fit = fine_tuned(job, validation=split.validation)
     targets = job.dataset.targets(split.validation).astype(bool)
     losses = -np.log(softmax(fit.logits / fit.network.temperature, axis=1)[targets])
     balanced = np.mean([losses[of_class].mean() for of_class in targets.T])
@@ -96,10 +113,7 @@ def test_validation_labels_reach_the_final_probe_and_never_the_backbone(scans, t
     job = job_for(scans, tiny, epochs=1, trainable="all", margin=-100)
     cases = job.split.validation
     relabelled = [replace(case, labels=other.labels) for case, other in zip(cases, cases[::-1], strict=True)]
-    first, second = (
-        fine_tuning.fine_tune(job.inputs, replace(job.split, validation=each), job.recipe).network
-        for each in (cases, relabelled)
-    )
+    first, second = (fine_tuned(job, validation=each).network for each in (cases, relabelled))
     assert all(map(np.array_equal, first.branches[0].get_weights(), second.branches[0].get_weights()))
     assert not np.allclose(first.head.get_weights()[-2], second.head.get_weights()[-2])
 
@@ -108,7 +122,7 @@ def test_the_stored_head_is_the_mean_of_the_new_probe_and_the_trained_head(scans
     job, mean_of, parts = job_for(scans, tiny, trainable="all", margin=-100), fine_tuning.merge_heads, []
 
     def logits(fit, cases):
-        return np.vstack([fit.network.head(x, training=False) for x in fit.features(cases)])
+        return head_logits(fit.network.head, fit.features(cases))
 
     def watched(audit, *fits):
         for fit in fits:
@@ -116,22 +130,17 @@ def test_the_stored_head_is_the_mean_of_the_new_probe_and_the_trained_head(scans
         return mean_of(audit, *fits)
 
     monkeypatch.setattr(fine_tuning, "merge_heads", watched)
-    fit = fine_tuning.fine_tune(job.inputs, job.split, job.recipe)
+    fit = fine_tuned(job)
     assert np.vstack([logits(fit, job.split.test), fit.logits]) == pytest.approx(np.mean(parts, axis=0), abs=2e-3)
     assert np.abs(parts[0] - parts[1]).max() > 0.1
 
 
 def test_a_gain_counts_only_beyond_its_standard_error_over_patients():
-    task, cases = Classes(("a", "b")), [SimpleNamespace(id=n) for n in range(40)]
-    targets = np.eye(2, dtype=bool)[np.arange(40) % 2]
-    dataset = SimpleNamespace(task=task, targets=lambda _: targets)
-    rival = np.where(np.arange(40)[:, None] < 14, ~targets, targets) * 1.0  # wrong on the first 14
-    rival[:, 0] *= 1.001
-    own = np.vstack([targets[:8], rival[8:36], ~targets[36:39], rival[39:]])  # mends eight, and spoils three
+    rival = np.where(np.arange(40) < 14, 1.0, 0.4)  # wrong on the first 14
+    own = np.r_[[0.4] * 8, rival[8:36], [1.0] * 3, rival[39:]]  # mends eight, and spoils three
 
     def is_better(scans_a_patient, margin=1):
-        audit = SimpleNamespace(dataset=dataset, groups={n: n // scans_a_patient for n in range(40)})
-        return fine_tuning.is_better(audit, cases, own, rival, Stage(margin=margin))
+        return fine_tuning.is_better(own, rival, np.ones(40), np.arange(40) // scans_a_patient, margin)
 
     assert is_better(1) and not is_better(4) and is_better(4, margin=0)
 

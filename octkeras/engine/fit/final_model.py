@@ -14,6 +14,7 @@ from ...support.console import say
 from ...support.errors import UserError
 from ...support.wording import counted
 from ...training.checkpoints import folder_of
+from ...training.fallback import has_fallback
 from ...training.fine_tuning import fine_tune
 from ...training.self_training import judged_by_teacher, model_labelled
 from ...training.solvers.solver import Diverged
@@ -30,8 +31,8 @@ def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> 
     """A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model."""
     folder = folder_of(checkpoints, recipe)
     try:
-        if recipe.stages[-1].refit:
-            return fine_tune(job.inputs, job.split, recipe, folder)
+        if has_fallback(recipe):
+            return fine_tune(trainer, job.split, recipe, folder)
         if job.parent and job.command == "adapt":
             fit = trainer.fit_new_head(_with_adapted_head(job.parent.run, job))
         elif job.parent and job.parent.gives_weights:

@@ -52,6 +52,7 @@ def record_of(
         multiply_accumulates=multiply_accumulates(model),
         temperature=fit.network.temperature,
         validation="cross-validated" if fit.cross_validated else "held-out",
+        fine_tuning=fit.outcome,
         folds=len(folds) or None,
         tested=bool(folds or job.split.test),
         search=_search(job, fitted.trials, fitted.choice.outcome),

@@ -7,6 +7,7 @@ from ...resolve import Draft, resolve
 from ...runs.record import RECORD_FILE
 from ...runs.run import read_status
 from ...support.console import duration, say
+from ...training.fallback import has_fallback, has_too_few_patients
 from .job import Job
 from .new_run import folder_for
 from .options import Options
@@ -22,9 +23,8 @@ def with_depth(job: Job, draft: Draft, options: Options) -> Job:
         if _was_started(candidate, options):
             return candidate
     from ...training.duration import estimated_seconds  # Keras takes seconds to start
-    from ...training.fine_tuning import why_not
 
-    if job.recipe.stages[-1].refit and why_not(job.inputs.audit, job.split) and not job.folds:
+    if has_fallback(job.recipe) and has_too_few_patients(job.inputs.audit, job.split) and not job.folds:
         return job
     seconds = estimated_seconds(job.recipe, job.inputs, len(job.split.train))
     if seconds is None or seconds["all"] <= TIME_ALLOWED:

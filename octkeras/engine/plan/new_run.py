@@ -13,7 +13,7 @@ from ...data.readers.read import require_present
 from ...data.readers.sources import Data, is_path, read_data
 from ...data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
 from ...recipe import Recipe
-from ...resolve import Draft, resolve, starts_at_random
+from ...resolve import Draft, notes_on, resolve, starts_at_random
 from ...runs.pseudonyms import naming_of
 from ...runs.run import Run, as_run
 from ...search.space import Space
@@ -60,7 +60,7 @@ def plan(
     reporting = reporting_for(audit, options)
     audit = with_healthy_marked(audit, reporting.healthy)
     split, folds = _splits(audit, recipe, options, parent)
-    notes += _notes_on_training(recipes, options)
+    notes += [*notes_on(draft), *_notes_on_training(recipes, options)]
     audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))
     inputs = TrainingInputs(audit, weights, cache)
     job = Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)

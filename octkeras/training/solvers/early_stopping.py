@@ -77,7 +77,7 @@ class EarlyStopping:
         text = f"Epoch {row['epoch']}/{self.stage.epochs}: loss {row['loss']:.3f}"
         if "score" in row:
             text += f", validation log-loss {row['score']:.3f}, accuracy {row['val_accuracy']:.1%}"
-        return text + (" (kept)" if self.kept is row and not self.stage.refit else "")
+        return text + (" (best so far)" if self.kept is row and not self.averaged else "")
 
     def _watched(self, row: Row) -> float:
         return row["score"] if self.stage.monitor == "loss" else -row["val_accuracy"]

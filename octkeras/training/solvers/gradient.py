@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recipe import GENTLER, Recipe, Stage
+from ...recipe import GENTLER, Stage
 from ...support.wording import counted
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
@@ -33,25 +33,18 @@ class Gradient(Solver):
         if stage.l2:
             details.append(f"L2 penalty {stage.l2:.3g}{' on the head' if stage.l2_on == 'head' else ''}")
         epochs = max((row["epoch"] for row in history), default=0)
-        if stage.refit and history and not epochs:
-            yield "completed no fine-tuning, so the model is the first stage's."
-            return
         length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
         optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
         yield f"trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."
+        if not averaged_epochs(stage, stage.epochs) or _kept_epoch(history) == 0:
+            yield _kept(stage, history, refitted)
+
+    def supplement(self, stage: Stage) -> Iterator[str]:
         if stage.trainable != "head" and stage.batch_norm == "frozen":
             yield "Any batch normalization in the backbone stayed frozen."
         yield from _rates(stage)
-        averaged = averaged_epochs(stage, stage.epochs)
-        if len(averaged) > 1:
-            yield f"The weights after each of the last {len(averaged)} epochs were averaged."
-        if not stage.refit and (not averaged or _kept_epoch(history) == 0):
-            yield _kept(stage, history, refitted)
-
-
-def can_refit(recipe: Recipe) -> bool:
-    """Only a first stage that cross-validates can fit the whole head on every label, and still be scored."""
-    return [stage.solver == Gradient.name for stage in recipe.stages] == [False, True] and not recipe.head.layers
+        if (averaged := len(averaged_epochs(stage, stage.epochs))) > 1:
+            yield f"The weights after each of the last {averaged} epochs were averaged."
 
 
 def _rates(stage: Stage) -> Iterator[str]:
@@ -71,25 +64,6 @@ def _rates(stage: Stage) -> Iterator[str]:
             "A backbone's rates were multiplied by the median root mean square of its trained kernels, "
             f"divided by {stage.weight_scale:g}, and by {GENTLER} more if it had no batch normalization."
         )
-
-
-def refit_sentences(recipe: Recipe, rows: Sequence[Row]) -> Iterator[str]:
-    """What follows a last stage with `refit`, for methods.md."""
-    yield (
-        "The first stage was then repeated on the training and validation images, once on the frozen backbone "
-        "and once on the fine-tuned one."
-    )
-    rivals = "the frozen backbone"
-    if not recipe.head.members:
-        yield "On the fine-tuned backbone, its calibrated logits were averaged with those of the trained head."
-        rivals += ", alone and averaged with the head that training started from"
-    stage = recipe.stages[-1]
-    loss = "balanced log-loss" if stage.balance else "log-loss"
-    yield (
-        f"Fine-tuning was to be kept if it lowered the out-of-fold {loss} of the validation images by more than "
-        f"{stage.margin:g} times its standard error over patients, against {rivals}."
-    )
-    yield "It did, and was kept." if _kept_epoch(rows) else "It did not, so the model has the frozen backbone."
 
 
 def _kept_epoch(rows: Sequence[Row]) -> int | None:

@@ -48,16 +48,20 @@ class Problem:
         return dataset.task.balancing_weights(targets) if self.stage.balance else np.ones(len(targets))
 
     def figures(self, logits: np.ndarray, cases: Sequence[Case]) -> Row:
-        """`score` is the log-loss after calibration, which is what the finished model has."""
-        task, targets = self.audit.dataset.task, self.audit.dataset.targets(cases)
-        if not np.isfinite(logits).all():
-            return {"score": float("nan"), "val_accuracy": float("nan")}
-        right = (task.decide(calibrated(task, logits), None)[0] == targets).all(axis=1)
-        return {
-            "val_loss": log_loss(task, logits, targets),
-            "val_accuracy": float(right.mean()),
-            "score": log_loss(task, logits / fit_temperature(task, logits, targets), targets),
-        }
+        return validation_figures(self.audit, logits, cases)
+
+
+def validation_figures(audit: "Audit", logits: np.ndarray, cases: Sequence[Case]) -> Row:
+    """From held-out logits to a row of history. `score` is the log-loss after calibration, as the model will have."""
+    task, targets = audit.dataset.task, audit.dataset.targets(cases)
+    if not np.isfinite(logits).all():
+        return {"score": float("nan"), "val_accuracy": float("nan")}
+    right = (task.decide(calibrated(task, logits), None)[0] == targets).all(axis=1)
+    return {
+        "val_loss": log_loss(task, logits, targets),
+        "val_accuracy": float(right.mean()),
+        "score": log_loss(task, logits / fit_temperature(task, logits, targets), targets),
+    }
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,10 @@ class Solver(ABC):
     @abstractmethod
     def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
         """Sentences for methods.md, the first without its "We". `refitted`: the fit was repeated on all the data."""
+
+    def supplement(self, stage: Stage) -> Iterator[str]:
+        """Sentences for the supplement of methods.md: what it takes to repeat the stage, but not to follow it."""
+        yield from ()
 
     def check(self, recipe: Recipe, position: int) -> None:  # noqa: B027 (most recipes suit most solvers)
         """Raise a UserError if it cannot fit this stage of the recipe."""
