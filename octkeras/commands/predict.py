@@ -21,7 +21,7 @@ from ..engine.predict.given_images import Images, given_images
 from ..engine.predict.heatmap_files import write_heatmaps
 from ..evaluation.answers import table
 from ..evaluation.decisions import Policy, prediction_columns
-from ..evaluation.levels import at_level, group_at_level
+from ..evaluation.levels import at_level, require_ids
 from ..evaluation.predictions import Predictions
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
 from ..inference.stored_model import familiarity_of, runner_of
@@ -86,7 +86,7 @@ def predict(
         cases = given.cases
         if cases:
             require_modalities(run, cases[0].images)
-            group_at_level(cases, level)
+            require_ids(cases, level)
             policy = with_healthy(policy, cases, level, healthy, given.healthy)
         if out is not None:
             _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])

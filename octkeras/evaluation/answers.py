@@ -16,6 +16,8 @@ REASON_SEPARATOR = "; "
 
 @dataclass(frozen=True)
 class Answer:
+    """What a model says of one case, as a row of a table or a card of a page shows it."""
+
     case: Case  # a scan; or a volume, an eye or a patient at one visit
     why: tuple[str, ...]  # the reasons for a person to look
     predicted: Labels | None = None  # None where the model gives no diagnosis

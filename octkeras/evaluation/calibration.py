@@ -9,6 +9,7 @@ BINS = 10
 
 
 def calibrated(task: Task, logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
+    """The probabilities of these logits at a temperature."""
     return task.probabilities(np.asarray(logits, np.float64) / temperature)
 
 

@@ -53,6 +53,7 @@ class Verdicts:
 
 
 def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | None) -> Verdicts:
+    """The policy's decisions for rows of probabilities. Cases in the mask `doubted` are unsure in any event."""
     probabilities = np.asarray(probabilities, np.float64)
     chosen, confidence = policy.task.decide(probabilities, policy.thresholds)
     uncertain = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
@@ -65,6 +66,7 @@ def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | No
 
 
 def prediction_columns(policy: Policy) -> list[str]:
+    """The header of predictions.csv for a model of this policy."""
     probabilities = [f"p_{name}" for name in policy.task.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
     decision = ["predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening, "why"]

@@ -8,6 +8,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class PairedGain:
+    """A mean difference in loss, with its standard error over patients."""
+
     value: float  # by how much the mean loss is lower than the rival's
     standard_error: float
     patients: int

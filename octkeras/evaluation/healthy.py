@@ -56,6 +56,7 @@ def stated_healthy(name: str, classes: Sequence[str], where: str = "--healthy") 
 
 
 def about_healthy(healthy: str, classes: Sequence[str]) -> str:
+    """A line that tells the user which class is taken as healthy, and why."""
     if healthy == inferred_healthy(classes):
         return f"Healthy class: {healthy}, as its name says. If that is wrong, give --healthy CLASS."
     return f"Healthy class: {healthy or 'none'}, as stated."

@@ -67,6 +67,7 @@ def bootstrap(statistics: Sequence[Statistic], patients: int, scans: int, draws:
 
 
 def value_of(statistic: Statistic, patients: int) -> float:
+    """The figure on the data as it is, with each of the `patients` drawn once."""
     return float(statistic.at(np.ones((patients, 1)))[0])
 
 

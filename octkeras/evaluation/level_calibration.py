@@ -13,7 +13,10 @@ _LOWEST_SLOPE = 0.2
 
 
 def fit_line(probabilities: np.ndarray, targets: np.ndarray, healthy: int) -> list[float] | None:
-    """A logistic regression, drawn toward no change, with both kinds weighed alike. None with too few of one."""
+    """The slope and offset that calibrate units' log-odds of disease; None with too few healthy or diseased ones.
+
+    It is a logistic regression, drawn toward no change, with both kinds weighed alike.
+    """
     diseased = ~targets[:, healthy]
     if min(diseased.sum(), (~diseased).sum()) < 2:
         return None
@@ -28,7 +31,7 @@ def fit_line(probabilities: np.ndarray, targets: np.ndarray, healthy: int) -> li
 
 
 def recalibrated(probabilities: np.ndarray, line: Sequence[float], healthy: int) -> np.ndarray:
-    """One unit's probabilities. The diseases keep their proportions."""
+    """One unit's probabilities after the `line` of `fit_line`. The diseases keep their proportions."""
     log_odds = line[0] * _log_odds(probabilities[None], healthy)[0] + line[1]
     shares = np.where(np.arange(len(probabilities)) == healthy, 0, probabilities + 1e-300)
     result = shares / shares.sum() * _sigmoid(log_odds)

@@ -21,13 +21,8 @@ LEVELS = ("scan", "volume", "eye", "patient")
 MIXED = "mixed"
 
 
-def group_at_level(cases: Sequence[Case], level: str) -> dict[str, list[int]]:
-    """As `groups_of`, for data that must have such ids."""
-    _require_ids(cases, level)
-    return groups_of(cases, level)
-
-
-def _require_ids(cases: Sequence[Case], level: str) -> None:
+def require_ids(cases: Sequence[Case], level: str) -> None:
+    """Refuse an unknown level, or cases of which none has the id that it needs."""
     if level not in LEVELS:
         raise unknown("level", level, LEVELS)
     if not any(_name_at_level(case, level) for case in cases):
@@ -58,7 +53,7 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
     The worst slices decide, and the worst label is the truth: a positive class before another disease, and
     a disease before the healthy class.
     """
-    _require_ids([*scans.cases, *(each.case for each in scans.undiagnosed)], level)
+    require_ids([*scans.cases, *(each.case for each in scans.undiagnosed)], level)
     if level == "scan" or not scans.cases:
         return scans
     task, groups = scans.task, groups_of(scans.cases, level)

@@ -38,7 +38,7 @@ def screening_for(policy: Policy, positive: Sequence[str]) -> Policy:
 
 
 def fit_policy(validation: Predictions, aims: Policy) -> Policy:
-    """`aims` gives the healthy and the positive classes and the target sensitivity. This adds the thresholds."""
+    """The policy `aims`, with all its thresholds fitted to the validation predictions."""
     policy = replace(aims, thresholds=aims.task.fit_thresholds(validation.probabilities, validation.targets))
     policy = replace(policy, unsure_below=_unsure_threshold(validation, policy))
     if not (sensitivity := policy.target_sensitivity):

@@ -23,6 +23,8 @@ class Undiagnosed(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
+    """Cases with a model's probabilities for them. With a `Policy` it gives decisions, answers and table rows."""
+
     cases: Sequence[Case]
     task: Task
     probabilities: np.ndarray  # one row for each case, one column for each class

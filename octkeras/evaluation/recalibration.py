@@ -10,7 +10,7 @@ FEWEST_UNITS = 5  # patients with the outcome, and without it; with fewer the in
 
 
 def slope_and_intercept(stated: np.ndarray, present: np.ndarray, patient_of: np.ndarray) -> dict[str, Interval]:
-    """The slope is ideally 1. The intercept, ideally 0, is fitted with the slope held at 1."""
+    """From one class's probabilities and truth: its slope, ideally 1, and its intercept at that slope, ideally 0."""
     stated = np.clip(stated.astype(np.float64), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     logits, ones = np.log(stated / (1 - stated)), np.ones(len(stated))
     found = {name: _undefined() for name in ("slope", "intercept")}

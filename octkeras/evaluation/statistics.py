@@ -49,7 +49,7 @@ class Sample:
 
 
 def number_patients(*runs: Predictions) -> list[Sample]:
-    """One numbering for all the runs, by name, so that the order of the scans has no effect."""
+    """Each run as a `Sample`. All share one numbering, by name, so that the order of the scans has no effect."""
     numbers = {name: number for number, name in enumerate(sorted({unit for run in runs for unit in run.units}))}
     return [Sample(run, np.array([numbers[unit] for unit in run.units], int), len(numbers)) for run in runs]
 

@@ -11,6 +11,8 @@ from .predictions import Predictions
 
 @dataclass(frozen=True)
 class Suspect:
+    """A row of suspects.csv."""
+
     image: str
     label: str
     predicted: str
@@ -21,7 +23,10 @@ SUSPECT_COLUMNS = tuple(field.name for field in fields(Suspect))
 
 
 def suspects(held_out: Predictions, policy: Policy) -> list[Suspect]:
-    """The most doubtful first. Never pass test scans: correcting their labels toward a model flatters it."""
+    """The cases whose label the predictions contradict, the most doubtful first.
+
+    Never pass test scans: correcting their labels toward a model flatters it.
+    """
     chosen, targets = held_out.verdicts(policy).chosen, held_out.targets
     wrong = chosen != targets
     doubt = (np.abs(held_out.probabilities - targets) * wrong).max(axis=1)

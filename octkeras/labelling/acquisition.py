@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from ..support.linear_algebra import unit_rows
 from .features import Features
 from .pool import Pool
 from .probe import Probe
@@ -78,8 +79,7 @@ def _centres_first(
     if len(sample) <= clusters:
         return shuffled.tolist()
     mean, spread = features.scaling()
-    x = (features.values[rows] - mean) / spread
-    x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-12  # else odd scans get clusters of their own
+    x = unit_rows((features.values[rows] - mean) / spread)  # else odd scans get clusters of their own
     x = PCA(min(_AXES, *x.shape), svd_solver="randomized", iterated_power=2, random_state=seed).fit_transform(x)
     means = KMeans(clusters, n_init=1, random_state=seed).fit(x)
     members, of_known = np.split(means.labels_, [len(sample)])

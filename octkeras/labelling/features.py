@@ -14,7 +14,7 @@ from ..recipe import Recipe, load_recipe
 from ..resolve import Draft, resolve, starts_at_random
 from ..support.cache import has_room
 from ..support.errors import UserError
-from ..support.linear_algebra import feature_moments
+from ..support.linear_algebra import standardizer
 from ..training.inputs import weights_for
 from .pool import Pool
 
@@ -39,7 +39,7 @@ class Features:
         self.values = np.zeros((len(pool), 0), np.float32)
         self.ready = np.zeros(len(pool), bool)
         self.wanted: list[int] = []  # these rows go first, since they have labels
-        self._scaling: tuple[int, np.ndarray] | None = None
+        self._scaling: tuple[int, np.ndarray, np.ndarray] | None = None
 
     def fill(self) -> Iterator[int]:
         """Compute the features, yielding the size of each chunk. The order is random, so any part is a fair sample."""
@@ -77,13 +77,12 @@ class Features:
                 del pending[row]
             yield len(rows)
 
-    def scaling(self) -> np.ndarray:
-        """Two rows: the mean and the spread of each feature, over the pool and not only its few labelled scans."""
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the spread of each feature, over the pool and not only its few labelled scans."""
         rows = np.flatnonzero(self.ready)
         if not self._scaling or self._scaling[0] != len(rows):
-            mean, variance = feature_moments([self.values[rows[:: max(1, len(rows) // _FOR_SCALING)]]])
-            self._scaling = len(rows), np.array([mean, np.sqrt(variance)], np.float32)
-        return self._scaling[1]
+            self._scaling = len(rows), *standardizer(self.values[rows[:: max(1, len(rows) // _FOR_SCALING)]])
+        return self._scaling[1:]
 
     def _is_readable(self, row: int) -> bool:
         try:

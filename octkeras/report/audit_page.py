@@ -15,7 +15,7 @@ _SHOWN = 24
 
 
 def require_replaceable(path: Path) -> None:
-    """Only an earlier page of the audit is replaced."""
+    """Refuse a `path` that holds anything but an earlier page of the audit."""
     if path.is_dir():
         raise UserError(f"'{path}' is a folder. Give --report a file name, such as audit.html.")
     if path.exists():
@@ -26,6 +26,7 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_audit_page(path: Path, audit: Audit) -> None:
+    """Write an audit's findings, and some scans as they are prepared, to an HTML file at `path`."""
     scans = audit.dataset.cases if "oct" in audit.dataset.modalities and not audit.colour else []
     page = templates().get_template("audit.html")
     files.write(

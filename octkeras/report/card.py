@@ -14,6 +14,7 @@ from .wording import estimate, in_prose, percent, screening_caveats
 
 
 def model_card(run: Run, check: str) -> str:
+    """A run's model card, as Markdown. `check` says how its export was checked."""
     record, recipe, test = run.record, without_paths(run.recipe), run.metrics[run.record.scored_on]
     images = "SCAN FUNDUS ..." if len({modality for modality, _ in recipe.inputs}) > 1 else "IMAGE..."
     flaws = sorted({finding.kind for finding in record.findings})

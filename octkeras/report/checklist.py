@@ -11,6 +11,8 @@ from ..runs.record import Record
 
 
 class Item(NamedTuple):
+    """A row of the checklist: the two guidelines' item numbers, and where the report answers them."""
+
     tripod: str
     claim: str
     topic: str
@@ -19,7 +21,7 @@ class Item(NamedTuple):
 
 
 def checklist(record: Record, block: Mapping[str, Any], shows_mistakes: bool) -> list[Item]:
-    """`block` holds the figures that the report is about."""
+    """The checklist's rows for a run, whose result is this `block` of metrics.json."""
     subgroups = ("subgroups",) if block.get("by") else ()
     groups = "Why these groups" if subgroups else "Figures by site, sex or age: add --by COLUMN"
     utility = "" if block.get("screening") else "For a decision curve, train with --positive CLASS"

@@ -19,6 +19,8 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class ComparisonTable:
+    """A row of figures for each model, which prints as a table and writes itself to a folder."""
+
     rows: Sequence[Mapping[str, Any]]
     published_on: str = ""
     scope: str = ""  # which cases were compared, where they are not each run's own test set

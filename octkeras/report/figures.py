@@ -48,6 +48,8 @@ STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Picture:
+    """One drawn figure."""
+
     title: str
     svg: bytes
 

@@ -46,6 +46,7 @@ def used(content: RunContent) -> Part:
 
 
 def size_of(part: Part) -> str:
+    """Such as "120 images from 40 patients"."""
     patients = f" from {counted(len(part.patients), 'patient')}" if part.patients else ""
     return counted(part.images, "image") + patients
 
@@ -88,7 +89,7 @@ def _classes(content: RunContent, part: Part) -> list[str]:
 
 
 def short_label(name: str) -> str:
-    """Short, and free of the control characters that XML forbids."""
+    """A name for a plot: short, and free of the control characters that XML forbids."""
     text = "".join(letter if letter.isprintable() else " " for letter in name)
     return text if len(text) <= 18 else f"{text[:10]}…{text[-7:]}"
 

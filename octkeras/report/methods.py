@@ -54,7 +54,7 @@ def methods(content: RunContent) -> dict[str, str]:
 
 
 def escaped(text: str) -> str:
-    """So that it stays text in Markdown."""
+    """The text on one line, escaped so that it stays text in Markdown."""
     return re.sub(r"([\\`*_\[\]<>&$|~#])", r"\\\1", " ".join(text.split()))
 
 
@@ -64,6 +64,8 @@ def with_gaps(text: str) -> list[tuple[str, bool]]:
 
 
 def to_markdown(paragraphs: dict[str, str], content: RunContent) -> str:
+    """The text of methods.md, from the paragraphs of `methods`."""
+
     def marked(text: str) -> str:
         pieces = (f"**[{escaped(piece)}]**" if is_gap else escaped(piece) for piece, is_gap in with_gaps(text))
         return " ".join(filter(None, pieces))

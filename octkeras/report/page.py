@@ -56,6 +56,7 @@ def write_report(folder: Path, content: RunContent) -> None:
 
 
 def templates() -> jinja2.Environment:
+    """The report's Jinja environment, with the filters that format figures."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(str(__package__)), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )

@@ -21,6 +21,8 @@ _LONGEST_SIDE = 420
 
 @dataclass(frozen=True)
 class Preview:
+    """One image before and after preparation."""
+
     image: str
     label: str
     remarks: Sequence[str]
@@ -29,13 +31,14 @@ class Preview:
 
 
 def previews_of_run(content: RunContent) -> list[Preview]:
-    """None with --pseudonymize: a scan is personal, and a screenshot may show a name."""
+    """Six of a run's images. None with --pseudonymize: a scan is personal, and a screenshot may show a name."""
     if content.record.pseudonymized:
         return []
     return list(previews(content.scans.cases, content.record.findings, content.setup.recipe, 6))
 
 
 def previews(cases: Sequence[Case], findings: Sequence[Finding], recipe: Recipe, count: int) -> Iterator[Preview]:
+    """Up to `count` varied cases, before and after the recipe's preparation."""
     modality, size = recipe.inputs[0]
     spec = Input(modality, size, recipe.prepare)
     for case in _varied([case for case in cases if case.images], findings)[:count]:

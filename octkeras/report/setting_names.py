@@ -54,6 +54,7 @@ def chosen_settings(values: Mapping[str, Any], inside: str = "") -> Iterator[str
 
 
 def value_name(value: Any) -> str:
+    """A setting's value in words."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):

@@ -22,6 +22,8 @@ FEWEST_TRIALS = 8
 
 @dataclass(frozen=True)
 class Part:
+    """The counts of one part of the split, such as the test set."""
+
     name: str
     images: int
     patients: set[str]
@@ -29,7 +31,7 @@ class Part:
 
 
 def split_parts(content: RunContent) -> list[Part]:
-    """A model that was cross-validated within its training and validation images used them all alike."""
+    """The parts of a run's split. Training and validation are one where a model was cross-validated within them."""
     by_part = {name: [case for case in content.setup.split if case.split == name] for name in SPLITS}
     if content.record.validation == "cross-validated":
         by_part = {"development": by_part["train"] + by_part["validation"], "test": by_part["test"]}
@@ -88,6 +90,7 @@ def stage_summaries(history: Sequence[Row], outcome: Outcome | None = None) -> l
 
 
 def searched_settings(trials: Sequence[Row]) -> list[str]:
+    """The names of the settings that rows of trials.csv vary."""
     return list(dict.fromkeys(key for trial in trials for key in trial if key not in TRIAL_RESULTS))
 
 

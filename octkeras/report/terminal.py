@@ -15,10 +15,12 @@ _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
 
 def run_summary(run: Run) -> str:
+    """A run's results, as lines for the terminal."""
     return "\n".join(_result_lines(run)) if run.finished else f"Not finished: {run.path}"
 
 
 def audit_summary(audit: Audit) -> str:
+    """An audit's counts and findings, as lines for the terminal."""
     summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
     lines = [*how_it_was_read(audit.dataset), "", f"{counted(summary['images'], 'usable image')}{patients}"]

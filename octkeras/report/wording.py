@@ -20,20 +20,24 @@ NO_TEST = (
 
 @dataclass(frozen=True)
 class Caveat:
+    """A warning that goes with a result."""
+
     title: str
     text: str
 
 
 def percent(share: float) -> str:
-    """Never rounded to 0% or 100%, which would claim that something did not happen."""
+    """A share as a percentage. It is never rounded to 0% or 100%, which would claim that something did not happen."""
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
 
 
 def decimal(value: float) -> str:
+    """A number with three decimals, never rounded up to 1."""
     return f"{min(value, 0.999) if value < 1 else value:z.3f}"
 
 
 def span(figure: Interval, share: bool = True) -> str:
+    """A figure's interval, such as "81.2 to 93.0%"; in decimals if it is no `share`."""
     low, high = figure["low"], figure["high"]
     if low is None or high is None:
         return UNDEFINED
@@ -41,6 +45,7 @@ def span(figure: Interval, share: bool = True) -> str:
 
 
 def estimate(figure: Interval, share: bool = True) -> str:
+    """A figure with its interval, in words."""
     value = figure["value"]
     if value is None:
         return UNDEFINED
@@ -48,12 +53,14 @@ def estimate(figure: Interval, share: bool = True) -> str:
 
 
 def setting(value: Any) -> str:
+    """A setting's value as a table shows it."""
     if isinstance(value, float):
         return f"{value:.4g}"
     return "" if value is None else str(value)
 
 
 def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
+    """Items as "a, b and c"."""
     *first, last = items
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
@@ -64,6 +71,7 @@ def item(content: RunContent) -> str:
 
 
 def tested_on(content: RunContent) -> str:
+    """What was scored, such as "120 test scans from 40 patients"."""
     block = content.result
     kind = sample_name(content.record)
     known = block["interval_unit"] == "patient" and item(content) != "patient"
@@ -167,6 +175,7 @@ def caveats(content: RunContent) -> list[Caveat]:
 
 
 def screening_caveats(block: Mapping[str, Any]) -> list[Caveat]:
+    """From a block of metrics.json, the warnings about its screening threshold."""
     screening = block.get("screening") or {}
     if not (target := screening.get("target_sensitivity")):
         return []

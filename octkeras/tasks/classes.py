@@ -10,6 +10,8 @@ from .task import SMALLEST_PROBABILITY, Labels, Task, Wording, backed_by_a_neigh
 
 
 class Classes(Task):
+    """Multi-class classification: a softmax, whose likeliest class is the answer."""
+
     name, activation, labelling = "classes", "softmax", "one label an image (--label COLUMN)"
     plots = ("confusion", *Task.plots)
     wording = Wording(
@@ -30,9 +32,6 @@ class Classes(Task):
     @property
     def healthy_candidates(self) -> Labels:
         return self.classes
-
-    def labels_in(self, cell: str) -> Labels:
-        return (cell,)
 
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         weights = targets @ (1 / np.maximum(targets.sum(axis=0), 1))

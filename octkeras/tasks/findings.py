@@ -12,6 +12,8 @@ FEWEST_FOR_A_THRESHOLD = 5  # validation cases with a finding, and without it
 
 
 class Findings(Task):
+    """Multi-label classification: a sigmoid for each finding. A rare one gets its own threshold, not more weight."""
+
     name, activation, labelling = "findings", "sigmoid", "a 0/1 column for each finding"
     wording = Wording(
         noun="finding",
@@ -39,10 +41,6 @@ class Findings(Task):
 
     def labels_in(self, cell: str) -> Labels:
         return tuple(filter(None, cell.split(LABEL_SEPARATOR)))
-
-    def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
-        """Equal weights: a rare finding gets a threshold of its own instead."""
-        return np.ones(len(targets))
 
     def loss(self, ops: Any, targets: Any, logits: Any, penalty: Callable[[Any], Any], class_weights: Any) -> Any:
         terms = targets * penalty(-ops.softplus(-logits)) + (1 - targets) * penalty(-ops.softplus(logits))

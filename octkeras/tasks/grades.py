@@ -13,6 +13,8 @@ from .task import Task
 
 
 class Grades(Classes):
+    """Ordinal classification: trained as classes are, but pooled and scored by their order."""
+
     name = "grades"
     wording = replace(
         Classes.wording,

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Share:
-    """Of hits among some cases, or among some cells of a mask."""
+    """The share of hits among some cases, or among some cells of a mask."""
 
     hits: np.ndarray
     among: np.ndarray
@@ -44,13 +44,15 @@ Metric = Share | Mean | Agreement | OfSums
 
 
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to divide by."""
+    """The quotient, which is NaN where there is nothing to divide by."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def mean_of_defined(values: np.ndarray) -> np.ndarray:
+    """The mean of the rows of `values`, without those that are NaN."""
     return divide(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
 
 
 def macro_f1(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The mean F1 of the classes that occur, from the counts of an `Agreement`."""
     return mean_of_defined(divide(2 * hit, (true + called) * (true > 0)))

@@ -92,9 +92,9 @@ class Task(ABC):
         """The inverse of `targets`, for one case."""
         return tuple(name for name, present in zip(self.classes, mask, strict=True) if present)
 
-    @abstractmethod
     def labels_in(self, cell: str) -> Labels:
         """The inverse of `joined_labels`, for a cell of a table that we wrote."""
+        return (cell,)
 
     def merged(self, columns: dict[str, list[int]]) -> "Task":
         """The task whose classes are these groups of its own."""
@@ -102,9 +102,9 @@ class Task(ABC):
 
     # Training
 
-    @abstractmethod
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         """A weight for each case, with a mean of 1, so that rare classes count as much as common ones."""
+        return np.ones(len(targets))
 
     @abstractmethod
     def loss(self, ops: Any, targets: Any, logits: Any, penalty: Callable[[Any], Any], class_weights: Any) -> Any:
@@ -121,7 +121,8 @@ class Task(ABC):
     # Calibration
 
     @abstractmethod
-    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """The `activation`, in NumPy."""
 
     @abstractmethod
     def log_losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -194,7 +195,8 @@ class Task(ABC):
         """The overall figures of metrics.json whose definition depends on the task."""
 
     @abstractmethod
-    def confusion(self, targets: np.ndarray, chosen: np.ndarray) -> np.ndarray: ...
+    def confusion(self, targets: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The counts of true against `chosen` classes, for metrics.json."""
 
     @abstractmethod
     def chance(self, classes_present: int) -> float | None:
@@ -202,6 +204,7 @@ class Task(ABC):
 
 
 def joined_labels(labels: Labels | None) -> str:
+    """A case's labels as one cell of a table."""
     return LABEL_SEPARATOR.join(labels or ())
 
 

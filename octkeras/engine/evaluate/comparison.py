@@ -33,7 +33,7 @@ class Entry:
 
 
 def tabulate(entries: Sequence[Entry], published_on: str = "", by_eye: bool = False) -> ComparisonTable:
-    """The first entry of each condition is its reference. `by_eye` scores the eyes that all entries share."""
+    """A row for each entry, tested against the first of its condition. `by_eye` scores the eyes that all share."""
     predictions, scope = _on_shared_eyes(entries) if by_eye else (map(_as_scored, entries), "")
     references: dict[str, tuple[list[Scored], list[Any]]] = {}
     latencies: dict[str, float | None] = {}

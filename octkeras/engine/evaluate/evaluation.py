@@ -28,7 +28,7 @@ _OF_THE_MODEL = ("recipe", "weights", "parameters", "multiply_accumulates", "tem
 
 
 def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | None, cache: Path) -> Run:
-    """Returns the evaluation's own folder. One that is finished already is not made again."""
+    """Score a run on audited data, and return the evaluation's folder. One that is finished is not made again."""
     audit = for_model(run, audit)
     mapping, excluded = match_classes(run.classes, audit, asked)
     cases, omitted = unseen_cases(run, audit, asked, excluded)

@@ -27,7 +27,7 @@ _PICTURE_SIDE = 480
 def embed_cached(
     network: Network, features: Iterable[np.ndarray], cases: Sequence[Case], columns: Columns | None
 ) -> Iterator[Embedded]:
-    """From the features of the cases, some at a time, as the cache gives them."""
+    """The network's probabilities for the cases, a chunk at a time, from their cached `features`."""
     done, of_scans = 0, takes_scans(network)
     for chunk in features:
         logits = head_logits(network.head, [chunk])
@@ -38,10 +38,12 @@ def embed_cached(
 
 
 def takes_scans(network: Network) -> bool:
+    """Whether one of the network's inputs is an OCT scan."""
     return any(modality == "oct" for modality, _ in network.recipe.inputs)
 
 
 def data_facts(audit: Audit, label: str | None) -> DataFacts:
+    """What a run's record keeps of its audited data."""
     summary, path = audit.summary(), str(audit.dataset.source) if audit.dataset.source.is_absolute() else None
     return DataFacts.model_validate({**summary, "path": path, "label": label, "fingerprint": audit.fingerprint})
 

@@ -7,7 +7,7 @@ from ...data.audit.audit import Audit
 from ...data.dataset import Case, Dataset
 from ...evaluation.decisions import Policy
 from ...evaluation.healthy import about_healthy, class_named, inferred_healthy, is_healthy, stated_healthy
-from ...evaluation.levels import group_at_level, needs_healthy, require_healthy
+from ...evaluation.levels import needs_healthy, require_healthy, require_ids
 from ...evaluation.metrics import subgroups
 from ...evaluation.operating import check_screening
 from ...runs.run import Run
@@ -50,7 +50,7 @@ def with_healthy_marked(audit: Audit, healthy: str | None) -> Audit:
 def breakdown_for(audit: Audit, options: Options) -> Reporting:
     """The part of them that `evaluate` shares: the level, the subgroups and --pseudonymize."""
     level = (options.get("level") or "scan").lower()
-    group_at_level(audit.dataset.cases, level)
+    require_ids(audit.dataset.cases, level)
     by = subgroups(audit.dataset.cases, names(options.get("by")))
     private = bool(options.get("pseudonymize"))
     visits = [case.visit for case in audit.dataset.cases if case.visit and level in ("eye", "patient")]
