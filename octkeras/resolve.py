@@ -108,6 +108,7 @@ def _check_branch(branch: Branch, setting: str) -> None:
 
 
 def starts_at_random(branch: Branch) -> bool:
+    """Whether a branch has no pretrained weights."""
     backbone, choice = backbone_named(branch.backbone), branch.weights.lower()
     return not backbone.is_own and (choice == "none" or (choice == "default" and backbone.weights is None))
 

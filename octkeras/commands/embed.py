@@ -10,6 +10,7 @@ from ..data.dataset import Omission
 from ..engine.plan.options import PathLike
 from ..engine.plan.other_data import require_modalities
 from ..engine.predict.given_images import Images, given_images
+from ..models.start import start_keras
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
 from ..support.console import counting, say
@@ -60,7 +61,8 @@ def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None
             say(str(omission))
         if not cases:
             raise UserError("No image could be read. Check the paths, and the messages above.")
-        from ..training.unfrozen import cached_features  # Keras takes seconds to start
+        start_keras()
+        from ..training.unfrozen import cached_features
 
         features = np.concatenate(list(cached_features(run.network(), cases, digests, cache)))
     answers = given.answers(cases)

@@ -17,6 +17,7 @@ from ..inference.export_check import TOLERANCES, check_export
 from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
 from ..inference.runtime import write_runtime
 from ..inference.stored_model import familiarity_of
+from ..models.start import start_keras
 from ..report.card import model_card
 from ..runs.lock import require_free
 from ..runs.pseudonyms import naming_of
@@ -68,6 +69,7 @@ def export(
     cases = _test_cases(run, data)
     if not cases and precision != "float32":
         raise UserError(f"What {precision} costs is measured on the run's scans, which cannot be found. Give --data.")
+    start_keras()
     from ..inference.export_formats import write_exported_model
     from ..models.devices import exact_float32
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..evaluation.healthy import about_healthy
+from ..models.start import start_keras
 from ..runs.lock import locked, require_same
 from ..runs.pseudonyms import CACHE_NOTE
 from ..runs.record import RECORD_FILE, Status
@@ -52,12 +53,12 @@ def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Pa
         if is_done(job, folder):
             say(f"The run in '{folder}' is finished already.")
             return
-        from ..models.devices import device  # Keras takes seconds to start
+        device = start_keras()
         from .fit.results import score_and_store
         from .fit.search_and_fit import search_and_fit
 
         if not job.child:
-            say(f"Device: {device().name}")
+            say(f"Device: {device}")
             _describe(job)
         folds = {
             folder / "folds" / str(number): replace(job, split=split, folds=(), child=True)

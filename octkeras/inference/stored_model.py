@@ -1,6 +1,7 @@
 """Running the model of a finished run."""
 
 from ..models.onnx.runner import Runner, onnx_runner
+from ..models.start import start_keras
 from ..runs.run import Run
 from .familiarity import Familiarity, read_familiarity
 from .heat import Explaining, NoMaps
@@ -10,6 +11,7 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
     if run.record.onnx_sha256 and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
         return onnx_runner(run.file("model.onnx").read_bytes())
+    start_keras()
     from ..models.forward import runner
 
     return runner(run.network().model_with_features())
@@ -25,6 +27,7 @@ def explainer_of(run: Run) -> Explaining:
 
         if explainer := linear_explainer(run.file("model.onnx").read_bytes(), run.inputs[0], record.task):
             return explainer
+    start_keras()
     from .heatmaps import Explainer
 
     return Explainer(run.network())
@@ -35,6 +38,7 @@ def familiarity_of(run: Run) -> Familiarity:
 
 
 def _has_gpu() -> bool:
+    start_keras()
     from ..models.devices import device
 
     return device().gpu

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.dataset import ImageRef
 from ..data.formats.images import Unreadable, digest, read_image
 from ..data.pixel_cache import PLAIN
+from ..models.start import start_keras
 from ..recipe import Recipe, load_recipe
 from ..resolve import Draft, resolve, starts_at_random
 from ..support.cache import has_room
@@ -43,6 +44,7 @@ class Features:
 
     def fill(self) -> Iterator[int]:
         """Compute the features, yielding the size of each chunk. The order is random, so any part is a fair sample."""
+        start_keras()
         from ..models.builders import BRANCH_PREFIX, build_branch
         from ..training.activations import Activations
         from ..training.unfrozen import Fronts

@@ -10,7 +10,7 @@ ON_FEATURES, ON_LOGITS, EARLIER = "logits", "carried_over", "earlier_head"
 
 
 def adapted_head(head: keras.Model, classes: int, mean: np.ndarray, deviation: np.ndarray) -> keras.Model:
-    """`mean` and `deviation` are of the earlier training data, which is larger than the new."""
+    """From an earlier head to an unfitted one around it. `mean` and `deviation` are of the earlier features."""
     features = keras.Input(head.inputs[0].shape[1:], name="features")
     standardize = standardizing_layer()
     earlier = keras.Model(head.inputs[0], head.outputs[0], name=EARLIER)

@@ -17,7 +17,7 @@ SMALLEST_BATCH = 2
 
 
 def batched_runner(forward: Callable[[list[np.ndarray]], list[np.ndarray]], size: int) -> Runner:
-    """`forward` goes from a batch of each input to a batch of each output."""
+    """From `forward`, which maps a batch of each input to a batch of each output, to a runner of single items."""
 
     def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
         loaded = in_threads(load, items)

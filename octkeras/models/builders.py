@@ -111,19 +111,19 @@ def member_layers(head: keras.Model, position: int) -> list[layers.Dense]:
 
 
 def standardizing_layer() -> layers.Layer:
-    """Unlike Normalization, a frozen BatchNorm reads its statistics at every call."""
+    """A layer that standardizes: a frozen BatchNorm, which unlike Normalization reads its statistics at each call."""
     return layers.BatchNormalization(
         center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name=_STANDARDIZE
     )
 
 
 def set_standardization(head: keras.Model, mean: np.ndarray, variance: np.ndarray) -> None:
-    """The head then starts with (x - mean) / sqrt(variance). A feature that never varied is only centred."""
+    """Make the head start with (x - mean) / sqrt(variance). A feature that never varied is only centred."""
     head.get_layer(_STANDARDIZE).set_weights([mean, np.where(variance > 1e-10, variance, 1)])
 
 
 def standardization(head: keras.Model) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the deviation."""
+    """The mean and the deviation by which a head standardizes its features."""
     mean, variance = head.get_layer(_STANDARDIZE).get_weights()
     return mean, np.sqrt(variance)
 

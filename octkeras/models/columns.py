@@ -1,4 +1,4 @@
-"""The column maps of a model, by which `unfamiliar` finds a lesion that it was never taught."""
+"""Column maps: the features of narrow strips of a scan, by which `unfamiliar` finds an untaught lesion."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,20 @@ _COLUMNS, _FEWEST = 12, 6
 
 
 def judged_branch(recipe: Recipe) -> int | None:
-    """The first branch on OCT. Only in a flattened and cropped scan are the halves the inner and the outer retina."""
+    """The position of the branch that has column maps: the first on OCT, if scans are flattened and cropped.
+
+    Only then are a scan's halves the inner and the outer retina.
+    """
     if not {"flatten", "crop"} <= set(recipe.prepare):
         return None
     return next((position for position, branch in enumerate(recipe.branches) if branch.modality == "oct"), None)
 
 
 def column_maps(branch: keras.Model) -> keras.KerasTensor | None:
-    """(2, about 12, channels). They come from the second deepest map, which is less bent to ImageNet's classes."""
+    """From a branch to its column maps, (2, about 12, channels); None if its maps are too small.
+
+    They come from the second deepest map, which is less bent to ImageNet's classes.
+    """
     maps: Sequence[keras.KerasTensor] = pooled_maps(branch)[:2]
     if not maps or maps[-1].shape[1] < 2 or maps[-1].shape[2] < _FEWEST:
         return None

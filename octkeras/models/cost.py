@@ -20,7 +20,7 @@ _KERNEL_AT_EACH_POSITION = (
 
 
 def multiply_accumulates(model: keras.Model) -> int:
-    """Those of the convolutions, dense layers and attention for one case, which papers often call FLOPs."""
+    """From a model to its multiply-accumulates for one case, which papers often call FLOPs."""
     return sum(map(_cost, model.layers))
 
 

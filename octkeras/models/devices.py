@@ -19,6 +19,8 @@ _BFLOAT16_REWRITE = "auto_mixed_precision_onednn_bfloat16"  # of TensorFlow's gr
 
 @dataclass(frozen=True)
 class Device:
+    """What Keras computes on."""
+
     name: str
     gpu: bool = False
     strategy: Any = None  # a MirroredStrategy, with several GPUs
@@ -28,12 +30,13 @@ class Device:
         return self.strategy.num_replicas_in_sync if self.strategy else 1
 
     def scope(self) -> AbstractContextManager[Any]:
-        """Variables must be made in here."""
+        """The context in which variables must be made."""
         return self.strategy.scope() if self.strategy else nullcontext()
 
 
 @cache
 def device() -> Device:
+    """The GPUs if there are any, else the CPU."""
     backend = keras.backend.backend()
     cpu = Device(f"CPU, {CORES} cores ({backend})")
     if backend == "jax":
@@ -95,7 +98,7 @@ def bfloat16_steps() -> Iterator[None]:
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """Newer cards otherwise multiply float32 with a mantissa of ten bits."""
+    """Meanwhile, float32 is multiplied in full. Newer cards otherwise use a mantissa of ten bits."""
     if keras.backend.backend() == "jax":
         import jax
 
@@ -113,7 +116,7 @@ def exact_float32() -> Iterator[None]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """TensorFlow has a class for it, and JAX only a status in the message."""
+    """Whether an error means that memory ran out. TensorFlow has a class for it, and JAX only a message."""
     named = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
     return named or isinstance(error, MemoryError)
 

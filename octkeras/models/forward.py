@@ -15,12 +15,13 @@ from .onnx.runner import Runner, onnx_runner
 
 
 def runner(model: keras.Model) -> Runner:
+    """From a frozen model to the fastest runner of it."""
     graph = cpu_graph(model)
     return onnx_runner(graph) if graph else keras_runner(model)
 
 
 def cpu_graph(model: keras.Model) -> bytes | None:
-    """None on a GPU, and for a user's backbone with layers that we do not translate."""
+    """A model as ONNX. None on a GPU, and for a user's backbone with layers that we do not translate."""
     if device().gpu:
         return None
     try:
@@ -30,6 +31,7 @@ def cpu_graph(model: keras.Model) -> bytes | None:
 
 
 def keras_runner(model: keras.Model) -> Runner:
+    """From a model to a runner that calls it in Keras, in batches, on every card."""
     size = 32 * device().replicas if device().gpu else 4
     forward, lock = model.predict_on_batch, Lock()  # under JAX a call consumes the model's state, and then replaces it
     if device().strategy:
@@ -46,7 +48,7 @@ def keras_runner(model: keras.Model) -> Runner:
 
 
 def eager_outputs(model: keras.Model, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For a few calls, where compiling would cost more than it saves."""
+    """A model's outputs for a batch of each input. For a few calls, compiling would cost more than it saves."""
     count = len(batches[0])
     if count < SMALLEST_BATCH:
         batches = [batch.repeat(SMALLEST_BATCH, axis=0) for batch in batches]

@@ -23,6 +23,8 @@ _TEMPERATURE = "temperature"  # a stored model is searched for this name
 
 @dataclass(frozen=True)
 class Network:
+    """A model as its branches, which give features, and its head, which turns those into logits."""
+
     recipe: Recipe
     branches: Sequence[keras.Model]
     head: keras.Model
@@ -66,6 +68,7 @@ def head_logits(head: keras.Model, features: Iterable[np.ndarray]) -> np.ndarray
 
 
 def load_model(path: Path) -> keras.Model:
+    """A stored model.keras, or a UserError."""
     register_layers()
     try:
         with device().scope():
@@ -76,6 +79,7 @@ def load_model(path: Path) -> keras.Model:
 
 
 def load_network(path: Path, recipe: Recipe, task: Task) -> Network:
+    """A stored model.keras in its parts."""
     model = load_model(path)
     branches = [model.get_layer(f"{BRANCH_PREFIX}{position}") for position in range(len(recipe.branches))]
     return Network(recipe, branches, model.get_layer(HEAD), task, 1 / model.get_layer(_TEMPERATURE).scale)

@@ -15,7 +15,7 @@ _ROOT_OFFSET = 1e-3  # keeps the root's slope finite at 0
 
 
 def pool(taps: list[KerasTensor], settings: Pooling) -> KerasTensor:
-    """`taps` are maps, deepest first; a user's backbone may give tokens or a vector instead."""
+    """From maps (`taps`), deepest first, to a vector. A user's backbone may give tokens or a vector instead."""
     if len(taps[0].shape) == 2:
         return taps[0]
     if len(taps[0].shape) == 3:

@@ -16,7 +16,7 @@ class SharedLossScale(keras.optimizers.LossScaleOptimizer):
 
 
 def shared_prediction(model: keras.Model, strategy: tf.distribute.Strategy) -> Callable[[Any], Any]:
-    """`predict_on_batch` would give every card the whole batch. Its size must divide by their number."""
+    """A function like `predict_on_batch` that gives each card its part. A batch must divide by their number."""
 
     @tf.function(autograph=False)
     def forward(batch: Any) -> Any:

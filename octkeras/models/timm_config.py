@@ -23,7 +23,7 @@ class TimmConfig:
 
 
 def timm_config(backbone: Backbone, path: Path, sha256: str) -> TimmConfig | None:
-    """None where there is no evidence."""
+    """From a timm weight file to what it expects; None where there is no evidence."""
     for published in BACKBONES.values():
         if published.weights and published.weights.digest == sha256:
             return TimmConfig(published.normalization)

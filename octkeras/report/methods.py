@@ -37,7 +37,7 @@ _GAP = re.compile(r"\[(Author: [^\[\]]*)\]")
 
 
 def methods(content: RunContent) -> dict[str, str]:
-    """Plain-text paragraphs by heading."""
+    """From a run's content to plain-text paragraphs by heading."""
     evaluation = content.record.command == "evaluate"
     sections = {
         "Participants and ethics": _participants(content),

@@ -1,1 +1,1 @@
-"""Fitting a recipe: what is frozen runs once, and only what follows it is trained."""
+"""From a recipe and labelled cases to a fitted network. Frozen layers run once, and only what follows is trained."""

@@ -1,4 +1,4 @@
-"""The activation cache: what the frozen front of a branch makes of each view, computed once."""
+"""The activation cache: what a branch's frozen first layers (its front) make of each view, computed once."""
 
 import hashlib
 import math
@@ -27,7 +27,7 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 
 
 class Activations:
-    """The values of `tensors` in a branch. They are cached, or computed for each batch if the disk has no room."""
+    """From cases and views to the values of `tensors` in a branch: cached, or recomputed if the disk has no room."""
 
     def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: PixelCache, cache: Path) -> None:
         self.input, self.tensors, self.pixels, self.cache = branch.inputs[0], tensors, pixels, cache

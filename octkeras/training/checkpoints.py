@@ -1,4 +1,4 @@
-"""Where an unfinished fit keeps its last epoch."""
+"""Checkpoints: the files in which an unfinished fit keeps its last epoch, so that it can resume."""
 
 import json
 from collections import defaultdict
@@ -20,7 +20,7 @@ _WORK_A_WRITE = 20  # a slower one waits until training has taken this many time
 
 
 class Checkpoint:
-    """A stage's rows of history and lists of arrays. On a GPU, writing them can take longer than an epoch."""
+    """The file of a stage's history and arrays. On a GPU, writing them can take longer than an epoch."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -31,7 +31,7 @@ class Checkpoint:
         return self._seconds < _NOTICEABLE or monotonic() - self._written_at >= _WORK_A_WRITE * self._seconds
 
     def write(self, rows: Sequence[Mapping[str, Any]], gather: Callable[[], Arrays]) -> None:
-        """`gather` copies the arrays from the device, which counts as part of the time."""
+        """Store the rows and what `gather` returns, unless these rows are stored already. Both count as its time."""
         if len(rows) == self._rows_written:
             return
         started = monotonic()
@@ -49,15 +49,18 @@ class Checkpoint:
 
 
 def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:
+    """The folder, within a run's `checkpoints`, for one recipe's fit."""
     key = key_of(recipe.model_dump(mode="json"))[:12]
     return checkpoints / (f"{key}-all" if on_all_data else key)
 
 
 def file_of(folder: Path, stage: int) -> Path:
+    """The checkpoint of the stage at this position."""
     return folder / f"stage-{stage}.npz"
 
 
 def discard(checkpoints: Path) -> None:
+    """Delete a run's checkpoints, and the folders that this leaves empty."""
     for path in checkpoints.glob("*/stage-*.npz"):
         path.unlink()
     for path in (*checkpoints.glob("*"), checkpoints):

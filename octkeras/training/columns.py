@@ -1,4 +1,4 @@
-"""The cache of column maps, which come from the same pass as the features."""
+"""The cache of column maps (features of narrow strips of a scan), which come from the same pass as the features."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from .activations import Activations
 
 
 class Columns(Activations):
-    """Only the scans themselves are judged, so no other view is stored."""
+    """From cases to their column maps, cached. Only the scans themselves are judged, so no other view is stored."""
 
     def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
         return super().missing([(case, view) for case, view in wanted if view == PLAIN])
@@ -28,6 +28,7 @@ class Columns(Activations):
 
 
 def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Path) -> Columns | None:
+    """The cache of a network's column maps; None if it has none."""
     recipe, position = network.recipe, judged_branch(network.recipe)
     if position is None:
         return None

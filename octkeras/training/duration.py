@@ -14,7 +14,7 @@ _USEFUL_CORES = 8  # a small batch keeps no more busy
 
 
 def estimated_seconds(recipe: Recipe, inputs: TrainingInputs, cases: int) -> dict[str, float] | None:
-    """Of the last stage, for each value of `trainable`. None on a GPU, whose speed we cannot foresee."""
+    """From a recipe and a count of cases, to its last stage's seconds for each `trainable`. None on a GPU."""
     if device().gpu:
         return None
     rate = _BFLOAT16_RATE if has_bfloat16() else _TRAINING_RATE

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.audit.audit import Audit
+from ..models.start import start_keras
 from ..models.weights import Weights, fetch_weights, require_described
 from ..recipe import Branch, Recipe
 
 
 @dataclass(frozen=True)
 class TrainingInputs:
+    """The audited data, the backbones' weight files, and the cache's folder."""
+
     audit: Audit
     weights: Mapping[tuple[str, str], Weights | None]  # by a branch's `backbone` and `weights`
     cache: Path
@@ -20,6 +23,7 @@ class TrainingInputs:
 
 
 def weights_for(recipes: Iterable[Recipe]) -> dict[tuple[str, str], Weights | None]:
+    """Fetch the weight file of each branch of these recipes, as `TrainingInputs.weights`."""
     found: dict[tuple[str, str], Weights | None] = {}
     for recipe in recipes:
         for position, branch in enumerate(recipe.branches):
@@ -42,6 +46,7 @@ def check_files(recipes: Iterable[Recipe], weights: Mapping[tuple[str, str], Wei
                 use = branch.backbone, branch.weights, branch.shape, branch.single_channel, branch.attention
                 uses[use] = position, branch
     if uses and (len(uses) > 1 or len(weights) > 1):
+        start_keras()
         from ..models.builders import BRANCH_PREFIX, build_branch
 
         for position, branch in uses.values():

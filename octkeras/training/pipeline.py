@@ -18,8 +18,9 @@ THREADS = min(CORES, 8)
 
 
 class Batches:
-    """Every batch is full: an epoch's last is topped up with its first cases.
+    """From a batch's number, counted over all epochs, to its inputs, targets and weights.
 
+    Every batch is full: an epoch's last is topped up with its first cases.
     One shape means one compilation, no batch too small for BatchNorm, and no GPU left without cases.
     """
 

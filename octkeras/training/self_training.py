@@ -23,6 +23,7 @@ _SURER_SHARE = 0.75  # of the scans that get each answer, so that a class that t
 
 
 def model_labelled(teacher: Fit, cases: Sequence[Case], inputs: TrainingInputs, healthy: str | None) -> list[Case]:
+    """From a fit and unlabelled cases, to those that it is surer of, with its answers as their labels."""
     network, task = teacher.network, teacher.network.task
     digests = inputs.audit.digests
     features = cached_features(network, cases, digests, inputs.cache, cached_columns(network, digests, inputs.cache))

@@ -1,4 +1,4 @@
-"""Fitting a recipe to a split, stage by stage. Nothing here learns from the test cases."""
+"""From a recipe and a split to a `Fit`, stage by stage. Nothing here learns from the test cases."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -101,7 +101,7 @@ class Trainer:
         return lambda cases: cached_features(network, cases, digests, cache, columns)
 
     def calibrated_on(self, fit: Fit, logits: np.ndarray) -> Fit:
-        """With other held-out logits for the same cases, where its own are flattered by how it was chosen."""
+        """The fit with other held-out logits for the same cases, where its own are flattered by how it was chosen."""
         return fit.calibrated(self.audit, logits)
 
     def _fit_stages(
@@ -199,6 +199,7 @@ class Trainer:
 
 
 def untrained_branches(recipe: Recipe, inputs: TrainingInputs) -> list[keras.Model]:
+    """Each branch of a recipe as a model with its initial weights. They are shared, so train only a copy."""
     with device().scope():
         return [
             _untrained_branch(branch, f"{BRANCH_PREFIX}{position}", inputs.weights_of(branch), recipe.seed)

@@ -1,4 +1,7 @@
-"""A network split for one stage: frozen fronts, which the cache stands in for, and the unfrozen layers after them."""
+"""A network split for one stage: each branch's frozen first layers (its front), and the unfrozen layers after them.
+
+The activation cache stands in for the fronts.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -33,7 +36,7 @@ class Fronts:
         self._kept: dict[tuple[object, ...], Activations] = {}
 
     def of(self, recipe: Recipe, branch: Branch, model: keras.Model, trainable: str) -> Front:
-        """What is frozen of `model` in a stage with this `trainable`. With "head" and no projection, all of it."""
+        """From a branch to its front in a stage with this `trainable`: with "head" and no projection, all of it."""
         spec = Input(branch.modality, branch.shape, recipe.prepare)
         pixels = PixelCache(spec, recipe.augment, self._digests, self._cache)
         if trainable == "all":
@@ -58,7 +61,7 @@ def trainable_copy(model: keras.Model, branch: Branch, stage: Stage) -> keras.Mo
 
 
 class Unfrozen:
-    """`model` goes from what the fronts give to logits, through the network's own layers."""
+    """From a network and its fronts, the part that a stage trains: `model`, from the fronts' outputs to logits."""
 
     def __init__(self, network: Network, fronts: Sequence[Front], trainable: str) -> None:
         self._fronts, self._branches, self.head = fronts, network.branches, network.head
@@ -80,6 +83,7 @@ class Unfrozen:
             self._chunk = 8  # an eager call holds every layer's output until it ends
 
     def load(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        """The inputs of `model` for one view of each case."""
         return [array for front in self._fronts for array in front.batch(cases, views)]
 
     def features(self, cases: Sequence[Case], view: View = PLAIN) -> Iterator[np.ndarray]:
@@ -91,7 +95,7 @@ class Unfrozen:
             yield np.asarray(features, np.float32)
 
     def columns(self, readings: Sequence[Reading]) -> np.ndarray:
-        """The positions of some of the features."""
+        """From the depths that are read of some branches, to the positions of those features."""
         starts = np.cumsum([0, *(model.outputs[0].shape[-1] for model in self._branches)])
         parts = [
             starts[each.branch] + pooled_within(self._branches[each.branch], each.depths, each.max_depths)
@@ -100,6 +104,7 @@ class Unfrozen:
         return np.concatenate(parts)
 
     def logits(self, cases: Sequence[Case]) -> np.ndarray:
+        """The cases' logits, unaugmented, with the present weights."""
         return head_logits(self.head, self.features(cases))
 
 
@@ -120,7 +125,10 @@ def cached_features(
 
 
 def _unfrozen_nodes(model: keras.Model, branch: Branch, trainable: str) -> list[object]:
-    """BatchNorm counts even where it is frozen: at the foot of the top, it would be stored beside its own input."""
+    """The calls of layers whose output changes in a stage with this `trainable`.
+
+    A frozen BatchNorm among the trained layers counts too. Otherwise the cache would hold its input and its output.
+    """
     return nodes(model) if trainable == "all" else nodes_from(model, trained_layers(model, branch, trainable))
 
 

@@ -12,6 +12,7 @@ from ...evaluation.merging import merge_classes, merge_policy, only_classes
 from ...evaluation.operating import screening_for
 from ...inference.predictor import FROM_ELSEWHERE, predictions_from
 from ...inference.stored_model import familiarity_of
+from ...models.start import start_keras
 from ...runs.content import RunContent, Setup
 from ...runs.lock import locked, require_same
 from ...runs.pseudonyms import CACHE_NOTE, has_key_of
@@ -52,13 +53,12 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             say(text)
         if reporting.pseudonymize:
             say(CACHE_NOTE)
-        from ...models.devices import device  # Keras takes seconds to start
+        say(f"Device: {start_keras()}")
         from ...report.page import write_report
         from ...training.columns import cached_columns
         from ...training.unfrozen import cached_features
         from .scores import data_facts, embed_cached, worst_mistakes
 
-        say(f"Device: {device().name}")
         network = run.network()
         familiarity = familiarity_of(run)
         columns = cached_columns(network, audit.digests, cache) if familiarity.columns else None

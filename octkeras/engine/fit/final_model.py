@@ -24,11 +24,15 @@ from ..plan.unlabelled import usable_unlabelled
 
 
 def trainer_for(job: Job) -> Trainer:
+    """A trainer on the job's split."""
     return Trainer(job.inputs, job.split.train, job.split.validation, prefetch=job.split.test)
 
 
 def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
-    """A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model."""
+    """From a job and its chosen recipe, to the fit that the run stores.
+
+    A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model.
+    """
     folder = folder_of(checkpoints, recipe)
     try:
         if has_fallback(recipe):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ...models.start import start_keras
 from ...resolve import Draft, resolve
 from ...runs.record import RECORD_FILE
 from ...runs.run import read_status
@@ -22,10 +23,11 @@ def with_depth(job: Job, draft: Draft, options: Options) -> Job:
     for candidate in (whole, job):
         if _was_started(candidate, options):
             return candidate
-    from ...training.duration import estimated_seconds  # Keras takes seconds to start
-
     if has_fallback(job.recipe) and has_too_few_patients(job.inputs.audit, job.split) and not job.folds:
         return job
+    start_keras()
+    from ...training.duration import estimated_seconds
+
     seconds = estimated_seconds(job.recipe, job.inputs, len(job.split.train))
     if seconds is None or seconds["all"] <= TIME_ALLOWED:
         job = whole

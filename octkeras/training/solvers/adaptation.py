@@ -17,6 +17,8 @@ _PREFERRED = "joining"
 
 
 class Adaptation(Solver):
+    """Fits ridge classifiers on the features, the earlier logits and both, and keeps one by cross-validation."""
+
     name, noun = "adaptation", "ridge classifier"
     iterative, cross_validates = False, True
     settings = ()

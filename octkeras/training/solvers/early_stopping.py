@@ -13,12 +13,14 @@ _PACE_EPOCHS = 3
 
 
 def averaged_epochs(stage: Stage, epochs: int) -> range:
-    """None with a patience, since the last epoch is then not known beforehand."""
+    """Which of so many epochs a stage averages. Empty with a patience, since the last is then not known."""
     count = 0 if stage.patience else math.ceil(round(stage.average * epochs, 6))
     return range(epochs - count + 1, epochs + 1)
 
 
 class EarlyStopping:
+    """From each epoch's figures, to the next learning rate, whether to stop, and the epoch to keep."""
+
     def __init__(
         self, stage: Stage, continues: bool = False, to_beat: float | None = None, rates: Sequence[float] | None = None
     ) -> None:
@@ -73,6 +75,7 @@ class EarlyStopping:
         return self.kept is row
 
     def describe(self) -> str:
+        """The latest epoch, as a line for the terminal."""
         row = self.rows[-1]
         text = f"Epoch {row['epoch']}/{self.stage.epochs}: loss {row['loss']:.3f}"
         if "score" in row:

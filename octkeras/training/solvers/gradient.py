@@ -12,6 +12,8 @@ _OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "
 
 
 class Gradient(Solver):
+    """Trains a stage in epochs, and keeps the weights of the best one or the mean of the last ones."""
+
     name, noun = "gradient", "network"
     iterative, cross_validates = True, False
     settings = tuple(Stage.model_fields)

@@ -26,6 +26,7 @@ _SOFTENING_CASES = 64
 
 
 def train(problem: Problem) -> Solution:
+    """Fit a stage, from its checkpoint if there is one. Raises `Diverged` if no epoch can be kept."""
     recipe, stage, unfrozen, dataset = problem.recipe, problem.stage, problem.unfrozen, problem.audit.dataset
     model, targets = unfrozen.model, dataset.targets(problem.cases)
     loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)
@@ -60,7 +61,7 @@ def train(problem: Problem) -> Solution:
 
 
 def changing_variables(model: keras.Model) -> list[keras.Variable]:
-    """What training changes: weights, BatchNorm's statistics and dropout's random state."""
+    """The variables of a model that training changes: weights, BatchNorm's statistics and dropout's random state."""
     leaves = [layer for layer in all_layers(model) if layer.trainable and len(all_layers(layer)) == 1]
     return [variable for layer in leaves for variable in layer.variables]
 
@@ -77,7 +78,7 @@ def _continues(recipe: Recipe, position: int) -> bool:
     attends = any(branch.attention != "none" for branch in recipe.branches)
     if attends and stage.trainable != "head" and all(other.trainable == "head" for other in earlier):
         return False
-    return bool(earlier) and stage.loss == earlier[-1].loss and not stage.refit  # that has its own comparison
+    return bool(earlier) and stage.loss == earlier[-1].loss and not stage.refit  # fine_tuning.py compares instead
 
 
 def _soften(problem: Problem) -> None:

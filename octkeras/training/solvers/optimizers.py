@@ -20,7 +20,7 @@ _KINDS = {
 
 
 def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float] = ()) -> keras.Optimizer:
-    """`shares` of the learning rate, one for each trainable variable, if they differ."""
+    """A stage's optimizer. `shares` of the learning rate are one for each trainable variable, if they differ."""
     kind = _KINDS[stage.optimizer]
     if stage.schedule.warmup or shares:
         kind = _scaled(kind, stage.schedule.warmup * stage.epochs * steps_an_epoch, shares)
@@ -33,7 +33,10 @@ def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float]
 
 
 def layer_shares(model: keras.Model, head: keras.Model, stage: Stage) -> list[float]:
-    """Along each branch the share of the rate grows by equal factors, from `layer_decay` towards 1. The head's is 1."""
+    """The share of the learning rate for each trainable variable of `model`; empty if all get the whole.
+
+    Along each branch it grows by equal factors, from `layer_decay` towards 1. The head's is 1.
+    """
     if stage.layer_decay == 1 and not stage.weight_scale:
         return []
     shares: dict[int, float] = {}
@@ -46,7 +49,7 @@ def layer_shares(model: keras.Model, head: keras.Model, stage: Stage) -> list[fl
 
 
 def _relative_size(branch: keras.Layer, variables: Sequence[keras.Variable], scale: float | None) -> float:
-    """Adam's steps have one size whatever the weights', and those of published backbones differ tenfold."""
+    """The size of a branch's kernels over `scale`. Adam's steps ignore it, and it differs tenfold among backbones."""
     kernels = [variable for variable in variables if variable.name.endswith("kernel")]
     if not scale or not kernels:
         return 1
@@ -56,7 +59,7 @@ def _relative_size(branch: keras.Layer, variables: Sequence[keras.Variable], sca
 
 
 def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:
-    """The warm-up follows from the optimizer's own count of steps, which a checkpoint holds."""
+    """The optimizer class with shares and a warm-up, which follows the count of steps that a checkpoint holds."""
 
     class Scaled(kind):
         def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:

@@ -11,6 +11,7 @@ SOLVERS: dict[str, Solver] = {
 
 
 def solver_of(stage: Stage) -> Solver:
+    """The solver that a stage names, or a UserError."""
     if stage.solver not in SOLVERS:
         raise unknown("solver", stage.solver, SOLVERS)
     return SOLVERS[stage.solver]

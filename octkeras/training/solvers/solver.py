@@ -43,6 +43,7 @@ class Problem:
         return self.recipe.stages[self.position]
 
     def case_weights(self) -> np.ndarray:
+        """The weight of each case to learn from."""
         dataset = self.audit.dataset
         targets = dataset.targets(self.cases)
         return dataset.task.balancing_weights(targets) if self.stage.balance else np.ones(len(targets))
@@ -66,6 +67,8 @@ def validation_figures(audit: "Audit", logits: np.ndarray, cases: Sequence[Case]
 
 @dataclass(frozen=True)
 class Solution:
+    """A fitted stage."""
+
     weights: Sequence[tuple[Any, np.ndarray]]  # variables of the problem's model, each with its fitted value
     held_out: Sequence[Case]
     logits: np.ndarray  # of those cases, from weights that were not fitted on them
@@ -75,6 +78,8 @@ class Solution:
 
 
 class Solver(ABC):
+    """One way to fit a stage: from a `Problem` to its `Solution`."""
+
     name: ClassVar[str]
     noun: ClassVar[str]  # what methods.md calls the thing that it fits
     iterative: ClassVar[bool]  # it trains any layer, in epochs; if not, it fits the head's linear layer alone
