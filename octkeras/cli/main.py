@@ -139,12 +139,13 @@ def audit(
     data: NeededData,
     label: arguments.Label = None,
     report: Annotated[Path | None, Option(metavar="PAGE.html", help="Show scans beside what a model sees.")] = None,
+    manifest: Annotated[Path | None, Option(metavar="FILE.yaml", help="Write how it was read, to correct.")] = None,
     as_json: Json = False,
 ) -> None:
     """Find copies, leaks, shortcuts and unusable files."""
     from ..report.terminal import audit_summary
 
-    result = octkeras.audit(data, label=label, report=report)
+    result = octkeras.audit(data, label=label, report=report, manifest=manifest)
     print(json.dumps(result.summary()) if as_json else audit_summary(result))
 
 

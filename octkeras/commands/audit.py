@@ -3,17 +3,22 @@
 from pathlib import Path
 
 from ..data.audit.audit import Audit, audit_dataset
+from ..data.readers.manifest import write_manifest
 from ..data.readers.sources import Data, is_path, read_data
 from ..data.readers.unlabelled import read_with_any_labels
+from ..support.errors import UserError
 
 
-def audit(data: Data, *, label: str | None = None, report: str | Path | None = None) -> Audit:
+def audit(
+    data: Data, *, label: str | None = None, report: str | Path | None = None, manifest: str | Path | None = None
+) -> Audit:
     """Read a data set, and find its copies, leaks, shortcuts and unusable files. It changes none of them.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
         label: The table's column to predict.
         report: An HTML file to write, with the findings and some scans beside what the default model sees of them.
+        manifest: A new YAML file for how the data was read. Correct it, and give it as `data`.
 
     Returns:
         The audit. Its `summary()` has the counts, how the data was read, and the findings.
@@ -21,7 +26,14 @@ def audit(data: Data, *, label: str | None = None, report: str | Path | None = N
     Example:
         >>> octkeras.audit("scans").summary()["findings"]
     """
-    dataset = read_with_any_labels(Path(data), label) if is_path(data) else read_data(data, label)
+    if is_path(data):
+        dataset, inferred, _ = read_with_any_labels(Path(data), label)
+        if manifest is not None:
+            write_manifest(Path(manifest).expanduser(), inferred)
+    elif manifest is None:
+        dataset = read_data(data, label)
+    else:
+        raise UserError("A manifest describes files. Save the DataFrame as CSV, and audit that.")
     if report is None:
         return audit_dataset(dataset)
     from ..report.audit_page import require_replaceable, write_audit_page  # plotting is slow to import

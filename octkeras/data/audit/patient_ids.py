@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..dataset import Case
 from ..names import PATIENT_WORDS, SHORT_PATIENT_WORDS, eye_named, folded, loose_id, names_a_batch
-from ..readers.identity import without_dates
+from ..readers.clues import without_dates
 
 _FIRST_NUMBER = re.compile(
     rf"(?<![^\W_])(?P<mark>(?:{PATIENT_WORDS}|{SHORT_PATIENT_WORDS})[ _#-]?(?=\d))?(?P<id>[^\W\d_]*\d[^\W_]*)",

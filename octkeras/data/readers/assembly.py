@@ -9,9 +9,11 @@ from pathlib import Path
 from ...support.errors import UserError
 from ...tasks.classes import Classes
 from ...tasks.findings import Findings
+from ...tasks.task import LABEL_SEPARATOR
 from ..dataset import SYNTHETIC_MARKER, Case, Dataset, Omission, label_counts
 from ..formats.slices import join_slices
 from ..names import folded
+from .grouping import grouped
 
 
 def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
@@ -26,45 +28,30 @@ def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
     return {text: chosen[folded(text)] for text in given}
 
 
-def is_marked_synthetic(*folders: Path) -> bool:
+def is_marked_synthetic(folders: Iterable[Path]) -> bool:
     return any((folder / SYNTHETIC_MARKER).is_file() for folder in folders)
 
 
-def assemble(
-    source: Path, cases: Sequence[Case], omitted: Sequence[Omission], *, synthetic: bool, findings: Sequence[str] = ()
-) -> Dataset:
-    """Sort the cases, and merge spellings of classes and patients. `findings` are the classes of multi-label data."""
-    omitted = list(omitted)
-    cases = join_slices(cases, omitted)
-    if not cases:
+def assemble(source: Path, cases: Sequence[Case], omitted: list[Omission], findings: Sequence[str]) -> Dataset:
+    """From cases to a data set: sorted, and with one spelling of each class and patient."""
+    if not (cases := join_slices(cases, omitted)):
         raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
-    spelled = commonest_spellings(label_counts(cases).elements())
-    respelled = {
-        labels: tuple(spelled[name] for name in labels) for labels in {case.labels for case in cases} if labels
-    }
-    cases = [replace(case, labels=respelled[case.labels]) if case.labels else case for case in cases]
+    if piped := next((name for name in findings if LABEL_SEPARATOR in name), None):
+        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
+    classes = commonest_spellings(label_counts(cases).elements())
     patients = commonest_spellings(case.patient or "" for case in cases)
-    cases = [
-        case if (own := patients[case.patient or ""] or None) == case.patient else replace(case, patient=own)
-        for case in cases
-    ]
+
+    def respelled(case: Case) -> Case:
+        labels, patient = case.labels and tuple(map(classes.__getitem__, case.labels)), patients[case.patient or ""]
+        return replace(case, labels=labels, patient=patient or None)
+
+    names = tuple(sorted({*classes.values(), *(classes.get(name, name) for name in findings)}))
     once = {(item.image, item.reason): item for item in reversed(omitted)}  # an image may have several rows
-    return Dataset(
-        source,
-        sorted(cases, key=lambda case: case.id),
-        task=Findings(tuple(sorted({*(spelled.get(name, name) for name in findings), *spelled.values()})))
-        if findings
-        else Classes(tuple(sorted(set(spelled.values())))),
-        synthetic=synthetic,
-        omitted=sorted(once.values(), key=lambda item: (item.image, item.reason)),
-    )
+    cases, task = sorted(map(respelled, cases), key=lambda case: case.id), (Findings if findings else Classes)(names)
+    return Dataset(source, cases, task, omitted=[once[key] for key in sorted(once)])
 
 
 def _why(omitted: Sequence[Omission]) -> str:
-    examples = {item.reason: item for item in reversed(omitted)}
-    counts = Counter(item.reason for item in omitted)
-    reasons = (
-        f"{n:,} {reason}, such as '{examples[reason].image}' ({examples[reason].detail})"
-        for reason, n in counts.items()
-    )
+    groups = grouped((item.reason, item) for item in omitted)
+    reasons = (f"{len(own):,} {reason}, such as '{own[0].image}' ({own[0].detail})" for reason, own in groups.items())
     return f"Left out: {'; '.join(reasons)}. Mend these, or check the path."

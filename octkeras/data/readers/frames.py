@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeGuard
 
 from ...support.errors import UserError
-from ..dataset import Dataset, Omission
+from ..dataset import Dataset
 from .as_given import AsGiven
-from .assembly import assemble, is_marked_synthetic
+from .assembly import is_marked_synthetic
 from .discovery import Listing
 from .manifest import Manifest, Part
-from .parts import PartReader
-from .rules import require_classes, without_placeholders
-from .tables.columns import Table
-from .tables.label_tables import Tables
+from .read import read_as_stated
 from .tables.locating import Locator
 from .tables.sheets import MAX_ROWS, Sheet, is_image_name
 
@@ -44,29 +41,30 @@ def read_frame(frame: Frame, label: str | None = None, *, labelled: bool = True)
     Paths are absolute, or relative to the working folder. That folder is not searched, since it may be a whole disk.
     """
     content = frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
-    sheet, manifest = _sheet(content), Manifest(label=label) if labelled else Manifest(label=label, separator=None)
-    locator = Locator(Path.cwd(), Listing(Path.cwd()))
-    table = _table(sheet, manifest, locator)
-    omitted: list[Omission] = []
-    notes: list[str] = []
-    found = PartReader(locator, ".", manifest, omitted, notes).read("oct", Part(), Tables([table]), labelled=labelled)
-
-    position = table.roles["image" if "image" in table.roles else "fundus"]
-    names = AsGiven((locator.exact(cell, "."), cell) for cell in sheet.column(position) if cell)
-    cases, findings = without_placeholders(names.cases(found.cases), found.findings, manifest)
-    omitted = names.omissions(omitted)
-    unlabelled = [case for case in cases if case.labels is None and labelled]
-    if labelled:
-        require_classes(cases, manifest)
-        why = "it has no label, or a finding is not graded"
-        omitted += [Omission(case.id, "unlabelled", why) for case in unlabelled]
-        cases = [case for case in cases if case.labels is not None]
-    folders = {ref.path.parent.resolve() for case in cases for ref in case.images.values()}
-    synthetic = is_marked_synthetic(*{above for folder in folders for above in (folder, *folder.parents[:2])})
-    dataset = assemble(SOURCE, cases, omitted, synthetic=synthetic, findings=findings)
-    if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
-        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
-    return replace(dataset, notes=tuple(notes), unlabelled=unlabelled), content.iloc[:, position].tolist()
+    sheet, locator = _sheet(content), Locator(Path.cwd(), Listing(Path.cwd()))
+    locator.sheets[SOURCE.name] = [sheet]
+    try:
+        stated = Manifest(oct=Part(table=SOURCE.name), label=label)
+        dataset, _, [table] = read_as_stated(SOURCE, stated, locator, labelled=labelled)
+    except UserError:
+        named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]
+        if any(locator.find(cell, ".") or locator.find(cell.partition("#")[0], ".") for cell in named):
+            raise
+        example = f", such as '{named[0]}'" if named else ""
+        raise UserError(
+            f"No image that the DataFrame names can be found{example}. Give it a column `image` of whole paths, "
+            f"absolute or relative to the working folder '{locator.base}'."
+        ) from None
+    names = AsGiven(table.typed_names())
+    folders = {ref.path.parent.resolve() for case in dataset.cases for ref in case.images.values()}
+    dataset = replace(
+        dataset,
+        cases=sorted(names.cases(dataset.cases), key=lambda case: case.id),
+        unlabelled=names.cases(dataset.unlabelled),
+        omitted=names.omissions(dataset.omitted),
+        synthetic=is_marked_synthetic({above for folder in folders for above in (folder, *folder.parents[:2])}),
+    )
+    return dataset, content.iloc[:, table.image_position].tolist()
 
 
 def _sheet(content: Any) -> Sheet:
@@ -76,17 +74,3 @@ def _sheet(content: Any) -> Sheet:
     values = content.astype(object).where(content.notna(), "").itertuples(index=False, name=None)
     rows = [(line, [str(value).strip() for value in row]) for line, row in enumerate(values)]
     return Sheet(SOURCE, None, [str(name).strip() for name in content.columns], rows)
-
-
-def _table(sheet: Sheet, manifest: Manifest, locator: Locator) -> Table:
-    try:
-        return Table(sheet, manifest, ".", locator)
-    except UserError:
-        named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]
-        if any(locator.find(cell.partition("#")[0], ".") or locator.find(cell, ".") for cell in named):
-            raise
-    example = f", such as '{named[0]}'" if named else ""
-    raise UserError(
-        f"No image that the DataFrame names can be found{example}. Give it a column `image` of whole paths, "
-        f"absolute or relative to the working folder '{locator.base}'."
-    )

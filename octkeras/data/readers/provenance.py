@@ -1,11 +1,11 @@
 """How the data was read: where its labels, patients, eyes, volumes and split came from."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...tasks.task import joined_labels
 from ..dataset import Case, Dataset, Origin
+from .grouping import grouped
 
 _FACTS = {
     "labels": "labels",
@@ -33,11 +33,8 @@ def provenance(cases: Sequence[Case]) -> list[FactSource]:
     """One entry for each fact and each place that it came from."""
     sources = []
     for field, fact in _FACTS.items():
-        by_origin = defaultdict(list)
-        for case in cases:
-            if getattr(case, field) is not None:
-                by_origin[case.origins.get(field, _OWN_FILE)].append(case)
-        for origin, members in by_origin.items():
+        known = (case for case in cases if getattr(case, field) is not None)
+        for origin, members in grouped((case.origins.get(field, _OWN_FILE), case) for case in known).items():
             case = next((case for case in members if getattr(case, field)), members[0])
             value = joined_labels(case.labels) if field == "labels" else getattr(case, field)
             sources.append(FactSource(fact, origin.kind, str(origin), len(members), f"{case.id} -> {value}"))

@@ -1,27 +1,41 @@
-"""From DATA, as the user has it, to a `Dataset`. No pixel is decoded here."""
+"""From DATA, as the user has it, to a `Dataset`: infer its manifest, and carry that out. No pixel is decoded here."""
 
 import os
+import posixpath
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ...support.errors import UserError
-from ..dataset import Dataset, Omission, label_counts
+from ...tasks.task import Labels
+from ..dataset import Case, Dataset, Omission
 from ..formats.registry import SCAN_SUFFIXES
 from ..names import folded
 from ..order import with_order
 from . import medmnist
 from .assembly import assemble, is_marked_synthetic
-from .discovery import Listing, list_folder, suffix_of
+from .clues import with_names
+from .discovery import list_folder, suffix_of
 from .folders import without_second_copies
-from .manifest import Manifest, Part, load_manifest, recognize, shipped_manifests
-from .parts import Found, PartReader
-from .rules import check_class_names, paired, renamed, require_classes, with_classes, without_placeholders
-from .tables.label_tables import label_tables
+from .infer.names import infer_names
+from .infer.parts import infer_parts
+from .manifest import MANIFEST_SUFFIXES, Manifest, Part, load_manifest, recognize, shipped_manifests
+from .parts import PartReader
+from .rules import paired, present_classes, require_classes, with_classes
 from .tables.locating import Locator
+from .tables.table import Table
 
 # Archives, which hold a whole data set, by suffix. `reader(path, modality)` gives the cases and any findings' names.
 READERS = {".npz": medmnist.read_archive}
+_NO_DATA = SCAN_SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar", ".xls", ".ods", ".numbers", ".npy", ".mat", ".json"}
 _KINDS = f"Give class folders, a label table (CSV or XLSX), a manifest (.yaml) or an archive ({', '.join(READERS)})."
+
+
+class Reading(NamedTuple):
+    dataset: Dataset
+    manifest: Manifest  # complete, with an absolute root: as DATA it gives the same cases
+    tables: Sequence[Table] = ()
 
 
 def read_dataset(source: Path, label: str | None = None, *, labelled: bool = True) -> Dataset:
@@ -29,53 +43,67 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
 
     With `labelled=False`, images without a label are kept, and those that have one keep it.
     """
-    source = _absolute(Path(source))
-    manifest, base, listing = _describe(source)
-    if label and folded(label) != folded(manifest.label or ""):
-        if manifest.label or manifest.findings:  # its class names belong to the other column
-            manifest = manifest.model_copy(update={"classes": {}, "healthy": None, "order": ()})
-        manifest = manifest.model_copy(update={"label": label, "findings": ()})
-    if not labelled:  # labels that are not learned need not be told from findings
-        manifest = manifest.model_copy(update={"separator": manifest.separator})
-    omitted = list(listing.omitted) if listing else []
-    notes: list[str] = []
-    if (archive := base / manifest.root).is_file():
-        if manifest.label:
-            raise UserError(f"'{archive}' is an archive with one set of labels, and has no column '{manifest.label}'.")
-        found = Found(*READERS[archive.suffix.lower()](archive, next(iter(manifest.parts))))
+    return reading_of(source, label, labelled=labelled).dataset
+
+
+def reading_of(source: Path, label: str | None = None, *, labelled: bool = True) -> Reading:
+    """As `read_dataset`, with the manifest that was inferred and the tables that were read."""
+    require_present(source := Path(source))
+    path = source.expanduser()
+    # A link to a table or manifest stays where it is, beside the images that it names.
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    manifest, locator = _stated(path)
+    return read_as_stated(path, _with_label(manifest, label), locator, labelled=labelled)
+
+
+def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled: bool) -> Reading:
+    """Infer what a manifest leaves out, and read the data under the locator's base by it."""
+    root, notes = locator.base / stated.root, list[str]()
+    if root.is_file():
+        if stated.label:
+            raise UserError(f"'{root}' is an archive with one set of labels, and has no column '{stated.label}'.")
+        reader = PartReader(stated, locator, notes)
+        cases, findings = READERS[root.suffix.lower()](root, next(iter(stated.parts)))
     else:
-        found = _read_parts(manifest, base, listing, omitted, notes, labelled)
-    found.cases, found.findings = without_placeholders(found.cases, found.findings, manifest)
+        reader = PartReader(infer_parts(stated, locator, notes, labelled=labelled), locator, notes)
+        cases, findings = _read_parts(reader, labelled)
+    manifest, omitted = reader.manifest.changed(root=str(root)), [*locator.omitted, *reader.omitted]
     if labelled:
-        require_classes(found.cases, manifest)
-    if labelled and not manifest.recognize:
-        check_class_names(manifest.classes, {*found.findings, *label_counts(found.cases)})
-    cases = with_classes(found.cases, manifest.classes, omitted, keep_emptied=bool(found.findings))
+        require_classes(cases, manifest)
+        manifest = manifest.changed(classes=present_classes(manifest, cases, findings))
+    cases, findings = with_classes(cases, findings, manifest.classes, omitted)
     unlabelled = [case for case in cases if case.labels is None and labelled]
-    if labelled:
-        omitted += [
-            Omission(case.id, "unlabelled", "it has no label, or a finding is not graded") for case in unlabelled
-        ]
-        cases = [case for case in cases if case.labels is not None]
+    omitted += [Omission(case.id, "unlabelled", "it has no label, or a finding is not graded") for case in unlabelled]
     if not cases and not omitted:
         raise UserError(f"'{source}' holds no image. {_KINDS}")
-    synthetic = found.synthetic or is_marked_synthetic(base)
-    unlisted = []
-    if not source.is_dir() and any(part.table for part in manifest.parts.values()):  # the table is then the data
-        unlisted = sorted({item.image for item in omitted if item.reason == "unlisted"})
-        omitted = [item for item in omitted if item.reason != "unlisted"]
-    dataset = assemble(source, cases, omitted, synthetic=synthetic, findings=renamed(found.findings, manifest.classes))
-    if piped := next((name for name in dataset.classes if dataset.task.labels_in(name) != (name,)), None):
-        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
+    is_the_table = not source.is_dir() and any(part.table for part in stated.parts.values())
+    unlisted = sorted({item.image for item in omitted if is_the_table and item.reason == "unlisted"})
+    omitted = [item for item in omitted if not is_the_table or item.reason != "unlisted"]
     dataset = replace(
-        dataset,
+        assemble(source, [case for case in cases if case.labels is not None or not labelled], omitted, findings),
+        synthetic=is_marked_synthetic(locator.base / folder for folder in manifest.folders),
         known_flaws=manifest.known_flaws,
         healthy=manifest.healthy,
         notes=tuple(dict.fromkeys(notes)),
         unlisted=unlisted,
         unlabelled=unlabelled,
     )
-    return with_order(dataset, manifest.order, "the manifest's `order`") if labelled else dataset
+    dataset = with_order(dataset, manifest.order if labelled else (), "the manifest's `order`")
+    return Reading(dataset, manifest, reader.tables)
+
+
+def _read_parts(reader: PartReader, labelled: bool) -> tuple[list[Case], Labels]:
+    """The cases, in pairs if there are two parts, and any findings. Each part gains `names`, which its cases show."""
+    parts, cases, findings = reader.manifest.parts, {}, {}
+    graded = str(reader.manifest.labels_from) if len(parts) > 1 else next(iter(parts))
+    for modality, part in parts.items():
+        own, findings[modality] = reader.read(modality, part, labelled=labelled and modality == graded)
+        names = part.names or infer_names(own)
+        cases[modality] = with_names(own, names)
+        reader.manifest = reader.manifest.changed(**{modality: part.changed(names=names)})
+    if len(parts) > 1:
+        cases[graded] = paired(cases["oct"], cases["fundus"], reader.omitted, labels_from=graded)
+    return cases[graded], findings[graded]
 
 
 def require_present(source: Path) -> None:
@@ -85,82 +113,52 @@ def require_present(source: Path) -> None:
         raise UserError(f"There is no file or folder '{source}'. {fix}")
 
 
-def _absolute(source: Path) -> Path:
-    require_present(source)
-    path = source.expanduser()
-    # A link to a table or manifest stays where it is, beside the images that it names.
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+def _with_label(manifest: Manifest, label: str | None) -> Manifest:
+    """The manifest with the column that --label asks for. Class names that it has for another column are dropped."""
+    entries = [entry for part in manifest.parts.values() for entry in part.tables or ()]
+    stated = manifest.targets or [name for entry in entries for name in entry.targets]
+    if label and stated and set(map(folded, stated)) != {folded(label)}:
+        manifest = manifest.changed(classes={}, healthy=None, order=())
+    return manifest.changed(label=label, findings=()) if label else manifest
 
 
-def _describe(source: Path) -> tuple[Manifest, Path, Listing | None]:
-    """Any DATA as a manifest, with the folder that its root and all ids are relative to, and what lies there."""
-    if source.is_dir():
-        listing = without_second_copies(list_folder(source))
-        archives = [name for name in listing.others if suffix_of(name) in READERS]
-        if archives and not listing.scans:
-            if len(archives) > 1:
-                raise UserError(f"'{source}' holds several archives ({', '.join(archives[:8])}). Give one of them.")
-            return _describe(source / archives[0])
-        return recognize(source, listing.scans + listing.others) or Manifest(), source, listing
+def _stated(source: Path) -> tuple[Manifest, Locator]:
+    """What DATA states, as a manifest whose root is the locator's base, or an archive there."""
     suffix = source.suffix.lower()
-    if suffix in (".yaml", ".yml"):
-        return _describe_by_manifest(source)
+    if source.is_dir():
+        return _of_folder(source)
+    if suffix in MANIFEST_SUFFIXES:
+        manifest = load_manifest(source)
+        root = source.parent / Path(manifest.root).expanduser()
+        if root.is_file() and root.suffix.lower() in READERS:
+            return manifest.changed(root=root.name), Locator(root.parent.resolve())
+        if not root.is_dir():
+            raise UserError(f"There is no folder '{root}'. Set `root` in '{source}' to the folder that holds the data.")
+        return manifest.changed(root="."), Locator(root.resolve(), without_second_copies(list_folder(root.resolve())))
     public = recognize(source.parent, [source.name])
     if suffix in READERS:
-        return (public or Manifest()).model_copy(update={"root": source.name}), source.parent, None
-    if suffix in SCAN_SUFFIXES | {
-        ".zip",
-        ".gz",
-        ".tar",
-        ".7z",
-        ".rar",
-        ".xls",
-        ".ods",
-        ".numbers",
-        ".npy",
-        ".mat",
-        ".json",
-    }:
+        return (public or Manifest()).changed(root=source.name), Locator(source.parent)
+    if suffix in _NO_DATA:
         raise UserError(f"A {suffix} file such as '{source}' cannot be DATA as it is. {_KINDS}")
-    if public:
-        use = "fundus" if public.fundus and public.fundus.table == source.name else "oct"
-        return public.model_copy(update={"use": use}), source.parent, None
-    return Manifest(oct=Part(table=source.name)), source.parent, None
+    use = "fundus" if public and public.fundus and public.fundus.table == source.name else "oct"
+    return public.changed(use=use) if public else Manifest(oct=Part(table=source.name)), Locator(source.parent)
 
 
-def _describe_by_manifest(source: Path) -> tuple[Manifest, Path, Listing | None]:
-    manifest = load_manifest(source)
-    root = source.parent / Path(manifest.root).expanduser()
-    if root.is_file() and root.suffix.lower() in READERS:
-        return manifest.model_copy(update={"root": root.name}), root.parent.resolve(), None
-    if not root.is_dir():
-        raise UserError(f"There is no folder '{root}'. Set `root` in '{source}' to the folder that holds the data.")
-    root = root.resolve()
-    return manifest.model_copy(update={"root": "."}), root, without_second_copies(list_folder(root))
-
-
-def _read_parts(
-    manifest: Manifest, base: Path, listing: Listing | None, omitted: list[Omission], notes: list[str], labelled: bool
-) -> Found:
-    root = manifest.root.rstrip("/")
-    if listing and root != ".":
+def _of_folder(folder: Path) -> tuple[Manifest, Locator]:
+    """Nothing is stated, unless the folder holds an archive or a public data set."""
+    listing = without_second_copies(list_folder(folder))
+    archives = [name for name in listing.others if suffix_of(name) in READERS]
+    if archives and not listing.scans:
+        if len(archives) > 1:
+            raise UserError(f"'{folder}' holds several archives ({', '.join(archives[:8])}). Give one of them.")
+        return _stated(folder / archives[0])
+    manifest = recognize(folder, listing.scans + listing.others) or Manifest()
+    if (root := manifest.root.rstrip("/")) != "." and not (folder / root).is_file():  # ids stay relative to `folder`
         outside = (name for name in listing.scans if not name.startswith(f"{root}/"))
-        omitted += [Omission(name, "unlisted", f"it lies outside '{root}'") for name in outside]
-    reader = PartReader(Locator(base, listing), root, manifest, omitted, notes)
-    tables = {modality: reader.tables_of(part) for modality, part in manifest.parts.items()}
-    if len(tables) == 1:
-        [(modality, part)] = manifest.parts.items()
-        return reader.read(modality, part, tables[modality], labelled=labelled)
-    graded = next((modality for modality, own in tables.items() if label_tables(own)), "oct")
-    unlabelled = replace(reader, manifest=manifest.model_copy(update={"label": None, "findings": ()}))
-    found = {
-        modality: (reader if modality == graded else unlabelled).read(
-            modality, part, tables[modality], labelled=labelled and modality == graded
-        )
-        for modality, part in manifest.parts.items()
-    }
-    # What one table does not name may be the other's.
-    known = {case.id for part in found.values() for case in part.cases}
-    known |= {name.rpartition("#")[0] for name in known} | {item.image for item in omitted if item.reason != "unlisted"}
-    omitted[:] = [item for item in omitted if item.reason != "unlisted" or item.image not in known]
-    return replace(found[graded], cases=paired(found["oct"].cases, found["fundus"].cases, omitted, labels_from=graded))
+        listing.omitted += [Omission(name, "unlisted", f"it lies outside '{root}'") for name in outside]
+        parts = {
+            modality: Part(table=part.table and f"{root}/{part.table}", folder=posixpath.join(root, part.folder or ""))
+            for modality, part in manifest.changed(use="both").parts.items()
+        }
+        manifest = manifest.changed(root=".", **parts)
+    return manifest, Locator(folder, listing)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 from ...support.errors import UserError, unknown
 from ...support.wording import listed
@@ -10,18 +11,17 @@ from ...tasks.task import Labels
 from ..dataset import Case, Omission, Origin, label_counts
 from ..names import eye_named, folded, means_no_label, split_named
 from .assembly import commonest_spellings
+from .grouping import grouped
 from .manifest import Manifest
 from .visits import is_same_visit, visits_in_cells
 
 _PATTERN = Origin("a pattern in the paths")
-_NUMBER = re.compile(
-    r"[<>≤≥~]? ?[-+]?(?:\d+|\d*(?P<fraction>[.,/]\d+))(?: ?(?:[µμum]m[23²³]?|%|dB|D|letters|y|years))?"
-)
+_NUMBER = re.compile(r"[<>≤≥~]? ?[-+]?(\d+|\d*(?P<fraction>[.,/]\d+))( ?([µμum]m[23²³]?|%|dB|D|letters|y|years))?")
 _MOST_GRADES, _MOST_FRACTIONS, _MOST_NUMBERED_CLASSES = 15, 5, 50
 
 
 def with_pattern(cases: list[Case], pattern: str | None) -> list[Case]:
-    """What the pattern finds in a path takes the place of what the table or the header said."""
+    """The cases, with what the pattern finds in their paths in place of what a table or a header said."""
     if not pattern or not cases:
         return cases
     search = re.compile(pattern, re.IGNORECASE).search
@@ -48,23 +48,14 @@ def _with_groups(case: Case, groups: dict[str, str], patient: str) -> Case:
     )
 
 
-def without_placeholders(cases: list[Case], findings: Labels, manifest: Manifest) -> tuple[list[Case], Labels]:
-    """The cases and findings, with `no_label` and the like taken for no label, unless the manifest names them."""
-    stated = set(map(folded, manifest.classes))
-    marks = {name for name in {*findings, *label_counts(cases)} if means_no_label(name) and folded(name) not in stated}
-    cases = [replace(case, labels=None) if marks.intersection(case.labels or ()) else case for case in cases]
-    return cases, tuple(name for name in findings if name not in marks)
-
-
 def require_classes(cases: list[Case], manifest: Manifest) -> None:
     """Refuse labels from a table that are measurements: numbers with more values than grades or codes have."""
     counts = label_counts(case for case in cases if case.origins.get("labels", _PATTERN).kind == "a table")
     numbers = {name: match for name in counts if (match := _NUMBER.fullmatch(name))}
     if manifest.order or manifest.classes or 2 * len(numbers) <= len(counts):
         return
-    codes = len(numbers) <= _MOST_NUMBERED_CLASSES and any(
-        numbers.keys() == set(map(str, range(first, first + len(numbers)))) for first in (0, 1)
-    )
+    in_a_row = any(numbers.keys() == set(map(str, range(first, first + len(numbers)))) for first in (0, 1))
+    codes = in_a_row and len(numbers) <= _MOST_NUMBERED_CLASSES
     scattered = any(match["fraction"] for match in numbers.values()) or 2 * len(numbers) > counts.total()
     if not codes and len(numbers) > (_MOST_FRACTIONS if scattered else _MOST_GRADES):
         where = next(case.origins["labels"] for case in cases if case.labels)
@@ -76,43 +67,43 @@ def require_classes(cases: list[Case], manifest: Manifest) -> None:
         )
 
 
-def check_class_names(classes: dict[str, str | None], labels: set[str]) -> None:
-    """A misspelt label in a merge would leave its class unmerged."""
-    present = set(map(folded, labels))
-    for name in classes:
-        if present and folded(name) not in present:
-            raise unknown("label in the manifest's classes:", name, sorted(labels))
-
-
-def renamed(labels: tuple[str, ...], classes: dict[str, str | None]) -> tuple[str, ...]:
-    names = {folded(label): name for label, name in classes.items()}
-    return tuple(sorted({name for label in labels if (name := names.get(folded(label), label))}))
+def present_classes(manifest: Manifest, cases: list[Case], findings: Labels) -> dict[str, str | None]:
+    """The manifest's `classes` that the data has. Any other is refused as misspelt, but in a public data set."""
+    labels = {*findings, *label_counts(cases)}
+    absent = [name for name in manifest.classes if labels and folded(name) not in set(map(folded, labels))]
+    if absent and not manifest.recognize:
+        raise unknown("label in the manifest's classes:", absent[0], sorted(labels))
+    return {label: name for label, name in manifest.classes.items() if label not in absent}
 
 
 def with_classes(
-    cases: list[Case], classes: dict[str, str | None], omitted: list[Omission], *, keep_emptied: bool
-) -> list[Case]:
-    """Rename the labels. A case that loses all of its own is left out, unless having none is an answer."""
-    if not classes:
-        return cases
-    new = {labels: renamed(labels, classes) for labels in {case.labels for case in cases} if labels}
+    cases: list[Case], findings: Labels, classes: dict[str, str | None], omitted: list[Omission]
+) -> tuple[list[Case], Labels]:
+    """The cases and findings, renamed by a manifest's `classes`. A case that loses its class goes to `omitted`.
+
+    `no_label` and the like mean no label, unless `classes` names them.
+    """
+    names = {folded(label): name for label, name in classes.items()}
+    marks = {name for name in {*findings, *label_counts(cases)} if means_no_label(name) and folded(name) not in names}
+
+    @cache
+    def renamed(labels: Labels) -> Labels:
+        return tuple(sorted({name for label in set(labels) - marks if (name := names.get(folded(label), label))}))
+
     kept = []
     for case in cases:
-        if not case.labels:
-            kept.append(case)
-        elif new[case.labels] or keep_emptied:
-            kept.append(replace(case, labels=new[case.labels]))
-        else:
+        labels = None if case.labels is None or marks.intersection(case.labels) else renamed(case.labels)
+        if case.labels and labels == () and not findings:
             omitted.append(Omission(case.id, "excluded", f"the manifest leaves out the class '{case.labels[0]}'"))
-    return kept
+        else:
+            kept.append(case if labels == case.labels else replace(case, labels=labels))
+    return kept, renamed(findings)
 
 
 def paired(scans: list[Case], photographs: list[Case], omitted: list[Omission], *, labels_from: str) -> list[Case]:
     """Each scan with a photograph of the same eye, and of the same visit if there is one. Several take turns."""
-    by_eye = defaultdict(list)
-    for photograph in sorted(photographs, key=lambda case: case.id):
-        if photograph.patient and photograph.eye:
-            by_eye[folded(photograph.patient), photograph.eye].append(photograph)
+    known = (case for case in sorted(photographs, key=lambda case: case.id) if case.patient and case.eye)
+    by_eye = grouped(((folded(str(case.patient)), case.eye), case) for case in known)
     if photographs and not by_eye:
         raise UserError("Pairing needs the patient and the eye of each image. Give `columns` or a `pattern` for both.")
     turns: dict[tuple[str, str], int] = defaultdict(int)
@@ -130,9 +121,9 @@ def paired(scans: list[Case], photographs: list[Case], omitted: list[Omission], 
         labels = scan.labels if labels_from == "oct" else partner.labels
         images, columns = {**scan.images, **partner.images}, {**partner.columns, **scan.columns}
         cases.append(replace(scan, images=images, labels=labels, split=scan.split or partner.split, columns=columns))
-    omitted += [
-        Omission(case.id, "unpaired", "no scan of this eye is left for it")
-        for case in photographs
-        if case.id not in used
-    ]
+    read = {name for case in scans + photographs for name in (case.id, case.id.rpartition("#")[0])}
+    read |= {item.image for item in omitted if item.reason != "unlisted"}
+    omitted[:] = [item for item in omitted if item.reason != "unlisted" or item.image not in read]  # by the other part
+    left = (case for case in photographs if case.id not in used)
+    omitted += [Omission(case.id, "unpaired", "no scan of this eye is left for it") for case in left]
     return cases

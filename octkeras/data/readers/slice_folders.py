@@ -2,14 +2,14 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from ..dataset import Case, Origin
 from ..formats.order import numbers_in
 from ..formats.slices import unnumbered
 from ..names import names_a_diagnosis
-from .identity import FOLDER_NAMES
+from .clues import FOLDER_NAMES
+from .grouping import grouped
 
 _FEWEST_SLICES = 5  # fewer numbered pictures are as likely to be repeated scans
 _EACH_FOLDER = Origin("folders, each taken for one volume")
@@ -67,7 +67,4 @@ def _folder(case: Case) -> Hashable:
 
 
 def _grouped(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[key(case)].append(case)
-    return list(groups.values())
+    return list(grouped((key(case), case) for case in cases).values())

@@ -2,12 +2,12 @@
 
 import datetime
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
 from ..names import folded, without_zeros
+from .grouping import grouped
 
 _FIRST_YEAR = 1995  # of OCT in clinics; an earlier date in a name is a birthday
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -65,19 +65,15 @@ def visits_in_paths(paths: Sequence[str], patients: Sequence[str | None]) -> lis
         (lambda path: _name_in(path, _SHORT_NAME), 2),
         (lambda path: _date_in(path, (_DIGITS_ONLY,), None), 2),
     ]
-    rows_of = defaultdict(list)
-    for row, patient in enumerate(patients):
-        rows_of[patient].append(row)
-    visits = [""] * len(paths)
-    for patient, rows in rows_of.items():
+    visits: dict[int, str] = {}
+    for patient, rows in grouped(zip(patients, range(len(paths)), strict=True)).items():
         most = 0
         for rule, fewest in rules if patient else rules[:2]:
-            found = [rule(paths[row]) for row in rows]
-            if (count := len(set(found) - {""})) > most and count >= fewest:
+            found = {row: rule(paths[row]) for row in rows}
+            if (count := len(set(found.values()) - {""})) > most and count >= fewest:
                 most = count
-                for row, visit in zip(rows, found, strict=True):
-                    visits[row] = visit
-    return visits
+                visits |= found
+    return [visits.get(row, "") for row in range(len(paths))]
 
 
 def is_same_visit(first: str, second: str) -> bool:

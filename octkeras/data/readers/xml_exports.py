@@ -12,7 +12,7 @@ from ..dataset import Case, Omission, Origin
 from ..formats import heidelberg_xml
 from ..formats.heidelberg_xml import Picture
 from ..formats.images import Unreadable, reading
-from .identity import FOLDER_NAMES, FOLDERS_IN_A_TABLE
+from .clues import FOLDER_NAMES, FOLDERS_IN_A_TABLE
 
 _XML = Origin("Heidelberg XML files")
 _XML_AND_NAMES = Origin("Heidelberg XML files, where one id with other names is other people")

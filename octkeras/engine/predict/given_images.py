@@ -15,17 +15,15 @@ from ...data.dataset import Case, ImageRef, Omission
 from ...data.readers.as_given import AsGiven
 from ...data.readers.discovery import find_images
 from ...data.readers.frames import is_frame, read_frame
-from ...data.readers.manifest import Manifest
-from ...data.readers.read import READERS, read_dataset
+from ...data.readers.manifest import MANIFEST_SUFFIXES
+from ...data.readers.read import READERS, reading_of
 from ...data.readers.sources import Data, is_path
-from ...data.readers.tables.label_tables import open_table
-from ...data.readers.tables.locating import Locator
 from ...data.readers.tables.sheets import TABLE_SUFFIXES
 from ...support.console import say
 from ...support.errors import UserError
 
 Images = Data | np.ndarray | Iterable[str | Path | np.ndarray]
-_DESCRIPTIONS = frozenset({".yaml", ".yml", *READERS})
+_DESCRIPTIONS = frozenset({*MANIFEST_SUFFIXES, *READERS})
 _CHANNELS = (1, 3, 4)
 
 
@@ -118,20 +116,11 @@ def _is_table(path: Path) -> bool:
 
 
 def _from_table(path: Path) -> Given:
-    dataset = read_dataset(path, labelled=False)
+    dataset, _, tables = reading_of(path, labelled=False)
     for note in dataset.notes:
         say(note)
-    cells = [] if path.suffix.lower() in _DESCRIPTIONS else list(_cells(dataset.source))
+    cells = [] if path.suffix.lower() in _DESCRIPTIONS else [pair for table in tables for pair in table.typed_names()]
     omitted = [each for each in dataset.omitted if each.reason != "unlisted"]
     return Given(
         AsGiven(cells).cases(dataset.cases), omitted, dataset.healthy, list(dict.fromkeys(c for _, c in cells))
     )
-
-
-def _cells(path: Path) -> Iterator[tuple[str, str]]:
-    """For each row of a table: the id of each image that it can mean, and the cell as it is typed."""
-    locator = Locator(path.parent)
-    for table in open_table(path, ".", Manifest(), locator).naming_images:
-        for cell in filter(None, table.sheet.column(table.roles["image" if "image" in table.roles else "fundus"])):
-            for name in locator.find(cell, table.folder) or [locator.exact(cell, table.folder)]:
-                yield name.removesuffix("/"), cell

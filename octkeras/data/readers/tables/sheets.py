@@ -108,16 +108,13 @@ def _fitted(rows: list[Row], width: int) -> list[Row]:
 def _json_lines(path: Path) -> Sheet:
     """As in the `metadata.jsonl` of a Hugging Face data set."""
     try:
-        records = {
-            n: dict(json.loads(line)) for n, line in enumerate(path.read_bytes().splitlines(), 1) if line.strip()
-        }
+        lines = enumerate(path.read_bytes().splitlines(), 1)
+        records = {n: dict(json.loads(line)) for n, line in lines if line.strip()}
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"'{path}' does not hold one JSON object a line ({error}). Save it as CSV.") from None
     header = list(dict.fromkeys(name for record in records.values() for name in record))
     _check_size(path, header, records)
-    rows = [
-        (n, ["" if record.get(name) is None else str(record[name]) for name in header]) for n, record in records.items()
-    ]
+    rows = [(n, ["" if own.get(name) is None else str(own[name]) for name in header]) for n, own in records.items()]
     return Sheet(path, None, header, rows)
 
 
@@ -188,14 +185,11 @@ def _workbook_sheets(path: Path, rate: Rating) -> list[Sheet]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_bytes(path, sum(item.file_size for item in archive.infolist()))
-            never_computed = any(
-                b'fullCalcOnLoad="1"' in archive.read(name) for name in archive.namelist() if name == "xl/workbook.xml"
-            )
+            settings = archive.read("xl/workbook.xml") if "xl/workbook.xml" in archive.namelist() else b""
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
             book = openpyxl.load_workbook(path, keep_links=False)
-            if formulas := [
-                cell for sheet in book.worksheets for cell in sheet._cells.values() if cell.data_type == "f"
-            ]:
+            cells = (cell for sheet in book.worksheets for cell in sheet._cells.values())
+            if formulas := [cell for cell in cells if cell.data_type == "f"]:
                 book = openpyxl.load_workbook(path, data_only=True, keep_links=False)
     except (UserError, MemoryError):
         raise
@@ -203,7 +197,7 @@ def _workbook_sheets(path: Path, rate: Rating) -> list[Sheet]:
         raise UserError(f"Cannot open the workbook '{path}' ({error}). Save it again, with no password.") from None
     for formula in formulas:  # a script stores no value beside a formula, or a 0
         cell = book[formula.parent.title][formula.coordinate]
-        if cell.data_type == "n" and (cell.value is None or (never_computed and cell.value == 0)):
+        if cell.data_type == "n" and (cell.value is None or (cell.value == 0 and b'fullCalcOnLoad="1"' in settings)):
             cell.value, cell.data_type = str(formula.value), "f"
     visible = {sheet.title: _cells(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
     filled = {title: rows for title, rows in visible.items() if rows}
