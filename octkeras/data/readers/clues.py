@@ -168,6 +168,13 @@ def _after_class(path: CasePath) -> Token | None:
     return None
 
 
+def _site_and_patient(path: CasePath) -> Token | None:
+    """`subject_01-007`, where the first number alone is a site's."""
+    token = next(path.tokens(_PATIENT_WORD), None)
+    number = token and re.match(r"-\d{3,}", token.after)
+    return token._replace(text=token.text + number[0]) if token and number else None
+
+
 def _short_word(path: CasePath) -> Token | None:
     """`P012`. In `0012_p2` it is a page or a position."""
     token = next(path.tokens(_SHORT_WORD), None)
@@ -202,6 +209,7 @@ def _long_number(rank: int, path: CasePath) -> Token | None:
 CLUES: dict[str, Callable[[CasePath], Token | None]] = {
     "after-class": _after_class,
     "patient-word": lambda path: next(path.tokens(_PATIENT_WORD), None),
+    "site-and-patient": _site_and_patient,
     "short-word": _short_word,
     "short-word-and-eye": lambda path: path.eye and _short_word(path),
     **{f"before-eye-{rank}": partial(_before_eye, rank) for rank in RANKS},

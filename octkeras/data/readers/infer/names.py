@@ -50,10 +50,10 @@ def _after_class(paths: Sequence[CasePath]) -> _Ids:
 
 
 def _patient_word(paths: Sequence[CasePath]) -> _Ids:
-    """In `subject_01-007`, the first number is a site's."""
+    """It always counts. Where it has few values and another number follows, those are sites."""
     found = _found("patient-word", paths)
-    of_sites = any(re.match(r"-\d{3}", token.after) for _, token in found) and not _are_many(found)
-    return {"patient-word": "patient"} if found and not of_sites else {}
+    of_sites = not _are_many(found) and _found("site-and-patient", paths)
+    return {"site-and-patient" if of_sites else "patient-word": "patient"} if found else {}
 
 
 def _short_word(paths: Sequence[CasePath]) -> _Ids:
