@@ -2,11 +2,11 @@
 
 import datetime
 import json
-from collections import defaultdict, namedtuple
+from collections import namedtuple
 
 import openpyxl
 import pytest
-from reader_files import text, tree
+from reader_files import by_id, text, tree
 
 from octkeras.data.audit.audit import audit_dataset
 from octkeras.data.readers.read import read_dataset
@@ -46,46 +46,39 @@ def base(scan):
     return scan.path.rpartition("/")[2]
 
 
-def check(data, truth, patients="known", refusal=None, label=None, splits=None):
-    """patients: `known` must be right; `together` may be unclaimed but share a side; `optional` may be unclaimed and
-    apart; `none` must be unclaimed. `refusal` is a word of a message that is as right as reading the data."""
-    try:
-        dataset = read_dataset(data, label)
-    except UserError as error:
-        assert refusal and refusal in str(error).replace(str(data), ""), f"REFUSED {error}"
-        return None
-    cases = {case.id: case for case in dataset.cases}
-    got = {scan.path: cases[scan.path].labels if scan.path in cases else None for scan in truth}
-    wrong = {scan.path: got[scan.path] for scan in truth if got[scan.path] != (scan.label,)}
-    assert not wrong, (
-        f"LABELS {len(wrong)} of {len(truth)} such as {next(iter(wrong.items()))}; classes {dataset.classes[:6]}"
-    )
-    assert len(cases) == len(truth), f"EXTRA {sorted(set(cases) - set(got))[:2]}"
-    groups = audit_dataset(dataset).groups
-    sides, claimed = defaultdict(set), defaultdict(set)
-    for scan in truth:
-        sides[scan.p].add(groups[scan.path])
-        claimed[cases[scan.path].patient].add(scan.p)
-    said = sorted(map(str, claimed))[:5]
-    named = {name: people for name, people in claimed.items() if name}
+def check(data, truth, patients="known", groups=None):
+    """The data gives these scans with their labels, and no person's scans can be split.
+
+    `patients` says what is claimed: each person's id is `known`; or only `partly`; or is `spelled twice`; or the scans
+    are `linked` with no id; or `none` of this, as the data does not tell. `groups` is given where people share one.
+    """
+    dataset = read_dataset(data)
+    assert by_id(dataset, "labels") == {scan.path: (scan.label,) for scan in truth}
+    audit, claimed = audit_dataset(dataset), by_id(dataset, "patient")
     if patients == "none":
-        assert not named, f"FALSE PATIENTS {said}"
-    elif named or patients != "optional":
-        assert all(len(own) == 1 for own in sides.values()), f"LEAK patients {said}"
-        assert all(len(people) == 1 for people in named.values()), f"MERGED patients {said}"
-        assert patients != "known" or None not in claimed, f"NO PATIENTS {said}"
-    if splits:
-        assert {case.split for case in dataset.cases} == set(splits), "SPLITS"
-    return dataset
+        assert not any(claimed.values()) and "no-patient-ids" in [finding.kind for finding in audit.findings]
+        return
+    people = {scan.p for scan in truth}
+    assert len({(scan.p, audit.groups[scan.path]) for scan in truth}) == len(people)
+    assert len(set(audit.groups.values())) == (groups or len(people))
+    ids = {(scan.p, claimed[scan.path]) for scan in truth if claimed[scan.path]}
+    count = {"linked": 0, "spelled twice": 2}.get(patients, 1) * len(people)
+    assert len(ids) == len({name for _, name in ids}) == count
+    assert all(claimed.values()) == (patients in ("known", "spelled twice"))
+
+
+def refused(data, message):
+    with pytest.raises(UserError, match=message):
+        read_dataset(data)
 
 
 def test_name_surname_then_age(tmp_path):
-    check(tmp_path, scans(tmp_path, lambda c, s, p, k, e, **_: f"{c}/{s}_{50 + p + k // 2}y_{e}_{k}.png"), "optional")
+    check(tmp_path, scans(tmp_path, lambda c, s, p, k, e, **_: f"{c}/{s}_{50 + p + k // 2}y_{e}_{k}.png"), "linked")
 
 
 def test_name_surname_then_exam_number(tmp_path):
     check(
-        tmp_path, scans(tmp_path, lambda c, s, p, k, e, **_: f"{c}/{s}_{7000 + 2 * p + k // 2}_{e}_{k}.png"), "optional"
+        tmp_path, scans(tmp_path, lambda c, s, p, k, e, **_: f"{c}/{s}_{7000 + 2 * p + k // 2}_{e}_{k}.png"), "linked"
     )
 
 
@@ -93,7 +86,8 @@ def test_name_site_dash_subject(tmp_path):
     check(
         tmp_path,
         scans(tmp_path, lambda c, p, k, e, **_: f"{c}/{101 + p % 2}-{(p + 1) // 2:03d}_{e}_{k}.png"),
-        "optional",
+        "linked",
+        groups=6,
     )
 
 
@@ -101,7 +95,7 @@ def test_name_time_of_day_before_eye(tmp_path):
     check(
         tmp_path,
         scans(tmp_path, lambda c, s, p, k, e, **_: f"{c}/{s}_2021-03-1{k // 2}_{10 + k // 2}{p + 10}_{e}_{k}.png"),
-        "optional",
+        "linked",
     )
 
 
@@ -118,88 +112,86 @@ def test_name_class_size(tmp_path):
 
 
 def test_name_class_number_augmented(tmp_path):
-    check(tmp_path, scans(tmp_path, lambda c, p, k, q, **_: f"{c}/{c}_{q}_{k}.png"), "optional")
+    check(tmp_path, scans(tmp_path, lambda c, p, k, q, **_: f"{c}/{c}_{q}_{k}.png"), "none")
 
 
 def test_name_patients_numbered_in_each_class(tmp_path):
-    check(tmp_path, scans(tmp_path, "{c}/patient{q}/{k}.png"), "together")
+    check(tmp_path, scans(tmp_path, "{c}/patient{q}/{k}.png"), groups=4)
 
 
 def test_name_patient_with_site_prefix(tmp_path):
-    check(
-        tmp_path,
-        scans(tmp_path, lambda c, p, k, **_: f"{c}/subject_{1 + p % 2:02d}-{(p + 1) // 2:03d}_{k}.png"),
-        "optional",
-    )
+    check(tmp_path, scans(tmp_path, lambda c, p, k, **_: f"{c}/subject_{1 + p % 2:02d}-{(p + 1) // 2:03d}_{k}.png"))
 
 
 def test_name_two_name_orders(tmp_path):
     check(
         tmp_path,
         scans(tmp_path, lambda c, s, k, e, **_: f"{c}/{s}_Ann_{e}_{k}.png" if k < 2 else f"{c}/{s}_{e}_{k}.png"),
-        "optional",
+        "linked",
     )
 
 
 def test_name_surname_visit_word(tmp_path):
-    check(tmp_path, scans(tmp_path, lambda c, s, k, e, **_: f"{c}/{s}_{('pre', 'post')[k // 2]}_{e}.png"), "optional")
+    check(tmp_path, scans(tmp_path, lambda c, s, k, e, **_: f"{c}/{s}_{('pre', 'post')[k // 2]}_{e}.png"), "linked")
 
 
 def test_name_surname_scan_type(tmp_path):
     check(
-        tmp_path, scans(tmp_path, lambda c, s, k, e, **_: f"{c}/{s}_{('macula', 'radial')[k // 2]}_{e}.png"), "optional"
+        tmp_path, scans(tmp_path, lambda c, s, k, e, **_: f"{c}/{s}_{('macula', 'radial')[k // 2]}_{e}.png"), "linked"
     )
 
 
 def test_folders_sites_by_city_other_classes(tmp_path):
-    check(
-        tmp_path,
-        scans(tmp_path, lambda c, p, n, **_: f"{('Boston', 'Leeds')[p // 2 % 2]}/{c}/{n}.png", classes=("wet", "dry")),
-        "none",
-        refusal="Boston",
-    )
+    scans(tmp_path, lambda c, p, n, **_: f"{('Boston', 'Leeds')[p // 2 % 2]}/{c}/{n}.png", classes=("wet", "dry"))
+    refused(tmp_path, "either level may be the classes")
 
 
 def test_folders_of_surnames(tmp_path):
-    check(tmp_path, scans(tmp_path, "{s}/{k}.png"), "optional", refusal="patient")
+    scans(tmp_path, "{s}/{k}.png")
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_of_surnames_with_eyes(tmp_path):
-    check(tmp_path, scans(tmp_path, "{s}, Ann/{e}/{k}.png"), "optional", refusal="patient")
+    scans(tmp_path, "{s}, Ann/{e}/{k}.png")
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_numbered_to_ten(tmp_path):
-    check(tmp_path, scans(tmp_path, "{p}/{e}_{k}.png", people=10), "optional", refusal="patient")
+    scans(tmp_path, "{p}/{e}_{k}.png", people=10)
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_of_initials_and_number(tmp_path):
-    check(tmp_path, scans(tmp_path, "AB{p:02d}/{k}.png"), "optional", refusal="patient")
+    scans(tmp_path, "AB{p:02d}/{k}.png")
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_class_and_number(tmp_path):
-    check(tmp_path, scans(tmp_path, "{c}{q}/{k}.png"), "optional", refusal="patient")
+    scans(tmp_path, "{c}{q}/{k}.png")
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_class_patient(tmp_path):
-    check(tmp_path, scans(tmp_path, "{c}_patient{p}/{k}.png"), "optional", refusal="patient")
+    scans(tmp_path, "{c}_patient{p}/{k}.png")
+    refused(tmp_path, "one patient or case each")
 
 
 def test_folders_masks_inside_class(tmp_path):
     truth = scans(tmp_path, "{c}/images/{n}.png")
     tree(tmp_path, *(s.path.replace("images", "masks") for s in truth))
-    check(tmp_path, truth, "none", refusal="mask")
+    check(tmp_path, truth, "none")
 
 
 def test_folders_images_and_masks(tmp_path):
     truth = scans(tmp_path, "images/{n}.png")
     tree(tmp_path, *(s.path.replace("images", "masks") for s in truth))
-    check(tmp_path, truth, "none", refusal="label")
+    refused(tmp_path, "only file the scans")
 
 
 def test_folders_oct_and_fundus(tmp_path):
     truth = scans(tmp_path, "OCT/{c}/{n}.png")
     tree(tmp_path, *(f"Fundus/{s.label}/f{base(s)}" for s in truth))
-    check(tmp_path, truth, "none", refusal="Fundus")
+    check(tmp_path, truth, "none")
 
 
 def test_folders_icd_codes_long(tmp_path):
@@ -227,16 +219,12 @@ def test_folders_wet_dry_oct(tmp_path):
 
 
 def test_folders_cases_named_by_diagnosis_below(tmp_path):
-    check(
+    scans(
         tmp_path,
-        scans(
-            tmp_path,
-            lambda c, p, k, **_: f"{c}/{('AMD', 'DME')[p // 2 % 2]}/{p}_{k}.png",
-            classes=("active", "inactive"),
-        ),
-        "optional",
-        refusal="either level",
+        lambda c, p, k, **_: f"{c}/{('AMD', 'DME')[p // 2 % 2]}/{p}_{k}.png",
+        classes=("active", "inactive"),
     )
+    refused(tmp_path, "either level may be the classes")
 
 
 def test_neh(tmp_path):
@@ -246,7 +234,7 @@ def test_neh(tmp_path):
         "Patient ID,Class,Eye,B-scan,Label,Directory",
         *(f"{(s.p - 1) // 3 + 1},{s.label},{s.eye},{s.k},{s.label},{s.path[4:]}" for s in truth),
     )
-    check(tmp_path, truth, "together")
+    check(tmp_path, truth, groups=4)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +244,7 @@ def test_neh(tmp_path):
 def test_other_headers_for_the_patient(tmp_path, header):
     truth = scans(tmp_path, "img/{n}.png")
     text(tmp_path / "labels.csv", f"{header},image,label", *(f"{4100 + 37 * s.p},{s.path},{s.label}" for s in truth))
-    check(tmp_path, truth, "together")
+    check(tmp_path, truth, "linked" if header in ("record_id", "study_id", "case_id") else "known")
 
 
 def test_patient_only_on_first_row(tmp_path):
@@ -266,7 +254,7 @@ def test_patient_only_on_first_row(tmp_path):
         "patient,image,label",
         *(f"{s.p if s.k == 0 else ''},{s.path},{s.label}" for s in truth),
     )
-    check(tmp_path, truth, "together", refusal="patient")
+    check(tmp_path, truth, "partly")
 
 
 def test_patient_ditto_marks(tmp_path):
@@ -276,13 +264,13 @@ def test_patient_ditto_marks(tmp_path):
         "patient,image,label",
         *(f"{s.p if s.k == 0 else 'ditto'},{s.path},{s.label}" for s in truth),
     )
-    check(tmp_path, truth, "together", refusal="patient")
+    check(tmp_path, truth, "partly")
 
 
 def test_patient_with_eye_suffix(tmp_path):
     truth = scans(tmp_path, "img/{n}.png")
     text(tmp_path / "labels.csv", "patient,image,label", *(f"P{s.p}_{s.eye},{s.path},{s.label}" for s in truth))
-    check(tmp_path, truth, "together")
+    check(tmp_path, truth)
 
 
 def test_patient_accents(tmp_path):
@@ -292,7 +280,7 @@ def test_patient_accents(tmp_path):
         "patient,image,label",
         *(f"{NAMES[s.p - 1]}{'é' if s.k else 'e'},{s.path},{s.label}" for s in truth),
     )
-    check(tmp_path, truth, "together")
+    check(tmp_path, truth, "spelled twice")
 
 
 def test_subject_is_not_the_patient(tmp_path):
@@ -302,13 +290,13 @@ def test_subject_is_not_the_patient(tmp_path):
         "patient,subject_id,image,label",
         *(f"{'yes' if s.label != 'NORMAL' else 'no'},{s.p},{s.path},{s.label}" for s in truth),
     )
-    check(tmp_path, truth, "known")
+    check(tmp_path, truth)
 
 
 def test_table_with_unusual_label_header_beside_folders(tmp_path):
     truth = scans(tmp_path, lambda p, n, **_: f"{('Boston', 'Leeds')[p % 2]}/{n}.png")
     text(tmp_path / "labels.csv", "image,patient,Final diagnosis", *(f"{s.path},{s.p},{s.label}" for s in truth))
-    check(tmp_path, truth, refusal="Final diagnosis")
+    refused(tmp_path, "--label from: Final diagnosis")
 
 
 def test_grade_column_beside_yes_no_columns(tmp_path):
@@ -318,7 +306,7 @@ def test_grade_column_beside_yes_no_columns(tmp_path):
         "image,patient,grade,pseudophakic,smoker",
         *(f"{s.path},{s.p},{s.label},{s.p % 2},{s.p // 7}" for s in truth),
     )
-    check(tmp_path, truth, "known", refusal="grade")
+    refused(tmp_path, "--label from: grade")
 
 
 def test_dx_column_beside_yes_no_columns(tmp_path):
@@ -328,7 +316,7 @@ def test_dx_column_beside_yes_no_columns(tmp_path):
         "image,patient,Final Diagnosis,pseudophakic,smoker",
         *(f"{s.path},{s.p},{s.label},{s.p % 2},{s.p // 7}" for s in truth),
     )
-    check(tmp_path, truth, "known", refusal="Final Diagnosis")
+    refused(tmp_path, "--label from: Final Diagnosis")
 
 
 def test_redcap_checkboxes_and_complete(tmp_path):
@@ -338,55 +326,55 @@ def test_redcap_checkboxes_and_complete(tmp_path):
         "patient,oct_file,dx___1,dx___2,dx___3,consent_given,oct_form_complete",
         *(f"{s.p},{base(s)}," + ",".join(str(int(s.label == c)) for c in CLASSES) + ",1,2" for s in truth),
     )
-    assert "consent_given" not in read_dataset(tmp_path).classes
+    assert by_id(read_dataset(tmp_path), "labels") == {s.path: (f"dx___{CLASSES.index(s.label) + 1}",) for s in truth}
 
 
 def test_table_other_suffix_beside_folders(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "image,patient", *(f"{s.path[:-3]}tif,{s.p}" for s in truth))
-    check(tmp_path, truth, "known", refusal="patients.csv")
+    refused(tmp_path, r"No image that .*patients\.csv' names")
 
 
 def test_table_other_suffix_with_unusual_label(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "image,patient,grade", *(f"{s.path[:-3]}tif,{s.p},{s.label}" for s in truth))
-    check(tmp_path, truth, "known", refusal="patients.csv")
+    refused(tmp_path, r"No image that .*patients\.csv' names")
 
 
 def test_table_wrong_leading_folder(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "image,patient", *(f"data/oct/{s.path},{s.p}" for s in truth))
-    check(tmp_path, truth, "known", refusal="patients.csv")
+    check(tmp_path, truth)
 
 
 def test_table_wrong_leading_folder_labels(tmp_path):
     truth = scans(tmp_path, "img/{n}.png")
     text(tmp_path / "labels.csv", "image,patient,label", *(f"data/oct/{s.path},{s.p},{s.label}" for s in truth))
-    check(tmp_path, truth, "known", refusal="labels.csv")
+    check(tmp_path, truth)
 
 
 def test_side_table_urls(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "image,patient", *(f"https://example.org/oct/{s.path},{s.p}" for s in truth))
-    check(tmp_path, truth, "known", refusal="patients.csv")
+    check(tmp_path, truth)
 
 
 def test_side_table_with_predicted_column(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "image,patient,predicted", *(f"{s.path},{s.p},CNV" for s in truth))
-    check(tmp_path, truth, "known", refusal="patients.csv")
+    check(tmp_path, truth)
 
 
 def test_hf_metadata_jsonl(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "metadata.jsonl", *(json.dumps({"file_name": s.path, "patient_id": s.p}) for s in truth))
-    check(tmp_path, truth, refusal="metadata.jsonl")
+    check(tmp_path, truth)
 
 
 def test_hf_metadata_jsonl_labels(tmp_path):
     truth = scans(tmp_path, lambda p, n, **_: f"{('Boston', 'Leeds')[p % 2]}/{n}.png")
     text(tmp_path / "metadata.jsonl", *(json.dumps({"file_name": s.path, "label": s.label}) for s in truth))
-    check(tmp_path, truth, "none", refusal="metadata.jsonl")
+    check(tmp_path, truth, "none")
 
 
 def test_sample_submission_in_test_folder(tmp_path):
@@ -395,13 +383,13 @@ def test_sample_submission_in_test_folder(tmp_path):
         tmp_path / "train/train.csv", "image,label,patient", *(f"{base(s)},{s.label},{s.p}" for s in truth if s.p < 10)
     )
     text(tmp_path / "test/sample_submission.csv", "image,label", *(f"{base(s)},CNV" for s in truth if s.p >= 10))
-    check(tmp_path, [s for s in truth if s.p < 10], refusal="sample_submission")
+    check(tmp_path, [s for s in truth if s.p < 10])
 
 
 def test_label_table_in_a_subfolder_beside_class_folders(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "notes/to_recheck.csv", "image,diagnosis", *(f"{s.path},{s.label}" for s in truth[::8]))
-    check(tmp_path, truth, "none", refusal="to_recheck")
+    refused(tmp_path, r"to_recheck\.csv' labels fewer than half")
 
 
 def test_row_per_eye_names_patient_folder(tmp_path):
@@ -412,7 +400,7 @@ def test_row_per_eye_names_patient_folder(tmp_path):
         "patient,eye,label",
         *(f"{4100 + 37 * s.p},{s.eye},{s.label}" for s in truth if s.k < 2),
     )
-    check(tmp_path, truth, refusal="labels.csv")
+    check(tmp_path, truth)
 
 
 def test_row_for_study_eye_names_patient_folder(tmp_path):
@@ -422,7 +410,7 @@ def test_row_for_study_eye_names_patient_folder(tmp_path):
         "patient,eye,label",
         *(f"{4100 + 37 * s.p},{s.eye},{s.label}" for s in truth if s.k == 0),
     )
-    check(tmp_path, [s for s in truth if s.eye == "OD"], refusal="labels.csv")
+    check(tmp_path, [s for s in truth if s.eye == "OD"])
 
 
 def test_row_for_one_visit_names_patient_folder(tmp_path):
@@ -430,19 +418,19 @@ def test_row_for_one_visit_names_patient_folder(tmp_path):
     text(
         tmp_path / "labels.csv", "patient,visit,label", *(f"{4100 + 37 * s.p},V1,{s.label}" for s in truth if s.k == 0)
     )
-    check(tmp_path, [s for s in truth if s.k < 2], refusal="labels.csv")
+    check(tmp_path, [s for s in truth if s.k < 2])
 
 
 def test_patient_numbers_fit_running_file_numbers(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "patients.csv", "patient,age,diagnosis", *(f"{s.p},70,{s.label}" for s in truth[::4]))
-    check(tmp_path, truth, "none", refusal="patients.csv")
+    check(tmp_path, truth, "none")
 
 
 def test_row_numbers_fit_running_file_numbers(tmp_path):
     truth = scans(tmp_path, "{c}/{n}.png")
     text(tmp_path / "demographics.csv", "No,patient,age", *(f"{s.p},{NAMES[s.p - 1]},70" for s in truth[::4]))
-    check(tmp_path, truth, "none", refusal="demographics.csv")
+    check(tmp_path, truth, "none")
 
 
 def test_class_list_numbers_fit_files(tmp_path):
@@ -475,7 +463,7 @@ def test_excel_two_row_header_unmerged(tmp_path):
         tmp_path / "labels.xlsx",
         a=[["patient", "Scan details", None], [None, "image", "label"], *([s.p, s.path, s.label] for s in truth)],
     )
-    check(tmp_path, truth, refusal="header")
+    check(tmp_path, truth)
 
 
 def test_excel_two_blocks_with_other_column_order(tmp_path):
@@ -490,7 +478,7 @@ def test_excel_two_blocks_with_other_column_order(tmp_path):
             *([s.path, s.p, s.label] for s in truth[24:]),
         ],
     )
-    check(tmp_path, truth, refusal="header")
+    refused(tmp_path, "repeats the header in another order")
 
 
 def test_excel_patient_became_date(tmp_path):
@@ -502,13 +490,13 @@ def test_excel_patient_became_date(tmp_path):
             *([s.path, s.label, datetime.datetime(2024, 1, s.p) if s.k else f"1-{s.p}"] for s in truth),
         ],
     )
-    check(tmp_path, truth, "together", refusal="date")
+    refused(tmp_path, "took an id for a date")
 
 
 def test_excel_hyperlink_absolute_in_side_table(tmp_path):
     truth = scans(tmp_path, "{c}/a{n}.png")
     book(tmp_path / "p.xlsx", a=[["link", "patient"], *(["file:///C:/oct/" + s.path, s.p] for s in truth)])
-    check(tmp_path, truth, refusal="p.xlsx")
+    check(tmp_path, truth)
 
 
 def test_excel_true_and_one(tmp_path):
@@ -517,13 +505,7 @@ def test_excel_true_and_one(tmp_path):
         tmp_path / "labels.xlsx",
         a=[["image", "label", "patient"], *([s.path, int(s.label) if s.p < 7 else s.label == "1", s.p] for s in truth)],
     )
-    try:
-        audit = audit_dataset(read_dataset(tmp_path))
-    except UserError:
-        return
-    assert len(audit.dataset.classes) == 2 or "similar-classes" in {f.kind for f in audit.findings}, (
-        audit.dataset.classes
-    )
+    check(tmp_path, truth)
 
 
 @pytest.mark.parametrize("name", ["CNV (1)", "CNV - Copy"])
