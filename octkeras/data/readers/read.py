@@ -18,7 +18,7 @@ from .assembly import assemble, is_marked_synthetic
 from .clues import with_names
 from .discovery import list_folder, suffix_of
 from .folders import without_second_copies
-from .infer.names import infer_names
+from .identity import infer_names
 from .infer.parts import infer_parts
 from .manifest import MANIFEST_SUFFIXES, Manifest, Part, load_manifest, recognize, shipped_manifests
 from .parts import PartReader
