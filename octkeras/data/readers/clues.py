@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from ..dataset import Case, Origin
@@ -66,17 +66,20 @@ class Token(NamedTuple):
     after: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class CasePath:
     """A case's path, less its suffix, its class folder, and any folder that holds all the cases."""
 
     case: Case
-    dated: list[str]  # folders, and last the file
-    eyes: str = "short"  # as in `Names`
+    dated: str
+    parts: list[str]  # folders, and last the file, without their dates
+    eye: Token | None  # None if it names both
+    found: dict[str, Token | None] = field(default_factory=dict)  # by clue, so that each is tried once
 
-    @cached_property
-    def parts(self) -> list[str]:
-        return list(map(without_dates, self.dated))
+    def by(self, clue: str) -> Token | None:
+        if clue not in self.found:
+            self.found[clue] = CLUES[clue](self)
+        return self.found[clue]
 
     @property
     def file(self) -> str:
@@ -96,39 +99,47 @@ class CasePath:
             for match in pattern.finditer(part):
                 yield Token(match[1], depth, part[: match.start()], part[match.end() :])
 
-    @cached_property
-    def eye(self) -> Token | None:
-        """None if the path names no eye, or both."""
-        named = [token for depth, part in enumerate(self.parts) for token in _eyes_in(part, depth)]
-        plain = [token for token in named if token.text.lower() in _PLAIN_EYES]
-        named = {"none": [], "plain": plain, "short": plain or named}[self.eyes]
-        return named[0] if len({eye_named(token.text) for token in named}) == 1 else None
-
     def origin(self, token: Token) -> Origin:
         return FILE_NAMES if token.depth == len(self.parts) - 1 else FOLDER_NAMES
 
 
-def paths_of(cases: Sequence[Case], eyes: str) -> list[CasePath]:
-    """The path of each case, in which eyes are looked for as `Names.eyes` says."""
+def paths_of(cases: Sequence[Case]) -> list[CasePath]:
+    """The path of each case, with its eye in any form."""
     split = [case.id.partition("#")[0].split("/") for case in cases]
     holding = Counter(folder for parts in split for folder in set(parts[:-1]))
     paths = []
     for case, (*folders, file) in zip(cases, split, strict=True):
         labels = set(map(folded, case.labels or ()))
         folders = [folder for folder in folders if holding[folder] < len(cases) and folded(folder) not in labels]
-        paths.append(CasePath(case, [*folders, file.rpartition(".")[0] or file], eyes))
+        dated = [*folders, file.rpartition(".")[0] or file]
+        parts = list(map(without_dates, dated))
+        eyes = [token for depth, part in enumerate(parts) for token in _eyes_in(part, depth)]
+        eyes = [token for token in eyes if token.text.lower() in _PLAIN_EYES] or eyes
+        eye = eyes[0] if len({eye_named(token.text) for token in eyes}) == 1 else None
+        paths.append(CasePath(case, "/".join(dated), parts, eye))
     return paths
 
 
-def with_names(cases: Sequence[Case], names: Names) -> list[Case]:
-    """The cases, with the facts that `names` finds in their paths. What a table or a header gave stays."""
-    paths = paths_of(cases, names.eyes)
-    cases = [_with_id_and_eye(path, names) for path in paths]
+def with_eyes(paths: Sequence[CasePath], eyes: str) -> list[CasePath]:
+    """The paths, with only the eyes that `Names.eyes` allows."""
+    allowed = {"none": (), "plain": _PLAIN_EYES}.get(eyes)
+    return [
+        path
+        if not path.eye or allowed is None or path.eye.text.lower() in allowed
+        else replace(path, eye=None, found={})
+        for path in paths
+    ]
+
+
+def with_names(paths: Sequence[CasePath], names: Names) -> list[Case]:
+    """The paths' cases, with the facts that `names` finds there. What a table or a header gave stays."""
+    cases = [_with_id_and_eye(path, names) for path in with_eyes(paths, names.eyes)]
     if not names.visits:
         return cases
     owners = [case.patient or next(iter(case.links), None) for case in cases]
-    visits = visits_in_paths(["/".join(path.dated) for path in paths], owners)
-    return [case if case.visit else case.with_facts(_PATHS, visit=own) for case, own in zip(cases, visits, strict=True)]
+    visits = visits_in_paths([path.dated for path in paths], owners)
+    pairs = zip(cases, visits, strict=True)
+    return [case.with_facts(_PATHS, visit=own) if own and not case.visit else case for case, own in pairs]
 
 
 def _with_id_and_eye(path: CasePath, names: Names) -> Case:
@@ -136,7 +147,7 @@ def _with_id_and_eye(path: CasePath, names: Names) -> Case:
     if not case.eye and path.eye:
         case = case.with_facts(path.origin(path.eye), eye=eye_named(path.eye.text))
     for clue, kind in () if case.patient else names.ids.items():
-        if token := CLUES[clue](path):
+        if token := path.by(clue):
             if kind == "link" or token.text.isalpha():  # several people may have one surname
                 return replace(case, links=(*case.links, token.text))
             case = case.with_facts(path.origin(token), patient=token.text)

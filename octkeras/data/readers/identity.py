@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..dataset import Case
 from ..names import eye_named, loose_id, names_a_batch
-from .clues import CLUES, DAY, MONTH, RANKS, YEAR, CasePath, Names, Token, paths_of, with_names
+from .clues import DAY, MONTH, RANKS, YEAR, CasePath, Names, Token, paths_of, with_eyes, with_names
 from .grouping import grouped
 
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
@@ -22,16 +22,15 @@ _Ids = dict[str, _Kind]
 
 def with_identities(cases: Sequence[Case]) -> list[Case]:
     """The cases, with the patients, eyes and visits that their paths show. What a table or a header gave stays."""
-    return with_names(cases, infer_names(cases))
+    paths = paths_of(cases)
+    return with_names(paths, infer_names(paths))
 
 
-def infer_names(cases: Sequence[Case]) -> Names:
-    """From cases to the clues that their paths bear out. Short forms of eyes need most paths, and both eyes."""
-    paths = paths_of(cases, "short")
+def infer_names(paths: Sequence[CasePath]) -> Names:
+    """From paths to the clues that they bear out. Short forms of eyes need most paths, and both eyes."""
     eyes = [eye_named(path.eye.text) for path in paths if path.eye]
     names = Names(eyes="short" if 2 * len(eyes) > len(paths) and len(set(eyes)) > 1 else "plain")
-    if eyes and names.eyes == "plain":
-        paths = paths_of(cases, "plain")
+    paths = with_eyes(paths, names.eyes)
     patients = {path.case.id: path.case.patient for path in paths}
     unnamed = [path for path in paths if not path.case.patient]
     for rule in (_after_class, _patient_word, _short_word, _before_eye, _long_number):
@@ -44,7 +43,7 @@ def infer_names(cases: Sequence[Case]) -> Names:
 
 
 def _found(clue: str, paths: Sequence[CasePath]) -> _Found:
-    return [(path, token) for path in paths if (token := CLUES[clue](path))]
+    return [(path, token) for path in paths if (token := path.by(clue))]
 
 
 def _after_class(paths: Sequence[CasePath]) -> _Ids:
@@ -134,6 +133,8 @@ def _unless_dates(found: _Found) -> _Kind | None:
 
 
 def _count_from_one_in_each_class(paths: Sequence[CasePath], patients: dict[str, str | None]) -> bool:
-    ids = grouped({(path.diagnosis_folder, patients[path.case.id] or "") for path in paths})
+    if not all(patients.values()):
+        return False
+    ids = grouped({(path.diagnosis_folder, str(patients[path.case.id])) for path in paths})
     counted = (set(map(loose_id, own)) == set(map(str, range(1, len(own) + 1))) for own in ids.values())
     return None not in ids and len(ids) > 1 and min(map(len, ids.values())) > 2 and all(counted)

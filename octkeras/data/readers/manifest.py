@@ -77,11 +77,15 @@ class _Labelled(_Keys):
         return (self.label,) if self.label else self.findings
 
 
-class TableEntry(_Labelled):
+class _Placed(_Keys):
     file: Text
     sheet: Text | None = None
     folder: Text | None = None  # where its images are
     split: Literal["train", "validation", "test"] | None = None  # of the rows that give none
+
+
+class TableEntry(_Labelled, _Placed):
+    """One table of a part: where it is, and what its columns mean."""
 
 
 class Part(_Keys):

@@ -15,7 +15,7 @@ from ..names import folded
 from ..order import with_order
 from . import medmnist
 from .assembly import assemble, is_marked_synthetic
-from .clues import with_names
+from .clues import paths_of, with_names
 from .discovery import list_folder, suffix_of
 from .folders import without_second_copies
 from .identity import infer_names
@@ -98,8 +98,9 @@ def _read_parts(reader: PartReader, labelled: bool) -> tuple[list[Case], Labels]
     graded = str(reader.manifest.labels_from) if len(parts) > 1 else next(iter(parts))
     for modality, part in parts.items():
         own, findings[modality] = reader.read(modality, part, labelled=labelled and modality == graded)
-        names = part.names or infer_names(own)
-        cases[modality] = with_names(own, names)
+        paths = paths_of(own)
+        names = part.names or infer_names(paths)
+        cases[modality] = with_names(paths, names)
         reader.manifest = reader.manifest.changed(**{modality: part.changed(names=names)})
     if len(parts) > 1:
         cases[graded] = paired(cases["oct"], cases["fundus"], reader.omitted, labels_from=graded)
