@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 from helpers import probabilities
+from PIL import Image
 from scipy.special import softmax
 
 import octkeras
@@ -41,25 +42,21 @@ def fine_tuned(job, **parts):
     return fine_tuning.fine_tune(Trainer(job.inputs, split.train, split.validation), split, job.recipe)
 
 
-def test_a_weak_backbone_gains_from_true_labels_and_not_from_shuffled_ones(many_scans, tiny):
-    stage = {
-        "trainable": "all",
-        "learning_rate": 0.01,
-        "weight_scale": None,
-        "epochs": 30,
-        "margin": 0,
-        "augment": {"speckle": 0.1},
-    }
-    job = job_for(many_scans, tiny, {"split.test": 0.25, "split.validation": 0.25}, **stage)
-    fit = fine_tuned(job)
-    frozen, kept = fit.history[1], fit.kept[-1]
-    assert kept["epoch"] == 30 and kept["score"] < frozen["score"] and fit.validation == job.split.validation
-
-    cases = job.split.train
-    order = np.random.default_rng(0).permutation(len(cases))
-    shuffled = [replace(case, labels=cases[row].labels) for case, row in zip(cases, order, strict=True)]
-    recipe = job.recipe.with_settings({"stages.last.epochs": 8})
-    assert Trainer(job.inputs, shuffled, job.split.validation).fit(recipe).kept[-1]["val_accuracy"] < 0.45
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_shipped_recipe_gains_from_true_labels_and_not_from_shuffled_ones(tiny, tmp_path, shuffled):
+    """Stripes in noise, which random kernels barely see. On phantoms, only a large backbone gains."""
+    random, axes = np.random.default_rng(0), np.mgrid[:32, :64]
+    for number in range(400):
+        stripes = 40 * np.sin(0.8 * axes[number % 2] + random.uniform(0, 7))
+        pixels = random.normal(stripes + random.uniform(80, 170), random.uniform(20, 40))
+        name = ("rows", "columns")[random.integers(2) if shuffled else number % 2]
+        (folder := tmp_path / "data" / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{name}-{1000 + number}-1.png")
+    settings = {"prepare": [], "split.test": 0, "split.validation": 0.3}  # none is of the stages
+    run = octkeras.finetune(tmp_path / "data", backbone=tiny, settings=settings, out=tmp_path / "run")
+    frozen, tuned = (float(run.history[row]["score"]) for row in (1, -1))
+    assert (run.record.fine_tuning == "kept" and tuned < frozen - 0.08) != shuffled
+    assert (run.metrics["validation"]["accuracy"]["value"] > 0.75) != shuffled
 
 
 @pytest.mark.parametrize(
