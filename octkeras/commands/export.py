@@ -16,7 +16,7 @@ from ..engine.plan.options import PathLike
 from ..inference.export_check import TOLERANCES, check_export
 from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
 from ..inference.runtime import write_runtime
-from ..inference.stored_model import familiarity_of
+from ..inference.stored_model import detector_of
 from ..models.start import start_keras
 from ..report.card import model_card
 from ..runs.lock import require_free
@@ -74,7 +74,7 @@ def export(
     from ..models.devices import exact_float32
 
     model = run.network().model_with_features()
-    familiarity_of(run).require_width(model.outputs[1].shape[-1])
+    detector_of(run).require_width(model.outputs[1].shape[-1])
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="octkeras-export-") as draft:  # not in `out`, where a kill would leave it
         folder = Path(draft)

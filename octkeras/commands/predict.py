@@ -24,7 +24,7 @@ from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, require_ids
 from ..evaluation.predictions import Predictions
 from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
-from ..inference.stored_model import familiarity_of, runner_of
+from ..inference.stored_model import detector_of, runner_of
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
@@ -105,7 +105,7 @@ def predict(
 
         embedded = embed_files(model, inputs, cases, leave_out, say)
         embedded = with_progress("Predicting", embedded, len(cases))
-        scans = predictions_for_files(embedded, policy.task, familiarity_of(run), cases, omitted)
+        scans = predictions_for_files(embedded, policy.task, detector_of(run), cases, omitted)
         require_answers(scans)
         answers = at_level(scans, level, policy).answers(policy)
         rows, answered = table(answers, policy, pooled=level != "scan"), [answer.case for answer in answers]

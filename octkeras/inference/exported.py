@@ -20,7 +20,7 @@ from ..support import files
 from ..support.errors import UserError
 from ..support.shell import with_wildcards_expanded
 from ..support.spreadsheet import print_csv
-from .familiarity import read_familiarity
+from .out_of_distribution import read_detector
 from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
 
 DESCRIPTION = "model.json"
@@ -78,8 +78,8 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         paths, policy = list(map(Path, arguments)), Policy.from_json(described["policy"])
         cases, omitted = (_pairs(paths), []) if paired else find_images(paths, inputs[0].modality)
         embedded = embed_files(open_model(folder, described["format"]), inputs, cases, omitted.append, say)
-        familiarity = read_familiarity(folder / "familiarity.npz")
-        predictions = predictions_for_files(embedded, policy.task, familiarity, cases, omitted)
+        detector = read_detector(folder / "familiarity.npz")
+        predictions = predictions_for_files(embedded, policy.task, detector, cases, omitted)
         for omission in omitted:
             say(omission)
         require_answers(predictions)

@@ -18,10 +18,10 @@ from ..evaluation.predictions import Predictions, Undiagnosed
 from ..models.onnx.runner import Runner
 from ..support.errors import UserError
 from ..tasks.task import Task
-from .familiarity import SMALLEST_GROUP, Familiarity, agreement
+from .out_of_distribution import SMALLEST_GROUP, OutOfDistributionDetector, agreement
 from .subject import judge
 
-_GATHERED = 64  # cases whose familiarity is judged at once
+_GATHERED = 64  # cases that the detector judges at once
 _SLIGHT = 0.25  # an excess of a column that about one ordinary scan in thirty has, and few pass
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 FROM_ELSEWHERE = (
@@ -40,9 +40,9 @@ class Embedded(NamedTuple):
     qualities: Sequence[Quality] = ()  # of the B-scans, if the model takes any
 
 
-def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
+def predictions_from(embedded: Iterable[Embedded], task: Task, detector: OutOfDistributionDetector) -> Predictions:
     """The cases' probabilities and doubts, for scoring. Pictures that get no diagnosis are set apart."""
-    scans = _collected(embedded, task, familiarity)
+    scans = _collected(embedded, task, detector)
     if not scans.cases:
         example = "".join(f" ({each.case.id}: {each.why})" for each in scans.undiagnosed[:1])
         raise UserError(f"No image is a macular B-scan, which this model needs{example}. Give other data.")
@@ -52,12 +52,12 @@ def predictions_from(embedded: Iterable[Embedded], task: Task, familiarity: Fami
 def predictions_for_files(
     embedded: Iterable[Embedded],
     task: Task,
-    familiarity: Familiarity,
+    detector: OutOfDistributionDetector,
     cases: Sequence[Case],
     omitted: Sequence[Omission],
 ) -> Predictions:
     """The same from `embed_files`, which adds to `omitted` as it goes. There may be no case with a diagnosis."""
-    scans = _collected(embedded, task, familiarity)
+    scans = _collected(embedded, task, detector)
     return replace(scans, unread=unread_scans(cases, omitted))
 
 
@@ -66,20 +66,20 @@ def require_answers(scans: Predictions) -> None:
         raise UserError("No image could be read. Check the paths, and the messages above.")
 
 
-def _collected(embedded: Iterable[Embedded], task: Task, familiarity: Familiarity) -> Predictions:
+def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistributionDetector) -> Predictions:
     """Features are dropped as they come, to save memory."""
     cases: list[Case] = []
     undiagnosed: list[Undiagnosed] = []
     probabilities, unfamiliar, where, doubts = [], [], [], []
     units: set[str] = set()
-    departures = np.zeros(len(familiarity.mean))
+    departures = np.zeros(len(detector.mean))
     for some in _gathered(embedded):
-        far, departure = familiarity.unfamiliar(some.features), familiarity.departures(some.features)
-        excess = familiarity.columns.excess(some.columns) if familiarity.columns and some.columns is not None else None
+        far, departure = detector.unfamiliar(some.features), detector.departures(some.features)
+        excess = detector.columns.excess(some.columns) if detector.columns and some.columns is not None else None
         for row, case in enumerate(some.cases):
             diagnosed, reasons = True, list[str]()
             if some.qualities:
-                diagnosed, reasons = judge(case, some.qualities[row], familiarity.subject, task.classes, far[row])
+                diagnosed, reasons = judge(case, some.qualities[row], detector.subject, task.classes, far[row])
             if not diagnosed:
                 undiagnosed.append(Undiagnosed(case, reasons[0], len(cases) + len(undiagnosed)))
                 continue
@@ -101,7 +101,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, familiarity: Familiarit
         np.array(probabilities, np.float64).reshape(len(cases), len(task.classes)),
         np.array(unfamiliar, bool),
         unfamiliar_columns=np.array(where) if where else None,
-        from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > familiarity.group_limit,
+        from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > detector.group_limit,
         doubts=doubts,
         undiagnosed=undiagnosed,
     )

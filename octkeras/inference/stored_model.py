@@ -3,8 +3,8 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..models.start import start_keras
 from ..runs.run import Run
-from .familiarity import Familiarity, read_familiarity
 from .heat import Explaining, NoMaps
+from .out_of_distribution import OutOfDistributionDetector, read_detector
 
 
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
@@ -33,8 +33,8 @@ def explainer_of(run: Run) -> Explaining:
     return Explainer(run.network())
 
 
-def familiarity_of(run: Run) -> Familiarity:
-    return read_familiarity(run.file("familiarity.npz"))
+def detector_of(run: Run) -> OutOfDistributionDetector:
+    return read_detector(run.file("familiarity.npz"))
 
 
 def _has_gpu() -> bool:

@@ -18,7 +18,7 @@ from ..data.readers.discovery import find_images
 from ..engine.plan.report_options import with_healthy
 from ..evaluation.decisions import prediction_columns
 from ..inference.predictor import embed_files, predictions_for_files
-from ..inference.stored_model import explainer_of, familiarity_of, runner_of
+from ..inference.stored_model import detector_of, explainer_of, runner_of
 from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
@@ -39,7 +39,7 @@ class PredictionPage:
         self._run, self._policy = run, run.record.policy
         if healthy is not None:
             self._policy = with_healthy(self._policy, [Case("", {})], "scan", healthy, None)
-        self._model, self._familiarity, self._explainer = runner_of(run), familiarity_of(run), explainer_of(run)
+        self._model, self._detector, self._explainer = runner_of(run), detector_of(run), explainer_of(run)
         self._one_at_a_time = threading.Lock()
 
     def routes(self) -> list[Route]:
@@ -69,7 +69,7 @@ class PredictionPage:
         cases, omitted = find_images([folder], inputs[0].modality)
         put_right: list[str] = []
         embedded = embed_files(self._model, inputs, cases, omitted.append, put_right.append)
-        scans = predictions_for_files(embedded, self._policy.task, self._familiarity, cases, omitted)
+        scans = predictions_for_files(embedded, self._policy.task, self._detector, cases, omitted)
         omitted = [Omission(each.image, each.reason, _cause(each, folder)) for each in omitted]
         if not cases and not omitted:
             raise UserError("None of those files is a scan. Drop pictures, DICOM files or a device's export.")

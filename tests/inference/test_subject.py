@@ -6,7 +6,7 @@ import pytest
 from octkeras.data.dataset import Case
 from octkeras.data.prepare.quality import Quality
 from octkeras.data.readers.read import read_dataset
-from octkeras.inference.familiarity import fit_familiarity, read_familiarity, write_familiarity
+from octkeras.inference.out_of_distribution import fit_detector, read_detector, write_detector
 from octkeras.inference.subject import Subject, judge, subject_of
 
 CIRCLE, PLAIN = Case("circle", {}, other_kind="a circle"), Case("plain", {})
@@ -40,7 +40,7 @@ def test_the_subject_is_found_from_headers_and_pixels_and_is_stored(scans, paire
     photographs = [Case(case.id, {"oct": case.images["fundus"]}) for case in read_dataset(paired).cases[:4]]
     assert subject_of(photographs).other_kinds
     features = np.random.default_rng(0).normal(size=(40, 8))
-    familiarity = fit_familiarity(features, np.ones((40, 1)), np.arange(40) % 2)
+    detector = fit_detector(features, np.ones((40, 1)), np.arange(40) % 2)
     for subject in (None, Subject(), circles):
-        write_familiarity(tmp_path / "familiarity.npz", replace(familiarity, subject=subject))
-        assert read_familiarity(tmp_path / "familiarity.npz").subject == subject
+        write_detector(tmp_path / "familiarity.npz", replace(detector, subject=subject))
+        assert read_detector(tmp_path / "familiarity.npz").subject == subject

@@ -11,7 +11,7 @@ from ...evaluation.healthy import class_named
 from ...evaluation.merging import merge_classes, merge_policy, only_classes
 from ...evaluation.operating import screening_for
 from ...inference.predictor import FROM_ELSEWHERE, predictions_from
-from ...inference.stored_model import familiarity_of
+from ...inference.stored_model import detector_of
 from ...models.start import start_keras
 from ...runs.content import RunContent, Setup
 from ...runs.lock import locked, require_same
@@ -60,10 +60,10 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
         from .scores import data_facts, embed_cached, worst_mistakes
 
         network = run.network()
-        familiarity = familiarity_of(run)
-        columns = cached_columns(network, audit.digests, cache) if familiarity.columns else None
+        detector = detector_of(run)
+        columns = cached_columns(network, audit.digests, cache) if detector.columns else None
         features = cached_features(network, cases, audit.digests, cache, columns)
-        own = predictions_from(embed_cached(network, features, cases, columns), run.record.task, familiarity)
+        own = predictions_from(embed_cached(network, features, cases, columns), run.record.task, detector)
         if own.from_elsewhere:
             say(FROM_ELSEWHERE)
             notes.append(FROM_ELSEWHERE)

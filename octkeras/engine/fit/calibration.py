@@ -1,4 +1,4 @@
-"""What a fitted model needs before it can answer: its operating points, and what is familiar to it."""
+"""What a fitted model needs before it can answer: its operating points, and its out-of-distribution detector."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from ...evaluation.levels import at_level, with_levels_calibrated
 from ...evaluation.operating import fit_policy
 from ...evaluation.predictions import Predictions
 from ...inference.columns import fit_columns
-from ...inference.familiarity import SAMPLE, Familiarity, fit_familiarity
+from ...inference.out_of_distribution import SAMPLE, OutOfDistributionDetector, fit_detector
 from ...inference.subject import Subject, subject_of
 from ...training.columns import Columns
 from ...training.solvers.probe import FOLDS
@@ -34,11 +34,11 @@ def policy_for(job: Job, held_out: Predictions) -> Policy:
     return fit_policy(at_level(held_out, level, aims), aims)
 
 
-def familiarity_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> Familiarity:
+def detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> OutOfDistributionDetector:
     """The out-of-distribution detector for a model that has learned from these cases."""
     cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
     targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
     folds = grouped_folds(targets, patients, FOLDS, 0)
-    familiarity = fit_familiarity(np.concatenate(list(fit.features(cases))), targets, folds)
+    detector = fit_detector(np.concatenate(list(fit.features(cases))), targets, folds)
     typical = fit_columns(columns.of(cases), np.array(patients), folds) if columns else None
-    return replace(familiarity, columns=typical, subject=subject_of(cases) if takes_scans(fit.network) else Subject())
+    return replace(detector, columns=typical, subject=subject_of(cases) if takes_scans(fit.network) else Subject())

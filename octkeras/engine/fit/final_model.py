@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...data.splits.splits import Split
-from ...inference.stored_model import familiarity_of
+from ...inference.stored_model import detector_of
 from ...models.adapted_head import adapted_head
 from ...models.devices import device, is_out_of_memory
 from ...models.network import Network, load_network
@@ -71,7 +71,7 @@ def self_trained(job: Job, teacher: Fit, checkpoints: Path) -> tuple[Split, Fit]
 
 
 def _with_adapted_head(parent: Run, job: Job) -> Network:
-    network, familiarity, task = parent.network(), familiarity_of(parent), job.dataset.task
+    network, detector, task = parent.network(), detector_of(parent), job.dataset.task
     with device().scope():
-        head = adapted_head(network.head, len(task.classes), familiarity.mean, familiarity.scale)
+        head = adapted_head(network.head, len(task.classes), detector.mean, detector.scale)
     return Network(job.recipe, network.branches, head, task)

@@ -10,7 +10,7 @@ from ...evaluation.decisions import Policy
 from ...evaluation.levels import at_level
 from ...evaluation.predictions import Predictions
 from ...evaluation.suspects import Suspect, suspects
-from ...inference.familiarity import write_familiarity
+from ...inference.out_of_distribution import write_detector
 from ...inference.predictor import predictions_from
 from ...runs.content import RunContent
 from ...runs.pseudonyms import naming
@@ -23,7 +23,7 @@ from ...training.columns import cached_columns
 from ..evaluate.scores import embed_cached, worst_mistakes
 from ..plan.job import Job
 from .adaptation_facts import adaptation_facts
-from .calibration import familiarity_for, held_out_predictions, policy_for
+from .calibration import detector_for, held_out_predictions, policy_for
 from .record import record_of
 from .search_and_fit import CHECKPOINTS, Fitted
 
@@ -34,16 +34,16 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
     learned = [*fitted.split.train, *fitted.split.validation]
     columns = cached_columns(fit.network, audit.digests, job.inputs.cache)
     as_learned = held_out_predictions(fit)
-    policy, familiarity = policy_for(job, as_learned), familiarity_for(audit, learned, fit, columns)
+    policy, detector = policy_for(job, as_learned), detector_for(audit, learned, fit, columns)
     scored = held_out = _with_given_labels(as_learned, job)
     if folds:
         scored = _out_of_fold(job, folds)
     elif job.split.test:
         embedded = embed_cached(fit.network, fit.features(job.split.test), job.split.test, columns)
-        scored = predictions_from(embedded, job.dataset.task, familiarity)
+        scored = predictions_from(embedded, job.dataset.task, detector)
     fitted = replace(fitted, timings=fitted.timings | {"scoring": monotonic() - started})
 
-    write_familiarity(folder / "familiarity.npz", familiarity)
+    write_detector(folder / "familiarity.npz", detector)
     record = record_of(job, fitted, status, policy, folds, write_model(folder, fit.network))
     if job.parent and job.command == "adapt":
         record = record.model_copy(update={"adaptation": adaptation_facts(job.parent, fit, held_out, policy)})

@@ -21,7 +21,7 @@ _COLUMNS, _SUBJECT = "columns_", "subject_"  # before the names of those arrays 
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class OutOfDistributionDetector:
     """A Gaussian with its own spread along the main axes of the features, and one spread across all the rest."""
 
     mean: np.ndarray
@@ -64,7 +64,7 @@ def agreement(total: np.ndarray, count: int) -> float:
     return float((np.sum(total**2) - count) / (count * (count - 1)))
 
 
-def fit_familiarity(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> Familiarity:
+def fit_detector(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> OutOfDistributionDetector:
     """Fit the Gaussian. Its limits are set on held-out patients, who lie as far from it as new ones will."""
     distances, departures = np.zeros(len(features)), np.zeros_like(features)
     for fold in np.unique(folds):
@@ -80,14 +80,14 @@ def fit_familiarity(features: np.ndarray, targets: np.ndarray, folds: np.ndarray
     return replace(_gaussian(features), limit=limit, group_limit=group_limit)
 
 
-def write_familiarity(path: Path, familiarity: Familiarity) -> None:
-    arrays = asdict(familiarity)
+def write_detector(path: Path, detector: OutOfDistributionDetector) -> None:
+    arrays = asdict(detector)
     columns, subject = arrays.pop("columns") or {}, arrays.pop("subject") or {}
     arrays |= {_SUBJECT + name: np.array(words, str) for name, words in subject.items()}
     write_arrays(path, arrays | {_COLUMNS + name: array for name, array in columns.items()})
 
 
-def read_familiarity(path: Path) -> Familiarity:
+def read_detector(path: Path) -> OutOfDistributionDetector:
     """The detector in a familiarity.npz. Its group limit, its columns and its subject are optional."""
     arrays: dict[str, Any] = {"group_limit": np.array(np.inf), **read_arrays(path)}
     names = [field.name for field in fields(TypicalColumns) if _COLUMNS + field.name in arrays]
@@ -98,16 +98,16 @@ def read_familiarity(path: Path) -> Familiarity:
     if shapes != {**expected, "limit": (), "group_limit": ()} or len(columns) not in (0, len(fields(TypicalColumns))):
         raise damaged(path)
     subject = [tuple(arrays[key].tolist()) for field in fields(Subject) if (key := _SUBJECT + field.name) in arrays]
-    return Familiarity(
+    return OutOfDistributionDetector(
         **{name: arrays[name] for name in shapes},
         columns=TypicalColumns(**columns) if columns else None,
         subject=Subject(*subject) if subject else None,
     )
 
 
-def _gaussian(features: np.ndarray) -> Familiarity:
+def _gaussian(features: np.ndarray) -> OutOfDistributionDetector:
     mean, scale = standardizer(features)
     (count, width), (axes, sums) = features.shape, principal_axes((features - mean) / scale)
     kept = min(_AXES, count // 4, width // 2, len(sums))
     across = (sums[kept:].sum() + 1e-6 * count) / (width - kept)
-    return Familiarity(mean, scale, axes[:, :kept], np.append(sums[:kept], across) / count)
+    return OutOfDistributionDetector(mean, scale, axes[:, :kept], np.append(sums[:kept], across) / count)

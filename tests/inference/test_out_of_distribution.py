@@ -5,7 +5,7 @@ import pytest
 
 from octkeras.data.dataset import Case
 from octkeras.inference.columns import FEWEST_PATIENTS, fit_columns
-from octkeras.inference.familiarity import fit_familiarity, read_familiarity, write_familiarity
+from octkeras.inference.out_of_distribution import fit_detector, read_detector, write_detector
 from octkeras.inference.predictor import Embedded, predictions_from
 from octkeras.tasks.classes import Classes
 
@@ -20,32 +20,32 @@ def maps_of(count, seed):
 
 
 @pytest.fixture(scope="module")
-def familiarity():
+def detector():
     maps, folds = maps_of(200, 1), np.arange(200) % 5
-    whole = fit_familiarity(maps.mean(axis=2).reshape(200, -1), np.eye(2)[np.arange(200) % 2], folds)
+    whole = fit_detector(maps.mean(axis=2).reshape(200, -1), np.eye(2)[np.arange(200) % 2], folds)
     return replace(whole, columns=fit_columns(maps, np.arange(200), folds))
 
 
-def predicted(maps, familiarity, patient=None):
+def predicted(maps, detector, patient=None):
     cases = [Case(str(n), {}, patient=patient) for n in range(len(maps))]
     embedded = Embedded(cases, maps.mean(axis=2).reshape(len(maps), -1), np.full((len(maps), 2), 0.5), maps)
-    return predictions_from([embedded], TASK, familiarity)
+    return predictions_from([embedded], TASK, detector)
 
 
 @pytest.mark.parametrize("band", [0, 1])
-def test_a_small_unknown_lesion_is_found_where_it_is(familiarity, band):
+def test_a_small_unknown_lesion_is_found_where_it_is(detector, band):
     maps = maps_of(200, 2)
-    assert predicted(maps, familiarity).unfamiliar.mean() < 0.1
+    assert predicted(maps, detector).unfamiliar.mean() < 0.1
     maps[:, band, 7:9] = TEXTURES[5]
-    found = predicted(maps, familiarity)
+    found = predicted(maps, detector)
     assert found.unfamiliar.all() and (found.unfamiliar_columns.argmax(axis=1) == 7).all()
 
 
-def test_the_ends_of_a_scan_are_not_judged(familiarity):
+def test_the_ends_of_a_scan_are_not_judged(detector):
     maps = maps_of(100, 3)
-    before = familiarity.columns.excess(maps)
+    before = detector.columns.excess(maps)
     maps[:, :, [0, 1, 10, 11]] = TEXTURES[5]
-    assert (familiarity.columns.excess(maps) == before).all()
+    assert (detector.columns.excess(maps) == before).all()
 
 
 def test_nothing_that_is_stored_is_one_patients():
@@ -57,26 +57,26 @@ def test_nothing_that_is_stored_is_one_patients():
     assert fit_columns(maps[:8], patients[:8], patients[:8]) is None
 
 
-def test_a_group_from_another_device_is_named_but_not_one_eye(familiarity):
+def test_a_group_from_another_device_is_named_but_not_one_eye(detector):
     maps = maps_of(30, 5)
     shifted = maps + 0.1 * np.random.default_rng(6).normal(size=(2, 1, 64)).astype("f4")
-    assert not predicted(maps, familiarity).from_elsewhere
-    assert predicted(shifted, familiarity).from_elsewhere
-    assert not predicted(shifted, familiarity, patient="one").from_elsewhere
+    assert not predicted(maps, detector).from_elsewhere
+    assert predicted(shifted, detector).from_elsewhere
+    assert not predicted(shifted, detector, patient="one").from_elsewhere
 
 
-def test_it_is_stored_whole(familiarity, tmp_path):
-    write_familiarity(tmp_path / "familiarity.npz", familiarity)
-    stored, maps = read_familiarity(tmp_path / "familiarity.npz"), 1.2 * maps_of(50, 7)
-    assert stored.group_limit == familiarity.group_limit
-    assert (predicted(maps, stored).unfamiliar_columns == predicted(maps, familiarity).unfamiliar_columns).all()
+def test_it_is_stored_whole(detector, tmp_path):
+    write_detector(tmp_path / "familiarity.npz", detector)
+    stored, maps = read_detector(tmp_path / "familiarity.npz"), 1.2 * maps_of(50, 7)
+    assert stored.group_limit == detector.group_limit
+    assert (predicted(maps, stored).unfamiliar_columns == predicted(maps, detector).unfamiliar_columns).all()
 
 
-def test_scans_that_come_one_at_a_time_get_the_answers_that_they_get_together(familiarity):
+def test_scans_that_come_one_at_a_time_get_the_answers_that_they_get_together(detector):
     maps = maps_of(150, 3)
     maps[::7, 0, 7:9] = TEXTURES[5]
-    together, features = predicted(maps, familiarity), maps.mean(axis=2).reshape(150, -1)
+    together, features = predicted(maps, detector), maps.mean(axis=2).reshape(150, -1)
     singly = (Embedded([case], features[[n]], np.full((1, 2), 0.5), maps[[n]]) for n, case in enumerate(together.cases))
-    found = predictions_from(singly, TASK, familiarity)
+    found = predictions_from(singly, TASK, detector)
     assert found.cases == together.cases and found.unfamiliar[::7].all()
     assert found.unfamiliar_columns == pytest.approx(together.unfamiliar_columns, abs=1e-3)
