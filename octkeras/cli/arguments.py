@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -90,13 +90,19 @@ def _is_path(word: str) -> bool:
     return (Path(word).name != word or bool(Path(word).suffix)) and os.path.exists(word)  # noqa: PTH110
 
 
-def settings_from(texts: Sequence[str] | None) -> dict[str, Any]:
+def for_python(given: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's parsed arguments to those of its Python function, where --set and --map are dictionaries."""
     from ..recipe import parse_setting
 
-    return dict(map(parse_setting, texts or ()))
+    named = {name: value for name, value in given.items() if name not in ("set", "map", "as_json")}
+    if "set" in given:
+        named["settings"] = dict(map(parse_setting, given["set"] or ()))
+    if "map" in given:
+        named["mapping"] = _pairs(given["map"])
+    return named
 
 
-def pairs(texts: Sequence[str] | None) -> dict[str, str]:
+def _pairs(texts: Sequence[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts or ():
         ours, equals, theirs = text.partition("=")

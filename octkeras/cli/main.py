@@ -1,4 +1,4 @@
-"""The command line: arguments in, one command called, its result printed."""
+"""The command line: arguments in, the Python function of the same name called with them, its result printed."""
 
 import errno
 import inspect
@@ -15,16 +15,22 @@ import octkeras
 
 from ..support.errors import UserError
 from ..support.shell import with_wildcards_expanded
-from . import arguments, pages
+from . import arguments
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 Backbone = Annotated[str | None, Option(metavar="NAME|FILE", help="From `octkeras list`, or your own .keras file.")]
 Clear = Annotated[bool, Option("--clear", help="Delete it.")]
 NeededData = Annotated[Path, Argument(metavar="DATA")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Scans = Annotated[Path, Argument(metavar="DATA", help="A folder of scans, a table or a manifest. It needs no labels.")]
+OtherBackbone = Annotated[str | None, Option(metavar="NAME|FILE", help="In place of the default recipe's.")]
+Seed = Annotated[int | None, Option(help="Of the choice of scans; 0 by default.")]
+Port = Annotated[int | None, Option(help="By default, any that is free.")]
+Browser = Annotated[bool, Option(help="Open the page.")]
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. A mistake of the user's ends it with one message and status 2."""
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:] == ["list"]:  # starting Typer's parser would double its time
         list_command()
@@ -46,6 +52,12 @@ def _fail(message: str) -> None:
     sys.exit(2)
 
 
+def _print_run(run: "octkeras.Run") -> None:
+    from ..report.terminal import run_summary
+
+    print(run_summary(run))
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"octkeras {octkeras.__version__}")
@@ -60,13 +72,11 @@ def top_level(
 
 
 def training_command(example: str) -> Callable[[Callable[..., Any]], None]:
-    """Registers a command that also takes the shared options, and prints the run that it returns."""
+    """A decorator for a function that returns a run. Its command also takes the shared options, and prints the run."""
 
     def register(start: Callable[..., Any]) -> None:
-        def command(set: list[str] | None, **given: Any) -> None:
-            from ..report.terminal import run_summary
-
-            print(run_summary(start(settings=arguments.settings_from(set), **given)))
+        def command(**given: Any) -> None:
+            _print_run(start(**arguments.for_python(given)))
 
         own = [each for each in inspect.signature(start).parameters.values() if each.kind != each.VAR_KEYWORD]
         command.__signature__ = inspect.Signature([*own, *arguments.SHARED])  # type: ignore[attr-defined]
@@ -128,10 +138,7 @@ def experiment(
     time_limit: arguments.TimeLimit = None,
 ) -> None:
     """Train a grid of recipes and seeds, and print one table."""
-    settings = arguments.settings_from(set)
-    chosen: dict[str, Any] = {"seeds": seeds, "only": only, "epochs": epochs, "settings": settings}
-    running: dict[str, Any] = {"cache_dir": cache_dir, "ray": ray, "time_limit": time_limit}
-    print(octkeras.experiment(grid, data, out=out, label=label, external=external, **chosen, **running) or "")
+    print(octkeras.experiment(**arguments.for_python(locals())) or "")
 
 
 @app.command(epilog="Example: octkeras audit scans/")
@@ -167,14 +174,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run on other labelled data."""
-    from ..report.terminal import run_summary
-
-    scope: dict[str, Any] = {"mapping": arguments.pairs(map), "exclude": exclude, "other_patients": other_patients}
-    shown: dict[str, Any] = {"level": level, "healthy": healthy, "by": by, "pseudonymize": pseudonymize}
-    result = octkeras.evaluate(
-        run, data, label=label, positive=positive, out=out, cache_dir=cache_dir, **scope, **shown
-    )
-    print(json.dumps(result.metrics) if as_json else run_summary(octkeras.Run(result.path)))
+    result = octkeras.evaluate(**arguments.for_python(locals()))
+    if as_json:
+        print(json.dumps(result.metrics))
+    else:
+        _print_run(octkeras.Run(result.path))
 
 
 @app.command(epilog="Example: octkeras adapt runs/mine our-labels/ --map CNV=AMD DRUSEN=AMD --out runs/ours")
@@ -196,12 +200,7 @@ def adapt(
     cache_dir: arguments.CacheDir = None,
 ) -> None:
     """Fit a run to another hospital, with a few of its labels."""
-    from ..report.terminal import run_summary
-
-    given: dict[str, Any] = {"mapping": arguments.pairs(map), "unlabelled": unlabelled, "label": label, "order": order}
-    aims: dict[str, Any] = {"positive": positive, "sensitivity": sensitivity, "level": level, "healthy": healthy}
-    running: dict[str, Any] = {"out": out, "pseudonymize": pseudonymize, "seed": seed, "cache_dir": cache_dir}
-    print(run_summary(octkeras.adapt(run, data, other_patients=other_patients, **given, **aims, **running)))
+    _print_run(octkeras.adapt(**arguments.for_python(locals())))
 
 
 @app.command(epilog="Example: octkeras predict runs/mine new-scans/ --out predictions.csv --heatmaps maps/")
@@ -222,7 +221,45 @@ def predict(
         print_csv(rows)
 
 
-pages.register(app)
+@app.command(epilog="Example: octkeras suggest scans/ --count 16 --out labels.csv")
+def suggest(
+    data: Scans,
+    count: Annotated[int, Option(metavar="N", help="How many scans to name.")],
+    out: Annotated[Path, Option(metavar="TABLE", help="A new CSV file, or that of --labels to add to it.")],
+    labels: Annotated[Path | None, Option(metavar="TABLE", help="The labels so far.")] = None,
+    backbone: OtherBackbone = None,
+    seed: Seed = None,
+    cache_dir: arguments.CacheDir = None,
+) -> None:
+    """Name the scans to label next."""
+    octkeras.suggest(**locals())
+
+
+@app.command(epilog="Example: octkeras label scans/ --classes AMD DME normal")
+def label(
+    data: Scans,
+    classes: Annotated[list[str] | None, Option(metavar="NAME...", help="Each scan has one of these.")] = None,
+    findings: Annotated[list[str] | None, Option(metavar="NAME...", help="A scan has any number of these.")] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="TABLE", help="Where labels are kept; labels.csv by default.")
+    ] = None,
+    grader: Annotated[str | None, Option(metavar="NAME", help="Who labels; by default the account's name.")] = None,
+    backbone: OtherBackbone = None,
+    seed: Seed = None,
+    cache_dir: arguments.CacheDir = None,
+    port: Port = None,
+    browser: Browser = True,
+) -> None:
+    """Label scans on a page in the browser."""
+    octkeras.label(**locals())
+
+
+@app.command(epilog="Example: octkeras serve runs/mine")
+def serve(
+    run: arguments.RunFolder, healthy: arguments.Healthy = None, port: Port = None, browser: Browser = True
+) -> None:
+    """Open a page on which to drop scans and read a model's answers."""
+    octkeras.serve(run, healthy=healthy, port=port, browser=browser)
 
 
 @app.command(epilog="Example: octkeras compare runs/tuned runs/finetuned")

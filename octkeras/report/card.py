@@ -7,7 +7,6 @@ from typing import Any
 
 from ..runs.pseudonyms import without_paths
 from ..runs.run import Run
-from ..runs.terms import case_name, image_name
 from ..support.wording import counted
 from .methods import escaped
 from .wording import estimate, in_prose, percent, screening_caveats
@@ -45,7 +44,7 @@ def model_card(run: Run, check: str) -> str:
         " ".join(_training_data(run)),
         "## Results",
         f"From {tested} of a data set of {record.data.images:,} images: accuracy {estimate(test['accuracy'])}, "
-        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], case_name(record))}. "
+        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], record.case_name)}. "
         f"Intervals are 95%, {test['interval_unit']}-level.",
         "\n".join(["| class | n | sensitivity | specificity | AUROC |", "|---|---|---|---|---|", *rows]),
         *_grading(test),
@@ -66,7 +65,7 @@ def _training_data(run: Run) -> Iterator[str]:
     labels = Counter(label for row in rows for label in record.task.labels_in(row["label"]))
     source = f" from {counted(patients, 'patient')}" if patients else " with no patient ids"
     counts = escaped(", ".join(f"{name} {labels[name]:,}" for name in record.classes))
-    yield f"It was trained and validated on {counted(len(rows), image_name(record))}{source}: {counts}."
+    yield f"It was trained and validated on {counted(len(rows), record.image_name)}{source}: {counts}."
     yield f"The fingerprint of the data set is `{record.data.fingerprint[:16]}`."
     pairs = zip(record.weights, run.recipe.branches, strict=True)
     public = [facts for facts, branch in pairs if branch.weights == "default" and not PurePath(branch.backbone).suffix]

@@ -9,7 +9,6 @@ from ..evaluation.neighbours import FEWEST_SLICES, with_neighbours_agreement
 from ..recipe import Augmentation, Branch, Pooling, Stage
 from ..runs.content import RunContent
 from ..runs.record import DataFacts, SearchFacts, WeightsFacts
-from ..runs.terms import image_name
 from ..support.wording import counted
 from ..training.fallback import Outcome
 from ..training.solvers.registry import solver_of
@@ -82,7 +81,7 @@ def _gap(request: str) -> str:
 def _participants(content: RunContent) -> Iterator[str]:
     yield _gap("give the setting, the dates, and the eligibility criteria")
     yield _gap("give the demographics of the patients, such as age, sex and ethnicity")
-    yield _gap(f"name the devices and the protocol with which the {image_name(content.record)}s were taken")
+    yield _gap(f"name the devices and the protocol with which the {content.record.image_name}s were taken")
     yield _gap("name the ethics committee that approved the study, and say whether consent was given or waived")
 
 

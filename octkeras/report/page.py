@@ -6,7 +6,6 @@ from pathlib import Path
 import jinja2
 
 from ..runs.content import RunContent
-from ..runs.terms import image_name
 from ..support import files
 from . import tables, wording
 from .checklist import checklist
@@ -35,7 +34,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         validation=content.metrics.get("validation") if content.record.tested else None,
         suspects=content.suspects,
         item=wording.item(content),
-        image=image_name(content.record),
+        image=content.record.image_name,
         tested_on=wording.tested_on(content),
         verdict=wording.verdict(content),
         chance=wording.chance(content),

@@ -6,7 +6,6 @@ from typing import Any
 from ..data.audit.audit import Audit
 from ..data.readers.provenance import how_it_was_read
 from ..runs.run import Run
-from ..runs.terms import case_name
 from ..support.wording import counted, listed
 from .tables import detections
 from .wording import NO_TEST, screening_caveats
@@ -52,7 +51,7 @@ def _result_lines(run: Run) -> Iterator[str]:
     where = where if record.tested else record.validation_name.capitalize()
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
     accuracy = f"{record.task.wording.accuracy} {_share(test['accuracy'])}"
-    yield f"{where} {accuracy} on {counted(test['n'], case_name(record))}{patients}"
+    yield f"{where} {accuracy} on {counted(test['n'], record.case_name)}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     if "quadratic_kappa" in test:
         yield f"Quadratic kappa {_share(test['quadratic_kappa'], '.3f')}"

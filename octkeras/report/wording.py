@@ -7,7 +7,6 @@ from typing import Any
 
 from ..evaluation.intervals import Interval
 from ..runs.content import RunContent
-from ..runs.terms import case_name, image_name, sample_name
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
@@ -67,13 +66,13 @@ def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
 
 def item(content: RunContent) -> str:
     """What one prediction is about: a scan, photograph, volume, eye or patient."""
-    return case_name(content.record)
+    return content.record.case_name
 
 
 def tested_on(content: RunContent) -> str:
     """What was scored, such as "120 test scans from 40 patients"."""
     block = content.result
-    kind = sample_name(content.record)
+    kind = content.record.sample_name
     known = block["interval_unit"] == "patient" and item(content) != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
     return counted(block["n"], f"{kind} {item(content)}") + patients
@@ -84,7 +83,7 @@ def unsure_causes(content: RunContent, threshold: str) -> str:
     causes = [f"a confidence below {threshold}"]
     if content.predictions.unfamiliar is not None:
         causes.append("an input unlike the training data")
-    if image_name(content.record) == "scan":
+    if content.record.image_name == "scan":
         causes.append("a scan of poor quality")
     if content.record.level != "scan":
         causes.append("an image among its own that was doubted or missing")
@@ -164,7 +163,7 @@ def caveats(content: RunContent) -> list[Caveat]:
         where = " where ids are absent" if block["patients"] else ""
         text = (
             f"The intervals are {block['interval_unit']}-level{where}. If a patient gave several "
-            f"{image_name(record)}s, the intervals are too narrow, and the model may have learnt from that patient."
+            f"{record.image_name}s, the intervals are too narrow, and the model may have learnt from that patient."
         )
         found.append(Caveat("Some patient ids are missing" if block["patients"] else "No patient ids", text))
     share = block.get("unfamiliar", {}).get("value") or 0

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..support.wording import counted
 from .record import Record
-from .terms import case_name, sample_name
 
 _PLOTS = ("confusion", "roc", "reliability", "decision-curve")
 
@@ -17,8 +16,8 @@ def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> s
     """The plots are embedded as images, in which an SVG file can run no script. Each carries the run's caveats."""
     tested = "test" in metrics
     block = metrics["test" if tested else "validation"]
-    sample = sample_name(record) if tested else "validation (optimistic)"
-    cases = counted(block["n"], f"{sample} {case_name(record)}")
+    sample = record.sample_name if tested else "validation (optimistic)"
+    cases = counted(block["n"], f"{sample} {record.case_name}")
     lines = [f"<b>{escape(warning)}</b>" for warning in record.warnings]
     lines.append(f"<b>{record.task.wording.accuracy.capitalize()} {_figure(block['accuracy'], '.1%')}</b> on {cases}")
     lines.append(f"Balanced accuracy {_figure(block['balanced_accuracy'], '.1%')}")

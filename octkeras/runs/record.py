@@ -151,6 +151,25 @@ class Record(Status):
         return "cross-validated" if self.validation == "cross-validated" else "validation"
 
     @property
+    def sample_name(self) -> str:
+        """What the scored cases are called. Never "external": only the user knows if they are another hospital's."""
+        if self.command == "evaluate":
+            return "evaluation"
+        if not self.tested:
+            return self.validation_name
+        return "out-of-fold" if self.folds else "test"
+
+    @property
+    def image_name(self) -> str:
+        modalities = {branch.modality for branch in self.recipe.branches} if self.recipe else {"oct"}
+        return "scan" if "oct" in modalities else "photograph"
+
+    @property
+    def case_name(self) -> str:
+        """What one prediction is about: a scan, photograph, volume, eye or patient."""
+        return self.image_name if self.level == "scan" else self.level
+
+    @property
     def marks(self) -> dict[str, bool]:
         return {"synthetic": self.synthetic, "leaking": self.leaking}
 

@@ -1,11 +1,14 @@
+import inspect
 import json
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import command
 
+import octkeras
 from octkeras import __version__
 from octkeras.cli import main as cli
 from octkeras.cli.arguments import SHARED, expanded
@@ -112,3 +115,26 @@ def test_audit_and_training_begin_by_saying_how_the_data_was_read(typed, scans, 
     audited, trained = typed("audit", scans)[1], typed("train", scans, "--backbone", tiny)[2]
     assert audited.splitlines()[:5] == trained.splitlines()[:5]
     assert audited.splitlines()[2].startswith("  patients  from file names (CNV/CNV-")
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("experiment grid --set head.units=8", {"grid": "grid", "settings": {"head.units": 8}}),
+        ("evaluate run scans --map CNV=AMD DRUSEN=AMD --json", {"mapping": {"CNV": "AMD", "DRUSEN": "AMD"}}),
+        ("adapt run scans --other-patients", {"mapping": {}, "other_patients": True}),
+        ("suggest scans --count 3 --out new.csv", {"count": 3, "out": Path("new.csv")}),
+        ("label scans --classes AMD DME --no-browser", {"classes": ["AMD", "DME"], "browser": False}),
+    ],
+)
+def test_a_command_gives_its_python_function_every_argument(typed, monkeypatch, words, expected):
+    name, given = words.split()[0], {}
+    parameters = inspect.signature(getattr(octkeras, name)).parameters
+
+    def record(**arguments):
+        given.update(arguments)
+        raise octkeras.UserError("recorded")
+
+    monkeypatch.setattr(octkeras, name, record)
+    typed(*words.split())
+    assert given.keys() == parameters.keys() and expected.items() <= given.items()
