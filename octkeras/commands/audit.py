@@ -36,7 +36,7 @@ def audit(
         raise UserError("A manifest describes files. Save the DataFrame as CSV, and audit that.")
     if report is None:
         return audit_dataset(dataset)
-    from ..report.audit_page import require_replaceable, write_audit_page  # plotting is slow to import
+    from ..report.audit_page import require_replaceable, write_audit_page  # only a page needs Jinja
 
     page = Path(report).expanduser()
     require_replaceable(page)

@@ -23,18 +23,19 @@ from ..evaluation.answers import table
 from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, require_ids
 from ..evaluation.predictions import Predictions
-from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
-from ..inference.stored_model import detector_of, runner_of
+from ..inference.predictor import DOMAIN_SHIFT, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
+from ..inference.stored_model import detector_of, explainer_of, runner_of
 from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
 from ..runs.run import Run, as_run
+from ..support import files
 from ..support.console import say, with_progress
 from ..support.errors import UserError
 from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
-from ..web.answers import OfflinePage
+from ..web.answers import answers_for, render, require_page_path
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
 _OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit"}  # an earlier table may lack these
@@ -74,11 +75,10 @@ def predict(
     run = as_run(run)
     run.file("model.keras")
     policy, inputs = run.record.policy, run.inputs
-    page = None if report is None else OfflinePage(Path(report).expanduser(), level and level.lower())
-    level = (level or "scan").lower()
-    columns = prediction_columns(policy)
-    if level != "scan":
-        columns.append("decided_by")
+    if report is not None:
+        require_page_path(Path(report).expanduser())
+    asked_level, level = level and level.lower(), (level or "scan").lower()
+    columns = prediction_columns(policy, pooled=level != "scan")
     if heatmaps is not None:
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
@@ -113,12 +113,13 @@ def predict(
             order = given.answers(answered)
             rows, answered = [{**rows[n], "image": image} for n, image in order], [answered[n] for n, _ in order]
         say(_summary(rows, level))
-        if scans.from_elsewhere:
-            say(FROM_ELSEWHERE)
+        if scans.domain_shift:
+            say(DOMAIN_SHIFT)
         if out is not None:
             _save(Path(out).expanduser(), rows, answered if level == "scan" else None)
-        if page:
-            page.write(run, scans, policy, omitted)
+        if report is not None:
+            page = answers_for(run, scans, policy, explainer_of(run), asked_level)
+            files.write(Path(report).expanduser(), render("page.html", run, replace(page, omitted=omitted)))
         if heatmaps is not None:
             write_heatmaps(run, scans, Path(heatmaps).expanduser())
     return rows

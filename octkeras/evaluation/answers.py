@@ -52,7 +52,7 @@ class Answer:
 
 def table(answers: Sequence[Answer], policy: Policy, pooled: bool = False) -> list[dict[str, Any]]:
     """A row for each answer. Those of volumes, eyes and patients are `pooled`."""
-    columns = prediction_columns(policy) + ["decided_by"] * pooled
+    columns = prediction_columns(policy, pooled)
     if any(answer.case.visit for answer in answers):
         columns.append("visit")
     return [answer.row(columns) for answer in answers]

@@ -44,10 +44,10 @@ def equal_mass_bins(claims: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.sort(claims, axis=None), claims) * BINS // claims.size
 
 
-def reliability(claims: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean claim, observed frequency and count in each bin that is not empty."""
+def reliability(claims: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From claims and their outcomes, the mean claim and the observed frequency in each bin that is not empty."""
     bins = equal_mass_bins(claims).ravel()
     counts = np.bincount(bins)
     used = counts > 0
     claimed, observed = (np.bincount(bins, values.ravel())[used] / counts[used] for values in (claims, outcomes))
-    return claimed, observed, counts[used]
+    return claimed, observed

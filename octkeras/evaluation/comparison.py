@@ -1,16 +1,18 @@
-"""Recipes compared over seeds on the same test scans, by a bootstrap over patients."""
+"""Runs compared over seeds on the same test scans, or on the eyes that they share, by a bootstrap over patients."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.names import folded
+from ..data.names import folded, loose_id
 from ..support.errors import UserError, unknown
 from ..tasks.task import Task
 from .decisions import Policy
 from .intervals import Interval, Statistic, bootstrap, interval, value_of
+from .levels import at_level, needs_healthy
 from .predictions import Predictions
 from .statistics import Sample, number_patients, statistics
 
@@ -54,10 +56,57 @@ def paired_t_test(a: Sequence[float], b: Sequence[float]) -> float | None:
 
 
 def check_metric(metric: str, task: Task) -> None:
-    """Refuse a wrong name before the runs that it is to score."""
+    """Refuse a `metric` that no run of this task would have, before the runs that it is to score."""
     cases = [Case(name, {}, (name,)) for name in task.classes]
     (sample,) = number_patients(Predictions(cases, task, np.eye(len(cases)), np.zeros(len(cases))))
     _named(sample, Policy(task), metric)
+
+
+def over_shared_eyes(runs: Sequence[Scored]) -> tuple[list[Scored], int]:
+    """From predictions for single images: one for each shared eye, and how many eyes the runs label differently.
+
+    Those eyes are left out, since a paired test needs one truth.
+    """
+    if len({frozenset(map(folded, predictions.classes)) for predictions, _ in runs}) > 1:
+        raise UserError("These runs have different classes. Compare runs that predict the same label.")
+    by_visit = all(any(case.visit for case in predictions.cases) for predictions, _ in runs)
+    by_eye = [_by_eye(*run, by_visit) for run in runs]
+    truths = defaultdict(list)
+    for predictions, _ in by_eye:
+        for eye, labels in _truth(predictions).items():
+            truths[eye].append(labels)
+    shared = [eye for eye, labels in truths.items() if len(labels) == len(runs)]
+    agreed = {eye for eye in shared if len(set(truths[eye])) == 1}
+    if not agreed:
+        raise UserError(
+            "These runs were tested on no common eye with the same label. Train each with --folds, which tests every "
+            "eye, on data with the same `patient` and `eye` ids."
+        )
+    kept = [
+        (predictions.subset([row for row, case in enumerate(predictions.cases) if case.id in agreed]), policy)
+        for predictions, policy in by_eye
+    ]
+    return kept, len(shared) - len(agreed)
+
+
+def _by_eye(predictions: Predictions, policy: Policy, by_visit: bool) -> Scored:
+    known = predictions.subset([row for row, case in enumerate(predictions.cases) if case.patient and case.eye])
+    if not known.cases:
+        raise UserError(
+            "Scans and photographs are compared eye by eye, and the predictions.csv of one run names no eyes. "
+            "Train it again on data with `patient` and `eye` ids."
+        )
+    cases = [replace(c, patient=loose_id(str(c.patient)), visit=c.visit if by_visit else None) for c in known.cases]
+    known = replace(known, cases=cases)
+    if policy.healthy is None and needs_healthy(known.cases, "eye", policy):
+        raise UserError(
+            "To decide an eye from several images, a run must know its healthy class. "
+            "Train it again with --healthy CLASS, or with --order."
+        )
+    eyes = at_level(known, "eye", policy)
+    # The ids must be alike in all runs.
+    named = [replace(c, id=" ".join(filter(None, (c.patient, c.eye, c.visit)))) for c in eyes.cases]
+    return replace(eyes, cases=named), policy
 
 
 def _truth(predictions: Predictions) -> dict[str, frozenset[str]]:

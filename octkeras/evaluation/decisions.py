@@ -52,12 +52,12 @@ class Verdicts:
     screen_positive: np.ndarray
 
 
-def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | None) -> Verdicts:
+def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | None = None) -> Verdicts:
     """The policy's decisions for rows of probabilities. Cases in the mask `doubted` are unsure in any event."""
     probabilities = np.asarray(probabilities, np.float64)
     chosen, confidence = policy.task.decide(probabilities, policy.thresholds)
     uncertain = ~(confidence >= policy.unsure_below)  # so that NaN is unsure too
-    unsure = uncertain | np.asarray(False if doubted is None else doubted, bool)
+    unsure = uncertain.copy() if doubted is None else uncertain | np.asarray(doubted, bool)
     screened = np.zeros(len(chosen), bool)
     if policy.screening_threshold is not None:
         screened = policy.screening_score(probabilities) >= policy.screening_threshold
@@ -65,9 +65,9 @@ def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | No
     return Verdicts(chosen, confidence, uncertain, unsure, screened)
 
 
-def prediction_columns(policy: Policy) -> list[str]:
-    """The header of predictions.csv for a model of this policy."""
+def prediction_columns(policy: Policy, pooled: bool = False) -> list[str]:
+    """The header of predictions.csv for a model of this policy. Volumes, eyes and patients are `pooled`."""
     probabilities = [f"p_{name}" for name in policy.task.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
     decision = ["predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening, "why"]
-    return ["image", "patient", "label", *decision]
+    return ["image", "patient", "label", *decision] + ["decided_by"] * pooled

@@ -1,7 +1,7 @@
 """95% intervals with the patient as the unit: Wilson's, at an effective sample size."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,8 +47,7 @@ def proportion(hits: np.ndarray, counts: np.ndarray) -> Statistic:
     """A share of scans, from each patient's hits and count, with its cluster-robust variance."""
     size = float(counts.sum())
     variance = float(((hits - hits.sum() / size * counts) ** 2).sum()) / size**2 if size else 0.0
-    share = mean(hits, counts)
-    return Statistic(share.at, share.patients, size=size, variance=variance)
+    return replace(mean(hits, counts), size=size, variance=variance)
 
 
 def resampled_weights(patients: int, scans: int, draws: int) -> Iterator[np.ndarray]:

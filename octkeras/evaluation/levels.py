@@ -13,7 +13,7 @@ from ..tasks.task import Labels
 from .answers import SLIGHTLY_UNFAMILIAR, UNFAMILIAR
 from .decisions import Policy
 from .doubts import doubted_scans, gaps
-from .level_calibration import fit_line, recalibrated
+from .level_calibration import fit_platt_scaling, recalibrated
 from .neighbours import with_neighbours_agreement
 from .predictions import Predictions
 
@@ -123,7 +123,7 @@ def with_levels_calibrated(validation: Predictions, level: str, policy: Policy) 
     for each in sorted(levels):
         units = at_level(validation, each, policy)
         if len(units.cases) < len(validation.cases):
-            lines[each] = fit_line(units.probabilities, units.targets, policy.task.classes.index(policy.healthy))
+            lines[each] = fit_platt_scaling(units.probabilities, units.targets, units.classes.index(policy.healthy))
     return replace(policy, level_calibration={each: line for each, line in lines.items() if line})
 
 

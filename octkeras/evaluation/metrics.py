@@ -8,11 +8,11 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..support.errors import UserError, unknown
+from .calibration_slope import slope_and_intercept
 from .decisions import Policy
 from .intervals import bootstrap, interval, resampled_weights, value_of
 from .operating import is_positive
 from .predictions import Predictions
-from .recalibration import slope_and_intercept
 from .statistics import Sample, number_patients, statistics
 
 MAX_SUBGROUPS = 100
@@ -20,7 +20,7 @@ NOT_GIVEN = "(not given)"
 
 
 def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> dict[str, Any]:
-    """All figures, as fractions. `by` adds a block for each value of those columns."""
+    """From predictions and their policy, a block of metrics.json. `by` adds one for each value of those columns."""
     if not predictions.cases:
         raise UserError("There is no labelled scan to score. Check the split and the classes that are excluded.")
     if not np.isfinite(predictions.probabilities).all():

@@ -1,4 +1,4 @@
-"""Operating points, fixed on validation data: when to be unsure, to call a finding, and to screen positive."""
+"""Operating points, fixed on validation data, and the curves that show them: risk and coverage, and net benefit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -89,3 +89,11 @@ def _screening_threshold(validation: Predictions, policy: Policy, sensitivity: f
     cutoff = np.sort(scores[positive])[min(rank, positive.sum()) - 1]
     # Down to the next negative scan, sensitivity comes at no cost in specificity: go halfway.
     return float((cutoff + scores[~positive & (scores < cutoff)].max(initial=0)) / 2)
+
+
+def net_benefit(scores: np.ndarray, present: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """The decision curve: at each threshold, true positives a case, less false ones weighed by its odds."""
+    true, false = (
+        len(side) - np.searchsorted(np.sort(side), thresholds) for side in (scores[present], scores[~present])
+    )
+    return (true - false * thresholds / (1 - thresholds)) / len(scores)

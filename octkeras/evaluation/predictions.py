@@ -32,7 +32,7 @@ class Predictions:
     policies: Sequence[Policy] = ()  # after cross-validation: for each case, that of the fold that predicted it
     decided_by: Sequence[str] = ()  # for a volume, an eye or a patient: the slice that decided it
     unfamiliar_columns: np.ndarray | None = None  # for each scan, from left to right: above 0 where it is unfamiliar
-    from_elsewhere: bool = False  # as a group, the cases are unlike the training data
+    domain_shift: bool = False  # as a group, the cases are unlike the training data
     doubts: Sequence[tuple[str, ...]] = ()  # for each case, the reasons to look at it, but for a low confidence
     undiagnosed: Sequence[Undiagnosed] = ()
     unread: Sequence[Case] = ()  # scans that gave no picture, with what is known of whose they are

@@ -21,7 +21,10 @@ _QUANTILE = 0.96
 
 @dataclass(frozen=True)
 class TypicalColumns:
-    """Each array but `limit` has a row for the inner retina and one for the outer."""
+    """The clusters of the training scans' columns, with the limit on a new column's distance from them.
+
+    Each array but `limit` has a row for the inner retina and one for the outer.
+    """
 
     mean: np.ndarray
     scale: np.ndarray
@@ -54,7 +57,10 @@ class TypicalColumns:
 
 
 def fit_columns(maps: np.ndarray, patients: np.ndarray, folds: np.ndarray) -> TypicalColumns | None:
-    """The limit is set on held-out patients. None where there are too few patients to average over."""
+    """From training scans' maps, patients and folds, their typical columns; None with too few patients.
+
+    The limit is set on held-out patients.
+    """
     parts = [folds == fold for fold in np.unique(folds)]
     if min(len(set(patients[~part])) for part in parts) < 2 * FEWEST_PATIENTS:
         return None

@@ -31,6 +31,10 @@ _CHECKED = 16  # scans at most, against Keras
 def check_export(
     run: Run, model: "keras.Model", folder: Path, cases: Sequence[Case], format: str, precision: str
 ) -> str:
+    """Run the export in `folder` and the Keras `model` on the cases, and return a sentence on how they agree.
+
+    An export that differs by more than its precision allows is refused. Without cases, phantoms serve.
+    """
     from ..models.forward import keras_runner
 
     exported, inputs, policy = open_model(folder, format), run.inputs, run.record.policy
@@ -48,7 +52,7 @@ def check_export(
     before, after = probabilities(runner_of(run), cases), probabilities(exported, cases)
     gap, changed = _gap(before, after, precision), _changed_answers(policy, before, after, precision)
     truth = policy.task.targets(case.labels for case in cases)
-    accuracy = [f"{(verdicts(policy, each, None).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
+    accuracy = [f"{(verdicts(policy, each).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
     part = "training" if run.record.folds or not run.record.tested else "test"
     return (
         f"{text} On {len(cases):,} {part} scans, {precision} moves a probability by at most {gap:.2g}, "
@@ -66,7 +70,7 @@ def _gap(before: np.ndarray, after: np.ndarray, precision: str) -> float:
 
 def _changed_answers(policy: Policy, before: np.ndarray, after: np.ndarray, precision: str) -> int:
     """How many scans get another prediction or screening result, if that is tolerable."""
-    old, new = verdicts(policy, before, None), verdicts(policy, after, None)
+    old, new = verdicts(policy, before), verdicts(policy, after)
     changed = int(((old.chosen != new.chosen).any(axis=1) | (old.screen_positive != new.screen_positive)).sum())
     allowed = math.ceil(MAX_CHANGED * len(before))
     if changed > allowed:

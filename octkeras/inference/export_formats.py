@@ -23,6 +23,7 @@ _SPARED = 0.08  # of the weights stay float16 under int8: those of the smallest 
 
 
 def write_exported_model(model: keras.Model, path: Path, format: str, precision: str) -> None:
+    """Write a Keras model to `path`, in a `format` and at a `precision` of `export`."""
     if format == "onnx":
         path.write_bytes(_compressed(_onnx(model), precision).SerializeToString())
     elif format == "savedmodel":

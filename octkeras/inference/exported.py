@@ -21,7 +21,7 @@ from ..support.errors import UserError
 from ..support.shell import with_wildcards_expanded
 from ..support.spreadsheet import print_csv
 from .out_of_distribution import read_detector
-from .predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
+from .predictor import DOMAIN_SHIFT, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -57,15 +57,23 @@ def _checked_description(folder: Path) -> dict[str, Any]:
 
 
 def open_model(folder: Path, format: str) -> Runner:
+    """The model of an exported folder, as a function from prepared pixels to its outputs."""
     path = folder / MODEL_FILES[format]
     if format == "onnx":
         return onnx_runner(path.read_bytes())
     if format == "litert":
-        return _signature_runner(_litert(path), batch=1)  # as it was converted
-    return _signature_runner(_saved_model(path), SMALLEST_BATCH)
+        from ai_edge_litert.interpreter import Interpreter
+
+        serve = Interpreter(model_content=path.read_bytes()).get_signature_runner("serving_default")
+        return _signature_runner(serve, batch=1)  # as it was converted
+    import tensorflow as tf
+
+    model = tf.saved_model.load(str(path))  # the lambda keeps it, and so its variables, alive
+    return _signature_runner(lambda **inputs: model.signatures["serving_default"](**inputs), SMALLEST_BATCH)
 
 
 def main(folder: Path, arguments: Sequence[str]) -> int:
+    """Print the table of predictions for the images in `arguments`, and return the script's exit status."""
     say, arguments = partial(print, file=sys.stderr), with_wildcards_expanded(arguments)
     try:
         described = _checked_description(folder)
@@ -88,8 +96,8 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         return 2
     if described["synthetic"]:
         say(SYNTHETIC_WARNING)
-    if predictions.from_elsewhere:
-        say(FROM_ELSEWHERE)
+    if predictions.domain_shift:
+        say(DOMAIN_SHIFT)
     print_csv(table(predictions.answers(policy), policy))
     return 0
 
@@ -99,19 +107,6 @@ def _pairs(paths: Sequence[Path]) -> list[Case]:
         Case(scan.as_posix(), {"oct": ImageRef(scan), "fundus": ImageRef(fundus)})
         for scan, fundus in zip(paths[::2], paths[1::2], strict=True)
     ]
-
-
-def _litert(path: Path) -> Callable[..., Any]:
-    from ai_edge_litert.interpreter import Interpreter
-
-    return Interpreter(model_content=path.read_bytes()).get_signature_runner("serving_default")
-
-
-def _saved_model(path: Path) -> Callable[..., Any]:
-    import tensorflow as tf
-
-    model = tf.saved_model.load(str(path))
-    return lambda **inputs: model.signatures["serving_default"](**inputs)
 
 
 def _signature_runner(serve: Callable[..., Any], batch: int) -> Runner:

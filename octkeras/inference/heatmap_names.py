@@ -15,7 +15,10 @@ _FORBIDDEN = re.compile(r'[\\:*?"<>|\x00-\x1f]')
 
 
 def map_names(images: Sequence[str]) -> list[str]:
-    """Relative paths without an ending. No two are alike, even in letter case, and none leaves its folder."""
+    """From images' ids, their maps' relative paths, without an ending.
+
+    No two are alike, even in letter case, and none leaves its folder.
+    """
     paths = [_inside(image) for image in images]
     taken = Counter(folded(f"{path}.png") for path in paths)
     taken.update({folded(str(folder)) for path in paths for folder in path.parents})

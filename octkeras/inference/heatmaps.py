@@ -14,11 +14,12 @@ from ..models.graph import call, single_or_list
 from ..models.network import Network
 from ..models.pooling import pooled_maps
 from .heat import Maps, heat_from
-from .heat import overlay as overlay
 from .predictor import picture_for
 
 
 class Explainer:
+    """Grad-CAM for any network, by automatic differentiation."""
+
     def __init__(self, network: Network) -> None:
         recipe, self._head, self._task = network.recipe, network.head, network.task
         self._inputs = [Input(branch.modality, branch.shape, recipe.prepare) for branch in recipe.branches]
@@ -27,10 +28,6 @@ class Explainer:
             maps = pooled_maps(branch)
             self._fronts.append(keras.Model(branch.inputs[0], maps or branch.outputs))
             self._rests.append(keras.Model(single_or_list(maps), branch.outputs[0]) if maps else None)
-
-    @property
-    def has_maps(self) -> bool:
-        return any(self._rests)
 
     def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
         """For each case and branch, the picture as supplied and a map of its size from 0 to 1.

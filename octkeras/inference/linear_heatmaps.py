@@ -31,7 +31,7 @@ class _Pool:
 
 
 def linear_explainer(stored: bytes, spec: Input, task: Task) -> "LinearExplainer | None":
-    """For a graph with one input. None unless it pools maps into features, and its logits are linear in those."""
+    """The explainer of a stored ONNX graph with one input; None unless its logits are linear in pooled maps."""
     model = onnx.load_from_string(stored)
     makers = {node.output[0]: node for node in model.graph.node}
     pools = _pools_before(_FEATURES, makers, {each.name: each for each in model.graph.initializer})
@@ -46,7 +46,7 @@ def linear_explainer(stored: bytes, spec: Input, task: Task) -> "LinearExplainer
 
 
 class LinearExplainer:
-    has_maps = True
+    """Grad-CAM for a linear head, from its constant `slopes`: what each feature adds to each logit."""
 
     def __init__(self, backbone: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input) -> None:
         """`backbone` gives the features, and then the maps that they are pooled from."""

@@ -1,4 +1,4 @@
-"""Whether an image, or a group of images, is like the training data, by its features. Needs only NumPy."""
+"""Out-of-distribution detection: whether images are unlike the training data, by their features. Needs only NumPy."""
 
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -10,19 +10,22 @@ from ..support.arrays import damaged, read_arrays, write_arrays
 from ..support.errors import UserError
 from ..support.linear_algebra import principal_axes, standardizer, unit_rows
 from .columns import TypicalColumns
-from .subject import Subject
+from .domain import Domain
 
 SAMPLE = 1000  # training images that the fit needs at most
 SMALLEST_GROUP = 10  # patients, volumes or scans; fewer say nothing of where they came from
 _AXES = 32
 _QUANTILE, _MARGIN = 0.98, 1.15
 _LOWEST_GROUP_LIMIT, _GROUP_MARGIN = 0.1, 2
-_COLUMNS, _SUBJECT = "columns_", "subject_"  # before the names of those arrays in the file
+_COLUMNS, _DOMAIN = "columns_", "subject_"  # the prefixes of those arrays in the file
 
 
 @dataclass(frozen=True)
 class OutOfDistributionDetector:
-    """A Gaussian with its own spread along the main axes of the features, and one spread across all the rest."""
+    """Tells from features which images are unfamiliar, by their Mahalanobis distance from the training data.
+
+    Its Gaussian has its own variance along the principal axes, and one variance across all the rest.
+    """
 
     mean: np.ndarray
     scale: np.ndarray
@@ -31,7 +34,7 @@ class OutOfDistributionDetector:
     limit: float = np.inf
     group_limit: float = np.inf  # of `agreement`
     columns: TypicalColumns | None = None
-    subject: Subject | None = None
+    domain: Domain | None = None
 
     def require_width(self, features: int) -> None:
         if features != len(self.mean):
@@ -48,6 +51,7 @@ class OutOfDistributionDetector:
         return np.sqrt(np.column_stack([along, across]) @ (1 / self.spreads) / x.shape[1])
 
     def unfamiliar(self, features: np.ndarray) -> np.ndarray:
+        """A mask of the rows of features that lie past the limit, or are not numbers."""
         return ~(self.distance(features) <= self.limit)
 
     def departures(self, features: np.ndarray) -> np.ndarray:
@@ -65,7 +69,10 @@ def agreement(total: np.ndarray, count: int) -> float:
 
 
 def fit_detector(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> OutOfDistributionDetector:
-    """Fit the Gaussian. Its limits are set on held-out patients, who lie as far from it as new ones will."""
+    """From training images' features, targets and folds, a detector.
+
+    Its limits are set on held-out patients, who lie as far from it as new ones will.
+    """
     distances, departures = np.zeros(len(features)), np.zeros_like(features)
     for fold in np.unique(folds):
         held_out = folds == fold
@@ -81,14 +88,15 @@ def fit_detector(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -
 
 
 def write_detector(path: Path, detector: OutOfDistributionDetector) -> None:
+    """Store a detector as a familiarity.npz."""
     arrays = asdict(detector)
-    columns, subject = arrays.pop("columns") or {}, arrays.pop("subject") or {}
-    arrays |= {_SUBJECT + name: np.array(words, str) for name, words in subject.items()}
+    columns, domain = arrays.pop("columns") or {}, arrays.pop("domain") or {}
+    arrays |= {_DOMAIN + name: np.array(words, str) for name, words in domain.items()}
     write_arrays(path, arrays | {_COLUMNS + name: array for name, array in columns.items()})
 
 
 def read_detector(path: Path) -> OutOfDistributionDetector:
-    """The detector in a familiarity.npz. Its group limit, its columns and its subject are optional."""
+    """The detector in a familiarity.npz. Its group limit, its columns and its domain are optional."""
     arrays: dict[str, Any] = {"group_limit": np.array(np.inf), **read_arrays(path)}
     names = [field.name for field in fields(TypicalColumns) if _COLUMNS + field.name in arrays]
     columns = {name: arrays.pop(_COLUMNS + name) for name in names}
@@ -97,11 +105,11 @@ def read_detector(path: Path) -> OutOfDistributionDetector:
     expected = {"mean": (width,), "scale": (width,), "axes": (width, axes), "spreads": (axes + 1,)}
     if shapes != {**expected, "limit": (), "group_limit": ()} or len(columns) not in (0, len(fields(TypicalColumns))):
         raise damaged(path)
-    subject = [tuple(arrays[key].tolist()) for field in fields(Subject) if (key := _SUBJECT + field.name) in arrays]
+    domain = [tuple(arrays[key].tolist()) for field in fields(Domain) if (key := _DOMAIN + field.name) in arrays]
     return OutOfDistributionDetector(
         **{name: arrays[name] for name in shapes},
         columns=TypicalColumns(**columns) if columns else None,
-        subject=Subject(*subject) if subject else None,
+        domain=Domain(*domain) if domain else None,
     )
 
 

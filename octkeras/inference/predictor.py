@@ -18,13 +18,13 @@ from ..evaluation.predictions import Predictions, Undiagnosed
 from ..models.onnx.runner import Runner
 from ..support.errors import UserError
 from ..tasks.task import Task
+from .domain import judge
 from .out_of_distribution import SMALLEST_GROUP, OutOfDistributionDetector, agreement
-from .subject import judge
 
 _GATHERED = 64  # cases that the detector judges at once
 _SLIGHT = 0.25  # an excess of a column that about one ordinary scan in thirty has, and few pass
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
-FROM_ELSEWHERE = (
+DOMAIN_SHIFT = (
     "As a group, these images are unlike the training data, as those of another device or hospital are. The model's "
     "own figures may not hold for them. With about 20 labelled images a class, `octkeras adapt` fits it to them."
 )
@@ -56,12 +56,16 @@ def predictions_for_files(
     cases: Sequence[Case],
     omitted: Sequence[Omission],
 ) -> Predictions:
-    """The same from `embed_files`, which adds to `omitted` as it goes. There may be no case with a diagnosis."""
+    """The predictions for what `embed_files` yields, with the `cases` that it `omitted` as unread.
+
+    There may be no case with a diagnosis.
+    """
     scans = _collected(embedded, task, detector)
     return replace(scans, unread=unread_scans(cases, omitted))
 
 
 def require_answers(scans: Predictions) -> None:
+    """Refuse predictions for which no image could be read."""
     if not scans.cases and not scans.undiagnosed:
         raise UserError("No image could be read. Check the paths, and the messages above.")
 
@@ -79,7 +83,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
         for row, case in enumerate(some.cases):
             diagnosed, reasons = True, list[str]()
             if some.qualities:
-                diagnosed, reasons = judge(case, some.qualities[row], detector.subject, task.classes, far[row])
+                diagnosed, reasons = judge(case, some.qualities[row], detector.domain, task.classes, far[row])
             if not diagnosed:
                 undiagnosed.append(Undiagnosed(case, reasons[0], len(cases) + len(undiagnosed)))
                 continue
@@ -101,7 +105,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
         np.array(probabilities, np.float64).reshape(len(cases), len(task.classes)),
         np.array(unfamiliar, bool),
         unfamiliar_columns=np.array(where) if where else None,
-        from_elsewhere=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > detector.group_limit,
+        domain_shift=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > detector.group_limit,
         doubts=doubts,
         undiagnosed=undiagnosed,
     )
@@ -137,7 +141,10 @@ def embed_files(
     left_out: Callable[[Omission], object],
     say: Callable[[str], object],
 ) -> Iterator[Embedded]:
-    """Straight from the image files, with no cache. `left_out` gets the unreadable; `say` hears what was put right."""
+    """Yield the model's outputs for each case, straight from its files, with no cache.
+
+    `left_out` gets the unreadable, and `say` hears what was put right.
+    """
     faults: dict[str, str] = {}
     judged: dict[str, Quality] = {}
 
@@ -172,4 +179,5 @@ def picture_for(case: Case, spec: Input) -> np.ndarray:
 
 
 def prepared(case: Case, inputs: Sequence[Input]) -> list[np.ndarray]:
+    """The case's pixels for each of a model's inputs."""
     return [prepare(picture_for(case, spec), spec) for spec in inputs]

@@ -3,12 +3,15 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..models.start import start_keras
 from ..runs.run import Run
-from .heat import Explaining, NoMaps
+from .heat import Explaining
 from .out_of_distribution import OutOfDistributionDetector, read_detector
 
 
 def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
-    """From prepared pixels to probabilities and features. With the run's own ONNX graph, Keras need not start."""
+    """A run's model, as a function from prepared pixels to probabilities and features.
+
+    With the run's own ONNX graph, Keras need not start.
+    """
     if run.record.onnx_sha256 and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
         return onnx_runner(run.file("model.onnx").read_bytes())
     start_keras()
@@ -17,11 +20,14 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     return runner(run.network().model_with_features())
 
 
-def explainer_of(run: Run) -> Explaining:
-    """For a linear head on one backbone's pooled maps, as a probe's is, Keras need not start."""
+def explainer_of(run: Run) -> Explaining | None:
+    """What draws a run's heat maps; None if its backbones give only vectors.
+
+    For a linear head on one backbone's pooled maps, as a probe's is, Keras need not start.
+    """
     record = run.record
     if not any(branch.map for branch in record.weights):
-        return NoMaps()
+        return None
     if len(record.weights) == 1 and record.onnx_sha256 and (run.path / "model.onnx").exists():
         from .linear_heatmaps import linear_explainer
 
@@ -34,6 +40,7 @@ def explainer_of(run: Run) -> Explaining:
 
 
 def detector_of(run: Run) -> OutOfDistributionDetector:
+    """A run's out-of-distribution detector."""
     return read_detector(run.file("familiarity.npz"))
 
 

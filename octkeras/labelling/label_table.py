@@ -221,6 +221,7 @@ class FindingTable(LabelTable):
 
 
 def is_test_row(row: Row) -> bool:
+    """Whether a row's `split` puts it in the test set."""
     return _split_in(row.get("split", "")) == "test"
 
 

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,7 +15,7 @@ from filelock import FileLock, Timeout
 from ..data.names import folded
 from ..support import files
 from ..support.errors import UserError
-from ..support.spreadsheet import to_csv
+from ..support.spreadsheet import safe_cell
 
 Row = dict[str, str]
 
@@ -28,15 +29,13 @@ def locked(table: Path) -> Iterator[None]:
     real.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(real.with_name(f".{real.name}.lock"), mode=0o666)  # the next grader may have another account
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         raise UserError(
             f"Another `octkeras label` or `suggest` is writing '{table}'. Let it end first, or name another table."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 class TableFile:
@@ -66,7 +65,7 @@ class TableFile:
         """
         if self._read() != self._content:
             raise UserError(f"Another program has changed '{self.path}'. Run the command again, to read it.")
-        named = [*self._header, *_escaped([*columns, *dict.fromkeys(name for row in rows.values() for name in row)])]
+        named = [*self._header, *map(safe_cell, dict.fromkeys(chain(columns, *rows.values())))]
         added = [named[position] for position in _keys(named).values() if position >= len(self._header)]
         header = self._header + added
         keys = _keys(header)
@@ -77,7 +76,7 @@ class TableFile:
             given = {folded(name): value for name, value in row.items()}
             for key, position in keys.items():
                 if (value := given.get(key, "")) != _unescaped(cells[position]):
-                    [cells[position]] = _escaped([value])
+                    cells[position] = safe_cell(value)
         if without is not None and without in keys:
             header, *lines = (cells[: keys[without]] + cells[keys[without] + 1 :] for cells in [header, *lines])
         text = io.StringIO()
@@ -121,11 +120,6 @@ def _keys(header: Sequence[str]) -> dict[str, int]:
 
 def _row(keys: Mapping[str, int], cells: Sequence[str]) -> Row:
     return {key: _unescaped(cells[position]) for key, position in keys.items()} if cells else {}
-
-
-def _escaped(values: Sequence[str]) -> list[str]:
-    """The cells as all our tables write them, so that no spreadsheet runs one."""
-    return next(csv.reader(io.StringIO(to_csv([], values), newline="")))
 
 
 def _unescaped(cell: str) -> str:

@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..evaluation.calibration import reliability
-from ..evaluation.net_benefit import net_benefit
-from ..evaluation.operating import counts_above, is_positive, risk_coverage
+from ..evaluation.operating import counts_above, is_positive, net_benefit, risk_coverage
 from ..runs.content import RunContent
 from . import wording
 from .flow import draw_flow, short_label
@@ -47,14 +46,14 @@ STYLE: dict[Any, Any] = {
 
 
 @dataclass(frozen=True)
-class Picture:
+class Plot:
     """One drawn figure."""
 
     title: str
     svg: bytes
 
 
-def draw_figures(content: RunContent) -> dict[str, Picture]:
+def draw_figures(content: RunContent) -> dict[str, Plot]:
     """The figures that this run has data for, by file name."""
     plans: dict[str, tuple[str, Callable[[Axes, RunContent], None], object]] = {
         "confusion": ("Confusion matrix", _confusion, len(content.predictions.classes) <= MAX_MATRIX),
@@ -71,7 +70,7 @@ def draw_figures(content: RunContent) -> dict[str, Picture]:
         "search": ("Progress of the search", _search, scored_trials(content.trials)),
     }
     stamp = textwrap.fill(" · ".join(caveat.title for caveat in wording.caveats(content)), 70)
-    pictures = {}
+    plots = {}
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for name, (title, draw, wanted) in plans.items():
@@ -83,8 +82,8 @@ def draw_figures(content: RunContent) -> dict[str, Picture]:
                     figure.supxlabel(stamp, x=0.01, ha="left", size=8.5, color=WARNING)
                 svg = io.BytesIO()
                 figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Title": title})
-                pictures[name] = Picture(title, svg.getvalue())
-    return pictures
+                plots[name] = Plot(title, svg.getvalue())
+    return plots
 
 
 def _thinned(*series: np.ndarray) -> list[np.ndarray]:
@@ -154,7 +153,7 @@ def _precision_recall(axes: Axes, content: RunContent) -> None:
 
 def _reliability(axes: Axes, content: RunContent) -> None:
     given = content.predictions
-    claimed, observed, _ = reliability(*given.task.forecasts(given.probabilities, given.targets))
+    claimed, observed = reliability(*given.task.forecasts(given.probabilities, given.targets))
     error = wording.decimal(content.result["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
@@ -187,9 +186,8 @@ def _decision_curve(axes: Axes, content: RunContent) -> None:
     positive = is_positive(given, policy)
     benefit = net_benefit(policy.screening_score(given.probabilities), positive, thresholds)
     axes.plot(thresholds, benefit, color=ACCENT, label="Act on the model")
-    axes.plot(
-        thresholds, net_benefit(np.ones(len(positive)), positive, thresholds), "--", color=MUTED, label="Act on all"
-    )
+    of_all = net_benefit(np.ones(len(positive)), positive, thresholds)
+    axes.plot(thresholds, of_all, "--", color=MUTED, label="Act on all")
     axes.axhline(0, color=MUTED, linewidth=1, ls=":", label="Act on none")
     axes.set(xlabel="Probability at which acting is worth it", ylabel="Net benefit", xlim=(0, thresholds[-1]))
     axes.set_ylim(max(min(benefit.min(), 0), -positive.mean()) - 0.1 * positive.mean(), 1.35 * positive.mean())

@@ -46,13 +46,13 @@ def used(content: RunContent) -> Part:
 
 
 def size_of(part: Part) -> str:
-    """Such as "120 images from 40 patients"."""
+    """A part's size in words, such as "120 images from 40 patients"."""
     patients = f" from {counted(len(part.patients), 'patient')}" if part.patients else ""
     return counted(part.images, "image") + patients
 
 
 def draw_flow(axes: Axes, content: RunContent) -> None:
-    """Boxes from the top down, in inches. The figure takes the height that they need."""
+    """Draw a run's flow chart on `axes`, from the top down, in inches. The figure takes the height that it needs."""
     whole, omitted = used(content), left_out(content)
     centre, total = WIDTH / 2, sum(omitted.values())
     bottom = _box(axes, centre, 0, 3, ["Found in the data", counted(whole.images + total, "image")])

@@ -13,7 +13,7 @@ _WIDTH, _GAP, _CAPTION = 480, 8, 36  # of one picture, between the two, and belo
 
 
 def heatmap_sheet(picture: np.ndarray, overlaid: np.ndarray, name: str, probability: float, remark: str) -> str:
-    """Both pictures, with all their pixels, over a caption. It is SVG, so that a name shows in any script."""
+    """An SVG of a picture and its heat map, over a caption. Unlike a PNG, it shows a class's name in any script."""
     height, width = round(_WIDTH * picture.shape[0] / picture.shape[1]), 2 * _WIDTH + _GAP
     images = [
         f'<image x="{x}" width="{_WIDTH}" height="{height}" xlink:href="data:image/png;base64,{_png(pixels)}"/>'

@@ -15,7 +15,7 @@ from ..training.solvers.registry import solver_of
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
-from .wording import caveats, estimate, in_prose, item, percent, tested_on, unsure_causes
+from .wording import caveats, estimate, in_prose, percent, tested_on, unsure_causes
 
 _STEPS = {
     "find-scan": "the B-scan was cut from any screenshot and put upright and white on black",
@@ -313,13 +313,12 @@ def _operating_points(content: RunContent) -> Iterator[str]:
 
 
 def _pooling_of_slices(content: RunContent) -> Iterator[str]:
-    scans, policy, level = content.scans, content.record.policy, item(content)
+    scans, policy, level = content.scans, content.record.policy, content.record.case_name
     yield scans.task.wording.pooling.format(level=level)
     if policy.healthy:
         yield f"{policy.healthy} was taken as healthy."
-    if (
-        with_neighbours_agreement(scans.cases, scans.probabilities, scans.task, policy.healthy) != scans.probabilities
-    ).any():
+    agreed = with_neighbours_agreement(scans.cases, scans.probabilities, scans.task, policy.healthy)
+    if (agreed != scans.probabilities).any():
         yield f"In a volume of {FEWEST_SLICES} slices or more, a slice counted as far as a neighbour agreed."
     if content.record.level in policy.level_calibration:
         yield f"Each {level}'s probability of disease was calibrated by a logistic regression on validation data."
@@ -351,7 +350,7 @@ def _analysis(content: RunContent) -> Iterator[str]:
 
 
 def _results(content: RunContent) -> Iterator[str]:
-    block = content.result
+    block, noun = content.result, content.record.case_name
     yield (
         f"On {tested_on(content)}, {content.record.task.wording.accuracy} was "
         f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "
@@ -364,10 +363,10 @@ def _results(content: RunContent) -> Iterator[str]:
         yield f"Quadratically weighted kappa was {estimate(block['quadratic_kappa'], share=False)}."
     for name, figures in block["classes"].items():
         if figures["n"]:
-            yield f"For {name} ({counted(figures['n'], item(content))}), {_detection(figures)}."
+            yield f"For {name} ({counted(figures['n'], noun)}), {_detection(figures)}."
             yield from _calibration(block["calibration"][name])
     for name, figures in list(block.get("cutoffs", {}).items())[:-1]:  # the last is the worst grade's own
-        yield f"For {name} or worse ({counted(figures['n'], item(content))}), {_detection(figures)}."
+        yield f"For {name} or worse ({counted(figures['n'], noun)}), {_detection(figures)}."
     if screening := block.get("screening"):
         yield f"In screening for {in_prose(screening['positive'], 'or')}, {_detection(screening)}."
 

@@ -1,26 +1,23 @@
 """report.html, with its figures and methods beside it."""
 
-from base64 import b64encode
 from pathlib import Path
-
-import jinja2
 
 from ..runs.content import RunContent
 from ..support import files
 from . import tables, wording
 from .checklist import checklist
 from .figures import draw_figures
+from .html_pages import environment
 from .methods import methods, to_markdown, with_gaps
 from .previews import previews_of_run
-
-MAX_LISTED = 100
 
 
 def write_report(folder: Path, content: RunContent) -> None:
     """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
     figures, paragraphs = draw_figures(content), methods(content)
-    template = templates().get_template("report.html")
-    page = template.render(
+    templates = environment()
+    templates.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
+    page = templates.get_template("report.html").render(
         record=content.record,
         task=content.record.task,
         policy=content.record.policy,
@@ -33,7 +30,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         test=content.result,
         validation=content.metrics.get("validation") if content.record.tested else None,
         suspects=content.suspects,
-        item=wording.item(content),
+        item=content.record.case_name,
         image=content.record.image_name,
         tested_on=wording.tested_on(content),
         verdict=wording.verdict(content),
@@ -52,16 +49,3 @@ def write_report(folder: Path, content: RunContent) -> None:
         files.write(folder / "figures" / f"{name}.svg", figure.svg)
     files.write(folder / "methods.md", to_markdown(paragraphs, content))
     files.write(folder / "report.html", page)
-
-
-def templates() -> jinja2.Environment:
-    """The report's Jinja environment, with the filters that format figures."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(str(__package__)), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.in_prose)
-    environment.filters |= {function.__name__: function for function in formats}
-    environment.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
-    environment.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
-    environment.globals["MAX_LISTED"] = MAX_LISTED
-    return environment

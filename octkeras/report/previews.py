@@ -14,7 +14,7 @@ from ..data.prepare.find_scan import REMARKS
 from ..recipe import Recipe
 from ..runs.content import RunContent
 from ..tasks.task import joined_labels
-from .thumbnails import thumbnail
+from .html_pages import thumbnail
 
 _LONGEST_SIDE = 420
 
@@ -46,13 +46,8 @@ def previews(cases: Sequence[Case], findings: Sequence[Finding], recipe: Recipe,
             picture = read_image(case.images.get(modality) or next(iter(case.images.values())))
             remarks: list[str] = []
             pixels = prepare(picture, spec, remarks.extend)
-            yield Preview(
-                case.id,
-                joined_labels(case.labels),
-                remarks,
-                thumbnail(picture, _LONGEST_SIDE),
-                thumbnail(pixels, _LONGEST_SIDE),
-            )
+            supplied, prepared = thumbnail(picture, _LONGEST_SIDE), thumbnail(pixels, _LONGEST_SIDE)
+            yield Preview(case.id, joined_labels(case.labels), remarks, supplied, prepared)
 
 
 def _varied(cases: Sequence[Case], findings: Sequence[Finding]) -> list[Case]:

@@ -33,7 +33,7 @@ _VALUES |= {"relu": "ReLU", "elu": "ELU", "leaky_relu": "leaky ReLU"}
 
 
 def setting_name(path: str) -> str:
-    """`stages.last.learning_rate` is the "learning rate"."""
+    """A setting's path in words: `stages.last.learning_rate` is the "learning rate"."""
     first, *rest = (part for part in path.lower().split(".") if part not in ("last", "all") and not part.isdigit())
     if name := _NAMES.get(".".join([first, *rest])):
         return name
@@ -42,7 +42,7 @@ def setting_name(path: str) -> str:
 
 
 def chosen_settings(values: Mapping[str, Any], inside: str = "") -> Iterator[str]:
-    """Such as "0.001 for the learning rate". A value that is a group of settings gives each of them."""
+    """Each of the `values` in words, such as "0.001 for the learning rate". A group of settings gives each of them."""
     for key, value in values.items():
         path = f"{inside}{key}"
         if isinstance(value, Mapping):

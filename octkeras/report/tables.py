@@ -95,7 +95,7 @@ def searched_settings(trials: Sequence[Row]) -> list[str]:
 
 
 def scored_trials(trials: Sequence[Row]) -> list[Row]:
-    """Those whose score is a measurement, and no stand-in for a failure."""
+    """The rows of trials.csv whose score is a measurement, and no stand-in for a failure."""
     return [
         trial
         for trial in trials

@@ -64,18 +64,12 @@ def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def item(content: RunContent) -> str:
-    """What one prediction is about: a scan, photograph, volume, eye or patient."""
-    return content.record.case_name
-
-
 def tested_on(content: RunContent) -> str:
     """What was scored, such as "120 test scans from 40 patients"."""
-    block = content.result
-    kind = content.record.sample_name
-    known = block["interval_unit"] == "patient" and item(content) != "patient"
+    block, kind, noun = content.result, content.record.sample_name, content.record.case_name
+    known = block["interval_unit"] == "patient" and noun != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
-    return counted(block["n"], f"{kind} {item(content)}") + patients
+    return counted(block["n"], f"{kind} {noun}") + patients
 
 
 def unsure_causes(content: RunContent, threshold: str) -> str:
@@ -99,7 +93,7 @@ def chance(content: RunContent) -> float | None:
 
 
 def against_guessing(content: RunContent) -> str:
-    """Whether the model beats guessing, by balanced accuracy. Plain accuracy misleads where one class is common."""
+    """A sentence on whether the model beats guessing, by balanced accuracy, which a common class cannot inflate."""
     balanced, rate = content.result["balanced_accuracy"], chance(content)
     if rate is None:
         return "This test holds only one answer, so it cannot show whether the model is better than guessing."
@@ -116,7 +110,7 @@ def against_guessing(content: RunContent) -> str:
 
 def verdict(content: RunContent) -> list[str]:
     """The sentences that follow the headline figure."""
-    block, noun = content.result, item(content)
+    block, noun = content.result, content.record.case_name
     sentences = [against_guessing(content)]
     if content.record.adaptation:
         sentences.append(str(content.record.adaptation))
@@ -168,7 +162,7 @@ def caveats(content: RunContent) -> list[Caveat]:
         found.append(Caveat("Some patient ids are missing" if block["patients"] else "No patient ids", text))
     share = block.get("unfamiliar", {}).get("value") or 0
     if share > 0.2:
-        text = f"{percent(share)} of the {item(content)}s are unlike the training data. The figures include them."
+        text = f"{percent(share)} of the {record.case_name}s are unlike the training data. The figures include them."
         found.append(Caveat("Unfamiliar input", text))
     return found + screening_caveats(block)
 

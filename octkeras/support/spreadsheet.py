@@ -14,7 +14,8 @@ from .errors import UserError
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def _cell(value: Any) -> Any:
+def safe_cell(value: Any) -> Any:
+    """A value as our tables write it, so that no spreadsheet runs it."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, str) and value.startswith(_ACTIVE):
@@ -26,8 +27,8 @@ def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     """The rows as CSV text. A missing value or None is an empty cell."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(safe_cell, columns))
+    writer.writerows([safe_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 

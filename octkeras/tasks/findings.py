@@ -55,7 +55,7 @@ class Findings(Task):
         return slope, np.log(present / absent) - slope * (with_ + without) / 2
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -logits))
+        return sigmoid(logits)
 
     def log_losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return (np.logaddexp(0, logits) - targets * logits).mean(axis=1)
@@ -118,6 +118,11 @@ class Findings(Task):
 
     def chance(self, classes_present: int) -> float:
         return 0.5
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """The probabilities of these log-odds, with no overflow."""
+    return np.exp(-np.logaddexp(0, -logits))
 
 
 def _best_threshold(scores: np.ndarray, present: np.ndarray) -> float:

@@ -1,11 +1,8 @@
 """A model's answers for a reader who did not make it: on the prediction page, and in one offline page."""
 
-from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-
-import jinja2
 
 from ..data.dataset import Case, Omission
 from ..data.formats.images import read_image
@@ -14,18 +11,15 @@ from ..evaluation.decisions import Policy
 from ..evaluation.levels import at_level, groups_of, needs_healthy
 from ..evaluation.predictions import Predictions
 from ..inference.heat import Explaining, overlay
-from ..inference.predictor import FROM_ELSEWHERE, SYNTHETIC_WARNING
-from ..inference.stored_model import explainer_of
-from ..report.thumbnails import thumbnail
+from ..inference.predictor import DOMAIN_SHIFT, SYNTHETIC_WARNING
+from ..report.html_pages import environment, is_replaceable, thumbnail
 from ..report.wording import in_prose, percent, span
 from ..runs.run import Run
-from ..support import files
 from ..support.errors import UserError
 from ..support.wording import counted
 
 MOST_PICTURED = 200  # answers; the rest are only listed, so that the page can still be mailed
 _PICTURE_SIDE = 640
-_MARK = b'<meta name="generator" content="octkeras predict">'
 _EYES = {"OD": "right eye", "OS": "left eye"}
 
 
@@ -43,16 +37,21 @@ class Card:
 
 @dataclass(frozen=True)
 class Answers:
+    """What a page shows: a card for each answer, notes on them all, and the files that got none."""
+
     cards: Sequence[Card] = ()
     notes: Sequence[str] = ()
     omitted: Sequence[Omission] = ()
 
 
 def answers_for(
-    run: Run, scans: Predictions, policy: Policy, explainer: Explaining, level: str | None = None
+    run: Run, scans: Predictions, policy: Policy, explainer: Explaining | None, level: str | None = None
 ) -> Answers:
-    """One answer for each eye and visit, where the scans say whose they are; else for each volume, or each scan."""
-    notes = [FROM_ELSEWHERE] if scans.from_elsewhere else []
+    """From scans' predictions, a page's answers at `level`.
+
+    By default there is one for each eye and visit, where the scans say whose they are; else for each volume or scan.
+    """
+    notes = [DOMAIN_SHIFT] if scans.domain_shift else []
     if not scans.cases:
         level = "scan"
     elif level is None:
@@ -85,7 +84,7 @@ def answers_for(
 
 
 def about_model(run: Run) -> list[str]:
-    """What a reader must know of the model. The first sentence says what it does."""
+    """The sentences that a reader needs about a run's model. The first says what it does."""
     record, figures = run.record, run.metrics[run.record.scored_on]
     sentences = [f"This model {record.task.wording.verb} {in_prose(record.classes)}. It knows no other condition."]
     if record.synthetic:
@@ -98,28 +97,18 @@ def about_model(run: Run) -> list[str]:
 
 
 def render(template: str, run: Run, answers: Answers) -> str:
-    loader = jinja2.FileSystemLoader([Path(__file__).parent / folder for folder in ("templates", "static")])
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"percent": percent, "counted": counted, "base64": lambda jpeg: b64encode(jpeg).decode()}
+    """The HTML of a `template`, filled with a run's answers."""
+    templates = environment(Path(__file__).parent / "templates", Path(__file__).parent / "static")
     facts = {"about": about_model(run), "policy": run.record.policy, **vars(answers)}
-    return environment.get_template(template).render(facts).encode(errors="backslashreplace").decode()
+    return templates.get_template(template).render(facts).encode(errors="backslashreplace").decode()
 
 
-class OfflinePage:
-    """What `predict --report` writes. Its path is checked at once, before any long work."""
-
-    def __init__(self, path: Path, level: str | None) -> None:
-        self._path, self._level = path, level
-        if path.suffix.lower() not in (".html", ".htm"):
-            raise UserError(f"--report writes a web page, and '{path}' is none. Give a name with .html.")
-        if path.exists():
-            with path.open("rb") as file:
-                if _MARK not in file.read(1000):
-                    raise UserError(f"'{path}' exists, and is no page of predictions. Give another --report.")
-
-    def write(self, run: Run, scans: Predictions, policy: Policy, omitted: Sequence[Omission]) -> None:
-        answers = answers_for(run, scans, policy, explainer_of(run), self._level)
-        files.write(self._path, render("page.html", run, replace(answers, omitted=omitted)))
+def require_page_path(path: Path) -> None:
+    """Refuse a `path` for `predict --report` that is no web page's, or that holds anything but an earlier one."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report writes a web page, and '{path}' is none. Give a name with .html.")
+    if not is_replaceable(path, "predict"):
+        raise UserError(f"'{path}' exists, and is no page of predictions. Give another --report.")
 
 
 def _widest_level(cases: Sequence[Case]) -> str:
@@ -134,7 +123,7 @@ def _title(unit: Case, level: str) -> str:
     return ", ".join(filter(None, (name, eye, unit.visit if unit.visit and unit.visit not in name else None)))
 
 
-def _pictures(case: Case, column: int | None, explainer: Explaining) -> list[bytes]:
-    maps = [] if column is None else explainer.maps([case], [column])[0]
+def _pictures(case: Case, column: int | None, explainer: Explaining | None) -> list[bytes]:
+    maps = explainer.maps([case], [column])[0] if explainer and column is not None else []
     scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
     return [thumbnail(picture, _PICTURE_SIDE) for picture in (scan, *(overlay(*each) for each in maps))]

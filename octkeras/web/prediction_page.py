@@ -30,6 +30,8 @@ MOST_FILES = 5000
 
 
 class PredictionPage:
+    """The routes by which `static/serve.js` gets a run's answers for uploaded scans."""
+
     def __init__(self, run: Run, healthy: str | None) -> None:
         if len({spec.modality for spec in run.inputs}) > 1:
             raise UserError(
@@ -57,7 +59,7 @@ class PredictionPage:
                 answers = self._answers_in(folder)
             finally:
                 spool.clear()  # it holds the frames of compressed volumes
-        columns = [*prediction_columns(self._policy), "decided_by", "visit"]  # always all, so that drops' tables join
+        columns = [*prediction_columns(self._policy, pooled=True), "visit"]  # always all, so that drops' tables join
         return {
             "html": render("answers.html", self._run, answers),
             "page": render("page.html", self._run, answers),

@@ -37,7 +37,7 @@ _HEADERS = {
 
 
 def application(page: str, routes: Sequence[BaseRoute], token: str, largest_request: int) -> Starlette:
-    """`page` is the static file at the printed address, and `routes` lie beside it."""
+    """The ASGI application of the static file `page` and its `routes`, all under `/token/`."""
     for suffix, kind in _TYPES.items():
         mimetypes.add_type(kind, suffix)
     own = [Route("/", lambda _: FileResponse(STATIC / page)), Mount("/static", StaticFiles(directory=STATIC)), *routes]
@@ -54,7 +54,7 @@ def application(page: str, routes: Sequence[BaseRoute], token: str, largest_requ
 def run_server(
     page: str, routes: Sequence[BaseRoute], largest_request: int, listener: socket.socket, browser: bool
 ) -> None:
-    """Print the address, and serve until Ctrl+C."""
+    """Serve a static `page` and its `routes` on `listener` until Ctrl+C, having printed the address."""
     token = secrets.token_urlsafe(24)
     address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/{token}/"
     app = application(page, routes, token, largest_request)
@@ -75,7 +75,7 @@ def run_server(
 
 
 def listen(port: int | None) -> socket.socket:
-    """On loopback only. Without a port, on any that is free."""
+    """A socket that listens on loopback only: at `port`, or without one at any that is free."""
     try:
         listener = socket.create_server((_LOOPBACK, port or 0))
     except (OSError, OverflowError) as error:

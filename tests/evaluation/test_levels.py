@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from octkeras.data.dataset import Case
 from octkeras.evaluation.decisions import Policy
-from octkeras.evaluation.level_calibration import fit_line
+from octkeras.evaluation.level_calibration import fit_platt_scaling
 from octkeras.evaluation.levels import at_level, needs_healthy, with_levels_calibrated
 from octkeras.evaluation.operating import risk_coverage
 from octkeras.evaluation.predictions import Predictions
@@ -141,5 +141,5 @@ def test_the_calibration_is_a_logistic_regression():
     odds = rng.normal(0, 3, 20_000)
     diseased, p = rng.random(len(odds)) < 1 / (1 + np.exp(1 - odds / 2)), 1 / (1 + np.exp(-odds))
     reference = LogisticRegression(class_weight="balanced").fit(odds[:, None], diseased)
-    line = fit_line(np.column_stack([p, 1 - p]), np.column_stack([diseased, ~diseased]), 1)
+    line = fit_platt_scaling(np.column_stack([p, 1 - p]), np.column_stack([diseased, ~diseased]), 1)
     assert line == pytest.approx([reference.coef_[0, 0], reference.intercept_[0]], abs=0.01)

@@ -4,9 +4,8 @@ import pytest
 from generated_predictions import generated
 
 from octkeras import UserError
-from octkeras.evaluation.comparison import paired_difference
+from octkeras.evaluation.comparison import over_shared_eyes, paired_difference
 from octkeras.evaluation.decisions import Policy
-from octkeras.evaluation.shared_eyes import over_shared_eyes
 
 
 def test_only_eyes_that_both_runs_have_and_label_alike_are_compared():

@@ -60,9 +60,9 @@ def test_nothing_that_is_stored_is_one_patients():
 def test_a_group_from_another_device_is_named_but_not_one_eye(detector):
     maps = maps_of(30, 5)
     shifted = maps + 0.1 * np.random.default_rng(6).normal(size=(2, 1, 64)).astype("f4")
-    assert not predicted(maps, detector).from_elsewhere
-    assert predicted(shifted, detector).from_elsewhere
-    assert not predicted(shifted, detector, patient="one").from_elsewhere
+    assert not predicted(maps, detector).domain_shift
+    assert predicted(shifted, detector).domain_shift
+    assert not predicted(shifted, detector, patient="one").domain_shift
 
 
 def test_it_is_stored_whole(detector, tmp_path):

@@ -11,6 +11,6 @@ sys.modules["octkeras"] = None
 sys.path.insert(0, sys.argv[1])
 from oct_runtime.evaluation.decisions import Policy, verdicts
 policy = Policy.from_json({"task": "classes", "classes": ["a", "b"]})
-print(verdicts(policy, np.array([[0.2, 0.8]]), None).chosen.tolist())
+print(verdicts(policy, np.array([[0.2, 0.8]])).chosen.tolist())
 """
     assert python(script, tmp_path).strip() == "[[False, True]]"

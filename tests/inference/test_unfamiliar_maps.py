@@ -1,7 +1,7 @@
 import numpy as np
 
 from octkeras.data.prepare import Input
-from octkeras.inference.unfamiliar_maps import unfamiliar_map
+from octkeras.inference.heat import unfamiliar_map
 
 
 def test_the_map_covers_the_two_columns_that_are_unfamiliar():

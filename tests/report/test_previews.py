@@ -13,6 +13,7 @@ from octkeras.data.dataset import ImageRef
 from octkeras.data.phantoms.drawing import draw_scan, random_eye
 from octkeras.report.previews import previews_of_run
 from octkeras.support.errors import UserError
+from octkeras.web.answers import require_page_path
 
 
 @pytest.fixture
@@ -50,3 +51,13 @@ def test_a_pseudonymized_run_shows_no_scan(data):
     assert len(previews_of_run(content)) == 6
     private = content.record.model_copy(update={"pseudonymized": True})
     assert previews_of_run(replace(content, record=private)) == []
+
+
+def test_a_page_of_predictions_replaces_what_an_audits_page_would(tmp_path):
+    (tmp_path / "empty.html").touch()
+    require_page_path(tmp_path / "empty.html")
+    (tmp_path / "folder.html").mkdir()
+    (tmp_path / "audit.html").write_text('<meta name="generator" content="octkeras audit">')
+    for name in ("folder.html", "audit.html"):
+        with pytest.raises(UserError, match="is no page of predictions"):
+            require_page_path(tmp_path / name)

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...evaluation.comparison import Scored, mean_interval, paired_difference, paired_t_test
-from ...evaluation.shared_eyes import over_shared_eyes
+from ...evaluation.comparison import Scored, mean_interval, over_shared_eyes, paired_difference, paired_t_test
 from ...models.onnx.runner import onnx_runner
 from ...report.comparison import ComparisonTable
 from ...runs.record import MARKS

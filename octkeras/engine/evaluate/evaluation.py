@@ -10,7 +10,7 @@ from ...evaluation.decisions import Policy
 from ...evaluation.healthy import class_named
 from ...evaluation.merging import merge_classes, merge_policy, only_classes
 from ...evaluation.operating import screening_for
-from ...inference.predictor import FROM_ELSEWHERE, predictions_from
+from ...inference.predictor import DOMAIN_SHIFT, predictions_from
 from ...inference.stored_model import detector_of
 from ...models.start import start_keras
 from ...runs.content import RunContent, Setup
@@ -64,9 +64,9 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
         columns = cached_columns(network, audit.digests, cache) if detector.columns else None
         features = cached_features(network, cases, audit.digests, cache, columns)
         own = predictions_from(embed_cached(network, features, cases, columns), run.record.task, detector)
-        if own.from_elsewhere:
-            say(FROM_ELSEWHERE)
-            notes.append(FROM_ELSEWHERE)
+        if own.domain_shift:
+            say(DOMAIN_SHIFT)
+            notes.append(DOMAIN_SHIFT)
         scans = merge_classes(own, mapping)
         graded = {*audit.dataset.classes, *audit.absent} - set(excluded)
         scans, policy = only_classes(scans, policy, scans.task.covered_by(graded))  # no other can be right or wrong

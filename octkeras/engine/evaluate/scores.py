@@ -10,11 +10,12 @@ from ...data.formats.images import read_image
 from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
 from ...evaluation.predictions import Predictions
-from ...inference.heatmaps import Explainer, overlay
+from ...inference.domain import qualities
+from ...inference.heat import overlay
+from ...inference.heatmaps import Explainer
 from ...inference.predictor import Embedded
-from ...inference.subject import qualities
 from ...models.network import Network, head_logits
-from ...report.thumbnails import thumbnail
+from ...report.html_pages import thumbnail
 from ...runs.content import Mistake
 from ...runs.record import DataFacts
 from ...tasks.task import joined_labels

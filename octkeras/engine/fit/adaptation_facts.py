@@ -21,7 +21,7 @@ def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, polic
     logits = head_logits(head, fit.features(held_out.cases))
     own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
     earlier = merge_classes(own, mapping)
-    chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities, None).chosen
+    chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities).chosen
     return AdaptationFacts(
         method=fit.kept[-1]["method"],
         before=_balanced_accuracy(task, held_out.targets, task.targets(map(earlier.task.labels, chosen))),

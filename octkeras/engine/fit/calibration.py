@@ -14,8 +14,8 @@ from ...evaluation.levels import at_level, with_levels_calibrated
 from ...evaluation.operating import fit_policy
 from ...evaluation.predictions import Predictions
 from ...inference.columns import fit_columns
+from ...inference.domain import Domain, domain_of
 from ...inference.out_of_distribution import SAMPLE, OutOfDistributionDetector, fit_detector
-from ...inference.subject import Subject, subject_of
 from ...training.columns import Columns
 from ...training.solvers.probe import FOLDS
 from ...training.trainer import Fit
@@ -41,4 +41,4 @@ def detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns
     folds = grouped_folds(targets, patients, FOLDS, 0)
     detector = fit_detector(np.concatenate(list(fit.features(cases))), targets, folds)
     typical = fit_columns(columns.of(cases), np.array(patients), folds) if columns else None
-    return replace(detector, columns=typical, subject=subject_of(cases) if takes_scans(fit.network) else Subject())
+    return replace(detector, columns=typical, domain=domain_of(cases) if takes_scans(fit.network) else Domain())

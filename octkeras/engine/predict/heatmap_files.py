@@ -6,11 +6,10 @@ from PIL import Image
 
 from ...data.readers.discovery import HEATMAPS_MARKER
 from ...evaluation.predictions import Predictions
-from ...inference.heat import overlay
+from ...inference.heat import overlay, unfamiliar_map
 from ...inference.heatmap_names import map_names
 from ...inference.predictor import picture_for
 from ...inference.stored_model import explainer_of
-from ...inference.unfamiliar_maps import unfamiliar_map
 from ...report.heatmap_sheet import heatmap_sheet
 from ...runs.run import Run
 from ...support import files
@@ -25,7 +24,7 @@ def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
 
 def _draw_evidence(run: Run, scans: Predictions, folder: Path) -> None:
     explainer = explainer_of(run)
-    if not explainer.has_maps:
+    if not explainer:
         raise UserError(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..tasks.findings import sigmoid
 from .intervals import Interval, Z
 
 _LEAST_PROBABILITY = 1e-12
@@ -36,7 +37,7 @@ def _last_coefficient(terms: np.ndarray, offset: np.ndarray, present: np.ndarray
 
     coefficients = np.zeros(terms.shape[1])
     for _ in range(_STEPS):
-        fitted = np.exp(-np.logaddexp(0, -(terms @ coefficients + offset)))
+        fitted = sigmoid(terms @ coefficients + offset)
         inverse = np.linalg.pinv((terms.T * (fitted * (1 - fitted))) @ terms)
         scores = terms * (present - fitted)[:, None]
         step = inverse @ scores.sum(axis=0)
@@ -48,8 +49,6 @@ def _last_coefficient(terms: np.ndarray, offset: np.ndarray, present: np.ndarray
     else:
         return _undefined()
     influence = np.bincount(patient_of, scores @ inverse[-1])
-    value, half = (
-        float(coefficients[-1]),
-        Z * float(influence @ influence * len(influence) / (len(influence) - 1)) ** 0.5,
-    )
+    value = float(coefficients[-1])
+    half = Z * float(influence @ influence * len(influence) / (len(influence) - 1)) ** 0.5
     return {"value": value, "low": value - half, "high": value + half}

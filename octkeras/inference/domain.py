@@ -1,4 +1,4 @@
-"""Which pictures a model of B-scans gives a diagnosis for, by what it was trained on."""
+"""A model's domain: the kinds of picture that it was trained on, and so gives a diagnosis for."""
 
 import re
 from collections import Counter
@@ -15,15 +15,18 @@ _MACULAR_DISEASE = re.compile(r"cnv|dme|drusen|amd|csr|macula", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Subject:
+class Domain:
     """What was usual in the training pictures. For plain macular B-scans, both are empty."""
 
     other_kinds: tuple[str, ...] = ()
     flaws: tuple[str, ...] = ()
 
 
-def subject_of(cases: Sequence[Case]) -> Subject:
-    """From training cases in a random order. One label alone may be that of another kind, as "ungradable" is."""
+def domain_of(cases: Sequence[Case]) -> Domain:
+    """The domain of training cases, which come in a random order.
+
+    One label alone may be that of another kind, as "ungradable" is.
+    """
     samples: dict[object, list[Case]] = {}
     for case in cases:
         if len(own := samples.setdefault(case.labels[:1] if case.labels else (), [])) < _SAMPLE:
@@ -38,30 +41,29 @@ def subject_of(cases: Sequence[Case]) -> Subject:
         kinds |= {kind for kind, count in counts.items() if kind and count > max(len(own) / 4, 1)}
         flaws.update(flaw for each in judged for flaw in each.flaws)
     most = sum(map(len, samples.values())) / 2
-    return Subject(tuple(sorted(kinds)), tuple(sorted(flaw for flaw, count in flaws.items() if count > most)))
+    return Domain(tuple(sorted(kinds)), tuple(sorted(flaw for flaw, count in flaws.items() if count > most)))
 
 
 def qualities(cases: Sequence[Case]) -> Iterator[Quality]:
-    """That of each case's B-scan, for cases whose prepared pixels come from the cache."""
+    """The quality of each case's B-scan, for cases whose prepared pixels come from the cache."""
     return in_threads(lambda case: quality_of(read_image(case.images["oct"])), cases)
 
 
 def judge(
-    case: Case, quality: Quality, subject: Subject | None, classes: Sequence[str], far: bool
+    case: Case, quality: Quality, domain: Domain | None, classes: Sequence[str], far: bool
 ) -> tuple[bool, list[str]]:
     """Whether the model gives this picture a diagnosis, and the reasons for a person to look at it.
 
-    `far` says that the picture as a whole is unlike the training data. An earlier run did not store its `subject`.
+    `far` says that the picture as a whole is unlike the training data. An earlier run did not store its `domain`.
     """
-    usual = subject or Subject()
+    usual = domain or Domain()
     flaws = [flaw for flaw in quality.flaws if flaw not in usual.flaws]
     kind = case.other_kind or quality.other_kind
     if not kind or kind in usual.other_kinds:
         return True, flaws
-    if subject:
-        macular = not subject.other_kinds
-    else:  # its pictures may have been photographs of these diseases, but no scans of the disc
-        macular = bool(case.other_kind) and any(map(_MACULAR_DISEASE.search, classes))
+    # With no domain, its pictures may have been photographs of these diseases, but no scans of the disc.
+    by_its_classes = bool(case.other_kind) and any(map(_MACULAR_DISEASE.search, classes))
+    macular = not domain.other_kinds if domain else by_its_classes
     if macular or far:
         return False, [f"no diagnosis: it is {kind}"]
     return True, [f"it is {kind}", *flaws]

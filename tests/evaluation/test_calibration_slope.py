@@ -6,8 +6,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from octkeras.evaluation.net_benefit import net_benefit
-from octkeras.evaluation.recalibration import slope_and_intercept
+from octkeras.evaluation.calibration_slope import slope_and_intercept
+from octkeras.evaluation.operating import net_benefit
 
 
 def forecasts(seed, slope=0.5, shift=-1.0, patients=150):
