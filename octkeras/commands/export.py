@@ -73,7 +73,7 @@ def export(
     from ..inference.export_formats import write_exported_model
     from ..models.devices import exact_float32
 
-    model = run.network().model_with_features()
+    model = run.network().model(with_features=True)
     detector_of(run).require_width(model.outputs[1].shape[-1])
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="octkeras-export-") as draft:  # not in `out`, where a kill would leave it

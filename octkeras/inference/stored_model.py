@@ -17,7 +17,7 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     start_keras()
     from ..models.forward import runner
 
-    return runner(run.network().model_with_features())
+    return runner(run.network().model(with_features=True))
 
 
 def explainer_of(run: Run) -> Explaining | None:

@@ -1,4 +1,4 @@
-"""Building a branch and the head, and choosing which of their layers train."""
+"""From a recipe's settings to Keras models: a branch, the head, and which of their layers train."""
 
 import random
 from collections.abc import Iterator
@@ -22,11 +22,15 @@ from .weights import Weights, require_described
 # Stored models are searched for these names.
 BRANCH_PREFIX, HEAD = "branch_", "head"
 _PROJECTION, _STANDARDIZE, _LINEAR, _MEMBER = "projection", "standardize", "logits", "member_"
+ON_FEATURES, ON_LOGITS, EARLIER = _LINEAR, "carried_over", "earlier_head"  # in an adapted head
 CHANNELS = {"oct": 1, "fundus": 3}
 
 
 def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) -> keras.Model:
-    """One flat model from uint8 pixels to features. `seed` and `name` decide every weight that is not loaded."""
+    """From a branch's settings and weights, to one flat model from uint8 pixels to features.
+
+    `seed` and `name` decide every weight that is not loaded.
+    """
     backbone = backbone_named(branch.backbone)
     setting = f"branches.{name.removeprefix(BRANCH_PREFIX)}"
     pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype="uint8", name="pixels")
@@ -67,11 +71,14 @@ def set_trainable(model: keras.Model, branch: Branch, stage: Stage) -> None:
 
 
 def build_head(head: Head, features: int, classes: int, seed: int, linear_first: bool = False) -> keras.Model:
-    """Features to logits. With `linear_first`, hidden layers learn a correction to a linear layer, starting at 0."""
+    """From a head's settings, to a model from so many features to logits.
+
+    With `linear_first`, hidden layers learn a correction to a linear layer, starting at 0.
+    """
     x = inputs = keras.Input((features,), name="features")
     with _seeded(seed, "head"):
         if head.standardize:
-            x = standardizing_layer()(x)
+            x = _standardizing_layer()(x)
         before_hidden = x
         for index in range(head.layers):
             x = layers.Dense(head.units, name=f"hidden_{index}")(x)
@@ -94,6 +101,20 @@ def build_head(head: Head, features: int, classes: int, seed: int, linear_first:
     return keras.Model(inputs, logits, name=HEAD)
 
 
+def adapted_head(head: keras.Model, classes: int, mean: np.ndarray, deviation: np.ndarray) -> keras.Model:
+    """From an earlier head, to an unfitted one: a linear layer on the features, plus one on the earlier logits.
+
+    `mean` and `deviation` are of the earlier features.
+    """
+    features = keras.Input(head.inputs[0].shape[1:], name="features")
+    standardize = _standardizing_layer()
+    earlier = keras.Model(head.inputs[0], head.outputs[0], name=EARLIER)
+    own = layers.Dense(classes, dtype="float32", name=ON_FEATURES)(standardize(features))
+    carried_over = layers.Dense(classes, use_bias=False, dtype="float32", name=ON_LOGITS)(earlier(features))
+    standardize.set_weights([mean, deviation**2])
+    return keras.Model(features, layers.Add(dtype="float32", name="adapted")([own, carried_over]), name=HEAD)
+
+
 def _member(x: KerasTensor, member: Member, position: int, classes: int) -> KerasTensor:
     """The network of one member of an ensemble. The members' probes add up to one linear layer."""
     for index in range(member.layers):
@@ -110,7 +131,7 @@ def member_layers(head: keras.Model, position: int) -> list[layers.Dense]:
     return [layer for layer in own if isinstance(layer, layers.Dense)]
 
 
-def standardizing_layer() -> layers.Layer:
+def _standardizing_layer() -> layers.Layer:
     """A layer that standardizes: a frozen BatchNorm, which unlike Normalization reads its statistics at each call."""
     return layers.BatchNormalization(
         center=False, scale=False, epsilon=1e-12, trainable=False, dtype="float32", name=_STANDARDIZE

@@ -1,6 +1,7 @@
 """The fastest way to run a frozen model here: ONNX Runtime on a CPU, Keras on a GPU."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from threading import Lock
 
 import keras
@@ -15,19 +16,11 @@ from .onnx.runner import Runner, onnx_runner
 
 
 def runner(model: keras.Model) -> Runner:
-    """From a frozen model to the fastest runner of it."""
-    graph = cpu_graph(model)
-    return onnx_runner(graph) if graph else keras_runner(model)
-
-
-def cpu_graph(model: keras.Model) -> bytes | None:
-    """A model as ONNX. None on a GPU, and for a user's backbone with layers that we do not translate."""
-    if device().gpu:
-        return None
-    try:
-        return to_onnx(model).SerializeToString()
-    except Unsupported:
-        return None
+    """From a frozen model to the fastest runner of it. A user's layers that we do not translate run in Keras."""
+    if not device().gpu:
+        with suppress(Unsupported):
+            return onnx_runner(to_onnx(model).SerializeToString())
+    return keras_runner(model)
 
 
 def keras_runner(model: keras.Model) -> Runner:

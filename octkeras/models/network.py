@@ -13,10 +13,10 @@ from ..recipe import Recipe
 from ..support.errors import UserError
 from ..tasks.task import Task
 from .builders import BRANCH_PREFIX, CHANNELS, HEAD
-from .columns import column_maps, judged_branch
 from .devices import device
 from .graph import single_or_list
 from .layers import register_layers
+from .pooling import column_maps
 
 _TEMPERATURE = "temperature"  # a stored model is searched for this name
 
@@ -41,7 +41,11 @@ class Network:
             (kind, shape): keras.Input((*shape, CHANNELS[kind]), dtype="uint8", name=f"{kind}_{shape[0]}x{shape[1]}")
             for kind, shape in self.recipe.inputs
         }
-        branches = self._giving_columns() if with_features else self.branches
+        branches = list(self.branches)
+        if with_features and (found := self.column_maps()):
+            position, maps = found
+            plain = branches[position]
+            branches[position] = keras.Model(plain.inputs[0], [plain.outputs[0], maps], name=plain.name)
         pairs = zip(self.recipe.branches, branches, strict=True)
         given = [keras.tree.flatten(model(inputs[branch.modality, branch.shape])) for branch, model in pairs]
         parts, columns = [own[0] for own in given], [own[1] for own in given if len(own) > 1]
@@ -51,14 +55,17 @@ class Network:
         outputs = [x, features, *columns] if with_features else x
         return keras.Model(single_or_list(list(inputs.values())), outputs, name="octkeras")
 
-    def model_with_features(self) -> keras.Model:
-        return self.model(with_features=True)
+    def column_maps(self) -> tuple[int, keras.KerasTensor] | None:
+        """The position of the first branch on OCT and its column maps, or None.
 
-    def _giving_columns(self) -> list[keras.Model]:
-        branches, position = list(self.branches), judged_branch(self.recipe)
-        if position is not None and (maps := column_maps(judged := branches[position])) is not None:
-            branches[position] = keras.Model(judged.inputs[0], [judged.outputs[0], maps], name=judged.name)
-        return branches
+        Scans must be flattened and cropped: only then are a scan's halves the inner and the outer retina.
+        """
+        modalities = [branch.modality for branch in self.recipe.branches]
+        if "oct" not in modalities or not {"flatten", "crop"} <= set(self.recipe.prepare):
+            return None
+        position = modalities.index("oct")
+        maps = column_maps(self.branches[position])
+        return None if maps is None else (position, maps)
 
 
 def head_logits(head: keras.Model, features: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From a backbone's maps to one vector of features."""
+"""From a backbone's feature maps to one vector of features, and to column maps (those of narrow strips of a scan)."""
 
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ from .keras_internals import nodes
 
 _PREFIX = "pooled"  # stored models are searched for it
 _ROOT_OFFSET = 1e-3  # keeps the root's slope finite at 0
+_COLUMNS, _FEWEST_COLUMNS = 12, 6
 
 
 def pool(taps: list[KerasTensor], settings: Pooling) -> KerasTensor:
@@ -49,6 +50,21 @@ def pooled_within(branch: keras.Model, depths: int, max_depths: int) -> np.ndarr
         _, kind, depth, *_ = names[id(part)].split("_")
         wanted += [int(depth) < limits[kind]] * part.shape[-1]
     return np.flatnonzero(wanted)
+
+
+def column_maps(branch: keras.Model) -> KerasTensor | None:
+    """From a branch to its column maps, (2, about 12, channels); None if its maps are too small.
+
+    `unfamiliar` finds an untaught lesion by them. They come from the second deepest map, which is less bent to
+    ImageNet's classes.
+    """
+    maps = pooled_maps(branch)[:2]
+    if not maps or maps[-1].shape[1] < 2 or maps[-1].shape[2] < _FEWEST_COLUMNS:
+        return None
+    _, height, width, _ = maps[-1].shape
+    cell = height // 2, max(width // _COLUMNS, 1)
+    whole_cells = layers.Cropping2D(((0, height % 2), (0, width % cell[1])), name="whole_cells")(maps[-1])
+    return layers.AveragePooling2D(cell, dtype="float32", name="columns")(whole_cells)
 
 
 def _regions(tap: KerasTensor, settings: Pooling, depth: int) -> list[KerasTensor]:

@@ -73,7 +73,7 @@ def write_model(folder: Path, network: "Network") -> tuple[str, str | None]:
     with files.publishing(folder / "model.keras", durable=True) as partial:
         network.model().save(partial)
     try:
-        files.write(folder / "model.onnx", to_onnx(network.model_with_features()).SerializeToString())
+        files.write(folder / "model.onnx", to_onnx(network.model(with_features=True)).SerializeToString())
     except Unsupported:
         return files.sha256(folder / "model.keras"), None
     return files.sha256(folder / "model.keras"), files.sha256(folder / "model.onnx")

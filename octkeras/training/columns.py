@@ -9,7 +9,6 @@ import numpy as np
 from ..data.dataset import Case, ImageRef
 from ..data.pixel_cache import PLAIN, PixelCache, View
 from ..data.prepare import Input
-from ..models.columns import column_maps, judged_branch
 from ..models.network import Network
 from .activations import Activations
 
@@ -29,14 +28,11 @@ class Columns(Activations):
 
 def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Path) -> Columns | None:
     """The cache of a network's column maps; None if it has none."""
-    recipe, position = network.recipe, judged_branch(network.recipe)
-    if position is None:
+    if not (found := network.column_maps()):
         return None
-    model: keras.Model = network.branches[position]
-    if (maps := column_maps(model)) is None:
-        return None
+    recipe, (position, maps) = network.recipe, found
     spec = Input("oct", recipe.branches[position].shape, recipe.prepare)
-    return Columns(model, [maps], PixelCache(spec, recipe.augment, digests, cache), cache)
+    return Columns(network.branches[position], [maps], PixelCache(spec, recipe.augment, digests, cache), cache)
 
 
 def in_same_pass(columns: Columns | None, branch: keras.Model) -> list[Activations]:

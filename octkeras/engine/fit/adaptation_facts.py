@@ -5,7 +5,7 @@ import numpy as np
 from ...evaluation.decisions import Policy, verdicts
 from ...evaluation.merging import merge_classes, merge_policy
 from ...evaluation.predictions import Predictions
-from ...models.adapted_head import EARLIER
+from ...models.builders import EARLIER
 from ...models.network import head_logits
 from ...runs.record import AdaptationFacts
 from ...tasks.metrics import Agreement

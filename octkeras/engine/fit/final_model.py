@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...data.splits.splits import Split
 from ...inference.stored_model import detector_of
-from ...models.adapted_head import adapted_head
+from ...models.builders import adapted_head
 from ...models.devices import device, is_out_of_memory
 from ...models.network import Network, load_network
 from ...recipe import Recipe

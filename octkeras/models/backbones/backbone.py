@@ -92,7 +92,7 @@ class Backbone:
 
     def timm_name(self, layer: str) -> str:
         """What timm calls the layer of this name."""
-        raise NotImplementedError
+        return layer
 
     def from_timm(self, layer: Layer, take: Callable[[str], Array]) -> list[Array]:
         """An array for each of the layer's weights. `take` gives the file's tensor of a name.

@@ -25,9 +25,6 @@ class ConvNeXt(Backbone):
                 x = _block(x, f"stages.{stage}.blocks.{block}")
         return x
 
-    def timm_name(self, layer: str) -> str:
-        return layer
-
 
 def _block(shortcut: Tensor, name: str) -> Tensor:
     from keras import layers

@@ -102,9 +102,6 @@ class VisionTransformer(Backbone):
         key = key.removeprefix("module.").removeprefix("teacher.").removeprefix("backbone.")
         return re.sub(r"^blocks\.\d+\.(?=\d+\.)", "blocks.", key).replace("register_tokens", "reg_token")
 
-    def timm_name(self, layer: str) -> str:
-        return layer
-
     def from_timm(self, layer: Layer, take: Callable[[str], Array]) -> list[Array]:
         if layer.name != "tokens":
             return super().from_timm(layer, take)

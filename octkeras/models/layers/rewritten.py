@@ -10,7 +10,7 @@ from ..graph import walk
 
 
 class Rewritten(keras.Layer):
-    """Stands in for a model of one output while it trains. It is never stored."""
+    """From a model of one output, to a layer that stands in for it while it trains. It is never stored."""
 
     def __init__(self, model: keras.Model) -> None:
         super().__init__()
@@ -21,6 +21,8 @@ class Rewritten(keras.Layer):
         return keras.KerasTensor(self.model.outputs[0].shape)
 
     def by_steps(self, inputs: Any, step: Callable[..., Any], training: bool | None) -> Any:
+        """The model's output for `inputs`, with `step(layer, *arguments)` in place of each call of a layer."""
+
         def in_this_mode(layer: keras.Operation, *arguments: Any, **options: Any) -> Any:
             if "training" in options:  # as it was when the model was built
                 options["training"] = training

@@ -24,8 +24,7 @@ class Adaptation(Solver):
     settings = ()
 
     def solve(self, problem: Problem) -> Solution:
-        from ...models.adapted_head import EARLIER, ON_FEATURES, ON_LOGITS
-        from ...models.builders import standardized
+        from ...models.builders import EARLIER, ON_FEATURES, ON_LOGITS, standardized
         from ...models.network import head_logits
 
         cases, head, task = problem.cases, problem.unfrozen.head, problem.audit.dataset.task
