@@ -9,10 +9,13 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from .support import yaml_files
+from .support.cache import key_of
 from .support.errors import UserError, unknown
 
 GENTLER = 3  # divides the `weight_scale` rate of a backbone with no BatchNorm; DINOv2 gained less without it
 USUAL_SIZE = (224, 224)
+MAX_BRANCHES = 8
+OPTIMIZER_NAMES = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}  # in Keras and papers
 NOT_IN_A_REQUEST = {"description", "space", "search", "phantoms"}  # the settings that do not bear on one fit
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -203,7 +206,7 @@ class Recipe(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     prepare: tuple[Step, ...] = ()  # for OCT only, before resizing
     augment: Augmentation = Augmentation()
-    branches: Annotated[tuple[Branch, ...], Field(min_length=1, max_length=8)] = (Branch(),)
+    branches: Annotated[tuple[Branch, ...], Field(min_length=1, max_length=MAX_BRANCHES)] = (Branch(),)
     head: Head = Head()
     stages: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
     relabel_slices: bool = False  # with one label a volume: learn the slices that show no lesion as healthy
@@ -231,6 +234,10 @@ class Recipe(Settings):
     def places(self, path: str) -> dict[str, Any]:
         """The values that a dotted path stands for, by their own paths."""
         return {place: node[key] for place, node, key in _places(self.model_dump(mode="json"), path)}
+
+    def key(self) -> str:
+        """A hash of every setting."""
+        return key_of(self.model_dump(mode="json"))
 
     def to_yaml(self) -> str:
         """Every setting, as text that `load_recipe` reads back."""

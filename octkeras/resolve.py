@@ -1,6 +1,6 @@
 """From a recipe as it is asked for to the one that is trained, for a command and for each trial. Needs no Keras."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -60,13 +60,10 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     if fallback_obstacle(recipe):  # `notes_on` tells the user
         recipe = recipe.with_settings({"stages.last.refit": False})
     if _follows_photographs(recipe, draft.modalities) and not draft.continues:
-        stated = draft.stated
-        shape = {path: value for path, value in _without_the_shape_of_a_retina(recipe).items() if path not in stated}
-        recipe = _adjusted(recipe, shape, unless=choices)
-        recipe = _adjusted(recipe, _for_photographs(recipe), unless=choices)
+        recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated), unless=choices)
     if draft.modalities:
         _check_modalities(recipe, draft.modalities)
-    recipe = recipe.with_settings(_from_the_backbone_table(recipe))
+    recipe = recipe.with_settings(_for_each_branch(recipe, _from_the_registry))
     for position, stage in enumerate(recipe.stages):
         solver_of(stage).check(recipe, position)
     if recipe.head.members and recipe.stages[0].solver != "ensemble":
@@ -92,7 +89,7 @@ def _as_asked(draft: Draft, choices: Mapping[str, Any]) -> Recipe:
     recipe = recipe.with_settings(_for_random_weights(recipe))
     recipe = recipe.with_settings({path: value for path, value in settings.items() if path not in of_branches})
     recipe = _adjusted(recipe, _epochs(recipe, draft), unless=choices)
-    return recipe.with_settings(_absolute_paths(recipe))
+    return recipe.with_settings(_for_each_branch(recipe, _absolute_paths))
 
 
 def _check_branch(branch: Branch, setting: str) -> None:
@@ -138,15 +135,20 @@ def _with_stages(recipe: Recipe, draft: Draft) -> Recipe:
     return recipe.model_copy(update={"stages": (*stages, fine_tuning), "space": "finetune", "search": "held-out"})
 
 
-def _from_the_backbone_table(recipe: Recipe) -> dict[str, Any]:
-    """Each backbone's name as the table spells it, and its own size where none is given."""
-    adjustments: dict[str, Any] = {}
-    for position, branch in enumerate(recipe.branches):
-        backbone = backbone_named(branch.backbone)
-        adjustments[f"branches.{position}.backbone"] = backbone.name
-        if branch.size is None and backbone.size != USUAL_SIZE:
-            adjustments[f"branches.{position}.size"] = backbone.size
-    return adjustments
+def _for_each_branch(recipe: Recipe, changes: Callable[[Branch], Mapping[str, Any]]) -> dict[str, Any]:
+    """What `changes` gives for each branch, by its dotted path in the recipe."""
+    return {
+        f"branches.{position}.{name}": value
+        for position, branch in enumerate(recipe.branches)
+        for name, value in changes(branch).items()
+    }
+
+
+def _from_the_registry(branch: Branch) -> dict[str, Any]:
+    """The backbone's name as the registry spells it, and its own size if none is given."""
+    backbone = backbone_named(branch.backbone)
+    size = {"size": backbone.size} if branch.size is None and backbone.size != USUAL_SIZE else {}
+    return {"backbone": backbone.name, **size}
 
 
 def _adjusted(recipe: Recipe, adjustments: Mapping[str, Any], unless: Mapping[str, Any]) -> Recipe:
@@ -194,14 +196,10 @@ def _epochs(recipe: Recipe, draft: Draft) -> dict[str, Any]:
     return {f"stages.{position}.epochs": draft.epochs for position in positions}
 
 
-def _absolute_paths(recipe: Recipe) -> dict[str, Any]:
+def _absolute_paths(branch: Branch) -> dict[str, Any]:
     """So that the run's recipe.yaml works from any folder."""
-    adjustments = {}
-    for position, branch in enumerate(recipe.branches):
-        for name, path in (("backbone", Path(branch.backbone)), ("weights", Path(branch.weights))):
-            if path.suffix:
-                adjustments[f"branches.{position}.{name}"] = str(path.expanduser().absolute())
-    return adjustments
+    paths = {"backbone": Path(branch.backbone), "weights": Path(branch.weights)}
+    return {name: str(path.expanduser().absolute()) for name, path in paths.items() if path.suffix}
 
 
 def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
@@ -210,22 +208,18 @@ def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
     return len(wanted) == 1 and "fundus" in given and "oct" not in wanted.intersection(given)
 
 
-def _for_photographs(recipe: Recipe) -> dict[str, Any]:
-    return {"prepare": [], **{f"branches.{position}.modality": "fundus" for position in range(len(recipe.branches))}}
+def _for_photographs(recipe: Recipe, stated: Collection[str]) -> dict[str, Any]:
+    """No preparation of scans, and no shape that was meant for one, unless the user has `stated` it."""
+    shape = _for_each_branch(recipe, _without_the_shape_of_a_retina) if recipe.prepare else {}
+    shape = {path: value for path, value in shape.items() if path not in stated}
+    return {**shape, "prepare": [], **_for_each_branch(recipe, lambda _: {"modality": "fundus"})}
 
 
-def _without_the_shape_of_a_retina(recipe: Recipe) -> dict[str, Any]:
+def _without_the_shape_of_a_retina(branch: Branch) -> dict[str, Any]:
     """The wide input, and the regions that it is pooled over, suit only a flattened retina."""
-    if not recipe.prepare:
-        return {}
-    adjustments: dict[str, Any] = {}
-    for position, branch in enumerate(recipe.branches):
-        changes: dict[str, Any] = {"pooling.bands": 1, "pooling.centre": Pooling().centre}
-        height, width = branch.shape
-        if height != width and not backbone_named(branch.backbone).is_own:
-            changes["size"] = None
-        adjustments |= {f"branches.{position}.{name}": value for name, value in changes.items()}
-    return adjustments
+    height, width = branch.shape
+    size = {"size": None} if height != width and not backbone_named(branch.backbone).is_own else {}
+    return {"pooling.bands": 1, "pooling.centre": Pooling().centre, **size}
 
 
 def _check_modalities(recipe: Recipe, given: Collection[str]) -> None:

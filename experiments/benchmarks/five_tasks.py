@@ -73,7 +73,7 @@ def fitted_and_tested(job, folder):
     choice, _ = run_search(job, trainer, folder, LocalExecutor())
     fit = final_fit(job, trainer, choice.recipe, checkpoints)
     if choice.logits is not None:
-        fit = trainer.calibrated_on(fit, choice.logits)
+        fit = fit.calibrated(trainer.audit, choice.logits)
     logits = head_logits(fit.network.head, fit.features(split.test))
     probabilities = calibrated(job.dataset.task, logits, fit.network.temperature).tolist()
     by_case = {case.id: row for case, row in zip(split.test, probabilities, strict=True)}

@@ -20,8 +20,8 @@ from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 from octkeras.search.members import as_ensemble
 from octkeras.search.oracle import Oracle
-from octkeras.search.out_of_fold import OutOfFold
 from octkeras.search.space import default_space
+from octkeras.training.cross_validation import CrossValidation
 from octkeras.training.solvers.ensemble import Ensemble, fit_member
 from octkeras.training.trainer import Trainer
 
@@ -38,13 +38,13 @@ def tabulate(data):
     """Every trial of the space, on the cases outside the test split."""
     job = plan("tune", data, DRAFT, {}, SPACE)
     cases, scores = [*job.split.train, *job.split.validation], []
-    held_out, first = OutOfFold(job.inputs.audit, cases, True, job.recipe.seed), as_ensemble(job.recipe, job.recipe)
+    cv, first = CrossValidation.of(job.inputs.audit, cases, True, job.recipe.seed), as_ensemble(job.recipe, job.recipe)
 
     def solve(solver, problem, real=Ensemble.solve):
         for point in itertools.product(*map(range, SIZES)):
             recipe = job.recipe.with_settings(SPACE.settings(point))
             (member,) = as_ensemble(recipe, recipe).head.members
-            scores.append(held_out.score(fit_member(problem, member).held_out))
+            scores.append(cv.score(fit_member(problem, member).held_out))
         return real(solver, problem)
 
     with patch.object(Ensemble, "solve", solve):

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..data.splits.stratify import grouped_folds
 from ..tasks.task import Labels, Task
-from ..training.solvers.probe import FOLDS, Ridge, fit_ridge
+from ..training.cross_validation import FOLDS, CrossValidation
+from ..training.solvers.probe import Ridge, fit_ridge
 from .features import Features
 
 
@@ -42,6 +43,7 @@ def fit_probe(features: Features, labels: Mapping[int, Labels], task: Task) -> P
     groups = features.pool.groups[rows]
     names = groups if len(set(groups)) >= FOLDS else rows  # the first labels may all be of one patient
     folds = grouped_folds(targets, list(map(str, names)), FOLDS, 0)
-    ridge = fit_ridge(lambda some, _: [x[some]], 1, targets, task.balancing_weights(targets), folds, task)
+    cv = CrossValidation(task, targets, task.balancing_weights(targets), folds, names)
+    ridge = fit_ridge(lambda some, _: [x[some]], 1, cv)
     kernel = (ridge.kernel / spread[:, None]).astype(np.float32)
     return Probe(task, rows, replace(ridge, kernel=kernel, bias=ridge.bias - mean @ kernel))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .out_of_fold import OutOfFold
+from ..training.cross_validation import CrossValidation
+from .gain import gain_over
 
 STARTERS = 4  # at most, the best ones
 STARTER_PICKS = 4  # for each of them
@@ -33,24 +34,24 @@ class Candidate:
     starter: bool = False  # in the ensemble from the start
 
 
-def select(candidates: Sequence[Candidate], cases: OutOfFold) -> tuple[Counter[int], np.ndarray]:
+def select(candidates: Sequence[Candidate], cv: CrossValidation) -> tuple[Counter[int], np.ndarray]:
     """How often each candidate is picked, and logits to judge that choice by. The first candidate is the default.
 
     Those logits are nested: each fold's are from the picks that the other folds lead to.
     """
-    nested = np.zeros(cases.targets.shape)
-    for fold in np.unique(cases.folds):
-        rows = cases.folds == fold
-        picks = _Selection(candidates, cases, ~rows).best()
+    nested = np.zeros(cv.targets.shape)
+    for fold in np.unique(cv.folds):
+        rows = cv.folds == fold
+        picks = _Selection(candidates, cv, ~rows).best()
         nested[rows] = _mean(candidates, picks, rows)
-    return Counter(_Selection(candidates, cases, np.ones(len(nested), bool)).best()), nested
+    return Counter(_Selection(candidates, cv, np.ones(len(nested), bool)).best()), nested
 
 
 class _Selection:
     """The picks that the cases marked in `rows` lead to."""
 
-    def __init__(self, candidates: Sequence[Candidate], cases: OutOfFold, rows: np.ndarray) -> None:
-        self._candidates, self._cases, self._rows = candidates, cases.part(rows), rows
+    def __init__(self, candidates: Sequence[Candidate], cv: CrossValidation, rows: np.ndarray) -> None:
+        self._candidates, self._cv, self._rows = candidates, cv.part(rows), rows
 
     def best(self) -> Picks:
         groups: dict[Hashable, Picks] = {}
@@ -82,13 +83,13 @@ class _Selection:
 
     def _is_clearly_better(self, picks: Picks, rival: Picks) -> bool:
         """Whether the priced loss is lower by more than the margin of the 95% interval."""
-        gain = self._cases.gain(self._logits(picks), self._logits(rival))
+        gain = gain_over(self._logits(rival), self._logits(picks), self._cv)
         return self._priced_loss(rival) - self._priced_loss(picks) > gain.value - gain.low + ROUNDING
 
     def _priced_loss(self, picks: Picks) -> float:
         passes = {self._candidates[n].backbones: self._candidates[n].cost for n in picks}
         price = PRICE * sum(passes.values()) / max(self._candidates[0].cost, 1)
-        return self._cases.score(self._logits(picks)) * (1 + price)
+        return self._cv.score(self._logits(picks)) * (1 + price)
 
     def _logits(self, picks: Picks) -> np.ndarray:
         return _mean(self._candidates, picks, self._rows)

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case
-from ..recipe import Recipe
+from ..recipe import MAX_BRANCHES, Recipe
 from ..support import deadline
-from ..support.cache import DiskCache, key_of
+from ..support.cache import DiskCache
 from ..support.errors import UserError
 from ..support.wording import counted
+from ..training.cross_validation import CrossValidation
 from ..training.inputs import TrainingInputs
+from .gain import gain_over
 from .members import as_ensemble, merged, probe_alone, with_close_probe
-from .out_of_fold import OutOfFold
 from .search import Choice, Search
 from .selection import ROUNDING, Candidate, select
 from .space import NESTED_POOLING, Point, Space
@@ -23,7 +24,6 @@ from .trial_log import Trial
 from .trials import TrialResult, TrialRunner
 
 _VERSION = 2  # of what a member's settings lead to, for the logits in the cache
-MAX_BRANCHES = 8  # of a recipe
 _FAR_WORSE = 1.5  # times the default's log-loss. A loss on a few patients is never clear, however large
 
 
@@ -54,7 +54,7 @@ class CrossValidatedSearch(Search):
         super().__init__(space, runner, log)
         self._default = self._probe_at(space.opening[0], shift=False)
         self._probes = {point: with_close_probe(self._probe_at(point)) for point in space.opening}
-        self._folds = OutOfFold(inputs.audit, cases, self._default.stages[0].balance, self._default.seed)
+        self._cv = CrossValidation.of(inputs.audit, cases, self._default.stages[0].balance, self._default.seed)
         self._cache = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
         self._fitted: dict[Recipe, tuple[np.ndarray, float]] = {}  # out-of-fold logits, and the backbones' cost
 
@@ -70,9 +70,9 @@ class CrossValidatedSearch(Search):
             return result
         recipe = self.recipe_at(point)
         self._keep(recipe, result.logits, result.cost)
-        gain = self._folds.gain(result.logits, self._fitted[self._default][0])
+        gain = gain_over(self._fitted[self._default][0], result.logits, self._cv)
         epochs = max(member.epochs if member.layers else 1 for member in recipe.head.members or ())
-        return replace(result, score=self._folds.score(result.logits), gain=gain, epochs=epochs)
+        return replace(result, score=self._cv.score(result.logits), gain=gain, epochs=epochs)
 
     def choose(self, best: Trial) -> Choice:
         """An ensemble of some of the `candidates`; or the default, if the ensemble is clearly or far worse.
@@ -81,9 +81,9 @@ class CrossValidatedSearch(Search):
         """
         named = self.candidates()
         candidates = [self._candidate(recipe) for recipe in named]
-        picks, nested = select(candidates, self._folds)
-        gain = self._folds.gain(nested, candidates[0].logits)
-        score, default_score = self._folds.score(nested), self._folds.score(candidates[0].logits)
+        picks, nested = select(candidates, self._cv)
+        gain = gain_over(candidates[0].logits, nested, self._cv)
+        score, default_score = self._cv.score(nested), self._cv.score(candidates[0].logits)
         if gain.high <= ROUNDING or score > _FAR_WORSE * default_score or set(picks) == {0}:
             return self._default_choice("The search gained nothing")
         ensemble = merged(list(named), {position: count / picks.total() for position, count in picks.items()})
@@ -130,9 +130,9 @@ class CrossValidatedSearch(Search):
 
     def _candidate(self, recipe: Recipe) -> Candidate:
         """With its out-of-fold logits. A probe is fitted here, and so is a trial after the cache was cleared."""
-        if recipe not in self._fitted and (stored := self._cache.get(_key(recipe))):
+        if recipe not in self._fitted and (stored := self._cache.get(recipe.key())):
             numbers = np.frombuffer(stored)
-            self._fitted[recipe] = numbers[1:].reshape(self._folds.targets.shape), float(numbers[0])
+            self._fitted[recipe] = numbers[1:].reshape(self._cv.targets.shape), float(numbers[0])
         if recipe not in self._fitted:
             deadline.check()
             self.runner.submit((), recipe, None)
@@ -146,11 +146,7 @@ class CrossValidatedSearch(Search):
 
     def _keep(self, recipe: Recipe, logits: np.ndarray, cost: float) -> None:
         self._fitted[recipe] = logits, cost
-        self._cache.put(_key(recipe), np.append(float(cost), logits).tobytes())
-
-
-def _key(recipe: Recipe) -> str:
-    return key_of(recipe.model_dump(mode="json"))
+        self._cache.put(recipe.key(), np.append(float(cost), logits).tobytes())
 
 
 def _backbones(recipe: Recipe, own: str = "your backbone") -> str:

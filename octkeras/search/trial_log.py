@@ -10,8 +10,8 @@ from ..support.spreadsheet import read_csv, to_csv
 from .space import Space, as_cell
 
 Trial = dict[str, Any]  # a row: its number, its choices by dotted path, and its figures
-_FIGURES = {"score": float, "accuracy": float, "epochs": int, "seconds": float, "status": str}
-_GAINS = ("gain", "gain_low", "gain_high")  # only a cross-validated trial has them
+FIGURES = {"score": float, "accuracy": float, "epochs": int, "seconds": float, "status": str}
+GAINS = ("gain", "gain_low", "gain_high")  # only a cross-validated trial has them
 
 
 def read_log(path: Path, space: Space) -> list[Trial]:
@@ -19,8 +19,8 @@ def read_log(path: Path, space: Space) -> list[Trial]:
     try:
         trials = [
             {"trial": int(row["trial"]), **space.settings(space.point(row))}
-            | {name: kind(row[name]) if row[name] else None for name, kind in _FIGURES.items()}
-            | {name: float(row[name]) if row.get(name) else None for name in _GAINS}
+            | {name: kind(row[name]) if row[name] else None for name, kind in FIGURES.items()}
+            | {name: float(row[name]) if row.get(name) else None for name in GAINS}
             for row in (read_csv(path) if path.exists() else [])
         ]
     except (KeyError, ValueError):
@@ -37,7 +37,7 @@ def read_log(path: Path, space: Space) -> list[Trial]:
 def write_log(path: Path, space: Space, trials: Sequence[Trial]) -> None:
     """Store all these trials, in place of the file's."""
     rows = [{**trial, **cells(space, trial)} for trial in trials]
-    files.write(path, to_csv(rows, ["trial", *space.choices, *_FIGURES, *_GAINS]))
+    files.write(path, to_csv(rows, ["trial", *space.choices, *FIGURES, *GAINS]))
 
 
 def cells(space: Space, trial: Mapping[str, Any]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Running one trial: from a recipe to its score."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol
@@ -15,8 +15,9 @@ from ..training.checkpoints import discard, folder_of
 from ..training.solvers.registry import solver_of
 from ..training.solvers.solver import Diverged
 from ..training.trainer import Trainer
-from .out_of_fold import Gain
+from .gain import Gain
 from .space import Point
+from .trial_log import FIGURES, GAINS
 
 FAILED_SCORE = 100.0  # finite, for the oracle, and worse than any model that gives numbers
 
@@ -36,9 +37,8 @@ class TrialResult:
 
     def figures(self) -> dict[str, Any]:
         """Its columns of the trial log."""
-        figures = {name: getattr(self, name) for name in ("score", "accuracy", "epochs", "seconds", "status")}
-        gains = (self.gain.value, self.gain.low, self.gain.high) if self.gain else (None, None, None)
-        return figures | dict(zip(("gain", "gain_low", "gain_high"), gains, strict=True))
+        gains = dict(zip(GAINS, astuple(self.gain), strict=True)) if self.gain else dict.fromkeys(GAINS)
+        return {name: getattr(self, name) for name in FIGURES} | gains
 
 
 class TrialRunner(Protocol):

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..recipe import Recipe
 from ..support.arrays import read_arrays, write_arrays
-from ..support.cache import key_of
 
 Arrays = Mapping[str, list[np.ndarray]]
 _NOTICEABLE = 0.5  # seconds; a quicker checkpoint is written after every epoch
@@ -50,7 +49,7 @@ class Checkpoint:
 
 def folder_of(checkpoints: Path, recipe: Recipe, on_all_data: bool = False) -> Path:
     """The folder, within a run's `checkpoints`, for one recipe's fit."""
-    key = key_of(recipe.model_dump(mode="json"))[:12]
+    key = recipe.key()[:12]
     return checkpoints / (f"{key}-all" if on_all_data else key)
 
 

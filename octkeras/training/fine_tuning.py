@@ -18,6 +18,7 @@ from ..models.builders import linear_layer, standardization, standardized
 from ..models.network import head_logits
 from ..recipe import Recipe, Stage
 from ..support.console import say
+from .cross_validation import case_weights
 from .fallback import Outcome, has_too_few_patients
 from .solvers.solver import Diverged, Row, validation_figures
 from .trainer import Fit, Trainer
@@ -82,7 +83,7 @@ def is_better(losses: np.ndarray, rival: np.ndarray, weights: np.ndarray, patien
 def _passes(audit: Audit, tuned: Fit, rivals: list[np.ndarray], stage: Stage) -> bool:
     """Whether its calibrated log-loss is clearly below that of each rival's logits. The first rival's is shown."""
     task, targets = audit.dataset.task, audit.dataset.targets(tuned.validation)
-    weights = task.balancing_weights(targets) if stage.balance else np.ones(len(targets))
+    weights = case_weights(task, targets, stage.balance)
     own, *others = (task.log_losses(x / fit_temperature(task, x, targets), targets) for x in (tuned.logits, *rivals))
     name = "Balanced validation log-loss" if stage.balance else "Validation log-loss"
     say(f"{name} is {np.mean(own * weights):.3f} with fine-tuning, and {np.mean(others[0] * weights):.3f} without.")

@@ -8,6 +8,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..support.linear_algebra import principal_axes, standardizer
 from ..tasks.task import Task
+from .cross_validation import CrossValidation
 from .solvers.probe import fit_ridge
 
 _ROUNDS = 4
@@ -32,14 +33,14 @@ def look_healthy(
     labels. The most abnormal slice of a volume always keeps its label.
     """
     given, normal = task.targets(case.labels for case in cases), task.classes.index(healthy)
-    volumes = defaultdict(list)
-    for row, case in enumerate(cases):
-        volumes[case.volume or case.id].append(row)
+    groups, volumes = np.array([case.volume or case.id for case in cases]), defaultdict(list)
+    for row, volume in enumerate(groups):
+        volumes[volume].append(row)
     found = np.zeros(len(cases), bool)
     for _ in range(_ROUNDS):
         targets = np.where(found[:, None], task.targets([(healthy,)]), given).astype(np.float32)
-        weights = task.balancing_weights(targets)
-        logits = fit_ridge(lambda rows, _: [features[rows]], 1, targets, weights, folds, task).held_out
+        cv = CrossValidation(task, targets, task.balancing_weights(targets), folds, groups)
+        logits = fit_ridge(lambda rows, _: [features[rows]], 1, cv).held_out
         margins = logits - logits[:, [normal]]
         limits = np.quantile(margins[given[:, normal]], _HEALTHY_QUANTILE, axis=0)
         excess = (margins - limits)[given]

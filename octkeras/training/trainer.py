@@ -100,10 +100,6 @@ class Trainer:
         columns = cached_columns(network, digests, cache)
         return lambda cases: cached_features(network, cases, digests, cache, columns)
 
-    def calibrated_on(self, fit: Fit, logits: np.ndarray) -> Fit:
-        """The fit with other held-out logits for the same cases, where its own are flattered by how it was chosen."""
-        return fit.calibrated(self.audit, logits)
-
     def _fit_stages(
         self,
         network: Network,

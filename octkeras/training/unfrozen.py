@@ -94,7 +94,7 @@ class Unfrozen:
             features = eager_outputs(self._features, arrays)[0] if self._features else np.hstack(arrays)
             yield np.asarray(features, np.float32)
 
-    def columns(self, readings: Sequence[Reading]) -> np.ndarray:
+    def feature_indices(self, readings: Sequence[Reading]) -> np.ndarray:
         """From the depths that are read of some branches, to the positions of those features."""
         starts = np.cumsum([0, *(model.outputs[0].shape[-1] for model in self._branches)])
         parts = [

@@ -14,13 +14,14 @@ from octkeras.models.builders import build_branch
 from octkeras.models.pooling import pooled_within
 from octkeras.recipe import Branch, load_recipe
 from octkeras.resolve import Draft, resolve
+from octkeras.search.gain import gain_over
 from octkeras.search.members import as_ensemble, merged, probe_alone, with_close_probe
-from octkeras.search.out_of_fold import OutOfFold
 from octkeras.search.selection import Candidate, select
 from octkeras.search.space import default_space, load_space
 from octkeras.search.strategies import CrossValidatedSearch
 from octkeras.tasks.classes import Classes
 from octkeras.training import activations
+from octkeras.training.cross_validation import CrossValidation
 from octkeras.training.solvers.ensemble import MemberFit, _balanced
 from octkeras.training.trainer import Trainer
 
@@ -32,7 +33,7 @@ def held_out(scans_a_patient=1):
     cases = [SimpleNamespace(id=n) for n in range(len(TARGETS))]
     dataset = SimpleNamespace(task=Classes(tuple("abc")), targets=lambda cases: TARGETS)
     groups = {case.id: str(case.id // scans_a_patient) for case in cases}
-    return OutOfFold(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
+    return CrossValidation.of(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
 
 
 def candidate(seed, signal, backbone="a", cost=1, inputs="same", starter=False):
@@ -45,9 +46,9 @@ def test_the_interval_of_a_gain_is_a_paired_t_interval_over_patients():
     first, second, cases = candidate(0, 1).logits, candidate(1, 1.5).logits, held_out(scans_a_patient=3)
     differences = cases.task.log_losses(first, TARGETS) - cases.task.log_losses(second, TARGETS)
     expected = stats.ttest_1samp(differences.reshape(-1, 3).mean(axis=1), 0).confidence_interval()
-    gain = cases.gain(second, first)
+    gain = gain_over(first, second, cases)
     assert (gain.low, gain.high) == pytest.approx(tuple(expected))
-    assert str(gain).startswith("a gain") and str(cases.gain(first, second)).startswith("no gain")
+    assert str(gain).startswith("a gain") and str(gain_over(second, first, cases)).startswith("no gain")
 
 
 def test_choosing_among_noise_flatters_the_ensemble_and_not_the_nested_logits():
@@ -162,7 +163,8 @@ def shifted(logits, targets):
     """How far `balance` moves each class's logit, and the out-of-fold logits after it."""
     task = Classes(("healthy", "diseased"))
     fit = MemberFit(None, None, None, np.zeros(2), [], logits)
-    fit = _balanced(fit, targets, task.balancing_weights(targets), np.arange(len(logits)) % 5, task)
+    rows = np.arange(len(logits))
+    fit = _balanced(fit, CrossValidation(task, targets, task.balancing_weights(targets), rows % 5, rows))
     return fit.bias, fit.held_out
 
 

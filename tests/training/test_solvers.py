@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 
 from octkeras.recipe import Stage
 from octkeras.tasks.classes import Classes
+from octkeras.training.cross_validation import CrossValidation
 from octkeras.training.solvers.early_stopping import EarlyStopping
 from octkeras.training.solvers.probe import fit_ridge
 
@@ -51,7 +52,8 @@ def test_the_probe_is_scikit_learns_weighted_ridge(width):
     labels = random.integers(3, size=60)
     x = (random.normal(size=(60, width)) + random.normal(size=(3, width))[labels] / 2).astype(np.float32)
     targets, weights, folds = np.eye(3)[labels], random.uniform(0.5, 2, 60), np.arange(60) % 5
-    probe = fit_ridge(lambda rows, view: [x[rows]], 1, targets, weights, folds, Classes(tuple("abc")))
+    cv = CrossValidation(Classes(tuple("abc")), targets, weights, folds, np.arange(60))
+    probe = fit_ridge(lambda rows, view: [x[rows]], 1, cv)
 
     def ridge(rows):
         return Ridge(probe.penalty * width).fit(x[rows], targets[rows], weights[rows]).predict(x)

@@ -17,7 +17,7 @@ from ...inference.columns import fit_columns
 from ...inference.domain import Domain, domain_of
 from ...inference.out_of_distribution import SAMPLE, OutOfDistributionDetector, fit_detector
 from ...training.columns import Columns
-from ...training.solvers.probe import FOLDS
+from ...training.cross_validation import FOLDS
 from ...training.trainer import Fit
 from ..evaluate.scores import takes_scans
 from ..plan.job import Job

@@ -36,7 +36,7 @@ def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
     searched = monotonic()
     split, fit = job.split, final_fit(job, trainer, choice.recipe, folder / CHECKPOINTS)
     if choice.logits is not None:
-        fit = trainer.calibrated_on(fit, choice.logits)
+        fit = fit.calibrated(trainer.audit, choice.logits)
     if job.unlabelled:
         split, fit = self_trained(job, fit, folder / CHECKPOINTS)
     timings = {"search": searched - started} if trials else {}

@@ -8,8 +8,8 @@ from ...data.splits.splits import Split
 from ...data.splits.stratify import grouped_folds
 from ...resolve import starts_at_random
 from ...support.console import say
+from ...training.cross_validation import FOLDS
 from ...training.slice_labels import compact_features, has_one_label_a_volume, look_healthy
-from ...training.solvers.probe import FOLDS
 from ...training.trainer import Trainer
 from ..plan.job import Job
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data.pixel_cache import View
 from ...evaluation.gain import paired_gain
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
-from .probe import fit_ridge, patient_folds
+from .probe import fit_ridge
 from .solver import Problem, Row, Solution, Solver
 
 # Each method is a ridge classifier. What it reads: the features, and the earlier logits, as the length of each part.
@@ -27,9 +26,8 @@ class Adaptation(Solver):
         from ...models.builders import EARLIER, ON_FEATURES, ON_LOGITS, standardized
         from ...models.network import head_logits
 
-        cases, head, task = problem.cases, problem.unfrozen.head, problem.audit.dataset.task
-        targets, weights = problem.audit.dataset.targets(cases), problem.case_weights()
-        folds, earlier = patient_folds(problem.audit, cases, problem.recipe.seed), head.get_layer(EARLIER)
+        cases, head, cv = problem.cases, problem.unfrozen.head, problem.cv
+        earlier = head.get_layer(EARLIER)
         logits = head_logits(earlier, problem.unfrozen.features(cases))
         width, outputs = earlier.inputs[0].shape[-1], logits.shape[1]
         # The probe expects values with a mean square of 1.
@@ -40,14 +38,14 @@ class Adaptation(Solver):
             scales[method] = scale = (unit * np.repeat(lengths, (width, outputs))).astype(np.float32)
 
             def features(rows: Sequence[int], view: int, scale: np.ndarray = scale) -> Iterator[np.ndarray]:
-                for x in problem.unfrozen.features([cases[row] for row in rows], View(view)):
+                for x in problem.features(rows, view):
                     yield np.hstack([standardized(head, x), head_logits(earlier, [x])]) * scale
 
-            ridges[method] = fit_ridge(features, problem.recipe.augment.fixed_views, targets, weights, folds, task)
-        losses = {method: task.log_losses(each.held_out, targets) for method, each in ridges.items()}
-        best = chosen_method(losses, weights, [problem.audit.groups[case.id] for case in cases])
+            ridges[method] = fit_ridge(features, problem.recipe.augment.fixed_views, cv)
+        losses = {method: cv.task.log_losses(each.held_out, cv.targets) for method, each in ridges.items()}
+        best = chosen_method(losses, cv.weights, cv.groups)
         rows = {
-            method: {"epoch": 1, "method": method, "l2": each.penalty, **problem.figures(each.held_out, cases)}
+            method: {"epoch": 1, "method": method, "l2": each.penalty, **problem.figures(each.held_out)}
             for method, each in ridges.items()
         }
         kernel, own = ridges[best].kernel * scales[best][:, None], head.get_layer(ON_FEATURES)
@@ -68,7 +66,7 @@ class Adaptation(Solver):
         raise UserError("This is the recipe of an adapted run. Train the first run, and then use `octkeras adapt`.")
 
 
-def chosen_method(losses: dict[str, np.ndarray], weights: np.ndarray, patients: Sequence[str]) -> str:
+def chosen_method(losses: dict[str, np.ndarray], weights: np.ndarray, patients: np.ndarray) -> str:
     """The method to keep, by each case's loss. With few labels the lowest is mostly luck, so it must win clearly."""
     best = min(losses, key=lambda method: weights @ losses[method])
     gain = paired_gain(losses[best], losses[_PREFERRED], weights, patients)

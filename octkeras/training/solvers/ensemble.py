@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...data.pixel_cache import View
 from ...evaluation.calibration import fit_temperature
 from ...recipe import Member, Recipe, Stage
 from ...support.errors import UserError
 from ...support.linear_algebra import feature_moments, principal_axes
 from ...support.wording import counted
-from ...tasks.task import Task
+from ..cross_validation import CrossValidation
 from .perceptron import Layer, Perceptron
-from .probe import PENALTIES, Features, best_ridge, patient_folds, ridge_path
+from .probe import PENALTIES, Features, ridge_path
 from .solver import Diverged, Problem, Row, Solution, Solver
 
 AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
@@ -47,7 +46,7 @@ class Ensemble(Solver):
         weights.append((linear.kernel, np.sum([fit.on_all(fit.kernel, deviation) for fit in fits], axis=0)))
         weights.append((linear.bias, np.sum([fit.bias for fit in fits], axis=0)))
         logits = np.sum([fit.held_out for fit in fits], axis=0)
-        row = {"epoch": 1, **problem.figures(logits, problem.cases)}
+        row = {"epoch": 1, **problem.figures(logits)}
         return Solution(weights, problem.cases, logits, [row], row)
 
     def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
@@ -94,70 +93,56 @@ class MemberFit:
 
 
 def fit_member(problem: Problem, member: Member) -> MemberFit:
-    """Cross-validate one member, and fit it on every case.
+    """From a member's settings to its weights, fitted on every case, and its out-of-fold logits.
 
     It standardizes its own features, so that it is the same model alone and among others.
     """
-    cases, unfrozen, dataset = problem.cases, problem.unfrozen, problem.audit.dataset
-    task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
-    views, columns = _views(problem, member), unfrozen.columns(member.reads)
-    folds = problem.memoize("folds", lambda: patient_folds(problem.audit, cases, problem.recipe.seed))
+    cases, unfrozen, cv, stored = problem.cases, problem.unfrozen, problem.cv, problem.recipe.augment.fixed_views
+    views, columns = min(member.views or stored, stored), unfrozen.feature_indices(member.reads)
     mean, variance = problem.memoize(
         ("moments", member.reads), lambda: feature_moments(x[:, columns] for x in unfrozen.features(cases))
     )
     mean, deviation = mean.astype(np.float32), np.sqrt(variance.astype(np.float32))
 
     def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
-        chunks = unfrozen.features([cases[n] for n in rows], View(view))
-        return ((x.take(columns, axis=1) - mean) / deviation for x in chunks)
+        return ((x.take(columns, axis=1) - mean) / deviation for x in problem.features(rows, view))
 
     wanted = PENALTIES if member.penalty is None else (member.penalty,)
     penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
-    path = problem.memoize(
-        ("ridges", member.reads, views, penalties, problem.stage.balance),
-        lambda: ridge_path(features, views, targets, weights, folds, task, penalties),
-    )
-    ridge = best_ridge([each for each in path if each.penalty in wanted], targets, weights, task)
+    key = "ridges", member.reads, views, penalties, problem.stage.balance
+    path = problem.memoize(key, lambda: ridge_path(features, views, cv, penalties))
+    ridge = min((each for each in path if each.penalty in wanted), key=lambda each: cv.score(each.held_out))
     fit = MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
     if member.layers:
-        fit = _with_network(fit, problem, member, features, folds)
+        fit = _with_network(fit, problem, member, features, views)
     # A search sets `shift` only with `balance`, but a written recipe may leave it at its default.
-    return _balanced(fit, targets, weights, folds, task) if problem.stage.balance and member.shift else fit
+    return _balanced(fit, cv) if problem.stage.balance and member.shift else fit
 
 
-def _views(problem: Problem, member: Member) -> int:
-    stored = problem.recipe.augment.fixed_views
-    return min(member.views or stored, stored)
-
-
-def _with_network(
-    probe: MemberFit, problem: Problem, member: Member, features: Features, folds: np.ndarray
-) -> MemberFit:
+def _with_network(probe: MemberFit, problem: Problem, member: Member, features: Features, views: int) -> MemberFit:
     """The calibrated mean of the probe and the member's network."""
-    cases, dataset, views = problem.cases, problem.audit.dataset, _views(problem, member)
-    task, targets, weights = dataset.task, dataset.targets(cases), problem.case_weights()
+    cases, cv = problem.cases, problem.cv
     axes = problem.memoize(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
     def fit_network() -> tuple[list[Layer], np.ndarray]:
         x = [np.vstack([chunk @ axes for chunk in features(range(len(cases)), view)]) for view in range(views)]
-        return _fit_network(member, np.array(x), targets, weights, folds, task, problem.recipe.seed)
+        return _fit_network(member, np.array(x), cv, problem.recipe.seed)
 
     settings = member.model_copy(update={"share": 1, "penalty": None}), problem.stage.balance
     ((kernel, bias), *rest), held_out = problem.memoize(("network", settings), fit_network)
     network = [(axes @ kernel, bias), *rest]
     both = replace(probe, network=network, held_out=probe.held_out + held_out).scaled(0.5)
-    return both.scaled(1 / fit_temperature(task, both.held_out, targets))
+    return both.scaled(1 / fit_temperature(cv.task, both.held_out, cv.targets))
 
 
-def _fit_network(
-    member: Member, x: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task, seed: int
-) -> tuple[list[Layer], np.ndarray]:
+def _fit_network(member: Member, x: np.ndarray, cv: CrossValidation, seed: int) -> tuple[list[Layer], np.ndarray]:
     """The calibrated layers, and the held-out logits. `x` is (views, cases, axes); view 0 is scored."""
+    task, targets, folds = cv.task, cv.targets, cv.folds
 
     def fitted(rows: np.ndarray) -> Perceptron:
         network, views = Perceptron(member, x.shape[2], task, (seed, int(rows.sum()))), len(x)
         inputs = x[:, rows].reshape(-1, x.shape[2])
-        return network.fit(inputs, np.tile(targets[rows], (views, 1)), np.tile(weights[rows], views))
+        return network.fit(inputs, np.tile(targets[rows], (views, 1)), np.tile(cv.weights[rows], views))
 
     held_out = np.zeros(targets.shape)
     for fold in np.unique(folds):
@@ -183,26 +168,25 @@ def _principal_axes(features: Features, cases: int) -> np.ndarray:
     return axes[:, :AXES] / float(np.sqrt(sums[:AXES].mean() / len(sample)))
 
 
-def _balanced(fit: MemberFit, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, task: Task) -> MemberFit:
+def _balanced(fit: MemberFit, cv: CrossValidation) -> MemberFit:
     """Shift each class's logit so that rare classes count as much as common ones.
 
     Weighting the cases does not achieve that in a model that fits all its training cases, whatever their weights.
     """
     held_out = fit.held_out.copy()
-    for fold in np.unique(folds):
-        others = folds != fold
-        held_out[~others] += _offsets(fit.held_out[others], targets[others], weights[others], task)
-    return replace(fit, bias=fit.bias + _offsets(fit.held_out, targets, weights, task), held_out=held_out)
+    for fold in np.unique(cv.folds):
+        others = cv.folds != fold
+        held_out[~others] += _offsets(fit.held_out[others], cv.part(others))
+    return replace(fit, bias=fit.bias + _offsets(fit.held_out, cv), held_out=held_out)
 
 
-def _offsets(logits: np.ndarray, targets: np.ndarray, weights: np.ndarray, task: Task) -> np.ndarray:
+def _offsets(logits: np.ndarray, cv: CrossValidation) -> np.ndarray:
     """Each class's log weight, times the strength of least weighted log-loss under a standard normal prior.
 
     So classes of one size are not shifted. A free offset for each class would move the line towards the healthy scans,
     which lie far from it at home, and near it at another hospital.
     """
+    task, targets, weights = cv.task, cv.targets, cv.weights
     rarity = task.centred(np.log((weights @ targets + 1e-9) / (targets.sum(axis=0) + 1e-9)))
     choices = np.outer(_STRENGTHS, rarity)
-    return min(
-        choices, key=lambda offsets: weights @ task.log_losses(logits + offsets, targets) + offsets @ offsets / 2
-    )
+    return min(choices, key=lambda shift: weights @ task.log_losses(logits + shift, targets) + shift @ shift / 2)

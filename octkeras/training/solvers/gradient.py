@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recipe import GENTLER, Stage
+from ...recipe import GENTLER, OPTIMIZER_NAMES, Stage
 from ...support.wording import counted
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
 
 _TRAINED = {"head": "the head alone", "top": "the head and the top of the backbone", "all": "all layers"}
-_OPTIMIZERS = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}
 
 
 class Gradient(Solver):
@@ -36,7 +35,7 @@ class Gradient(Solver):
             details.append(f"L2 penalty {stage.l2:.3g}{' on the head' if stage.l2_on == 'head' else ''}")
         epochs = max((row["epoch"] for row in history), default=0)
         length = counted(epochs, "epoch") if epochs else f"at most {counted(stage.epochs, 'epoch')}"
-        optimizer = f"{_OPTIMIZERS[stage.optimizer]} ({', '.join(details)})"
+        optimizer = f"{OPTIMIZER_NAMES[stage.optimizer]} ({', '.join(details)})"
         yield f"trained {_TRAINED[stage.trainable]} for {length} on {loss} with {optimizer}."
         if not averaged_epochs(stage, stage.epochs) or _kept_epoch(history) == 0:
             yield _kept(stage, history, refitted)

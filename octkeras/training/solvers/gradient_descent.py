@@ -17,10 +17,11 @@ from ...recipe import Recipe, Stage
 from ...support import deadline
 from ...support.console import duration, say
 from ..checkpoints import Arrays, Checkpoint
+from ..cross_validation import case_weights
 from ..pipeline import Batches, stream
 from .early_stopping import EarlyStopping
 from .optimizers import layer_shares, optimizer_for
-from .solver import Diverged, Problem, Row, Solution
+from .solver import Diverged, Problem, Row, Solution, validation_figures
 
 _SOFTENING_CASES = 64
 
@@ -32,7 +33,7 @@ def train(problem: Problem) -> Solution:
     loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)
     augment = recipe.in_stage(problem.position).augment
     order = augment, stage.batch_size, device().replicas, (recipe.seed, problem.position)
-    batches = Batches(unfrozen.load, problem.cases, targets, problem.case_weights(), *order)
+    batches = Batches(unfrozen.load, problem.cases, targets, case_weights(dataset.task, targets, stage.balance), *order)
     stopping = EarlyStopping(stage, _continues(recipe, problem.position), problem.to_beat, problem.rates)
     # A head's steps are so short that Python between them would be most of the time. Keras's loop over
     # several steps fails under MirroredStrategy.
@@ -154,7 +155,7 @@ class _Epochs(keras.callbacks.Callback):
 
     def _validate(self) -> Row:
         cases = self._problem.validation
-        return self._problem.figures(self._problem.unfrozen.logits(cases), cases) if cases else {}
+        return validation_figures(self._problem.audit, self._problem.unfrozen.logits(cases), cases) if cases else {}
 
     def _record(self, row: Row) -> None:
         if self._stopping.record(row):

@@ -9,19 +9,12 @@ from keras import ops
 
 from ...models.devices import device
 from ...models.keras_internals import all_layers, variable_index
-from ...recipe import GENTLER, Stage
-
-_KINDS = {
-    "adam": keras.optimizers.Adam,
-    "rmsprop": keras.optimizers.RMSprop,
-    "sgd": keras.optimizers.SGD,
-    "adadelta": keras.optimizers.Adadelta,
-}
+from ...recipe import GENTLER, OPTIMIZER_NAMES, Stage
 
 
 def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float] = ()) -> keras.Optimizer:
     """A stage's optimizer. `shares` of the learning rate are one for each trainable variable, if they differ."""
-    kind = _KINDS[stage.optimizer]
+    kind = getattr(keras.optimizers, OPTIMIZER_NAMES[stage.optimizer])
     if stage.schedule.warmup or shares:
         kind = _scaled(kind, stage.schedule.warmup * stage.epochs * steps_an_epoch, shares)
     optimizer = kind(stage.learning_rate, **({"momentum": stage.momentum} if stage.optimizer == "sgd" else {}))

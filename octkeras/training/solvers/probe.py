@@ -6,24 +6,17 @@ not grow with the data.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...data.dataset import Case
-from ...data.pixel_cache import View
-from ...data.splits.stratify import grouped_folds
-from ...evaluation.calibration import fit_temperature, log_loss
+from ...evaluation.calibration import fit_temperature
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
 from ...support.linear_algebra import principal_axes
 from ...tasks.task import Task
+from ..cross_validation import CrossValidation
 from .solver import Problem, Row, Solution, Solver
 
-if TYPE_CHECKING:
-    from ...data.audit.audit import Audit
-
-FOLDS = 5
 PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
 MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
 
@@ -32,6 +25,8 @@ Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
 
 
 class Probe(Solver):
+    """Fits the head's linear layer on frozen features, and returns its weights and out-of-fold logits."""
+
     name, noun = "probe", "ridge classifier"
     iterative, cross_validates = False, True
     settings = ("solver", "balance", "penalty")
@@ -39,19 +34,15 @@ class Probe(Solver):
     def solve(self, problem: Problem) -> Solution:
         from ...models.builders import linear_layer, standardized
 
-        recipe, cases, unfrozen, dataset = problem.recipe, problem.cases, problem.unfrozen, problem.audit.dataset
+        head, cases, views = problem.unfrozen.head, problem.cases, problem.recipe.augment.fixed_views
+        penalties = PENALTIES if problem.stage.penalty is None else (problem.stage.penalty,)
 
         def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
-            return (standardized(unfrozen.head, x) for x in unfrozen.features([cases[n] for n in rows], View(view)))
+            return (standardized(head, x) for x in problem.features(rows, view))
 
-        def fit() -> Ridge:
-            views, targets, weights = recipe.augment.fixed_views, dataset.targets(cases), problem.case_weights()
-            folds = patient_folds(problem.audit, cases, recipe.seed)
-            return fit_ridge(features, views, targets, weights, folds, dataset.task, penalties)
-
-        penalties = PENALTIES if problem.stage.penalty is None else (problem.stage.penalty,)
-        ridge, layer = problem.memoize((self.name, problem.stage.balance, penalties), fit), linear_layer(unfrozen.head)
-        row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out, cases)}
+        key, layer = (self.name, problem.stage.balance, penalties), linear_layer(head)
+        ridge = problem.memoize(key, lambda: fit_ridge(features, views, problem.cv, penalties))
+        row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out)}
         return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
 
     def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
@@ -66,49 +57,24 @@ class Probe(Solver):
             raise UserError("A probe trains no hidden layers; for those, start from the recipe `extractor`.")
 
 
-def patient_folds(audit: "Audit", cases: Sequence[Case], seed: int) -> np.ndarray:
-    """The fold of each case. Every solver that cross-validates uses these, so that their logits can be compared."""
-    targets, groups = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
-    rarest = min(len({group for group, has in zip(groups, column, strict=True) if has}) for column in targets.T)
-    # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.
-    count = rarest if len(set(groups)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
-    return grouped_folds(targets, groups, count, seed)
-
-
 @dataclass(frozen=True)
 class Ridge:
+    """A fitted ridge classifier, whose logits are `features @ kernel + bias`."""
+
     kernel: np.ndarray
     bias: np.ndarray
     penalty: float
     held_out: np.ndarray  # each case's logits from the folds that did not hold it
 
 
-def fit_ridge(
-    features: Features,
-    views: int,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    folds: np.ndarray,
-    task: Task,
-    penalties: Sequence[float] = PENALTIES,
-) -> Ridge:
-    return best_ridge(ridge_path(features, views, targets, weights, folds, task, penalties), targets, weights, task)
+def fit_ridge(features: Features, views: int, cv: CrossValidation, penalties: Sequence[float] = PENALTIES) -> Ridge:
+    """From the cases' features to the ridge classifier whose penalty has the best out-of-fold score."""
+    return min(ridge_path(features, views, cv, penalties), key=lambda ridge: cv.score(ridge.held_out))
 
 
-def best_ridge(ridges: Sequence[Ridge], targets: np.ndarray, weights: np.ndarray, task: Task) -> Ridge:
-    return min(ridges, key=lambda ridge: log_loss(task, ridge.held_out, targets, weights))
-
-
-def ridge_path(
-    features: Features,
-    views: int,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    folds: np.ndarray,
-    task: Task,
-    penalties: Sequence[float],
-) -> list[Ridge]:
-    """A calibrated ridge for each penalty. It learns from every view, and view 0 is held out."""
+def ridge_path(features: Features, views: int, cv: CrossValidation, penalties: Sequence[float]) -> list[Ridge]:
+    """From the cases' features to a calibrated ridge for each penalty. It learns from every view; view 0 is scored."""
+    targets, weights, folds = cv.targets, cv.weights, cv.folds
     basis = _basis(features, views, len(targets))
     rank, numbers = basis.shape[1], np.unique(folds)
 
@@ -133,7 +99,7 @@ def ridge_path(
             scores[:, rows] = x @ kernels + biases[:, None]
     ridges = []
     for penalty, held_out, kernel, bias in zip(penalties, scores, *_solve(total, penalties), strict=True):
-        slope, offset = _to_logits(task, held_out, targets)
+        slope, offset = _to_logits(cv.task, held_out, targets)
         kernel = basis @ (kernel * slope).astype(np.float32)
         ridges.append(Ridge(kernel, bias * slope + offset, penalty, held_out * slope + offset))
     return ridges

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ...data.dataset import Case
+from ...data.pixel_cache import View
 from ...evaluation.calibration import calibrated, fit_temperature, log_loss
 from ...recipe import Recipe, Stage
+from ..cross_validation import CrossValidation
 
 if TYPE_CHECKING:
     from ...data.audit.audit import Audit
@@ -42,14 +44,19 @@ class Problem:
     def stage(self) -> Stage:
         return self.recipe.stages[self.position]
 
-    def case_weights(self) -> np.ndarray:
-        """The weight of each case to learn from."""
-        dataset = self.audit.dataset
-        targets = dataset.targets(self.cases)
-        return dataset.task.balancing_weights(targets) if self.stage.balance else np.ones(len(targets))
+    @property
+    def cv(self) -> CrossValidation:
+        """The targets, weights and folds of the cases to learn from."""
+        balance, seed = self.stage.balance, self.recipe.seed
+        return self.memoize(("folds", balance), lambda: CrossValidation.of(self.audit, self.cases, balance, seed))
 
-    def figures(self, logits: np.ndarray, cases: Sequence[Case]) -> Row:
-        return validation_figures(self.audit, logits, cases)
+    def features(self, rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
+        """From the rows of some cases and the number of a view, to what enters the head, in chunks."""
+        return self.unfrozen.features([self.cases[row] for row in rows], View(view))
+
+    def figures(self, logits: np.ndarray) -> Row:
+        """From the cases' out-of-fold logits to a row of history."""
+        return validation_figures(self.audit, logits, self.cases)
 
 
 def validation_figures(audit: "Audit", logits: np.ndarray, cases: Sequence[Case]) -> Row:
