@@ -97,3 +97,7 @@ class Dataset:
 
 def label_counts(cases: Iterable[Case]) -> Counter[str]:
     return Counter(label for case in cases for label in case.labels or ())
+
+
+def is_marked_synthetic(folders: Iterable[Path]) -> bool:
+    return any((folder / SYNTHETIC_MARKER).is_file() for folder in folders)

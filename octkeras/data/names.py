@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
 
@@ -113,3 +115,15 @@ def is_filing_word(word: str) -> bool:
 def shuffle_key(name: str, seed: int) -> bytes:
     """A sort key that shuffles names. It depends on no other name, and on no library's random numbers."""
     return sha256(f"{seed}:{name}".encode(errors="backslashreplace")).digest()
+
+
+def commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Maps each text to the commonest one that differs from it only by letter case or spacing."""
+    given = Counter(texts)
+    counts: Counter[str] = Counter()
+    for text, count in given.items():
+        counts[" ".join(unicodedata.normalize("NFC", text).split())] += count
+    chosen: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        chosen.setdefault(folded(text), text)
+    return {text: chosen[folded(text)] for text in given}

@@ -9,7 +9,7 @@ from ..data.audit.findings import Finding
 from ..data.dataset import Case
 from ..data.formats.images import Unreadable, read_image
 from ..data.names import shuffle_key
-from ..data.prepare import Input, prepare
+from ..data.prepare import Input, prepare_and_judge
 from ..data.prepare.find_scan import REMARKS
 from ..recipe import Recipe
 from ..runs.content import RunContent
@@ -44,10 +44,9 @@ def previews(cases: Sequence[Case], findings: Sequence[Finding], recipe: Recipe,
     for case in _varied([case for case in cases if case.images], findings)[:count]:
         with suppress(Unreadable):  # it was moved since it was read
             picture = read_image(case.images.get(modality) or next(iter(case.images.values())))
-            remarks: list[str] = []
-            pixels = prepare(picture, spec, remarks.extend)
+            pixels, quality = prepare_and_judge(picture, spec)
             supplied, prepared = thumbnail(picture, _LONGEST_SIDE), thumbnail(pixels, _LONGEST_SIDE)
-            yield Preview(case.id, joined_labels(case.labels), remarks, supplied, prepared)
+            yield Preview(case.id, joined_labels(case.labels), quality.remarks, supplied, prepared)
 
 
 def _varied(cases: Sequence[Case], findings: Sequence[Finding]) -> list[Case]:

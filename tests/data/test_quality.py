@@ -10,7 +10,7 @@ from octkeras.data.formats.images import read_image
 from octkeras.data.phantoms.drawing import FINDINGS, draw_fundus, draw_scan, random_eye
 from octkeras.data.prepare import Input, prepare, prepare_and_judge, quality
 from octkeras.data.prepare.a_scans import AScans
-from octkeras.data.prepare.quality import Quality, other_kind_of, quality_of
+from octkeras.data.prepare.quality import Quality, quality_of
 
 _spec = importlib.util.spec_from_file_location("poor", Path(__file__).parents[2] / "experiments/poor_copies.py")
 poor = importlib.util.module_from_spec(_spec)
@@ -134,18 +134,18 @@ def test_real_scans_are_scans_and_few_are_flawed(real_data):
 
 
 def test_washed_out_diseased_scans_are_still_scans(real_data):
-    assert not any(other_kind_of(scan // 3 + 110) for scan in read(real_data, "kermany/CNV/*", 5))
+    assert not any(quality_of(scan // 3 + 110).other_kind for scan in read(real_data, "kermany/CNV/*", 5))
 
 
 def test_closely_cropped_scans_of_gross_disease_are_still_scans(real_data):
     scans = read(real_data, "kermany-train/prepared/CNV/*", 4)
     scans += [read_image(ImageRef(path)) for path in real_data.glob("neh/DME/DME_30?.jpeg")]
-    assert not any(other_kind_of(scan) for scan in scans if scan.any())
+    assert not any(quality_of(scan).other_kind for scan in scans if scan.any())
 
 
 def test_real_photographs_are_no_scans(real_data):
     photographs = read(real_data, "oct-and-fundus/EYE FUNDUS/*/*", 20)
-    assert all(other_kind_of(each) and other_kind_of(grey(each)) for each in photographs)
+    assert all(quality_of(each).other_kind and quality_of(grey(each)).other_kind for each in photographs)
 
 
 def test_only_the_localizer_of_a_healthy_export_is_faulted(real_data):

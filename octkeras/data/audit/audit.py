@@ -13,18 +13,9 @@ from ...support.errors import UserError
 from ...tasks.task import Labels
 from ..dataset import SPLITS, Case, Dataset, ImageRef, Omission, label_counts
 from ..readers.provenance import provenance
+from . import findings
 from .copies import SIGNATURE_BYTES, find_copies, joined
-from .findings import (
-    Finding,
-    absent_ids,
-    as_saved,
-    blanks,
-    duplicates,
-    leaks,
-    omitted_images,
-    similar_classes,
-    unlisted,
-)
+from .findings import Finding
 from .look_alikes import THUMBNAIL_BYTES, find_look_alikes
 from .patient_ids import stated_ids
 from .shortcuts import find_shortcuts
@@ -111,20 +102,20 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     groups, linked = ({case.id: names[case.id] for case in usable} for names in _groups(cases, likely, traits))
     kept = {ref: traits[ref] for case in usable for ref in case.images.values()}
     colour = 2 * sum(kept[case.images[dataset.modalities[0]]].colour for case in usable) > len(usable)
-    findings = [
-        *omitted_images(cleaned.omitted),
-        *unlisted(dataset.unlisted),
-        *similar_classes(usable),
-        *duplicates(readable, lead, likely),
-        *leaks(usable, linked),
+    flaws = [
+        *findings.omitted_images(cleaned.omitted),
+        *findings.unlisted(dataset.unlisted),
+        *findings.similar_classes(usable),
+        *findings.duplicates(readable, lead, likely),
+        *findings.leaks(usable, linked),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, linked, kept)),
-        *blanks(usable, kept),
-        *(() if colour else as_saved(usable, kept)),
-        *absent_ids(usable, groups, linked),
+        *findings.blanks(usable, kept),
+        *(() if colour else findings.as_saved(usable, kept)),
+        *findings.absent_ids(usable, groups, linked),
     ]
     return Audit(
         dataset=cleaned,
-        findings=findings,
+        findings=flaws,
         groups=groups,
         linked=linked,
         digests={ref: found.digest for ref, found in kept.items()},

@@ -1,11 +1,11 @@
 """What the audit tells the user, in plain words."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from ...support.grouping import grouped
 from ...support.wording import counted, listed
 from ..dataset import Case, ImageRef, Omission, label_counts
 from ..names import folded, names_a_diagnosis, without_zeros, words_in
@@ -35,10 +35,7 @@ class Finding:
 
 
 def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
-    by_reason = defaultdict(list)
-    for omission in omitted:
-        by_reason[omission.reason].append(omission)
-    for reason, members in by_reason.items():
+    for reason, members in grouped((omission.reason, omission) for omission in omitted).items():
         example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
         message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
         yield Finding(reason, message, [omission.image for omission in members])
@@ -82,9 +79,7 @@ def _is_typo_for(name: str, other: str) -> bool:
 def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
     """One finding a modality, with the copies of each picture next to one another."""
     for modality in cases[0].images:
-        by_picture = defaultdict(list)
-        for case in cases:
-            by_picture[copies[case.images[modality]]].append(case)
+        by_picture = grouped((copies[case.images[modality]], case) for case in cases)
         sets = [members for members in by_picture.values() if _stored_twice(members, modality, modality == lead)]
         if not sets:
             continue
@@ -108,10 +103,7 @@ def _stored_twice(cases: Sequence[Case], modality: str, lead: bool) -> bool:
 
 
 def leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]:
-    sides = defaultdict(set)
-    for case in cases:
-        if case.split:
-            sides[groups[case.id]].add(case.split)
+    sides = grouped({(groups[case.id], case.split) for case in cases if case.split})
     crossing = [case for case in cases if case.split and len(sides[groups[case.id]]) > 1]
     tested = [case for case in crossing if "test" in sides[groups[case.id]]]
     if tested:
@@ -147,13 +139,13 @@ def as_saved(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterat
 
 def absent_ids(cases: Sequence[Case], groups: Mapping[str, str], linked: Mapping[str, str]) -> Iterator[Finding]:
     if absent := [case.id for case in cases if not case.patient]:
-        everywhere, grouped = len(absent) == len(cases), ""
+        everywhere, alike = len(absent) == len(cases), ""
         if groups != linked:
             count = counted(len({groups[image] for image in absent}), "group")
-            grouped = f"Scans that look alike are kept on one side of a drawn split, in {count}, but that misses some. "
+            alike = f"Scans that look alike are kept on one side of a drawn split, in {count}, but that misses some. "
         yield Finding(
             "no-patient-ids",
-            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. {grouped}"
+            f"There is no patient id for {'any image' if everywhere else counted(len(absent), 'image')}. {alike}"
             "One person's scans may be in both training and test, which makes figures too good. "
             "Give the ids in a `patient` column of a label table.",
             [] if everywhere else absent,

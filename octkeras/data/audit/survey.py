@@ -63,7 +63,7 @@ def _inspect(case: Case, modality: str) -> Traits | str:
         background=int(np.partition(grey, grey.size // 10, axis=None)[grey.size // 10]),
         white=round(float((border >= 250).mean()), 2),
         remarks=scan.remarks if scan else (),
-        other_kind=other_kind_of(pixels, scan) if scan and not blank else None,
+        other_kind=other_kind_of(scan) if scan and not blank else None,
         thumbnail=thumbnail(scan.pixels) if scan and not (colour or blank or stated_ids(case)) else None,
     )
 

@@ -1,1 +1,1 @@
-"""A module for each file format. `table.py` says which one reads a file."""
+"""A module for each file format. `registry.py` says which one reads a file."""

@@ -13,7 +13,7 @@ from .array_files import LIBRARIES
 from .axes import Axes, axes_of, has_a_pictures_shape, is_mask
 from .contents import Contents, Frame, Refused, Series, check_size
 from .depth import range_of, scale_for
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 from .spool import Place, spool
 
 SUFFIXES = frozenset(LIBRARIES)
@@ -42,7 +42,7 @@ def frame(path: Path, number: int) -> Frame:
     return Frame(spool.read(_unpacked(path)[number]))
 
 
-@PerFile
+@MemoizedPerFile
 def _index(path: Path) -> tuple[Contents, _Scan | None]:
     library = LIBRARIES[suffix_of(path.name)]
     arrays = {
@@ -81,7 +81,7 @@ def _frames(path: Path, scan: _Scan) -> np.ndarray:
     return scan.axes.frames(LIBRARIES[suffix_of(path.name)].arrays(path)[scan.variable].squeeze())
 
 
-@PerFile
+@MemoizedPerFile
 def _unpacked(path: Path) -> list[Place]:
     """In grey levels, which take an eighth of the room of MATLAB's numbers."""
     scan = _index(path)[1]

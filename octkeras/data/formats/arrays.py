@@ -11,7 +11,7 @@ import numpy as np
 from ...support.errors import UserError
 from .contents import Refused, check_size
 from .depth import Scale, range_of, scale_for
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 from .spool import Place, spool
 
 MAX_ARRAY_BYTES = 32 * 2**30
@@ -33,7 +33,7 @@ def row(path: Path, member: str, number: int) -> np.ndarray:
     return spool.read(_places(path, member)[number])
 
 
-@PerFile
+@MemoizedPerFile
 def scale(path: Path, member: str) -> Scale:
     return scale_for([range_of(spool.read(place)) for place in _places(path, member)])
 
@@ -45,7 +45,7 @@ def _places(path: Path, member: str) -> list[Place]:
     return places
 
 
-@PerFile
+@MemoizedPerFile
 def _unpack(path: Path, member: str) -> list[Place] | str:
     """Where each row is, or else what is wrong: a damaged array is not unpacked again for each of its rows."""
     try:

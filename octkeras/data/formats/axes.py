@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from .contents import Refused
+from .depth import finite
 
 SHORTEST_SIDE = 32
 _MOST_LABELS = 24  # different values in a mask
@@ -62,7 +63,7 @@ def _holds_colours(array: np.ndarray, axis: int) -> bool:
     while red.ndim > 2:
         shortest = int(np.argmin(red.shape))
         red, green = _middle(red, shortest), _middle(green, shortest)
-    return _correlation(np.diff(_finite(red), 2), np.diff(_finite(green), 2)) > 0.6
+    return _correlation(np.diff(finite(red), 2), np.diff(finite(green), 2)) > 0.6
 
 
 def _axis_of_slices(volume: np.ndarray, usual: int) -> int:
@@ -97,7 +98,7 @@ def _layering_along(volume: np.ndarray, axis: int) -> float:
 
 def _layering(plane: np.ndarray) -> float:
     """How much more a picture changes downwards than across. 0 for what is no picture, such as a table of numbers."""
-    values = _finite(plane)
+    values = finite(plane)
     for lines in (values, values.T):
         pooled = cv2.resize(np.ascontiguousarray(lines), (_THUMBNAIL, len(lines)), interpolation=cv2.INTER_AREA)
         if _correlation(pooled[1:], pooled[:-1]) < _COHERENT:
@@ -115,7 +116,3 @@ def _is_layered(layering: float) -> bool:
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     first, second = first - first.mean(), second - second.mean()
     return float((first * second).mean() / (first.std() * second.std() or np.inf))
-
-
-def _finite(plane: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(np.array(plane, np.float64, order="C"), copy=False, posinf=0, neginf=0)

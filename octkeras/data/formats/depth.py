@@ -34,11 +34,11 @@ class Scale:
     step: float  # raw values in one grey level
 
     def grey(self, values: np.ndarray) -> np.ndarray:
-        return ((_finite(values) - self.start) / self.step).clip(0, 255).astype(np.uint8)
+        return ((finite(values) - self.start) / self.step).clip(0, 255).astype(np.uint8)
 
 
 def range_of(values: np.ndarray, bits: int | None = None) -> Range:
-    numbers = _finite(values)
+    numbers = finite(values)
     low, high = float(numbers.min()), float(numbers.max())
     whole = low >= 0 and high < 2**16 and (values.dtype.kind != "f" or not (numbers % 1).any())
     levels = np.flatnonzero(np.bincount(numbers.astype(np.uint16).ravel())) if whole else [1]
@@ -74,6 +74,7 @@ def _between(black: float, white: float) -> Scale:
     return Scale(black - step / 2, step)
 
 
-def _finite(values: np.ndarray) -> np.ndarray:
-    numbers = values.astype(np.float64)
+def finite(values: np.ndarray) -> np.ndarray:
+    """The values as a new float64 array, with 0 for NaN and the infinities."""
+    numbers = np.array(values, np.float64, order="C")
     return np.nan_to_num(numbers, copy=False, posinf=0, neginf=0) if values.dtype.kind == "f" else numbers

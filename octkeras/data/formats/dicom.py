@@ -25,8 +25,8 @@ from .contents import (
     unpadded,
     visit_on,
 )
-from .dicom_kinds import RAW_DATA, Kind, kind_of, other_kind_of
-from .per_file import PerFile
+from .dicom_kinds import RAW_DATA, kind_of, other_kind_of
+from .memoize import MemoizedPerFile
 from .spool import Place, spool
 
 SUFFIXES = frozenset({".dcm", ".dicom"})
@@ -88,7 +88,7 @@ def _pydicom(path: Path) -> ModuleType:
         ) from None
 
 
-@PerFile
+@MemoizedPerFile
 def _index(path: Path) -> tuple[Contents, _Layout | None]:
     header, end = _header(path)
     kind = _kind(header)
@@ -97,7 +97,7 @@ def _index(path: Path) -> tuple[Contents, _Layout | None]:
     if zeiss and (kind == RAW_DATA or (no_pixels and kind.modality == "oct")):
         raise Refused("it holds no standard image: Zeiss Cirrus keeps its scans in a private format", _ZEISS_ADVICE)
     if kind.modality == "neither":
-        return Contents((), kind.modality, kind.name), None
+        return kind, None
     if no_pixels:
         raise ValueError(f"{CUT}, or was saved without its pixels")
     frames = int(header.get("NumberOfFrames") or 1)
@@ -105,7 +105,7 @@ def _index(path: Path) -> tuple[Contents, _Layout | None]:
     series = series_of(frames, header.get("PatientID"), _eye(header), header.get("SeriesInstanceUID"))
     other_kind = other_kind_of(_codes(header)) if kind.modality == "oct" else None
     series = _placed(replace(series, visit=_visit(header), other_kind=other_kind), header)
-    return Contents((series,), kind.modality, kind.name, kind.captured), _layout(path, header, end, zeiss=zeiss)
+    return replace(kind, series=(series,)), _layout(path, header, end, zeiss=zeiss)
 
 
 def _header(path: Path) -> tuple[Any, int]:
@@ -127,7 +127,7 @@ def _syntax(header: Any) -> Any:
     return header.file_meta.TransferSyntaxUID
 
 
-def _kind(header: Any) -> Kind:
+def _kind(header: Any) -> Contents:
     image_type = header.get("ImageType") or []
     return kind_of(
         unpadded(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")),
@@ -242,7 +242,7 @@ def _check_inflated_size(path: Path) -> None:
                 raise Refused(limit, "Export it without compression")
 
 
-@PerFile
+@MemoizedPerFile
 def _inflated_frames(path: Path) -> list[Place]:
     pydicom = _pydicom(path)
     return [spool.add(values) for values in pydicom.pixels.iter_pixels(pydicom.dcmread(path))]

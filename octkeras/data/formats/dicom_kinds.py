@@ -1,28 +1,22 @@
 """What a DICOM file shows, by its SOP class, its modality and its image type. Any one of them can rule a B-scan out."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import replace
 
-from .contents import ANTERIOR_SEGMENT, CIRCLE, OPTIC_DISC
+from .contents import ANTERIOR_SEGMENT, CIRCLE, OPTIC_DISC, Contents
 
-
-class Kind(NamedTuple):
-    modality: Literal["oct", "fundus", "any", "neither"]
-    name: str
-    captured: bool = False
-
-
-B_SCAN = Kind("oct", "an OCT scan")
-PHOTOGRAPH = Kind("fundus", "a photograph")
-RAW_DATA = Kind("neither", "raw data in its maker's own format")
-_EN_FACE = Kind("neither", "an en face picture")
-_FLOW = Kind("neither", "a picture of flow")
-_MAP = Kind("neither", "a map")
-_SEGMENTATION = Kind("neither", "a segmentation")
-_REPORT = Kind("neither", "a screenshot or a report")
-_CONVERTED = Kind("oct", "a secondary capture of an OCT scan", captured=True)
-_UNMARKED = Kind(
-    "fundus", "a secondary capture, such as a screenshot. If it is a B-scan, save it as PNG", captured=True
+B_SCAN = Contents((), "oct", "an OCT scan")
+PHOTOGRAPH = Contents((), "fundus", "a photograph")
+RAW_DATA = Contents((), "neither", "raw data in its maker's own format")
+_EN_FACE = Contents((), "neither", "an en face picture")
+_FLOW = Contents((), "neither", "a picture of flow")
+_MAP = Contents((), "neither", "a map")
+_SEGMENTATION = Contents((), "neither", "a segmentation")
+_REPORT = Contents((), "neither", "a screenshot or a report")
+_UNKNOWN = Contents((), "neither", "of no known kind. If it is a B-scan, save it as PNG")
+_CONVERTED = Contents((), "oct", "a secondary capture of an OCT scan", captured=True)
+_UNMARKED = Contents(
+    (), "fundus", "a secondary capture, such as a screenshot. If it is a B-scan, save it as PNG", captured=True
 )
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -85,7 +79,7 @@ def other_kind_of(codes: set[str]) -> str | None:
     return next((kind for kind, own in _OTHER_KINDS.items() if own & codes), None)
 
 
-def kind_of(sop_class: str, modality: str, image_type: Sequence[str], *, grey: bool, annotated: bool) -> Kind:
+def kind_of(sop_class: str, modality: str, image_type: Sequence[str], *, grey: bool, annotated: bool) -> Contents:
     storage = sop_class.removeprefix(_STORAGE)
     words = " ".join("".join(filter(str.isalpha, value)) for value in image_type).upper()
     signs = [_BY_CLASS.get(storage), _BY_MODALITY.get(modality)]
@@ -94,15 +88,15 @@ def kind_of(sop_class: str, modality: str, image_type: Sequence[str], *, grey: b
         if kind and kind.modality == "neither":
             return kind
     if modality not in (*_BY_MODALITY, "", "OT", "SC"):
-        return Kind("neither", f"an image of the modality {modality}")
+        return Contents((), "neither", f"an image of the modality {modality}")
     if storage in _SECONDARY_CAPTURES:
         if PHOTOGRAPH in signs and not annotated:
-            return PHOTOGRAPH._replace(captured=True)
+            return replace(PHOTOGRAPH, captured=True)
         if annotated or (B_SCAN in signs and not grey):
             return _REPORT
         return _CONVERTED if B_SCAN in signs else _UNMARKED
     if PHOTOGRAPH in signs:
         return PHOTOGRAPH
     if storage not in _BY_CLASS and sop_class.startswith(_STORAGE):
-        return Kind("neither", f"of the SOP class {sop_class}")
-    return B_SCAN if B_SCAN in signs else Kind("neither", "of no known kind. If it is a B-scan, save it as PNG")
+        return Contents((), "neither", f"of the SOP class {sop_class}")
+    return B_SCAN if B_SCAN in signs else _UNKNOWN

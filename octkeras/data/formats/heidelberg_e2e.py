@@ -10,9 +10,10 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from ...support.grouping import grouped
 from .contents import CIRCLE, MAX_SLICES, Contents, Frame, Refused, Series, check_size, read_at, series_of
 from .heidelberg import grey_levels, kind_examined, visit_at
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 
 SUFFIXES = frozenset({".e2e"})
 MAX_RECORDS = 1_000_000
@@ -120,24 +121,19 @@ def frame(path: Path, number: int) -> Frame:
     return Frame(grey_levels(np.where(reflectance > 1.99, 0, reflectance)))  # the top codes mark empty regions
 
 
-@PerFile
+@MemoizedPerFile
 def _index(path: Path) -> tuple[Contents, list[_Slice]]:
     with path.open("rb") as file:
         records, lost, loss = _records(file)
         facts = _Facts(file, records)
-        scans: dict[tuple, list[_Record]] = defaultdict(list)
-        lost_scans: dict[tuple, list[_Address]] = defaultdict(list)
-        for record in records:
-            if record.address.is_b_scan:
-                scans[record.address[:3]].append(record)
-        for address in lost:
-            lost_scans[address[:3]].append(address)
+        scans = grouped((record.address[:3], record) for record in records if record.address.is_b_scan)
+        lost_scans = grouped((address[:3], address) for address in lost)
         series: list[Series] = []
         slices: list[_Slice] = []
         for key, members in scans.items():
             members.sort(key=lambda record: record.address.slice)
             slices += [_slice(file, record, len(members)) for record in members]
-            series += facts.series([record.address for record in members], lost_scans[key])
+            series += facts.series([record.address for record in members], lost_scans.get(key, []))
     if not slices and loss:
         raise ValueError("it is damaged, or no Heidelberg .e2e file")
     if not slices:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path, PureWindowsPath
@@ -12,7 +13,7 @@ from xml.parsers import expat
 from ..names import folded
 from .contents import CIRCLE, MAX_SLICES, Refused, series_of, visit_on
 from .heidelberg import kind_examined
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 
 MAX_BYTES = 100 * 2**20
 _MODALITIES = {"OCT": "oct", "LOCALIZER": "fundus"}
@@ -35,11 +36,14 @@ class Picture:
 
 
 def is_export(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(_ROOT.search(file.read(4096).replace(b"\0", b"")))  # UTF-16 has a NUL beside each letter
+    """Whether a path is the XML file of an export, by its name and its first bytes."""
+    if path.suffix.lower() == ".xml" and not path.name.startswith("."):
+        with suppress(OSError), path.open("rb") as file:
+            return bool(_ROOT.search(file.read(4096).replace(b"\0", b"")))  # UTF-16 has a NUL beside each letter
+    return False
 
 
-@PerFile
+@MemoizedPerFile
 def pictures(path: Path) -> list[Picture]:
     root = _parsed(path)
     every_series = [

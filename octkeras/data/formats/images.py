@@ -16,7 +16,7 @@ from . import arrays, pictures
 from .array_files import data_file
 from .contents import MAX_PIXELS, Contents, Frame, Refused
 from .depth import Range, Scale, range_of, scale_for
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 from .registry import format_of
 
 VERSION = 2  # part of every cache key: raise it with any change to the pixels that a file gives
@@ -93,7 +93,7 @@ def digest(ref: ImageRef) -> str:
         return _text_hash(f"{own}{ref.scale}") if isinstance(ref, SliceRef) else own
 
 
-@PerFile
+@MemoizedPerFile
 def deep_ranges(path: Path) -> list[Range]:
     """The range of each frame of a file that has more than 8 bits."""
     ranges = []
@@ -121,7 +121,7 @@ def _scale(ref: ImageRef, frame: Frame) -> Scale:
     return _volume_scale(ref.path)
 
 
-@PerFile
+@MemoizedPerFile
 def _volume_scale(path: Path) -> Scale:
     return scale_for(deep_ranges(path))
 
@@ -136,4 +136,4 @@ def _file_hash(path: Path) -> str:
     return files.sha256(path)
 
 
-_volume_hash = PerFile(_file_hash)
+_volume_hash = MemoizedPerFile(_file_hash)

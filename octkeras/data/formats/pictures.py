@@ -11,7 +11,7 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from .contents import Contents, Frame, Series, check_size
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 
 EIGHT_BIT_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".bmp", ".webp"})
 _SINGLE_SUFFIXES = EIGHT_BIT_SUFFIXES | {".png", ".pgm", ".ppm"}
@@ -59,7 +59,7 @@ def _is_deep_colour(image: ImageFile) -> bool:
     return sixteen_bits and len(image.getbands()) > 1 and image.format in ("PNG", "TIFF")
 
 
-@PerFile
+@MemoizedPerFile
 def _page_offsets(path: Path) -> list[int]:
     """Where each page starts. They are counted one by one, to stop at the limit."""
     with Image.open(path, formats=_FORMATS) as image:

@@ -1,22 +1,27 @@
-"""Volumes that are stored as several files: which files belong together, and the grey scale that they share."""
+"""Volumes that are stored as several files: which belong together, in what order, and on what grey scale."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from ...support.grouping import grouped
 from ...support.threads import in_threads
 from ...support.wording import counted
-from ..dataset import Case, Omission
+from ..dataset import Case, Omission, Origin
 from . import pictures
-from .contents import Contents, Series
+from .contents import MAX_SLICES, Contents, Series
 from .depth import Range, Scale, scale_for
 from .images import SliceRef, Unreadable, contents_of, deep_ranges, reading
-from .order import with_positions
 from .registry import format_of
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
+_SPARSEST = 10  # a volume with less than a tenth of its numbers is numbered by something else
+_HEADERS, _NUMBERS = Origin("DICOM headers"), Origin("the numbers in file names")
 
 
 def series_name(series: Series) -> str | None:
@@ -76,11 +81,8 @@ def _without_screenshots(cases: Sequence[Case], modality: str, omitted: list[Omi
 
 def _shared_series(files: dict[Path, Contents]) -> dict[Path, str]:
     """The name of each file's series, if other files have it too."""
-    members = defaultdict(list)
-    for path, found in files.items():
-        if found.series and (name := series_name(found.series[0])):
-            members[name].append(path)
-    return {path: name for name, paths in members.items() if len(paths) > 1 for path in paths}
+    members = grouped((series_name(found.series[0]), path) for path, found in files.items() if found.series)
+    return {path: name for name, paths in members.items() if name and len(paths) > 1 for path in paths}
 
 
 def _volumes(
@@ -121,13 +123,10 @@ def _shared_scales(cases: Sequence[Case], files: dict[Path, Contents], series: d
 
 
 def _ranges(path: Path) -> list[Range]:
-    try:
-        with reading(path):
-            if format_of(path) is pictures and not pictures.is_deep(path):
-                return []
+    with suppress(Unreadable), reading(path):  # it is reported when its pixels are read
+        if format_of(path) is not pictures or pictures.is_deep(path):
             return deep_ranges(path)
-    except Unreadable:
-        return []  # it is reported when its pixels are read
+    return []
 
 
 def _joined(case: Case, series: dict[Path, str], scales: dict[Path, Scale]) -> Case:
@@ -139,3 +138,66 @@ def _joined(case: Case, series: dict[Path, str], scales: dict[Path, Scale]) -> C
     if ref.path in scales:
         case = replace(case, images={**case.images, "oct": SliceRef(ref.path, ref.frame, scale=scales[ref.path])})
     return case
+
+
+def with_positions(cases: Sequence[Case]) -> list[Case]:
+    """In each volume, either all slices have positions, and different ones, or none has."""
+    volumes = grouped((case.volume, case) for case in cases if case.volume and "oct" in case.images)
+    ordered = {case.id: case for slices in volumes.values() for case in _ordered(slices)}
+    return [ordered.get(case.id, case) for case in cases]
+
+
+def numbers_in(paths: Sequence[Path]) -> list[int] | None:
+    """The one number in which the names of some files in a folder differ, if they differ in nothing else."""
+    if len({(path.parent, re.sub(r"[0-9]+", "#", path.name).lower()) for path in paths}) > 1:
+        return None
+    columns = zip(*(map(int, re.findall(r"[0-9]+", path.name)) for path in paths), strict=False)
+    varying = [list(column) for column in columns if len(set(column)) > 1]
+    return varying[0] if len(varying) == 1 and len(set(varying[0])) == len(paths) else None
+
+
+def _ordered(slices: list[Case]) -> list[Case]:
+    known = {case.position for case in slices}
+    if None not in known and len(known) == len(slices):
+        most = max(case.slices or 0 for case in slices)  # the parts of a concatenation know only so much
+        return [replace(case, slices=most) if most and case.slices != most else case for case in slices]
+    refs = [case.images["oct"] for case in slices]
+    paths = list(dict.fromkeys(ref.path for ref in refs))
+    places: Sequence[float] | None = None
+    origin = _NUMBERS
+    if len(paths) > 1 and not any(ref.member for ref in refs):
+        headers = [contents_of(path).series[0] for path in paths]
+        if len({series.uid for series in headers} - {None}) == 1:
+            places, origin = _places(headers), _HEADERS
+        elif known == {None}:
+            places = numbers_in(paths)
+    if places is None:
+        return [case if case.position is None else replace(case, position=None, slices=None) for case in slices]
+    place_of = dict(zip(paths, places, strict=True))
+    rows = sorted(range(len(refs)), key=lambda row: (place_of[refs[row].path], refs[row].frame or 0))
+    positions = _with_gaps(sorted(places)) if len(paths) == len(refs) else range(len(refs))
+    total = positions[-1] + 1 if positions[-1] >= len(refs) else None
+    return [
+        replace(slices[row], slices=total).with_facts(origin, position=position)
+        for position, row in zip(positions, rows, strict=True)
+    ]
+
+
+def _with_gaps(places: Sequence[float]) -> Sequence[int]:
+    """The position of each of some ascending places. Where most are evenly spaced, a longer step is a gap."""
+    steps = np.diff(np.array(places, float))
+    steps = steps / (np.median(steps) or 1)
+    evenly = np.mean(np.abs(steps - 1) < 0.1) > 0.5 and steps.min() > 0.5
+    if not evenly or steps.sum() > min(MAX_SLICES, _SPARSEST * len(places)):
+        return range(len(places))
+    return [0, *np.rint(steps).astype(int).cumsum().tolist()]
+
+
+def _places(headers: Sequence[Series]) -> Sequence[float] | None:
+    """Where the files of a series lie along the axis that they spread over, or else their instance numbers."""
+    for points in ([series.point for series in headers], [series.instance for series in headers]):
+        if all(points) and len(set(map(len, points))) == 1:
+            places = np.array(points)[:, np.ptp(points, axis=0).argmax()].tolist()
+            if len(set(places)) == len(headers):
+                return places
+    return None

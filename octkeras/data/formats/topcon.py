@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from .contents import CIRCLE, Contents, Frame, Refused, check_size, read_at, series_of, unpadded, visit_on
-from .per_file import PerFile
+from .memoize import MemoizedPerFile
 
 SUFFIXES = frozenset({".fda", ".fds"})
 MAX_CHUNKS = 10_000
@@ -57,7 +57,7 @@ def frame(path: Path, number: int) -> Frame:
     return Frame(np.asarray(image))
 
 
-@PerFile
+@MemoizedPerFile
 def _index(path: Path) -> tuple[Contents, list[_Slice]]:
     with path.open("rb") as file:
         chunks = _chunks(file)

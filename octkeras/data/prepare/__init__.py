@@ -1,6 +1,6 @@
 """From a decoded picture to a model's input. Training, prediction and exported models all use this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -8,7 +8,7 @@ import numpy as np
 
 from .find_scan import find_scan
 from .quality import Quality, quality_of
-from .retina import Retina, fill_mask, find_retina, scanned_columns
+from .retina import Retina, as_grey, fill_mask, find_retina, scanned_columns
 
 VERSION = 1  # part of every cache key: raise it with any change to the pixels that come out
 _ABOVE, _BELOW = 1.6, 0.6  # the crop about the epithelium, in typical thicknesses of the retina
@@ -38,16 +38,11 @@ class _Window:
     height: int
 
 
-def prepare(picture: np.ndarray, spec: Input, noted: Callable[[Sequence[str]], object] | None = None) -> np.ndarray:
-    """uint8 pixels of `spec.shape`. If `find-scan` is a step, `noted` is given its remarks on the picture."""
+def prepare(picture: np.ndarray, spec: Input) -> np.ndarray:
+    """From a uint8 picture, grey or RGB, to uint8 pixels of `spec.shape`."""
     if spec.modality != "oct":
         return _resized(picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB), spec.size)
-    if "find-scan" in spec.steps:
-        found = find_scan(picture)
-        picture = found.pixels
-        if noted:
-            noted(found.remarks)
-    return _prepared_scan(picture, spec)
+    return _prepared_scan(find_scan(picture).pixels if "find-scan" in spec.steps else picture, spec)
 
 
 def prepare_and_judge(picture: np.ndarray, spec: Input) -> tuple[np.ndarray, Quality]:
@@ -63,7 +58,7 @@ def prepare_and_judge(picture: np.ndarray, spec: Input) -> tuple[np.ndarray, Qua
 
 def _prepared_scan(picture: np.ndarray, spec: Input) -> np.ndarray:
     if not spec.steps:
-        return _resized(_grey(picture), spec.size)[..., None]
+        return _resized(as_grey(picture), spec.size)[..., None]
     scan, window, background = _framed(picture, spec.steps)
     pixels = _resized(_shifted(scan[:, window.columns], window.top, window.height, background), spec.size)
     if "normalize" in spec.steps:
@@ -91,7 +86,7 @@ def _onto_scan(heat: np.ndarray, picture: np.ndarray, steps: Sequence[str]) -> n
 
 def _framed(picture: np.ndarray, steps: Sequence[str]) -> tuple[np.ndarray, _Window, float]:
     """The grey scan, the window on it, and its background level."""
-    scan = _grey(picture)
+    scan = as_grey(picture)
     fill = fill_mask(scan)
     background = _background(scan, fill)
     cleaned = scan.copy()
@@ -139,10 +134,6 @@ def _shifted(image: np.ndarray, top: np.ndarray, height: int, outside: float) ->
         return np.where((nearest >= 0) & (nearest < len(image)), taken, image.dtype.type(outside))
     columns = np.tile(np.arange(len(top), dtype=np.float32), (height, 1))
     return cv2.remap(image, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT, borderValue=(outside,))
-
-
-def _grey(picture: np.ndarray) -> np.ndarray:
-    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
 
 
 def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

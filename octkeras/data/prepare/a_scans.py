@@ -18,9 +18,8 @@ class AScans:
         self._aspect = (len(scan) / rows) / (scan.shape[1] / columns)
         narrow = cv2.resize(scan, (columns, len(scan)), interpolation=cv2.INTER_AREA)
         inner = np.s_[:, 2:-2]  # the outermost columns hold frames
-        self._fill = cv2.resize(fill_mask(narrow).view(np.uint8), (columns, rows), interpolation=cv2.INTER_NEAREST)[
-            inner
-        ]
+        fill = fill_mask(narrow).view(np.uint8)
+        self._fill = cv2.resize(fill, (columns, rows), interpolation=cv2.INTER_NEAREST)[inner]
         grid = cv2.resize(narrow, (columns, rows), interpolation=cv2.INTER_AREA)[inner].astype(np.float32)
         scanned = grid[self._fill == 0][::7]
         grid[self._fill > 0] = _quantile(scanned, 0.25) if scanned.size else 0
@@ -75,10 +74,8 @@ class AScans:
 
     def at_edge(self) -> float:
         """The signal along the top or the bottom of what was scanned, away from the sides."""
-        scanned, across = (
-            self._fill == 0,
-            np.arange(len(self.strength))[len(self.strength) // 8 : -len(self.strength) // 8],
-        )
+        scanned = self._fill == 0
+        across = np.arange(len(self.strength))[len(self.strength) // 8 : -len(self.strength) // 8]
         edges = [
             signal[np.minimum(kept.argmax(axis=0) + 1, len(kept) - 1)[across], across]
             for signal, kept in ((self._signal, scanned), (self._signal[::-1], scanned[::-1]))

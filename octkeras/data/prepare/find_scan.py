@@ -10,7 +10,7 @@ import numpy as np
 from ...support.wording import counted
 from .panels import Box, panels_of
 from .posture import Posture, posture_of, thumbnail, tissue_signal
-from .retina import WHITE, fill_mask
+from .retina import WHITE, as_grey, fill_mask
 
 SMALLEST = 64  # pixels a side; a smaller picture shows too little to go by
 MOST_OBLONG = 12
@@ -50,7 +50,7 @@ class FoundScan:
 
 def find_scan(picture: np.ndarray) -> FoundScan:
     """A plain scan comes back as it is, and so does a picture that shows no retina."""
-    supplied = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    supplied = as_grey(picture)
     whole = Box(0, supplied.shape[0], 0, supplied.shape[1])
     if min(supplied.shape) < max(SMALLEST, max(supplied.shape) / MOST_OBLONG):
         return FoundScan(supplied, whole)

@@ -30,10 +30,8 @@ class Box(NamedTuple):
 
     def holds(self, other: "Box") -> bool:
         """Whether the other's centre lies in this box."""
-        return (
-            self.top < (other.top + other.bottom) / 2 < self.bottom
-            and self.left < (other.left + other.right) / 2 < self.right
-        )
+        row, column = (other.top + other.bottom) / 2, (other.left + other.right) / 2
+        return self.top < row < self.bottom and self.left < column < self.right
 
     def grown(self, rows: int, columns: int) -> "Box":
         return Box(max(self.top - rows, 0), self.bottom + rows, max(self.left - columns, 0), self.right + columns)

@@ -42,7 +42,7 @@ def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
     if found.posture is None:
         short, long = sorted(picture.shape[:2])
         return Quality(flaws=(OBLONG,) if long > max(SMALLEST, MOST_OBLONG * short) else ())
-    if kind := other_kind_of(picture, found):
+    if kind := other_kind_of(found):
         return Quality(other_kind=kind)
     if min(found.pixels.shape) < _SLIVER:
         return Quality(flaws=(UNCLEAR,))
@@ -67,12 +67,11 @@ def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
     return Quality(flaws=flaws or ((UNCLEAR,) if NO_RETINA in found.remarks else ()))
 
 
-def other_kind_of(picture: np.ndarray, found: FoundScan | None = None) -> str | None:
-    """What a picture is, in words, if it is no B-scan. Given `found`, this costs nothing for a clear retina.
+def other_kind_of(found: FoundScan) -> str | None:
+    """From `find_scan`'s result to what the picture is, in words, or None for a B-scan. A clear retina costs nothing.
 
     Disease can take a retina's layers, so a second sign is needed, such as that no band runs across the picture.
     """
-    found = found or find_scan(picture)
     posture = found.posture
     if posture is None or posture.evidence > 0.16 or min(found.pixels.shape) < _SLIVER:
         return None

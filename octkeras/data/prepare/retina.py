@@ -21,6 +21,11 @@ class Retina:
     thickness: np.ndarray  # from there up to the inner surface
 
 
+def as_grey(picture: np.ndarray) -> np.ndarray:
+    """From a picture, grey or RGB, to grey (H, W)."""
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+
+
 def fill_mask(scan: np.ndarray) -> np.ndarray:
     """The white that alignment software leaves around a shifted or rotated scan.
 

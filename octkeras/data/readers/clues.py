@@ -120,13 +120,13 @@ def paths_of(cases: Sequence[Case]) -> list[CasePath]:
     return paths
 
 
-def with_eyes(paths: Sequence[CasePath], eyes: str) -> list[CasePath]:
+def with_eyes(paths: Sequence[CasePath], eyes: str) -> Sequence[CasePath]:
     """The paths, with only the eyes that `Names.eyes` allows."""
-    allowed = {"none": (), "plain": _PLAIN_EYES}.get(eyes)
+    if eyes == "short":
+        return paths
+    allowed = _PLAIN_EYES if eyes == "plain" else ()
     return [
-        path
-        if not path.eye or allowed is None or path.eye.text.lower() in allowed
-        else replace(path, eye=None, found={})
+        replace(path, eye=None, found={}) if path.eye and path.eye.text.lower() not in allowed else path
         for path in paths
     ]
 

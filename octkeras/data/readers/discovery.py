@@ -11,13 +11,13 @@ from ...support.files import suffix_of
 from ..dataset import SYNTHETIC_MARKER, Case, ImageRef, Omission
 from ..formats import array_volumes, pictures
 from ..formats.dicom import is_dicom
+from ..formats.heidelberg_xml import is_export
 from ..formats.images import Unreadable, contents_of
-from ..formats.order import with_positions
 from ..formats.registry import SCAN_SUFFIXES
-from ..formats.slices import join_slices, series_name
+from ..formats.slices import join_slices, series_name, with_positions
 from .identity import with_identities
 from .slice_folders import with_folders_as_volumes
-from .xml_exports import files_of, is_export, with_xml_facts
+from .xml_exports import files_of, with_xml_facts
 
 HEATMAPS_MARKER = ".octkeras-heatmaps"
 _ARCHIVES = frozenset({".zip", ".7z", ".rar", ".tar", ".gz", ".tgz"})
@@ -157,9 +157,8 @@ def find_images(
     Ids are relative to the folder if only one is given, else paths as given.
     A folder of pictures may hold one eye or many, so it is taken for a volume only where the user asked for volumes.
     """
-    for path in paths:
-        if not path.exists():
-            raise UserError(f"There is no file or folder '{path}'. Check the path.")
+    if absent := [path for path in paths if not path.exists()]:
+        raise UserError(f"There is no file or folder '{absent[0]}'. Check the path.")
     files: dict[Path, str] = {}  # a file that is given twice counts once
     omitted: list[Omission] = []
     for path in paths:
@@ -172,7 +171,7 @@ def find_images(
             continue
         prefix = "" if len(paths) == 1 or not path.parts else f"{path.as_posix()}/"
         listing = list_folder(place)
-        omitted += [Omission(prefix + item.image, item.reason, item.detail) for item in listing.omitted]
+        omitted += [replace(item, image=prefix + item.image) for item in listing.omitted]
         for name in listing.scans:
             files.setdefault(place / name, prefix + name)
         others = (

@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ...support.grouping import grouped
 from ..dataset import Case, Omission
 from ..names import eye_named, folded, split_named
 from .clues import FOLDER_NAMES
 from .discovery import Listing
-from .grouping import grouped
 
 CONTAINERS = ("images", "scans", "oct", "data")
 _COMPARED = 32  # files of a suspected second copy that are compared byte by byte; all are by name and size

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from ...support.grouping import grouped
 from ..dataset import Case
 from ..names import eye_named, loose_id, names_a_batch
 from .clues import DAY, MONTH, RANKS, YEAR, CasePath, Names, Token, paths_of, with_eyes, with_names
-from .grouping import grouped
 
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
 _MOST_YEARS = 15

@@ -204,7 +204,7 @@ def recognize(folder: Path, names: Iterable[str]) -> Manifest | None:
         tables = [part.table for part in (manifest.oct, manifest.fundus) if part and part.table]
         for root in sorted(roots, key=lambda root: (len(root), root)):
             if all((folder / root / table).is_file() for table in tables):
-                found[name] = manifest.model_copy(update={"root": root or "."})
+                found[name] = manifest.changed(root=root or ".")
                 break
     if len(found) > 1:
         raise UserError(f"'{folder}' holds several data sets ({', '.join(found)}). Give the folder of one of them.")

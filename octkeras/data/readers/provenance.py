@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...support.grouping import grouped
 from ...tasks.task import joined_labels
 from ..dataset import Case, Dataset, Origin
-from .grouping import grouped
 
 _FACTS = {
     "labels": "labels",

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...support.errors import UserError
-from ...tasks.task import Labels
-from ..dataset import Case, Dataset, Omission
+from ...support.grouping import grouped
+from ...tasks.classes import Classes
+from ...tasks.findings import Findings
+from ...tasks.task import LABEL_SEPARATOR, Labels
+from ..dataset import Case, Dataset, Omission, is_marked_synthetic, label_counts
 from ..formats.registry import SCAN_SUFFIXES
-from ..names import folded
+from ..formats.slices import join_slices
+from ..names import commonest_spellings, folded
 from ..order import with_order
 from . import medmnist
-from .assembly import assemble, is_marked_synthetic
 from .clues import paths_of, with_names
 from .discovery import list_folder, suffix_of
 from .folders import without_second_copies
@@ -80,7 +83,7 @@ def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled
     unlisted = sorted({item.image for item in omitted if is_the_table and item.reason == "unlisted"})
     omitted = [item for item in omitted if not is_the_table or item.reason != "unlisted"]
     dataset = replace(
-        assemble(source, [case for case in cases if case.labels is not None or not labelled], omitted, findings),
+        _assembled(source, [case for case in cases if case.labels is not None or not labelled], omitted, findings),
         synthetic=is_marked_synthetic(locator.base / folder for folder in manifest.folders),
         known_flaws=manifest.known_flaws,
         healthy=manifest.healthy,
@@ -105,6 +108,31 @@ def _read_parts(reader: PartReader, labelled: bool) -> tuple[list[Case], Labels]
     if len(parts) > 1:
         cases[graded] = paired(cases["oct"], cases["fundus"], reader.omitted, labels_from=graded)
     return cases[graded], findings[graded]
+
+
+def _assembled(source: Path, cases: Sequence[Case], omitted: list[Omission], findings: Sequence[str]) -> Dataset:
+    """From cases to a data set: sorted, and with one spelling of each class and patient."""
+    if not (cases := join_slices(cases, omitted)):
+        raise UserError(f"'{source}' gives no usable image. {_why(omitted)}")
+    if piped := next((name for name in findings if LABEL_SEPARATOR in name), None):
+        raise UserError(f"The finding '{piped}' has a | in its name, which joins findings in our tables. Rename it.")
+    classes = commonest_spellings(label_counts(cases).elements())
+    patients = commonest_spellings(case.patient or "" for case in cases)
+
+    def respelled(case: Case) -> Case:
+        labels, patient = case.labels and tuple(map(classes.__getitem__, case.labels)), patients[case.patient or ""]
+        return replace(case, labels=labels, patient=patient or None)
+
+    names = tuple(sorted({*classes.values(), *(classes.get(name, name) for name in findings)}))
+    once = {(item.image, item.reason): item for item in reversed(omitted)}  # an image may have several rows
+    cases, task = sorted(map(respelled, cases), key=lambda case: case.id), (Findings if findings else Classes)(names)
+    return Dataset(source, cases, task, omitted=[once[key] for key in sorted(once)])
+
+
+def _why(omitted: Sequence[Omission]) -> str:
+    groups = grouped((item.reason, item) for item in omitted)
+    reasons = (f"{len(own):,} {reason}, such as '{own[0].image}' ({own[0].detail})" for reason, own in groups.items())
+    return f"Left out: {'; '.join(reasons)}. Mend these, or check the path."
 
 
 def require_present(source: Path) -> None:

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import cache
 
 from ...support.errors import UserError, unknown
+from ...support.grouping import grouped
 from ...support.wording import listed
 from ...tasks.task import Labels
 from ..dataset import Case, Omission, Origin, label_counts
-from ..names import eye_named, folded, means_no_label, split_named
-from .assembly import commonest_spellings
-from .grouping import grouped
+from ..names import commonest_spellings, eye_named, folded, means_no_label, split_named
 from .manifest import Manifest
 from .visits import is_same_visit, visits_in_cells
 

@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
+from ...support.grouping import grouped
 from ..dataset import Case, Origin
-from ..formats.order import numbers_in
-from ..formats.slices import unnumbered
+from ..formats.slices import numbers_in, unnumbered
 from ..names import names_a_diagnosis
 from .clues import FOLDER_NAMES
-from .grouping import grouped
 
 _FEWEST_SLICES = 5  # fewer numbered pictures are as likely to be repeated scans
 _EACH_FOLDER = Origin("folders, each taken for one volume")
@@ -19,16 +18,16 @@ _NUMBERED = Origin("file names that differ only in a running number")
 def with_folders_as_volumes(cases: Sequence[Case]) -> list[Case]:
     """For scans that come with no class folders or table to say what their folders are."""
     loose = (case for case in cases if not case.volume and "oct" in case.images)
-    found = {case.id: case for members in _grouped(loose, _folder) for case in _volumes_in(members)}
+    found = {case.id: case for members in _by_folder(loose) for case in _volumes_in(members)}
     return [found.get(case.id, case) for case in cases]
 
 
 def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:
     """A patient's folder that holds several folders of numbered slices, as for eyes or visits, has a volume in each."""
     found: dict[str, Case] = {}
-    by_folder = (case for case in cases if case.origins.get("volume") == FOLDER_NAMES and "oct" in case.images)
-    for members in _grouped(by_folder, lambda case: case.volume):
-        inner = _grouped(members, _folder)
+    in_folders = (case for case in cases if case.origins.get("volume") == FOLDER_NAMES and "oct" in case.images)
+    for members in grouped((case.volume, case) for case in in_folders).values():
+        inner = _by_folder(members)
         if len(inner) > 1 and all(map(_is_a_run, inner)):
             found |= {case.id: case.with_facts(FOLDER_NAMES, volume=posixpath.dirname(case.id)) for case in members}
     return [found.get(case.id, case) for case in cases]
@@ -36,13 +35,10 @@ def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:
 
 def _volumes_in(cases: list[Case]) -> list[Case]:
     place = posixpath.dirname(cases[0].id)
-    runs = _grouped(cases, lambda case: unnumbered(case.images["oct"].path))
-    numbered = all(map(_is_a_run, runs))
+    runs = grouped((unnumbered(case.images["oct"].path), case) for case in cases)
+    numbered = all(map(_is_a_run, runs.values()))
     if numbered and len(runs) > 1:
-        return [
-            case.with_facts(_NUMBERED, volume=posixpath.join(place, unnumbered(case.images["oct"].path)))
-            for case in cases
-        ]
+        return [case.with_facts(_NUMBERED, volume=posixpath.join(place, name)) for name in runs for case in runs[name]]
     name = cases[0].images["oct"].path.parent.name
     of_a_class = names_a_diagnosis(name) and not re.search(r"\d", name) and not numbered
     if len(cases) < 2 or of_a_class or len({case.patient for case in cases}) > 1:
@@ -62,9 +58,5 @@ def _is_a_run(cases: Sequence[Case]) -> bool:
     return numbers is not None and max(numbers) - min(numbers) < 1.2 * len(numbers)
 
 
-def _folder(case: Case) -> Hashable:
-    return case.images["oct"].path.parent
-
-
-def _grouped(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:
-    return list(grouped((key(case), case) for case in cases).values())
+def _by_folder(cases: Iterable[Case]) -> list[list[Case]]:
+    return list(grouped((case.images["oct"].path.parent, case) for case in cases).values())

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+from ...support.grouping import grouped
 from ..names import folded, without_zeros
-from .grouping import grouped
 
 _FIRST_YEAR = 1995  # of OCT in clinics; an earlier date in a name is a birthday
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

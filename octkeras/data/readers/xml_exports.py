@@ -2,15 +2,14 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from ...support.grouping import grouped
 from ..dataset import Case, Omission, Origin
 from ..formats import heidelberg_xml
-from ..formats.heidelberg_xml import Picture
+from ..formats.heidelberg_xml import Picture, is_export
 from ..formats.images import Unreadable, reading
 from .clues import FOLDER_NAMES, FOLDERS_IN_A_TABLE
 
@@ -25,18 +24,13 @@ _Named = dict[str, tuple[Picture, str]]  # by case id: the picture, and the name
 
 def with_xml_facts(cases: Sequence[Case], omitted: list[Omission], modality: str) -> list[Case]:
     """The cases, less the pictures of another modality. What a table's columns gave stays."""
-    by_folder = defaultdict(list)
-    for case in cases:
-        if ref := case.images.get(modality):
-            by_folder[ref.path.parent].append(case)
+    by_folder = grouped((case.images[modality].path.parent, case) for case in cases if modality in case.images)
     named: _Named = {}
     left_out: list[Omission] = []
     for folder, members in by_folder.items():
         named |= _named_in(folder, members, modality, left_out)
     omitted += left_out
-    people = defaultdict(set)
-    for picture, _ in named.values():
-        people[picture.patient].add(picture.person)
+    people = grouped({(picture.patient, picture.person) for picture, _ in named.values()})
     gone = {item.image for item in left_out}
     return [
         _with_facts(case, *named[case.id], people) if case.id in named else case
@@ -50,12 +44,6 @@ def files_of(export: Path) -> list[str]:
     with reading(export):
         listed = {_key(picture.name) for picture in heidelberg_xml.pictures(export)}
     return sorted(path.name for path in export.parent.iterdir() if _key(path.name) in listed and path != export)
-
-
-def is_export(path: Path) -> bool:
-    with suppress(OSError):
-        return path.suffix.lower() == ".xml" and not path.name.startswith(".") and heidelberg_xml.is_export(path)
-    return False
 
 
 def _key(name: str) -> str:
@@ -89,9 +77,8 @@ def _named_in(folder: Path, cases: Sequence[Case], modality: str, left_out: list
         if entry and entry[0].modality == modality:
             named[case.id] = entry
         elif entry:
-            left_out.append(
-                Omission(case.id, f"not-{modality}", f"its XML says that it is {_KINDS[entry[0].modality]}")
-            )
+            kind = _KINDS[entry[0].modality]
+            left_out.append(Omission(case.id, f"not-{modality}", f"its XML says that it is {kind}"))
         elif damage:
             left_out.append(Omission(case.id, "unreadable", f"{damage}, or move it away"))
     return named
@@ -105,7 +92,7 @@ def _volumes_in(export: Path, name: str) -> Iterator[tuple[Picture, str]]:
         yield picture, f"{name}#{picture.series}" if several else name
 
 
-def _with_facts(case: Case, picture: Picture, volume: str, people: dict[str | None, set[str]]) -> Case:
+def _with_facts(case: Case, picture: Picture, volume: str, people: dict[str | None, list[str]]) -> Case:
     if picture.patient and not case.patient:
         names = len(people[picture.patient])
         if names == 1:

@@ -45,8 +45,7 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
     if settings.method == "third":
         if not settings.test:
             raise UserError("`--split third` sets a test split aside, and split.test=0 asks for none. Leave one out.")
-        parts = {case.id: "test" if set_aside(case, audit.groups[case.id]) else "train" for case in cases}
-        split = _parted(cases, parts)
+        split = _parted(cases, ["test" if set_aside(case, audit.groups[case.id]) else "train" for case in cases])
         if not split.test:
             raise _too_few(audit, "none falls in the third that is set aside")
         split.notes += _on_scoring_training_rows(cases, "--split third")
@@ -58,15 +57,14 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
         if settings.method == "patient":
             _mend_leaks(audit, split)
             _give_up_small_validation(split, settings)
-    if split.test or not settings.test:
-        return _completed(audit, split, settings, seed)
-    if any(map(_marked_for_training, cases)):
+    draw_test = bool(settings.test) and not split.test
+    if draw_test and any(map(_marked_for_training, cases)):
         split.notes.append(
             "The table's `split` column marks no row as test, so there is no test split. "
             "To have one drawn, remove that column; but only if no model chose the scans."
         )
-        return _completed(audit, split, settings, seed)
-    return _completed(audit, split, settings, seed, draw_test=True)
+        draw_test = False
+    return _completed(audit, split, settings, seed, draw_test)
 
 
 def _marked_for_training(case: Case) -> bool:
@@ -96,7 +94,7 @@ def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splittin
             f"The split to repeat names {counted(len(absent), 'image')} that '{dataset.source}' does not hold: "
             f"{listed(absent)}. Give the same DATA as in that run, or leave out --split-from."
         )
-    split = _parted([case for case in dataset.cases if case.id in parts], parts)
+    split = _parted(dataset.cases, [parts.get(case.id) for case in dataset.cases])
     if extra := [case for case in dataset.cases if case.id not in parts]:
         split.omitted += [Omission(case.id, "not-in-split", "the repeated split does not list it") for case in extra]
         split.notes.append(f"Left out {counted(len(extra), 'image')} that the repeated split does not list.")
@@ -116,11 +114,8 @@ def fold_splits(audit: Audit, settings: Splitting, seed: int, folds: int) -> lis
     numbers = grouped_folds(audit.dataset.targets(cases), [audit.groups[case.id] for case in cases], folds, seed)
     if len(set(numbers)) < folds:
         raise _too_few(audit, f"some of the {folds} folds would be empty", "Ask for fewer folds, or add patients.")
-    splits = []
-    for fold in range(folds):
-        parts = {case.id: "test" if number == fold else "train" for case, number in zip(cases, numbers, strict=True)}
-        splits.append(_completed(audit, _parted(cases, parts), settings, seed + fold + 1))
-    return splits
+    splits = (_parted(cases, ["test" if number == fold else "train" for number in numbers]) for fold in range(folds))
+    return [_completed(audit, split, settings, seed + fold + 1) for fold, split in enumerate(splits)]
 
 
 def refit_split(audit: Audit, settings: Splitting, seed: int) -> Split:
@@ -130,8 +125,9 @@ def refit_split(audit: Audit, settings: Splitting, seed: int) -> Split:
     return _completed(audit, Split(cases, [], [], notes=_on_scoring_training_rows(cases, "--folds")), settings, seed)
 
 
-def _parted(cases: Sequence[Case], parts: Mapping[str, str]) -> Split:
-    train, validation, test = ([case for case in cases if parts[case.id] == name] for name in SPLITS)
+def _parted(cases: Sequence[Case], parts: Sequence[str | None]) -> Split:
+    """From the cases, and the name of each one's part, to a split."""
+    train, validation, test = ([case for case, own in zip(cases, parts, strict=True) if own == name] for name in SPLITS)
     return Split(train, validation, test)
 
 
@@ -143,7 +139,7 @@ def _as_given(cases: Sequence[Case], required: bool) -> Split:
             "The data comes with no split, so `--split given` has none to follow. "
             "Add train and test folders or a `split` column, or leave the option out."
         )
-    split = _parted(cases, {case.id: case.split or "train" for case in cases})
+    split = _parted(cases, [case.split or "train" for case in cases])
     if 0 < unassigned < len(cases):
         split.notes.append(f"Counted {counted(unassigned, 'image')} with no given split as training data.")
     if not split.train and not required:

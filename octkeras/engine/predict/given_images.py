@@ -14,10 +14,9 @@ import numpy as np
 from ...data.dataset import Case, ImageRef, Omission
 from ...data.readers.as_given import AsGiven
 from ...data.readers.discovery import find_images
-from ...data.readers.frames import is_frame, read_frame
 from ...data.readers.manifest import MANIFEST_SUFFIXES
 from ...data.readers.read import READERS, reading_of
-from ...data.readers.sources import Data, is_path
+from ...data.readers.sources import Data, is_frame, is_path, read_frame
 from ...data.readers.tables.sheets import TABLE_SUFFIXES
 from ...support.console import say
 from ...support.errors import UserError

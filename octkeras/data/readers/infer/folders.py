@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ....support.errors import UserError
+from ....support.grouping import grouped
 from ....support.wording import listed
 from ...names import (
     DERIVED_PICTURES,
@@ -17,7 +18,6 @@ from ...names import (
 )
 from ..discovery import Listing
 from ..folders import CONTAINERS, ClassFolder, by_first_folder, class_folder, unwrapped
-from ..grouping import grouped
 
 _MOST_UNKNOWN_CLASSES = 8  # of which none names a diagnosis or a grade
 _MOST_CLASSES_OF_ONE = 5  # folders that hold a single file each

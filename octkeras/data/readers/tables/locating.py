@@ -11,11 +11,11 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ....support.errors import unknown
+from ....support.grouping import grouped
 from ...formats.registry import SCAN_SUFFIXES
 from ...names import folded, without_zeros
 from ..discovery import Listing, list_folder, suffix_of
 from ..folders import without_second_copies
-from ..grouping import grouped
 from ..manifest import TableEntry
 from .headers import known_names
 from .sheets import Sheet, read_sheets

@@ -6,13 +6,12 @@ from posixpath import dirname
 from typing import Any
 
 from ....support.errors import UserError
+from ....support.grouping import grouped
 from ....tasks.task import Labels
 from ...dataset import Case, Omission, Origin
-from ...names import eye_named, folded, split_named, without_side
-from ..assembly import commonest_spellings
+from ...names import commonest_spellings, eye_named, folded, split_named, without_side
 from ..clues import FOLDER_NAMES, FOLDERS_IN_A_TABLE
 from ..discovery import cases_in, list_folder
-from ..grouping import grouped
 from ..identity import with_identities
 from ..visits import is_same_visit, visits_in_cells
 from ..xml_exports import with_xml_facts

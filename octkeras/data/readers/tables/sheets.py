@@ -16,8 +16,8 @@ from typing import Any
 
 from ....support.encodings import encoding_of
 from ....support.errors import UserError
+from ....support.files import suffix_of
 from ...formats.registry import SCAN_SUFFIXES
-from ..discovery import suffix_of
 
 MAX_ROWS = 1_000_000
 MAX_BYTES = 200_000_000  # of text, or of a workbook once it is unpacked

@@ -12,8 +12,7 @@ from ....support.errors import UserError, unknown
 from ....support.wording import listed
 from ....tasks.task import Labels
 from ...dataset import Origin
-from ...names import folded
-from ..assembly import commonest_spellings
+from ...names import commonest_spellings, folded
 from ..manifest import Manifest, TableEntry
 from .headers import key_of
 from .locating import FRAME, Locator

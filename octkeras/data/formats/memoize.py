@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class PerFile(Generic[Value]):
+class MemoizedPerFile(Generic[Value]):
     """Computes a small value once for each state of a file, however many threads ask at once."""
 
     def __init__(self, compute: Callable[..., Value]) -> None:
