@@ -36,6 +36,8 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """One row of a data set: an image, or a scan and its photograph, with all that is known of it."""
+
     id: str  # unique: the image's path relative to DATA with forward slashes, and `#<frame>` inside a volume
     images: Mapping[str, ImageRef]  # by modality: "oct", "fundus" or both
     labels: Labels | None = None  # one class, or any number of findings; None if nobody has labelled it
@@ -60,7 +62,7 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Omission:
-    """A file or row that is left out. None may vanish without one of these."""
+    """A file or row that is left out, and why. None may vanish without one of these."""
 
     image: str
     reason: str  # such as "unreadable", "missing", "unlabelled", "conflicting-labels", "leak"
@@ -72,6 +74,8 @@ class Omission:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The cases of DATA, their task, and what was left out in reading them."""
+
     source: Path  # DATA, absolute
     cases: Sequence[Case]  # in order of id, all with the same modalities
     task: Task
@@ -92,12 +96,15 @@ class Dataset:
         return self.task.classes
 
     def targets(self, cases: Sequence[Case]) -> np.ndarray:
+        """From cases to their float32 targets, cases x classes."""
         return self.task.targets(case.labels for case in cases).astype(np.float32)
 
 
 def label_counts(cases: Iterable[Case]) -> Counter[str]:
+    """From cases to the number that have each label."""
     return Counter(label for case in cases for label in case.labels or ())
 
 
 def is_marked_synthetic(folders: Iterable[Path]) -> bool:
+    """Whether any of the folders holds generated phantoms."""
     return any((folder / SYNTHETIC_MARKER).is_file() for folder in folders)

@@ -42,22 +42,22 @@ _ID_PREFIX = re.compile(rf"^(?:{PATIENT_WORDS}|{SHORT_PATIENT_WORDS})[\W_]*(?=\d
 
 @lru_cache(maxsize=4096)
 def folded(text: str) -> str:
-    """The form in which spellings that differ by letter case or spacing are equal."""
+    """From a text to the form in which spellings that differ by letter case or spacing are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def words_in(text: str) -> list[str]:
-    """The runs of letters, folded. `HospitalA` has two."""
+    """From a text to its runs of letters, folded. `HospitalA` has two."""
     return re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text)))
 
 
 def without_zeros(text: str) -> str:
-    """Each number without its leading zeros, as a spreadsheet would save it."""
+    """From a text to the same with no leading zeros in its numbers, as a spreadsheet would save them."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", text)
 
 
 def loose_id(name: str) -> str:
-    """The form in which ids that may be one person's are equal, such as `7`, `007`, `P-07` and `patient 7`."""
+    """From an id to the form that its usual spellings share, as `7`, `007`, `P-07` and `patient 7` do."""
     unaccented = "".join(
         letter for letter in unicodedata.normalize("NFD", folded(name)) if not unicodedata.combining(letter)
     )
@@ -80,17 +80,18 @@ def spellings_of(name: str) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def eye_named(text: str) -> str | None:
-    """OD or OS, from any of the usual spellings."""
+    """From any usual spelling of an eye to OD or OS, or else None."""
     return _EYES.get("".join(filter(str.isalnum, folded(text))))
 
 
 def split_named(text: str) -> str | None:
+    """From any usual name of a split to train, validation or test, or else None."""
     match = _SPLIT.fullmatch(folded(text))
     return match.lastgroup if match else None
 
 
 def names_a_diagnosis(text: str) -> bool:
-    """Evidence that a name is a class's. Its absence proves nothing: classes have all sorts of names."""
+    """Whether a text holds a known diagnosis. False proves nothing: classes have all sorts of names."""
     return any(map(_DIAGNOSIS.fullmatch, words_in(text)))
 
 
@@ -113,7 +114,7 @@ def is_filing_word(word: str) -> bool:
 
 
 def shuffle_key(name: str, seed: int) -> bytes:
-    """A sort key that shuffles names. It depends on no other name, and on no library's random numbers."""
+    """From a name and a seed to a sort key that shuffles. It depends on no other name, and on no library."""
     return sha256(f"{seed}:{name}".encode(errors="backslashreplace")).digest()
 
 

@@ -43,11 +43,12 @@ class PixelCache:
         self.storing = has_room(cache, len(digests) * int(np.prod(spec.shape)))
 
     def key(self, case: Case, view: View) -> str:
-        """Names a fixed view by content. No run's seed is in it, so that runs share their views."""
+        """From a case and a fixed view to a key by content. No run's seed is in it, so runs share their views."""
         content = self._digests[case.images[self.spec.modality]]
         return key_of(content, view.number, self._changes, middle_kept(case.healthy)) if view.number else content
 
     def view(self, case: Case, view: View = PLAIN) -> np.ndarray:
+        """From a case to one view of its prepared picture, as uint8 of `spec.shape`."""
         ref = case.images[self.spec.modality]
         pixels = self._prepared(ref)
         if view == PLAIN:
@@ -61,6 +62,7 @@ class PixelCache:
         return augmented(pixels, self._augment, seed, mirror)
 
     def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        """From cases, and a view for each, to a list of one array: their stacked pixels."""
         return [np.stack([self.view(case, view) for case, view in zip(cases, views, strict=True)])]
 
     def _prepared(self, ref: ImageRef) -> np.ndarray:

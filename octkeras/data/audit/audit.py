@@ -24,6 +24,8 @@ from .survey import Traits, survey
 
 @dataclass(frozen=True)
 class Audit:
+    """A data set's usable cases, its flaws, the groups that no split may part, and the images' hashes."""
+
     dataset: Dataset  # the usable cases; the rest are in its `omitted`
     findings: list[Finding]
     groups: dict[str, str]  # by case id; linked cases and look-alikes share a name, and no drawn split parts them
@@ -36,6 +38,7 @@ class Audit:
     thumbnails: dict[str, np.ndarray] = field(default_factory=dict)  # by digest, of the scans that have no id
 
     def digests_of(self, cases: Iterable[Case]) -> set[str]:
+        """From cases to the digests of all their images."""
         return {self.digests[ref] for case in cases for ref in case.images.values()}
 
     def thumbnails_of(self, cases: Sequence[Case]) -> tuple[list[Case], np.ndarray]:
@@ -45,12 +48,12 @@ class Audit:
         return scans, np.array(rows, np.uint8).reshape(-1, THUMBNAIL_BYTES)
 
     def signatures_of(self, cases: Sequence[Case]) -> np.ndarray:
-        """An array of cases x modalities x bytes. `copies_of` takes it, and answers for each image in turn."""
+        """From cases to their signatures, as cases x modalities x bytes, which `copies_of` takes."""
         rows = [self.signatures[case.images[modality]] for case in cases for modality in self.dataset.modalities]
         return np.array(rows, np.uint8).reshape(len(cases), len(self.dataset.modalities), SIGNATURE_BYTES)
 
     def as_modality(self, modality: str) -> "Audit":
-        """For data with one image a case: the same, with that image taken to be of this modality."""
+        """The same audit, with each case's one image taken to be of this modality."""
         (own,) = self.dataset.modalities
         cases = [replace(case, images={modality: case.images[own]}) for case in self.dataset.cases]
         return replace(self, dataset=replace(self.dataset, cases=cases))
@@ -72,7 +75,7 @@ class Audit:
 
 
 def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = None) -> Audit:
-    """Read every image once. `progress` is given the number of cases just done."""
+    """From a data set to its `Audit`. Each image is read once; `progress` gets the number of cases just done."""
     cases = sorted(dataset.cases, key=lambda case: case.id)
     surveyed = survey(cases, progress)
     traits = {ref: found for ref, found in surveyed.items() if isinstance(found, Traits)}

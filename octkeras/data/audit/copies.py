@@ -56,7 +56,7 @@ def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def find_copies(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number each signature so that copies share a number: once for all copies, once for the certain ones."""
+    """From signatures to two arrays of numbers, which copies share: one for all copies, one for certain ones."""
     first_seen: dict[bytes, int] = {}
     textured = signatures[:, PLANE_BYTES:-1].max(axis=1, initial=0) > 0
     same = np.array(
@@ -80,7 +80,7 @@ def copies_of(known: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def joined(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Merge the sets that `pairs` of rows link. A set's number is its first row."""
+    """From each row's set number, and pairs of rows to link, to the merged numbers. A set's is its first row."""
     pairs = numbers[pairs]
     if (pairs[:, 0] == pairs[:, 1]).all():
         return numbers

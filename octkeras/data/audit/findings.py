@@ -29,12 +29,15 @@ _WHY_OMITTED = {
 
 @dataclass
 class Finding:
+    """One flaw of a data set: its kind, a sentence on it, and the ids of its images."""
+
     kind: str
     message: str
     images: list[str]
 
 
 def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
+    """From what was left out to a finding for each reason."""
     for reason, members in grouped((omission.reason, omission) for omission in omitted).items():
         example = f" For example {members[0].image}: {members[0].detail.rstrip('.')}." if members[0].detail else ""
         message = f"Left out {counted(len(members), 'image')} {_WHY_OMITTED.get(reason, f'as {reason}')}.{example}"
@@ -42,13 +45,14 @@ def omitted_images(omitted: Sequence[Omission]) -> Iterator[Finding]:
 
 
 def unlisted(names: Sequence[str]) -> Iterator[Finding]:
+    """From the scans that lie beside a table's to a finding, if there are any."""
     if names:
         message = f"The data is what the table lists. Its folders also hold {counted(len(names), 'other scan')}."
         yield Finding("unlisted", message, list(names))
 
 
 def similar_classes(cases: Sequence[Case]) -> Iterator[Finding]:
-    """A rare class whose name is nearly a common one's is more likely a typo than a disease."""
+    """From cases to a finding for each rare class whose name is nearly a common one's, so likely a typo."""
     sizes = label_counts(cases)
     common = [name for name, _ in sizes.most_common(_MOST_CLASSES)]
     for name, size in sizes.items():
@@ -77,7 +81,7 @@ def _is_typo_for(name: str, other: str) -> bool:
 
 
 def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
-    """One finding a modality, with the copies of each picture next to one another."""
+    """From cases and their images' copy numbers to a finding for each modality, with copies listed together."""
     for modality in cases[0].images:
         by_picture = grouped((copies[case.images[modality]], case) for case in cases)
         sets = [members for members in by_picture.values() if _stored_twice(members, modality, modality == lead)]
@@ -103,6 +107,7 @@ def _stored_twice(cases: Sequence[Case], modality: str, lead: bool) -> bool:
 
 
 def leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]:
+    """From cases and their groups to a finding for each way in which the given split parts a group."""
     sides = grouped({(groups[case.id], case.split) for case in cases if case.split})
     crossing = [case for case in cases if case.split and len(sides[groups[case.id]]) > 1]
     tested = [case for case in crossing if "test" in sides[groups[case.id]]]
@@ -125,19 +130,21 @@ def leaks(cases: Sequence[Case], groups: Mapping[str, str]) -> Iterator[Finding]
 
 
 def blanks(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
+    """From cases to a finding of their blank images, if there are any."""
     if blank := [case.id for case in cases if any(traits[ref].blank for ref in case.images.values())]:
         message = f"Found {counted(len(blank), 'blank image')}, such as {blank[0]}. Check the export, or remove them."
         yield Finding("blank", message, blank)
 
 
 def as_saved(cases: Sequence[Case], traits: Mapping[ImageRef, Traits]) -> Iterator[Finding]:
-    """Screenshots, negatives, turned scans, and pictures with no retina."""
+    """From cases to findings of screenshots, negatives, turned scans, and pictures with no retina."""
     scans = {case.id: traits[case.images["oct"]] for case in cases if "oct" in case.images}
     remarks = {name: scan.remarks for name, scan in scans.items() if not scan.blank}
     return (Finding(*each) for each in about_remarks(remarks))
 
 
 def absent_ids(cases: Sequence[Case], groups: Mapping[str, str], linked: Mapping[str, str]) -> Iterator[Finding]:
+    """From cases to a finding of those with no patient id, if there are any."""
     if absent := [case.id for case in cases if not case.patient]:
         everywhere, alike = len(absent) == len(cases), ""
         if groups != linked:

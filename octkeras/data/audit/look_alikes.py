@@ -47,7 +47,7 @@ def near_identical_to(known: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def average_linkage(directions: np.ndarray, least: float, largest: float) -> tuple[np.ndarray, np.ndarray]:
-    """Cluster unit vectors while the mean cosine is at least `least`. Returns each merge's two rows, and that cosine.
+    """From unit vectors to the two rows and the mean cosine of each merge, for as long as that is `least` or more.
 
     SciPy would hold every distance: 2 GB for 24,000 scans. But the mean cosine between two clusters is the product of
     their means, and two clusters that are each other's nearest merge in any order. None grows past `largest` rows.

@@ -17,7 +17,7 @@ SAME_ID = "the same id"
 
 @dataclass(frozen=True)
 class SeenPatients:
-    """Some patients, by all that can show another scan to be theirs."""
+    """A set of patients, as the ids, digests and signatures that can show another scan to be theirs."""
 
     ids: frozenset[str]
     pseudonyms: frozenset[str]  # of further ids, in a pseudonymized run
@@ -51,7 +51,7 @@ class SeenPatients:
     def recognize(
         self, audit: Audit, cases: Sequence[Case], pseudonym: Callable[[str], str] = str, images_only: bool = False
     ) -> dict[str, str]:
-        """By case id, for those of the cases that are these patients': what shows it, in words.
+        """From cases to those that are these patients': by case id, what shows it, in words.
 
         `pseudonym` gives an id's form in `pseudonyms`. With `images_only`, equal ids and likeness count for nothing.
         """

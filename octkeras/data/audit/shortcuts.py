@@ -22,6 +22,8 @@ _SOURCE = "The classes may come from different periods, devices or sites, which 
 
 
 class Clue(NamedTuple):
+    """One property of the patients' images that may give their label away."""
+
     name: str
     values: Sequence[object]  # one for each patient; None where unknown
     ordered: bool  # a rule may then be a range of values, and otherwise any set of them
@@ -29,7 +31,7 @@ class Clue(NamedTuple):
 
 
 def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[ImageRef, Traits]) -> list[str]:
-    """One message for each kind of shortcut. One image stands for a patient, so many scans of one are no evidence."""
+    """From a data set to a message for each shortcut. One image stands for a patient, however many they have."""
     shuffled = sorted(dataset.cases, key=lambda case: shuffle_key(case.id, 0))
     cases = list({groups[case.id]: case for case in shuffled}.values())
     if not cases:

@@ -17,6 +17,8 @@ from .patient_ids import stated_ids
 
 @dataclass(frozen=True, slots=True)
 class Traits:
+    """What the audit keeps of one decoded image."""
+
     digest: str
     signature: np.ndarray
     height: int

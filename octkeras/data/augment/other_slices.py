@@ -16,7 +16,7 @@ def middle_kept(healthy: bool) -> tuple[float, float]:
 
 
 def off_centre(scan: np.ndarray, shift: float, healthy: bool, rng: np.random.Generator) -> np.ndarray:
-    """The middle third narrowed and moved by up to `shift` of the width, among reflections of the scan's own ends."""
+    """From a scan to one whose middle third is narrowed and moved by up to `shift`, among its ends' reflections."""
     height, width = scan.shape
     end = round(width * rng.uniform(0.28, 0.36))
     left, middle, right = scan[:, :end], scan[:, end:-end], scan[:, -end:]
@@ -30,7 +30,7 @@ def off_centre(scan: np.ndarray, shift: float, healthy: bool, rng: np.random.Gen
 
 
 def with_shadows(scan: np.ndarray, darkest: float, rng: np.random.Generator) -> np.ndarray:
-    """Thin shadows, as vessels in the inner retina cast on all below them."""
+    """From a scan to the same with thin shadows, as vessels in the inner retina cast on all below them."""
     height, width = scan.shape
     across, light = np.linspace(0, 1, width), np.ones(width)
     for _ in range(rng.integers(_MOST_VESSELS + 1)):
@@ -41,7 +41,7 @@ def with_shadows(scan: np.ndarray, darkest: float, rng: np.random.Generator) -> 
 
 
 def with_noise(scan: np.ndarray, strongest: float, rng: np.random.Generator) -> np.ndarray:
-    """Grain, with a deviation of up to `strongest` of the grey range. On a log scale it shows most in the dark."""
+    """From a scan to the same with noise of up to `strongest` of the grey range, most of it in the dark."""
     height, width = scan.shape
     grid = round(height * rng.uniform(0.7, 1)), round(width * rng.uniform(0.7, 1))
     grain = cv2.resize(rng.standard_normal(grid, np.float32), (width, height))

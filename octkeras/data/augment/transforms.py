@@ -35,7 +35,7 @@ def augmented(
 
 
 def as_other_slice(pixels: np.ndarray, settings: Augmentation, seed: Sequence[int], healthy: bool) -> np.ndarray:
-    """The changes that only a B-scan, uint8 (H, W, 1), takes."""
+    """From a B-scan, uint8 (H, W, 1), to a copy that is off centre, shadowed and noisy as the settings say."""
     scan, rngs = np.ascontiguousarray(pixels[..., 0]), np.random.default_rng(seed).spawn(3)
     if settings.off_centre:
         scan = off_centre(scan, settings.off_centre, healthy, rngs[0])

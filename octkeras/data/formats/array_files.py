@@ -22,13 +22,15 @@ Arrays = dict[str, np.ndarray]  # by the variable's name, which is empty where a
 
 
 class Library(NamedTuple):
+    """How the arrays of one file format are loaded."""
+
     arrays: Callable[[Path], Arrays]  # those of a picture's shape
     usual: int  # the axis of slices, by custom
     only_images: bool = False  # else the format also holds tables, weights and the like
 
 
 def data_file(header: Path) -> Path:
-    """The file with a MetaImage's pixels. The header could name any file of the computer, so it must lie beside it."""
+    """From a MetaImage header to the file with its pixels, which must lie beside it: it could name any file."""
     with header.open("rb") as file:
         named = _DATA_FILE.search(file.read(2**16))
     if not named:

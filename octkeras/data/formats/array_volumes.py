@@ -30,10 +30,12 @@ class _Scan(NamedTuple):
 
 
 def contents(path: Path) -> Contents:
+    """From a file to its one series, or to why it holds no scan."""
     return _index(path)[0]
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a frame's number to that frame's values."""
     found, scan = _index(path)
     if scan is None:
         raise Refused(found.verdict, "Give a scan or a photograph")

@@ -30,11 +30,13 @@ def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def row(path: Path, member: str, number: int) -> np.ndarray:
+    """From an archive, an array's name and a row's number to that image's raw values."""
     return spool.read(_places(path, member)[number])
 
 
 @MemoizedPerFile
 def scale(path: Path, member: str) -> Scale:
+    """From an archive and an array's name to the grey scale that all its rows share."""
     return scale_for([range_of(spool.read(place)) for place in _places(path, member)])
 
 

@@ -18,16 +18,19 @@ _LAYERED = 2  # 99% of B-scans change over so many times more with depth than al
 
 @dataclass(frozen=True, slots=True)
 class Axes:
+    """Which axes of an array are its slices, rows, columns and colours."""
+
     order: tuple[int, ...]  # of the array's axes, as slices, rows, columns and any colours
     stacked: bool  # else it is one picture, with no axis of slices
     is_picture: bool  # and no table of numbers, or smooth map
 
     def frames(self, array: np.ndarray) -> np.ndarray:
-        """A view with the slices first."""
+        """From the array to a view of it with the slices first."""
         return array.transpose(self.order) if self.stacked else array.transpose(self.order)[None]
 
 
 def has_a_pictures_shape(shape: tuple[int, ...]) -> bool:
+    """Whether at least two axes are long enough to be a picture's sides."""
     return sum(side >= SHORTEST_SIDE for side in shape) > 1
 
 
@@ -38,7 +41,7 @@ def is_mask(array: np.ndarray) -> bool:
 
 
 def axes_of(array: np.ndarray, usual: int) -> Axes:
-    """For an array with no axis of length 1. `usual` is the axis of slices by its format's custom, 0 or -1."""
+    """From an array with no axis of length 1 to its `Axes`. `usual` is its format's axis of slices, 0 or -1."""
     axes = list(range(array.ndim))
     colours = [axis for axis in axes if array.ndim > 2 and _holds_colours(array, axis)][-1:]
     axes = [axis for axis in axes if axis not in colours]

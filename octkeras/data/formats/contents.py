@@ -37,6 +37,8 @@ class Series:
 
 @dataclass(frozen=True, slots=True)
 class Contents:
+    """What a file holds: its series, and what kind of image they are."""
+
     series: tuple[Series, ...]
     modality: Literal["oct", "fundus", "any", "neither"] = "any"
     kind: str = ""  # the same in words, such as "a thickness map"
@@ -52,6 +54,8 @@ class Contents:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """The raw values of one 2-D image."""
+
     values: np.ndarray
     bits: int | None = None  # how many hold a value, if the file says
     inverted: bool = False  # zero is white
@@ -65,6 +69,7 @@ class Refused(ValueError):
 
 
 def check_size(height: int, width: int, slices: int = 1) -> None:
+    """Raise if an image is empty, or is over the limits on pixels or slices."""
     if height * width > MAX_PIXELS:
         raise Refused(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels", "Save it at a smaller size")
     if slices > MAX_SLICES:
@@ -74,7 +79,7 @@ def check_size(height: int, width: int, slices: int = 1) -> None:
 
 
 def read_at(file: IO[bytes], offset: int, size: int) -> bytes:
-    """Exactly these bytes. A size from a damaged header is never allocated."""
+    """Exactly `size` bytes from `offset`, or a ValueError. A size from a damaged header is never allocated."""
     if offset + size > file.seek(0, 2):
         raise ValueError(CUT)
     file.seek(offset)
@@ -82,13 +87,13 @@ def read_at(file: IO[bytes], offset: int, size: int) -> bytes:
 
 
 def unpadded(value: object) -> str:
-    """A header's text ends at its first NUL: devices leave junk behind it."""
+    """From a header's value to its text, up to the first NUL: devices leave junk behind it."""
     text = value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
     return text.partition("\0")[0].strip()
 
 
 def series_of(frames: int, patient: object, eye: object, uid: object = None, **facts: Any) -> Series:
-    """From values as a header holds them, and any other fields of `Series`."""
+    """From values as a header holds them, and any other fields, to a `Series`."""
     name = unpadded(patient)
     known = name.lower() not in _NO_PATIENT
     return Series(frames, name if known else None, eye_named(unpadded(eye)), unpadded(uid) or None, **facts)

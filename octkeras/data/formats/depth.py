@@ -14,7 +14,7 @@ _NEARLY_WHITE = 240  # for a depth that is only inferred: 0 to 60,000 is not 16 
 
 @dataclass(frozen=True, slots=True)
 class Range:
-    """The values of one frame."""
+    """The least and the greatest value of one frame, and the divisor that its values share."""
 
     low: float
     high: float
@@ -30,14 +30,18 @@ class Range:
 
 @dataclass(frozen=True, slots=True)
 class Scale:
+    """A linear map from raw values to grey levels."""
+
     start: float  # the raw value at which grey level 0 begins
     step: float  # raw values in one grey level
 
     def grey(self, values: np.ndarray) -> np.ndarray:
+        """From raw values to uint8."""
         return ((finite(values) - self.start) / self.step).clip(0, 255).astype(np.uint8)
 
 
 def range_of(values: np.ndarray, bits: int | None = None) -> Range:
+    """From a frame's values, and the bit depth that its file states, to its `Range`."""
     numbers = finite(values)
     low, high = float(numbers.min()), float(numbers.max())
     whole = low >= 0 and high < 2**16 and (values.dtype.kind != "f" or not (numbers % 1).any())
@@ -46,7 +50,10 @@ def range_of(values: np.ndarray, bits: int | None = None) -> Range:
 
 
 def scale_for(frames: Sequence[Range]) -> Scale:
-    """A file seldom uses all its bits, so the volume's peak is white unless the values show what range they have."""
+    """From the ranges of a volume's frames to the `Scale` that they share.
+
+    A file seldom uses all its bits, so the volume's peak is white unless the values show what range they have.
+    """
     low, high = min(frame.low for frame in frames), max(frame.high for frame in frames)
     divisor = math.gcd(*(frame.divisor for frame in frames))
     if low < 0:  # decibels, or signed values

@@ -53,15 +53,18 @@ class _Layout:
 
 
 def is_dicom(path: Path) -> bool:
+    """Whether a file is DICOM, by its first bytes."""
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 
 
 def contents(path: Path) -> Contents:
+    """From a file to its kind and its one series. Only the header is read."""
     return _index(path)[0]
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a frame's number to that frame's values."""
     pixels = _pydicom(path).pixels
     found, layout = _index(path)
     if layout is None:

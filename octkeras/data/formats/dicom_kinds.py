@@ -80,6 +80,7 @@ def other_kind_of(codes: set[str]) -> str | None:
 
 
 def kind_of(sop_class: str, modality: str, image_type: Sequence[str], *, grey: bool, annotated: bool) -> Contents:
+    """From a header's values to what kind of image the file holds, as `Contents` with no series yet."""
     storage = sop_class.removeprefix(_STORAGE)
     words = " ".join("".join(filter(str.isalpha, value)) for value in image_type).upper()
     signs = [_BY_CLASS.get(storage), _BY_MODALITY.get(modality)]

@@ -13,7 +13,7 @@ _STRUCTURES = {"onh": OPTIC_DISC, "cornea": ANTERIOR_SEGMENT, "sclera": ANTERIOR
 
 
 def grey_levels(reflectance: np.ndarray) -> np.ndarray:
-    """Reflectance from 0 to 1, on the logarithmic scale of Heidelberg's own pictures."""
+    """From reflectance, 0 to 1, to uint8 on the logarithmic scale of Heidelberg's own pictures."""
     brightness = (np.log(reflectance.astype(np.float64).clip(0, 1) + 2.44e-4) + 8.3) / 8.285
     return np.rint(255 * brightness.clip(0, 1)).astype(np.uint8)
 

@@ -109,10 +109,12 @@ class _Slice(NamedTuple):
 
 
 def contents(path: Path) -> Contents:
+    """From a file to all its series of B-scans."""
     return _index(path)[0]
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a B-scan's number, counted through all series, to its grey levels."""
     start, height, width = _index(path)[1][number]
     with path.open("rb") as file:
         codes = np.frombuffer(read_at(file, start, 2 * height * width), "<u2").reshape(height, width)

@@ -38,6 +38,7 @@ class _Header(NamedTuple):
 
 
 def contents(path: Path) -> Contents:
+    """From a file to its one series. Only the header is read."""
     with path.open("rb") as file:
         header = _header(file)
     if header.start_of(header.slices) > path.stat().st_size:
@@ -49,6 +50,7 @@ def contents(path: Path) -> Contents:
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a B-scan's number to its grey levels."""
     with path.open("rb") as file:
         header = _header(file)
         start = header.start_of(number)

@@ -23,6 +23,8 @@ _PERSONAL = ("LastName", "FirstNames", "Birthdate/Date/Year", "Birthdate/Date/Mo
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """What an export's XML file says of one picture."""
+
     name: str  # of its file, which lies beside the XML
     modality: str | None  # None for what is neither a B-scan nor its photograph
     patient: str | None
@@ -45,6 +47,7 @@ def is_export(path: Path) -> bool:
 
 @MemoizedPerFile
 def pictures(path: Path) -> list[Picture]:
+    """From an export's XML file to the pictures that it lists."""
     root = _parsed(path)
     every_series = [
         (patient, study, series)

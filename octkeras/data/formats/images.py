@@ -24,7 +24,7 @@ VERSION = 2  # part of every cache key: raise it with any change to the pixels t
 
 @dataclass(frozen=True, slots=True)
 class SliceRef(ImageRef):
-    """An image whose volume spans several files. It carries their scale, so it can be read without them."""
+    """An image whose volume spans several files, with their scale, so that it can be read without them."""
 
     scale: Scale = field(kw_only=True)
 
@@ -55,7 +55,7 @@ def _explained(error: BaseException) -> str:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Decoders raise errors of every type on a damaged file; each becomes an `Unreadable`."""
+    """A context that turns any error in reading `path` into `Unreadable`: decoders raise every type."""
     try:
         yield
     except (UserError, MemoryError):

@@ -1,4 +1,4 @@
-"""Remembering what was learned from a file, until the file changes."""
+"""Memoizing what was learned from a file, until the file changes."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Value = TypeVar("Value")
 
 
 class MemoizedPerFile(Generic[Value]):
-    """Computes a small value once for each state of a file, however many threads ask at once."""
+    """A decorator: a function of a path runs once for each state of that file, however many threads ask."""
 
     def __init__(self, compute: Callable[..., Value]) -> None:
         self._compute = compute

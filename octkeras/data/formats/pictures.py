@@ -20,10 +20,12 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")  # not all of Pillow's:
 
 
 def is_single(path: Path) -> bool:
+    """Whether a file's suffix allows only one frame."""
     return path.suffix.lower() in _SINGLE_SUFFIXES
 
 
 def contents(path: Path) -> Contents:
+    """From a file to its one series, with a frame for each page."""
     return Contents((Series(1 if is_single(path) else len(_page_offsets(path))),))
 
 
@@ -34,6 +36,7 @@ def is_deep(path: Path) -> bool:
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a page's number to its values, upright, and grey or RGB."""
     # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles it if it is stored on its side.
     file = _StartingAt(path, _page_offsets(path)[number]) if number else path.open("rb")
     with file, Image.open(file, formats=_FORMATS) as image:

@@ -9,6 +9,8 @@ from .contents import Contents, Frame
 
 
 class Format(Protocol):
+    """What a module must have to read a file format."""
+
     SUFFIXES: frozenset[str]
 
     def contents(self, path: Path) -> Contents: ...
@@ -24,7 +26,7 @@ SCAN_SUFFIXES = _UNSUPPORTED.union(_BY_SUFFIX) - {".npy", ".mat"}  # most of the
 
 
 def format_of(path: Path) -> Format:
-    """A device's export goes by its suffix. DICOM files and pictures go by their content, whatever their names."""
+    """From a file to the module that reads it: a device's export by its suffix, DICOM and pictures by content."""
     named = _BY_SUFFIX.get(suffix_of(path.name), pictures)
     if named is dicom or named is pictures:
         return dicom if dicom.is_dicom(path) else pictures

@@ -25,7 +25,7 @@ _HEADERS, _NUMBERS = Origin("DICOM headers"), Origin("the numbers in file names"
 
 
 def series_name(series: Series) -> str | None:
-    """Patient and eye are part of it, because some anonymizers give every file the same UID."""
+    """From a series to its volume's name, or None. It has patient and eye, as anonymizers may repeat a UID."""
     return series.uid and "/".join(filter(None, (series.patient, series.eye, series.uid)))
 
 
@@ -35,7 +35,10 @@ def unnumbered(path: Path) -> str:
 
 
 def join_slices(cases: Sequence[Case], omitted: list[Omission]) -> list[Case]:
-    """The last step in listing a data set. Screenshots among its scans are added to `omitted`."""
+    """From cases to the same, with the volume, grey scale and position that their files give together.
+
+    The last step in listing a data set. Screenshots among its scans are added to `omitted`.
+    """
     cases = _without_screenshots(cases, "oct", omitted)
     cases = _without_screenshots(cases, "fundus", omitted)
     files = _files(cases, "oct")
@@ -45,7 +48,7 @@ def join_slices(cases: Sequence[Case], omitted: list[Omission]) -> list[Case]:
 
 
 def about_lone_slices(cases: Sequence[Case]) -> Iterator[str]:
-    """Says which deep slices came without the rest of a volume, so that their own peak had to stand for white."""
+    """From cases to a note on any slices of over 8 bits that came alone, and were scaled by their own peak."""
     files = _files(cases, "oct")
     volumes, _ = _volumes(cases, files, _shared_series(files))
     alone = [path for paths in volumes.values() if len(paths) == 1 for path in paths]
@@ -141,7 +144,7 @@ def _joined(case: Case, series: dict[Path, str], scales: dict[Path, Scale]) -> C
 
 
 def with_positions(cases: Sequence[Case]) -> list[Case]:
-    """In each volume, either all slices have positions, and different ones, or none has."""
+    """The cases, with their slices' positions. In a volume all have one, and a different one, or none has."""
     volumes = grouped((case.volume, case) for case in cases if case.volume and "oct" in case.images)
     ordered = {case.id: case for slices in volumes.values() for case in _ordered(slices)}
     return [ordered.get(case.id, case) for case in cases]

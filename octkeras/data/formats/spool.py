@@ -14,6 +14,8 @@ SPOOL_MEMORY = 128 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """Where a frame lies in the temporary file."""
+
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -25,6 +27,7 @@ class _Spool:
         self._lock = threading.Lock()
 
     def add(self, frame: np.ndarray) -> Place:
+        """Store a frame, and return its place."""
         with self._lock:
             try:
                 offset = self._file.seek(0, 2)
@@ -38,11 +41,12 @@ class _Spool:
         return Place(offset, frame.shape, frame.dtype)
 
     def clear(self) -> None:
-        """Only for a caller that has deleted every file that was read."""
+        """Drop all frames. Only for a caller that has deleted every file that was read."""
         with self._lock:
             self._file.truncate(0)
 
     def read(self, place: Place) -> np.ndarray:
+        """From a place to a copy of its frame."""
         with self._lock:
             self._file.seek(place.offset)
             content = self._file.read(math.prod(place.shape) * place.dtype.itemsize)

@@ -40,10 +40,12 @@ class _Slice(NamedTuple):
 
 
 def contents(path: Path) -> Contents:
+    """From a file to its series of B-scans."""
     return _index(path)[0]
 
 
 def frame(path: Path, number: int) -> Frame:
+    """From a file and a B-scan's number, counted through all series, to its values."""
     start, size, shape, compressed = _index(path)[1][number]
     with path.open("rb") as file:
         content = read_at(file, start, size)

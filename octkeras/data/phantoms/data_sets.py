@@ -29,6 +29,8 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class PhantomScan:
+    """One synthetic B-scan, with its labels and the mask of its lesions."""
+
     name: str  # its path in the data set, which is its case's id
     patient: str
     eye: str

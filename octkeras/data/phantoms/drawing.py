@@ -34,6 +34,8 @@ _Thickness = dict[str, np.ndarray]  # of each layer, in each column
 
 @dataclass(frozen=True)
 class Lesion:
+    """Where a finding lies in an eye, and how severe it is."""
+
     place: float  # of its centre, across the scan
     severity: float  # from 0, subtle, to 1, obvious
     seed: int  # of its shape

@@ -18,7 +18,7 @@ _MOST_WIDENED = 2**30  # pixels
 
 @dataclass(frozen=True)
 class Input:
-    """One input of a model."""
+    """One input of a model: its modality, its size, and the steps that prepare a picture for it."""
 
     modality: str
     size: tuple[int, int]  # height, width

@@ -11,7 +11,7 @@ _TISSUE = 0.3
 
 
 class AScans:
-    """Of an upright grey scan, at least 32 pixels a side. Lengths are shares of its width or height."""
+    """The measurements of an upright grey scan of 32 pixels a side or more. Lengths are shares of its sides."""
 
     def __init__(self, scan: np.ndarray) -> None:
         rows, columns = min(len(scan), _ROWS), min(scan.shape[1], _COLUMNS)

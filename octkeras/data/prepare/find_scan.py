@@ -34,6 +34,8 @@ REMARKS = {
 
 @dataclass(frozen=True)
 class FoundScan:
+    """The upright B-scan that a picture holds, where it lay, and what was done to it."""
+
     pixels: np.ndarray  # grey
     box: Box  # where they lay in the picture
     turns: int = 0
@@ -43,13 +45,14 @@ class FoundScan:
     cut_away: tuple[Box, ...] = ()  # other parts of the picture that show a retina
 
     def onto_picture(self, heat: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """From a map over the upright scan to one of the picture's `shape`, with 0 outside the scan."""
         placed = np.zeros(shape, np.float32)
         placed[self.box.pixels] = np.rot90(heat, -self.turns)
         return placed
 
 
 def find_scan(picture: np.ndarray) -> FoundScan:
-    """A plain scan comes back as it is, and so does a picture that shows no retina."""
+    """From a picture to its upright B-scan. A plain scan, or a picture with no retina, comes back as it is."""
     supplied = as_grey(picture)
     whole = Box(0, supplied.shape[0], 0, supplied.shape[1])
     if min(supplied.shape) < max(SMALLEST, max(supplied.shape) / MOST_OBLONG):

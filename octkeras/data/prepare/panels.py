@@ -11,6 +11,8 @@ _SEAM, _BAR = 0.45, 0.8  # the share of its length along which an edge must show
 
 
 class Box(NamedTuple):
+    """A rectangle of pixels. `bottom` and `right` lie just outside it."""
+
     top: int
     bottom: int
     left: int
@@ -34,11 +36,15 @@ class Box(NamedTuple):
         return self.top < row < self.bottom and self.left < column < self.right
 
     def grown(self, rows: int, columns: int) -> "Box":
+        """The box, with a margin of so many rows and columns on each side."""
         return Box(max(self.top - rows, 0), self.bottom + rows, max(self.left - columns, 0), self.right + columns)
 
 
 def panels_of(grey: np.ndarray) -> Iterator[Box]:
-    """`grey` should be a few hundred pixels wide, so that speckle is averaged and an edge is one pixel sharp."""
+    """From a grey picture to the box of each of its panels.
+
+    `grey` should be a few hundred pixels wide, so that speckle is averaged and an edge is one pixel sharp.
+    """
     pending = [Box(0, grey.shape[0], 0, grey.shape[1])]
     while pending:
         box = pending.pop()

@@ -14,6 +14,8 @@ _TISSUE = (0.05, 0.4)  # shares of the contrast: below is noise, and above are t
 
 @dataclass(frozen=True)
 class Posture:
+    """How a B-scan lies, and how clearly its edges show it."""
+
     negative: bool
     turns: int  # the quarter turns, counterclockwise, that put the vitreous on top
     skew: float  # from 0 to 1: how clearly the edges say so
@@ -26,8 +28,9 @@ class Posture:
 
 
 def posture_of(grey: np.ndarray) -> Posture:
-    """The retina begins with a sharp edge at the vitreous, and fades slowly into the choroid.
+    """From a grey picture to its `Posture`.
 
+    The retina begins with a sharp edge at the vitreous, and fades slowly into the choroid.
     So the slopes are skewed in the direction of the beam, and in no other: their cubes have a large sum.
     """
     small = thumbnail(grey)
@@ -56,11 +59,15 @@ def _layering(smooth: np.ndarray, fill: np.ndarray) -> float:
 
 
 def thumbnail(grey: np.ndarray) -> np.ndarray:
+    """From a grey picture to a square of `SIDE` pixels."""
     return cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
 def is_negative(small: np.ndarray) -> bool:
-    """Most of a B-scan is background, and its tissue is the long tail of the grey levels. Flat fill does not count."""
+    """Whether a thumbnail is black on white.
+
+    Most of a B-scan is background, and its tissue is the long tail of the grey levels. Flat fill does not count.
+    """
     textured = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
     if not textured.any():
         return False

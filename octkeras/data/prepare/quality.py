@@ -28,13 +28,15 @@ _GAPS = ((0.4, 0.13), (0.25, 0.07), (0.12, 0.03))  # a share of the contrast, an
 
 @dataclass(frozen=True)
 class Quality:
+    """Whether a picture is a B-scan, and its flaws."""
+
     other_kind: str | None = None  # where it is no B-scan: what it is, in words, like `Case.other_kind`
     flaws: tuple[str, ...] = ()  # a short phrase for each
     remarks: tuple[str, ...] = ()  # those of `find-scan`, where the recipe has that step
 
 
 def quality_of(picture: np.ndarray, found: FoundScan | None = None) -> Quality:
-    """Judge a decoded picture that is meant to be a B-scan. Give `find_scan`'s result if you have it.
+    """From a picture that is meant to be a B-scan to its `Quality`. Give `find_scan`'s result if you have it.
 
     A thumbnail shows too little, and is not judged.
     """

@@ -15,7 +15,7 @@ _ANCHORS = np.array(list(combinations(range(3, _COLUMNS, 8), 3)))
 
 @dataclass(frozen=True)
 class Retina:
-    """For each column of the scan, in its rows."""
+    """Where the retina lies in each column of a scan, measured in rows."""
 
     base: np.ndarray  # where the pigment epithelium would lie with no lesion
     thickness: np.ndarray  # from there up to the inner surface
@@ -27,7 +27,7 @@ def as_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def fill_mask(scan: np.ndarray) -> np.ndarray:
-    """The white that alignment software leaves around a shifted or rotated scan.
+    """From a grey scan to the mask of the white that alignment software leaves when it shifts or rotates one.
 
     Such a scan is convex, so the fill is a run from the top or the bottom of each column. A saturated
     layer that touches the side of the picture is no such run, and stays.

@@ -7,7 +7,7 @@ from ..dataset import Case, Omission
 
 
 class AsGiven:
-    """Made of pairs: the id that a reader gives a file or a folder, and the caller's name for it."""
+    """Renames images, from pairs of the id that a reader gives a file or a folder and the caller's name for it."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._given: dict[str, str] = {}
@@ -15,7 +15,7 @@ class AsGiven:
             self._given.setdefault(own, name)
 
     def name(self, image: str) -> str:
-        """A frame, or a file in a folder, keeps the rest of its id: `eye.dcm#3`, `visit/07.png`."""
+        """From an id to the caller's name. A frame or an inner file keeps the rest: `eye.dcm#3`, `visit/07.png`."""
         if (own := self.holder(image)) is None:
             return image
         name, rest = self._given[own], image.removeprefix(own)
@@ -33,7 +33,9 @@ class AsGiven:
         return None
 
     def cases(self, cases: Iterable[Case]) -> list[Case]:
+        """The cases, with the caller's names for their ids and volumes."""
         return [replace(case, id=self.name(case.id), volume=case.volume and self.name(case.volume)) for case in cases]
 
     def omissions(self, omitted: Iterable[Omission]) -> list[Omission]:
+        """The omissions, with the caller's names for their images."""
         return [replace(omission, image=self.name(omission.image)) for omission in omitted]

@@ -48,7 +48,7 @@ RANKS = range(1, 10)  # of the names before an eye, and of long numbers
 
 @dataclass(frozen=True)
 class Names:
-    """What paths say. It is a part of the manifest, and a plain dataclass since exported folders have no pydantic."""
+    """Which clues in paths to trust: a part of the manifest, and a dataclass as exported folders lack pydantic."""
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012 (pydantic reads it)
     ids: dict[str, Literal["patient", "link"]] = field(default_factory=dict)  # by clue; the first that fits counts
@@ -77,6 +77,7 @@ class CasePath:
     found: dict[str, Token | None] = field(default_factory=dict)  # by clue, so that each is tried once
 
     def by(self, clue: str) -> Token | None:
+        """From a clue's name to the id that it finds in this path, or None."""
         if clue not in self.found:
             self.found[clue] = CLUES[clue](self)
         return self.found[clue]
@@ -100,6 +101,7 @@ class CasePath:
                 yield Token(match[1], depth, part[: match.start()], part[match.end() :])
 
     def origin(self, token: Token) -> Origin:
+        """From a token to whether it lay in a file's name or a folder's."""
         return FILE_NAMES if token.depth == len(self.parts) - 1 else FOLDER_NAMES
 
 

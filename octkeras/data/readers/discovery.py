@@ -35,7 +35,7 @@ class Listing:
 
 
 def list_folder(root: Path) -> Listing:
-    """Every file but hidden ones and litter. Links are followed, last, and no folder is entered twice."""
+    """From a folder to every file in it but hidden ones and litter. Links come last; no folder is entered twice."""
     listing = Listing(root)
     entered: dict[str, str] = {}
     pending = deque([""])

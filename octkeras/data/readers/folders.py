@@ -18,6 +18,8 @@ _COMPARED = 32  # files of a suspected second copy that are compared byte by byt
 
 
 class ClassFolder(NamedTuple):
+    """The folder of one class, and what its path says."""
+
     path: str  # with a final slash
     label: str
     split: str | None

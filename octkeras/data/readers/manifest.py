@@ -111,6 +111,8 @@ class Part(_Keys):
 
 
 class Manifest(_Labelled):
+    """How to read a data set: where its images and labels are, and what their names mean."""
+
     description: Text = ""
     source: Text = ""
     licence: Text = ""
@@ -168,6 +170,7 @@ class Manifest(_Labelled):
 
 
 def load_manifest(path: Path) -> Manifest:
+    """From a YAML file to its validated manifest."""
     return validated(Manifest, yaml_files.read_yaml(path), f"the manifest '{path}'")
 
 

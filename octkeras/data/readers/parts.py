@@ -22,6 +22,8 @@ _NO_CLASSES = "give each class a folder, or add a label table"
 
 @dataclass
 class PartReader:
+    """Reads a manifest's parts into cases, and keeps account of the tables and of what is left out."""
+
     manifest: Manifest
     locator: Locator
     notes: list[str]

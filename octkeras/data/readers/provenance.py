@@ -22,6 +22,8 @@ _OWN_FILE = Origin("the files themselves")
 
 @dataclass(frozen=True)
 class FactSource:
+    """Where one kind of fact came from, for how many images, with an example."""
+
     fact: str  # labels, patients, eyes, visits, volumes, order or split
     kind: str  # safe to share: it holds none of the user's text
     detail: str
@@ -49,6 +51,7 @@ def how_it_was_read(dataset: Dataset) -> Iterator[str]:
 
 
 def where_facts_came_from(cases: Sequence[Case], expected: Sequence[str] = ()) -> Iterator[str]:
+    """From cases to a line for each source of a fact, and for each `expected` fact that is absent."""
     sources, total = provenance(cases), len(cases)
     for fact in _FACTS.values():
         own = [source for source in sources if source.fact == fact]

@@ -36,13 +36,15 @@ _KINDS = f"Give class folders, a label table (CSV or XLSX), a manifest (.yaml) o
 
 
 class Reading(NamedTuple):
+    """A data set, with the manifest and the tables by which it was read."""
+
     dataset: Dataset
     manifest: Manifest  # complete, with an absolute root: as DATA it gives the same cases
     tables: Sequence[Table] = ()
 
 
 def read_dataset(source: Path, label: str | None = None, *, labelled: bool = True) -> Dataset:
-    """Read a folder, a label table, an archive or a manifest. `label` names the table's target column.
+    """From a folder, a label table, an archive or a manifest to a `Dataset`. `label` names the target column.
 
     With `labelled=False`, images without a label are kept, and those that have one keep it.
     """
@@ -60,7 +62,7 @@ def reading_of(source: Path, label: str | None = None, *, labelled: bool = True)
 
 
 def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled: bool) -> Reading:
-    """Infer what a manifest leaves out, and read the data under the locator's base by it."""
+    """From a manifest, whose gaps are inferred, to the `Reading` of the data under the locator's base."""
     root, notes = locator.base / stated.root, list[str]()
     if root.is_file():
         if stated.label:
@@ -136,6 +138,7 @@ def _why(omitted: Sequence[Omission]) -> str:
 
 
 def require_present(source: Path) -> None:
+    """Raise a `UserError` if DATA does not exist. For a public data set's name, it says where to get it."""
     if not os.path.exists(source.expanduser()):  # noqa: PTH110 (false, not an error, where the path cannot be looked up)
         public = shipped_manifests().get(str(source).lower())
         fix = f"Download that data set from {public.source} and give its folder." if public else "Check the path."

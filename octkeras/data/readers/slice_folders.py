@@ -16,14 +16,14 @@ _NUMBERED = Origin("file names that differ only in a running number")
 
 
 def with_folders_as_volumes(cases: Sequence[Case]) -> list[Case]:
-    """For scans that come with no class folders or table to say what their folders are."""
+    """The cases, with a volume for each folder of loose pictures. For data with no classes or table."""
     loose = (case for case in cases if not case.volume and "oct" in case.images)
     found = {case.id: case for members in _by_folder(loose) for case in _volumes_in(members)}
     return [found.get(case.id, case) for case in cases]
 
 
 def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:
-    """A patient's folder that holds several folders of numbered slices, as for eyes or visits, has a volume in each."""
+    """The cases, with a volume for each folder of numbered slices where a patient's folder has several."""
     found: dict[str, Case] = {}
     in_folders = (case for case in cases if case.origins.get("volume") == FOLDER_NAMES and "oct" in case.images)
     for members in grouped((case.volume, case) for case in in_folders).values():

@@ -34,10 +34,12 @@ Data = str | Path | DataFrame
 
 
 def is_path(data: object) -> TypeGuard[str | Path]:
+    """Whether DATA is a path."""
     return isinstance(data, str | PathLike)
 
 
 def read_data(data: Data, label: str | None = None, *, labelled: bool = True) -> Dataset:
+    """From a path or a DataFrame to a `Dataset`, with the arguments of `read_dataset`."""
     if is_path(data):
         return read_dataset(Path(data).expanduser(), label, labelled=labelled)
     if is_frame(data):
@@ -49,6 +51,7 @@ def read_data(data: Data, label: str | None = None, *, labelled: bool = True) ->
 
 
 def is_frame(data: object) -> TypeGuard[DataFrame]:
+    """Whether DATA is a DataFrame. Whoever has one has imported pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.DataFrame)
 

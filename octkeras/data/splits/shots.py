@@ -17,14 +17,14 @@ VALIDATION_SHARE = 0.2
 def keep_shots(
     audit: Audit, train: Sequence[Case], validation: Sequence[Case], shots: int, seed: int
 ) -> tuple[list[Case], list[Case]]:
-    """`shots` images a class in both together. Where one part runs short, the other makes up for it."""
+    """From two splits to the same, with `shots` images a class in all. If one runs short, the other adds more."""
     usual = max(1, round(shots * VALIDATION_SHARE))
     kept = pick(audit, validation, np.maximum(usual, shots - _counts(audit, train)), seed)
     return pick(audit, train, np.maximum(1, shots - _counts(audit, kept)), seed), kept
 
 
 def pick(audit: Audit, cases: Sequence[Case], wanted: np.ndarray | int, seed: int) -> list[Case]:
-    """`wanted` cases a class. Findings that come together can push one another past that number."""
+    """From cases to `wanted` of each class. Findings that come together can push one another past that number."""
     ordered = _patients_in_turn(audit, cases, seed)
     columns = strata(audit.dataset.targets(ordered))
     lacking = np.zeros(columns.shape[1], int) + wanted

@@ -19,6 +19,8 @@ AMPLE_VALIDATION = 200  # images; a given validation split this large is kept ho
 
 @dataclass
 class Split:
+    """The training, validation and test cases, with what dividing them left out."""
+
     train: list[Case]
     validation: list[Case]
     test: list[Case]
@@ -27,7 +29,7 @@ class Split:
     notes: list[str] = field(default_factory=list)
 
     def cases(self) -> list[Case]:
-        """In order of id, each with the part that it is in."""
+        """All cases in order of id, each with the part that it is in."""
         parts = [replace(case, split=part) for part in SPLITS for case in getattr(self, part)]
         return sorted(parts, key=lambda case: case.id)
 
@@ -39,7 +41,7 @@ def set_aside(case: Case, group: str | None = None) -> bool:
 
 
 def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
-    """Train, validation and test cases. They depend on ids, labels, groups and the seed alone."""
+    """From audited data to its `Split`, which depends on ids, labels, groups and the seed alone."""
     _require_classes(audit)
     cases = audit.dataset.cases
     if settings.method == "third":
@@ -106,7 +108,7 @@ def split_as(audit: Audit, rows: Sequence[Mapping[str, str]], settings: Splittin
 
 
 def fold_splits(audit: Audit, settings: Splitting, seed: int, folds: int) -> list[Split]:
-    """Cross-validation: every usable case is tested once, and each fold has its own validation split."""
+    """From audited data to a `Split` for each fold. Each case is tested once; each fold has its own validation."""
     _require_classes(audit)
     if folds < 2:
         raise UserError(f"Cross-validation needs at least 2 folds, not {folds}. Try --folds 5.")

@@ -38,6 +38,7 @@ def are_cases(names: Collection[str]) -> bool:
 
 
 def are_diagnoses(names: Collection[str]) -> bool:
+    """Whether folders with these names are diagnoses, and not cases."""
     return any(map(names_a_diagnosis, names)) and not are_cases(names)
 
 

@@ -45,6 +45,8 @@ class Formula(str):
 
 @dataclass(frozen=True)
 class Sheet:
+    """One table, as a header and rows of text."""
+
     path: Path
     title: str | None  # in a workbook of several sheets
     header: list[str]
@@ -97,6 +99,7 @@ def _header_and_body(path: Path, rows: list[Row], rate: Rating) -> tuple[list[st
 
 
 def is_image_name(cell: str) -> bool:
+    """Whether a cell ends as a scan's file does, with or without `#frame`."""
     return suffix_of(cell.partition("#")[0]) in SCAN_SUFFIXES or suffix_of(cell) in SCAN_SUFFIXES
 
 

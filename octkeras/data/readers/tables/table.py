@@ -33,6 +33,8 @@ class NoLabels(UserError):
 
 @dataclass(eq=False)
 class Table:
+    """A sheet with its entry in a manifest, which says what its columns mean."""
+
     sheet: Sheet
     entry: TableEntry
     manifest: Manifest
@@ -52,6 +54,7 @@ class Table:
         return self.entry.folder or "."
 
     def has(self, name: str) -> bool:
+        """Whether there is a column of this name, or of this number, as in `#3`."""
         return key_of(name) in self.keys or name in (f"#{n + 1}" for n in range(len(self.keys)))
 
     def position(self, name: str) -> int:
@@ -68,6 +71,7 @@ class Table:
         return positions[0]
 
     def origin(self, *positions: int) -> Origin:
+        """From columns' positions to the `Origin` of their facts."""
         names = listed([f"'{self.sheet.header[position]}'" for position in positions], 12)
         return Origin("a table", f"the column{'s' if len(positions) > 1 else ''} {names} of {self.sheet.name}")
 
