@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..tasks.metrics import Mean, Metric, OfSums, Share, divide
+from ..tasks.metrics import Mean, Metric, Share, divide
 from .calibration import BINS, equal_mass_bins
 from .decisions import Policy
 from .intervals import Statistic, effective_patients, mean, proportion
@@ -63,7 +63,7 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     metrics = given.task.metrics(truth, chosen, given.probabilities.astype(np.float64))
     overall = {
         "accuracy": sample.share(right, everyone),
-        **{name: _statistic(sample, metric, chosen) for name, metric in metrics.items()},
+        **{name: _statistic(sample, metric) for name, metric in metrics.items()},
         "ece": _calibration_error(sample),
         "mean_one_vs_rest_accuracy": sample.share(chosen == truth, np.ones_like(truth)),
     }
@@ -124,23 +124,15 @@ def _ranking(sample: Sample, present: np.ndarray, scores: np.ndarray) -> dict[st
     return {"auroc": Statistic(auroc, 2 * patients), "auprc": Statistic(auprc, patients)}
 
 
-def _statistic(sample: Sample, metric: Metric, chosen: np.ndarray) -> Statistic:
+def _statistic(sample: Sample, metric: Metric) -> Statistic:
     if isinstance(metric, Share):
         return sample.share(metric.hits, metric.among)
     if isinstance(metric, Mean):
         return mean(sample.total(metric.values), sample.total(metric.counts), metric.scale)
-    truth = sample.predictions.targets
-    hit, true, called = (sample.total(mask) for mask in (truth & chosen, truth, chosen))
-    sizes = np.array([effective_patients(scans) for scans in true if scans.any()])
+    sizes = np.array([effective_patients(scans) for scans in sample.total(sample.predictions.targets) if scans.any()])
     patients = min(effective_patients(sample.scans), len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
-    if isinstance(metric, OfSums):
-        sums = sample.total(metric.terms)
-        return Statistic(lambda weights: metric.figure(*(sums @ weights)), patients, metric.scale)
-
-    def figure(weights: np.ndarray) -> np.ndarray:
-        return metric.figure(hit @ weights, true @ weights, called @ weights, sample.scans @ weights)
-
-    return Statistic(figure, patients, metric.scale)
+    sums = [sample.total(term) for term in metric.terms]
+    return Statistic(lambda weights: metric.figure(*(each @ weights for each in sums)), patients, metric.scale)
 
 
 def _calibration_error(sample: Sample) -> Statistic:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .metrics import Agreement, Mean, Metric, divide, macro_f1, mean_of_defined
+from .metrics import Mean, Metric, OfSums, class_counts, divide, macro_f1, mean_of_defined
 from .task import SMALLEST_PROBABILITY, Labels, Task, Wording, backed_by_a_neighbour, mean_of_highest
 
 
@@ -110,12 +110,13 @@ class Classes(Task):
 
     def metrics(self, targets: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> dict[str, Metric]:
         ones, squares = np.ones(len(targets)), ((probabilities - targets) ** 2).sum(axis=1)
+        counts = class_counts(targets, chosen)
         of_truth = (probabilities * targets).sum(axis=1).clip(SMALLEST_PROBABILITY, 1)
         return {
-            "balanced_accuracy": Agreement(lambda hit, true, called, n: mean_of_defined(divide(hit, true))),
-            "kappa": Agreement(_kappa, "correlation"),
-            "mcc": Agreement(_mcc, "correlation"),
-            "macro_f1": Agreement(macro_f1),
+            "balanced_accuracy": OfSums(counts, lambda hit, true, called, n: mean_of_defined(divide(hit, true))),
+            "kappa": OfSums(counts, _kappa, "correlation"),
+            "mcc": OfSums(counts, _mcc, "correlation"),
+            "macro_f1": OfSums(counts, macro_f1),
             "log_loss": Mean(-np.log(of_truth), ones, "log-loss"),
             # With two classes the usual score counts one of the two equal terms.
             "brier": Mean(squares / 2, ones) if self.is_binary else Mean(squares, ones, "up-to-two"),

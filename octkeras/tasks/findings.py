@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .metrics import Agreement, Mean, Metric, Share, divide, macro_f1, mean_of_defined
+from .metrics import Mean, Metric, OfSums, Share, class_counts, divide, macro_f1, mean_of_defined
 from .task import LABEL_SEPARATOR, SMALLEST_PROBABILITY, Labels, Task, Wording, backed_by_a_neighbour, mean_of_highest
 
 FEWEST_FOR_A_THRESHOLD = 5  # validation cases with a finding, and without it
@@ -95,12 +95,13 @@ class Findings(Task):
 
     def metrics(self, targets: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> dict[str, Metric]:
         ones, right = np.ones(len(targets)), chosen == targets
+        counts = class_counts(targets, chosen)
         of_truth = np.where(targets, probabilities, 1 - probabilities).clip(SMALLEST_PROBABILITY, 1)
         return {
-            "balanced_accuracy": Agreement(_balanced_accuracy),
-            "kappa": Agreement(_kappa, "correlation"),
-            "mcc": Agreement(_mcc, "correlation"),
-            "macro_f1": Agreement(macro_f1),
+            "balanced_accuracy": OfSums(counts, _balanced_accuracy),
+            "kappa": OfSums(counts, _kappa, "correlation"),
+            "mcc": OfSums(counts, _mcc, "correlation"),
+            "macro_f1": OfSums(counts, macro_f1),
             "log_loss": Mean(-np.log(of_truth).mean(axis=1), ones, "log-loss"),
             "brier": Mean(((probabilities - targets) ** 2).mean(axis=1), ones),
             "exact_match": Share(right.all(axis=1), ones > 0),

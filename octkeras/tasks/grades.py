@@ -44,7 +44,7 @@ class Grades(Classes):
 
     def metrics(self, targets: np.ndarray, chosen: np.ndarray, probabilities: np.ndarray) -> dict[str, Metric]:
         true, called = targets.argmax(axis=1), chosen.argmax(axis=1)
-        terms = np.column_stack([np.ones(len(true)), true, called, true**2, called**2, (true - called) ** 2])
+        terms = [np.ones(len(true)), true, called, true**2, called**2, (true - called) ** 2]
         own = {"quadratic_kappa": OfSums(terms, _quadratic_kappa, "correlation")}
         return super().metrics(targets, chosen, probabilities) | own
 

@@ -1,6 +1,6 @@
 """The forms in which a task defines a figure. `evaluation` gives each its interval over patients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,23 +24,20 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """A figure that weighs the classes alike. It takes the (classes, draws) counts of hits, truths and calls."""
-
-    figure: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # and last, the number of cases
-    scale: str = "share"
-
-
-@dataclass(frozen=True)
 class OfSums:
-    """A figure of several sums over the cases. It takes one sum for each column of `terms`, with a value a draw."""
+    """A figure of several sums over the cases. It takes the sum of each of the `terms`, with a value a draw."""
 
-    terms: np.ndarray
+    terms: Sequence[np.ndarray]  # each has a value for each case, or a row of them
     figure: Callable[..., np.ndarray]
     scale: str = "share"
 
 
-Metric = Share | Mean | Agreement | OfSums
+Metric = Share | Mean | OfSums
+
+
+def class_counts(targets: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
+    """The terms whose sums are each class's hits, truths and calls, and the number of cases."""
+    return [targets & chosen, targets, chosen, np.ones(len(targets))]
 
 
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -54,5 +51,5 @@ def mean_of_defined(values: np.ndarray) -> np.ndarray:
 
 
 def macro_f1(hit: np.ndarray, true: np.ndarray, called: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """The mean F1 of the classes that occur, from the counts of an `Agreement`."""
+    """The mean F1 of the classes that occur, from the sums of `class_counts`."""
     return mean_of_defined(divide(2 * hit, (true + called) * (true > 0)))

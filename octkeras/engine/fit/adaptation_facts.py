@@ -8,7 +8,7 @@ from ...evaluation.predictions import Predictions
 from ...models.builders import EARLIER
 from ...models.network import head_logits
 from ...runs.record import AdaptationFacts
-from ...tasks.metrics import Agreement
+from ...tasks.metrics import OfSums
 from ...tasks.task import Task
 from ...training.trainer import Fit
 from ..plan.job import Parent
@@ -33,7 +33,5 @@ def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, polic
 def _balanced_accuracy(task: Task, targets: np.ndarray, chosen: np.ndarray) -> float:
     """Of the `chosen` classes against the true ones, as metrics.json defines it."""
     metric = task.metrics(targets, chosen, chosen.astype(float))["balanced_accuracy"]
-    assert isinstance(metric, Agreement)
-    return float(
-        metric.figure(*(mask.sum(axis=0) for mask in (targets & chosen, targets, chosen, np.ones(len(chosen)))))
-    )
+    assert isinstance(metric, OfSums)
+    return float(metric.figure(*(term.sum(axis=0) for term in metric.terms)))
