@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .commands.weights import weights
     from .runs.run import Run
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Run",
     "UserError",
