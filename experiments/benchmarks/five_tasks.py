@@ -16,7 +16,7 @@ import numpy as np
 
 from octkeras.data.splits.shots import keep_shots
 from octkeras.data.splits.splits import fold_splits
-from octkeras.engine.executors.executor import LocalExecutor
+from octkeras.engine.executors.executor import Executor
 from octkeras.engine.fit.final_model import final_fit, trainer_for
 from octkeras.engine.fit.search_and_fit import CHECKPOINTS, run_search
 from octkeras.evaluation.calibration import calibrated
@@ -70,7 +70,7 @@ def fold_jobs(command, task, seed, options):
 
 def fitted_and_tested(job, folder):
     started, split, trainer, checkpoints = process_time(), job.split, trainer_for(job), folder / CHECKPOINTS
-    choice, _ = run_search(job, trainer, folder, LocalExecutor())
+    choice, _ = run_search(job, trainer, folder, Executor())
     fit = final_fit(job, trainer, choice.recipe, checkpoints)
     if choice.logits is not None:
         fit = fit.calibrated(trainer.audit, choice.logits)

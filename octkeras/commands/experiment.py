@@ -11,13 +11,13 @@ from ..data.readers.sources import Data
 from ..data.splits.splits import make_split
 from ..engine.evaluate.comparison import Entry, tabulate
 from ..engine.evaluate.evaluation import evaluate_on
-from ..engine.launch import execute_all, executor_at, until_time_is_up
+from ..engine.launch import execute_all, executor_at
 from ..engine.plan.grid import External, Grid
 from ..engine.plan.job import Job
 from ..engine.plan.new_run import audited, phantoms_for, slug, with_modalities_for
 from ..engine.plan.options import Options, PathLike, draft_of, names
 from ..engine.plan.other_data import match_classes
-from ..engine.plan.report_options import reporting_for, with_healthy_marked
+from ..engine.plan.report_options import reporting_for
 from ..evaluation.comparison import check_metric
 from ..recipe import validated
 from ..report.comparison import ComparisonTable
@@ -25,7 +25,7 @@ from ..resolve import Draft, resolve
 from ..runs.lock import locked
 from ..runs.run import Run
 from ..runs.writer import write_status
-from ..support import yaml_files
+from ..support import deadline, yaml_files
 from ..support.cache import key_of, made_cache_folder
 from ..support.errors import UserError
 from ..training.inputs import TrainingInputs, check_files, weights_for
@@ -98,7 +98,7 @@ def experiment(
         for place, seed in zip(places[column, name], numbers, strict=True):
             seeded = replace(draft, settings={**draft.settings, "seed": seed})
             jobs[place] = _job(seeded, TrainingInputs(audit, weights, cache), label)
-    with until_time_is_up(time_limit), locked(folder, request) as status:
+    with deadline.within(time_limit), locked(folder, request) as status:
         with executor_at(ray) as executor:
             execute_all(jobs, executor)
         entries = []
@@ -119,8 +119,7 @@ def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
     audit, notes = with_modalities_for(draft, inputs.audit)
     recipe = resolve(replace(draft, modalities=audit.dataset.modalities))
     own = {(branch.backbone, branch.weights): inputs.weights_of(branch) for branch in recipe.branches}
-    reporting = reporting_for(audit, {})
-    audit = with_healthy_marked(audit, reporting.healthy)
+    reporting, audit = reporting_for(audit, {})
     split = make_split(audit, recipe.split, recipe.seed)
     inputs = TrainingInputs(audit, own, inputs.cache)
     return Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True)

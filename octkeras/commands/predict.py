@@ -89,7 +89,8 @@ def predict(
             require_ids(cases, level)
             policy = with_healthy(policy, cases, level, healthy, given.healthy)
         if out is not None:
-            _require_replaceable(Path(out).expanduser(), columns, _units(cases, policy, level) if cases else [])
+            out = Path(out).expanduser()
+            _require_replaceable(out, columns, _units(cases, policy, level) if cases else [])
         if run.record.synthetic:
             say(SYNTHETIC_WARNING)
         if level != "scan":
@@ -116,7 +117,7 @@ def predict(
         if scans.domain_shift:
             say(DOMAIN_SHIFT)
         if out is not None:
-            _save(Path(out).expanduser(), rows, answered if level == "scan" else None)
+            write_csv(out, _with_files(rows, answered, out.parent) if level == "scan" else rows)
         if report is not None:
             page = answers_for(run, scans, policy, explainer_of(run), asked_level)
             files.write(Path(report).expanduser(), render("page.html", run, replace(page, omitted=omitted)))
@@ -133,16 +134,9 @@ def _summary(rows: Sequence[Mapping[str, Any]], level: str) -> str:
     return f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.{others}"
 
 
-def _save(out: Path, rows: Sequence[Mapping[str, Any]], cases: Sequence[Case] | None) -> None:
-    """`cases` are those of the rows, where a row is one image."""
-    places = _file_columns(cases, out) if cases else {}
-    own = [{column: cells[n] for column, cells in places.items()} for n in range(len(rows))]
-    write_csv(out, [{**row, "image": str(row["image"]), **place} for row, place in zip(rows, own, strict=True)])
-
-
-def _file_columns(cases: Sequence[Case], out: Path) -> dict[str, list[str]]:
-    """Each case's files as seen from the table's folder, so that the table, once filled in, is DATA where it lies."""
-    locator = Locator(out.parent.resolve())
+def _with_files(rows: Sequence[Mapping[str, Any]], cases: Sequence[Case], folder: Path) -> list[dict[str, Any]]:
+    """The rows, each with its case's files as seen from `folder`, so that the table, filled in, is DATA there."""
+    locator = Locator(folder.resolve())
 
     def cell(ref: ImageRef) -> str:
         if ref.member:  # an array has no file of its own
@@ -151,9 +145,11 @@ def _file_columns(cases: Sequence[Case], out: Path) -> dict[str, list[str]]:
         name = f"./{name}" if name.startswith(tuple("=+-@'")) else name  # which a spreadsheet would take for a formula
         return name if ref.frame is None else f"{name}#{ref.frame}"
 
-    if cases and len(cases[0].images) > 1:
-        return {column: [cell(case.images[kind]) for case in cases] for column, kind in _PAIRED_COLUMNS.items()}
-    return {"file": [cell(ref) for case in cases for ref in case.images.values()]}
+    columns = _PAIRED_COLUMNS if len(cases[0].images) > 1 else {"file": next(iter(cases[0].images))}
+    return [
+        {**row, "image": str(row["image"]), **{column: cell(case.images[kind]) for column, kind in columns.items()}}
+        for row, case in zip(rows, cases, strict=True)
+    ]
 
 
 def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:

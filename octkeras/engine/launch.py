@@ -1,7 +1,7 @@
 """Running a job in its folder: any folds, then the search and the fit, then the results. A stopped one continues."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,30 +17,21 @@ from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted
 from ..training.solvers.registry import solver_of
-from .executors.executor import Executor, LocalExecutor
+from .executors.executor import Executor
 from .executors.ray_cluster import RayExecutor
 from .plan.job import Job
 from .plan.new_run import folder_for
 from .plan.options import Options
 
-_LOCAL = LocalExecutor()
+_LOCAL = Executor()
 
 
 def launch(job: Job, options: Options) -> Run:
     """Carry out a command's job. The run that it returns is unfinished if the time limit was reached."""
     folder, earlier = folder_for(job, options.get("out")), options.get("resume_from")
-    with until_time_is_up(options.get("time_limit")), executor_at(options.get("ray")) as executor:
+    with deadline.within(options.get("time_limit")), executor_at(options.get("ray")) as executor:
         execute(job, folder, executor, Path(earlier).expanduser() if earlier else None)
     return Run(folder)
-
-
-@contextmanager
-def until_time_is_up(minutes: float | None) -> Iterator[None]:
-    try:
-        with deadline.within(minutes):
-            yield
-    except deadline.TimeIsUp:
-        say("The time limit is reached. The same command continues from here.")
 
 
 def executor_at(ray_address: str | None) -> AbstractContextManager[Executor]:

@@ -26,12 +26,11 @@ def locked(folder: Path, request: Mapping[str, Any], resume_from: Path | None = 
     if (folder / RECORD_FILE).exists():
         require_same(folder, request)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK)
     try:
-        lock.acquire(blocking=False)
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another process is working in '{folder}'. Wait for it, or give another --out.") from None
-    try:
+    with lock:
         if not (folder / RECORD_FILE).exists():
             write_status(folder, Status(command=request["command"], request=dict(request)))
         require_same(folder, request)
@@ -41,8 +40,6 @@ def locked(folder: Path, request: Mapping[str, Any], resume_from: Path | None = 
             require_same(resume_from, request)
             _copy_absent(resume_from, folder)
         yield read_status(folder)
-    finally:
-        lock.release()
 
 
 def require_free(folder: Path, marker: str | None = None) -> None:

@@ -42,10 +42,9 @@ def write_results(folder: Path, content: RunContent, report: Callable[[Path, Run
     record, scans = content.record, content.scans
     _write_setup(folder, content.setup)
     rows = scans.rows(record.policy)
-    if any(case.volume for case in scans.cases):
-        rows = [{**row, "volume": case.volume} for row, case in zip(rows, scans.cases, strict=True)]
-    if any(case.eye for case in scans.cases):
-        rows = [{**row, "eye": case.eye} for row, case in zip(rows, scans.cases, strict=True)]
+    for column in ("volume", "eye"):
+        if any(getattr(case, column) for case in scans.cases):
+            rows = [{**row, column: getattr(case, column)} for row, case in zip(rows, scans.cases, strict=True)]
     write_csv(folder / "predictions.csv", rows)
     if record.level != "scan":
         write_csv(folder / f"predictions_by_{record.level}.csv", content.predictions.rows(record.policy))

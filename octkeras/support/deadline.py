@@ -6,18 +6,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 
+from .console import say
+
 _end: ContextVar[float] = ContextVar("end", default=math.inf)
 
 
 class TimeIsUp(Exception):
-    pass
+    """Raised by `check`, and caught by `within`."""
 
 
 @contextmanager
 def within(minutes: float | None) -> Iterator[None]:
+    """A block that ends, with a message, at the first `check` after so many minutes. None sets no limit."""
     token = _end.set(_end.get() if minutes is None else monotonic() + 60 * minutes)
     try:
         yield
+    except TimeIsUp:
+        say("The time limit is reached. The same command continues from here.")
     finally:
         _end.reset(token)
 

@@ -1,8 +1,8 @@
-"""Where trials and child runs are computed: what an executor must offer, and the one for this process."""
+"""`Executor`: a search's trials or a command's child runs in, their results out."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from ...recipe import Recipe
 from ...search.space import Point
@@ -17,30 +17,22 @@ if TYPE_CHECKING:
 Execute = Callable[[Job, Path], None]  # carries out one job in its folder
 
 
-class Executor(Protocol):
-    def trial_runner(self, job: Job, trainer: "Trainer", checkpoints: Path | None) -> "TrialRunner": ...
+class Executor:
+    """Runs trials and child runs one after another, in this process. `RayExecutor` spreads them over workers."""
 
-    def run_children(self, jobs: Mapping[Path, Job], execute: Execute) -> None:
-        """Carry out folds, or the runs of an experiment, each in the folder that is its key."""
-
-    def release_gpus(self) -> None:
-        """Called when no trial or child run is to follow."""
-
-
-class LocalExecutor:
-    """One after another, in this process."""
-
-    def trial_runner(self, job: Job, trainer: "Trainer", checkpoints: Path | None) -> "_LocalTrials":
+    def trial_runner(self, job: Job, trainer: "Trainer", checkpoints: Path | None) -> "TrialRunner":
+        """What a search hands the job's trials to."""
         return _LocalTrials(trainer, checkpoints)
 
     def run_children(self, jobs: Mapping[Path, Job], execute: Execute) -> None:
+        """Carry out folds, or the runs of an experiment, each in the folder that is its key."""
         for number, (folder, job) in enumerate(jobs.items(), start=1):
             deadline.check()
             say(f"Run {number} of {len(jobs)}: {folder}")
             execute(job, folder)
 
     def release_gpus(self) -> None:
-        """There are no workers to hold any."""
+        """Free the workers' GPUs, when no trial or child run is to follow. Here there are no workers."""
 
 
 class _LocalTrials:

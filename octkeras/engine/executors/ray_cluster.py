@@ -21,7 +21,7 @@ from ...support.cache import cache_folder, key_of
 from ...support.console import say
 from ...support.errors import UserError
 from ..plan.job import Job
-from .executor import Execute
+from .executor import Execute, Executor
 from .ray_internals import start_on_loopback
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ class _SentFiles:
     size: int
 
 
-class RayExecutor:
+class RayExecutor(Executor):
+    """An executor on the Ray cluster at `address`, or on this machine for "local". Use it in a `with` block."""
+
     def __init__(self, address: str) -> None:
         self._address = address
         self._tasks: list[Any] = []

@@ -4,18 +4,26 @@ import platform
 from collections.abc import Iterator, Sequence
 from importlib.metadata import distributions
 
+import numpy as np
+
 from ... import __version__
-from ...evaluation.decisions import Policy
+from ...evaluation.decisions import Policy, verdicts
+from ...evaluation.merging import merge_classes, merge_policy
+from ...evaluation.predictions import Predictions
+from ...models.builders import EARLIER
 from ...models.cost import multiply_accumulates
 from ...models.devices import device
-from ...models.network import Network
+from ...models.network import Network, head_logits
 from ...models.pooling import pooled_maps
-from ...runs.record import Record, SearchFacts, Status, WeightsFacts
+from ...runs.record import AdaptationFacts, Record, SearchFacts, Status, WeightsFacts
 from ...runs.run import Run
 from ...search.trial_log import Trial, best_trial
 from ...support.console import say
+from ...tasks.metrics import OfSums
+from ...tasks.task import Task
+from ...training.trainer import Fit
 from ..evaluate.scores import data_facts
-from ..plan.job import Job
+from ..plan.job import Job, Parent
 from .search_and_fit import Fitted
 
 _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy", "scikit-learn", "pillow")
@@ -95,3 +103,26 @@ def _versions() -> dict[str, str]:
     found = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
     installed = {name: package.version for name, package in found.items() if package}
     return {"python": platform.python_version(), "octkeras": __version__, **installed}
+
+
+def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, policy: Policy) -> AdaptationFacts:
+    """What `adapt` gained: the earlier model's balanced accuracy and the cross-validated one, on the same scans."""
+    parent, task, head = earlier_run.run.record, held_out.task, fit.network.head.get_layer(EARLIER)
+    mapping = earlier_run.mapping or {}
+    logits = head_logits(head, fit.features(held_out.cases))
+    own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
+    earlier = merge_classes(own, mapping)
+    chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities).chosen
+    return AdaptationFacts(
+        method=fit.kept[-1]["method"],
+        before=_balanced_accuracy(task, held_out.targets, task.targets(map(earlier.task.labels, chosen))),
+        after=_balanced_accuracy(task, held_out.targets, held_out.verdicts(policy).chosen),
+        new_classes=[name for name in task.classes if name not in earlier.classes],
+    )
+
+
+def _balanced_accuracy(task: Task, targets: np.ndarray, chosen: np.ndarray) -> float:
+    """Of the `chosen` classes against the true ones, as metrics.json defines it."""
+    metric = task.metrics(targets, chosen, chosen.astype(float))["balanced_accuracy"]
+    assert isinstance(metric, OfSums)
+    return float(metric.figure(*(term.sum(axis=0) for term in metric.terms)))

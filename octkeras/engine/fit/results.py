@@ -5,12 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
+import numpy as np
+
+from ...data.audit.audit import Audit
 from ...data.audit.seen import SeenPatients
+from ...data.dataset import Case
+from ...data.splits.stratify import grouped_folds
+from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
-from ...evaluation.levels import at_level
+from ...evaluation.levels import at_level, with_levels_calibrated
+from ...evaluation.operating import fit_policy
 from ...evaluation.predictions import Predictions
 from ...evaluation.suspects import Suspect, suspects
-from ...inference.out_of_distribution import write_detector
+from ...inference.columns import fit_columns
+from ...inference.domain import Domain, domain_of
+from ...inference.out_of_distribution import SAMPLE, OutOfDistributionDetector, fit_detector, write_detector
 from ...inference.predictor import predictions_from
 from ...runs.content import RunContent
 from ...runs.pseudonyms import naming
@@ -19,28 +28,28 @@ from ...runs.run import Run
 from ...runs.stored_predictions import pooled_folds
 from ...runs.writer import write_model, write_results
 from ...training.checkpoints import discard
-from ...training.columns import cached_columns
-from ..evaluate.scores import embed_cached, worst_mistakes
+from ...training.columns import Columns, cached_columns
+from ...training.cross_validation import FOLDS
+from ...training.trainer import Fit
+from ..evaluate.scores import embed_cached, takes_scans, worst_mistakes
 from ..plan.job import Job
-from .adaptation_facts import adaptation_facts
-from .calibration import detector_for, held_out_predictions, policy_for
-from .record import record_of
+from .record import adaptation_facts, record_of
 from .search_and_fit import CHECKPOINTS, Fitted
 
 
 def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, folds: Sequence[Run]) -> None:
     """Set the model's thresholds, score it, and write the run. After cross-validation the figures are the `folds`'."""
-    fit, audit, started = fitted.fit, job.inputs.audit, monotonic()
+    fit, audit, task, started = fitted.fit, job.inputs.audit, job.dataset.task, monotonic()
     learned = [*fitted.split.train, *fitted.split.validation]
     columns = cached_columns(fit.network, audit.digests, job.inputs.cache)
-    as_learned = held_out_predictions(fit)
-    policy, detector = policy_for(job, as_learned), detector_for(audit, learned, fit, columns)
+    as_learned = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
+    policy, detector = _policy_for(job, as_learned), _detector_for(audit, learned, fit, columns)
     scored = held_out = _with_given_labels(as_learned, job)
     if folds:
         scored = _out_of_fold(job, folds)
     elif job.split.test:
         embedded = embed_cached(fit.network, fit.features(job.split.test), job.split.test, columns)
-        scored = predictions_from(embedded, job.dataset.task, detector)
+        scored = predictions_from(embedded, task, detector)
     fitted = replace(fitted, timings=fitted.timings | {"scoring": monotonic() - started})
 
     write_detector(folder / "familiarity.npz", detector)
@@ -68,6 +77,23 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
         mistakes = worst_mistakes(scored, policy, fit.network if job.split.test else None)
         write_results(folder, replace(content, mistakes=mistakes), write_report)
     discard(folder / CHECKPOINTS)
+
+
+def _policy_for(job: Job, held_out: Predictions) -> Policy:
+    """The thresholds that meet the job's aims on held-out predictions, at its level."""
+    level = job.reporting.level
+    aims = with_levels_calibrated(held_out, level, job.reporting.aims(job.dataset.task))
+    return fit_policy(at_level(held_out, level, aims), aims)
+
+
+def _detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> OutOfDistributionDetector:
+    """The out-of-distribution detector for a model that has learned from these cases."""
+    cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
+    targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
+    folds = grouped_folds(targets, patients, FOLDS, 0)
+    detector = fit_detector(np.concatenate(list(fit.features(cases))), targets, folds)
+    typical = fit_columns(columns.of(cases), np.array(patients), folds) if columns else None
+    return replace(detector, columns=typical, domain=domain_of(cases) if takes_scans(fit.network) else Domain())
 
 
 def _with_given_labels(held_out: Predictions, job: Job) -> Predictions:

@@ -25,7 +25,7 @@ from ...training.inputs import TrainingInputs, check_files, weights_for
 from ...training.solvers.registry import solver_of
 from .job import Job
 from .options import Options, PathLike
-from .report_options import reporting_for, with_healthy_marked
+from .report_options import reporting_for
 from .unlabelled import with_unlabelled
 
 
@@ -57,8 +57,7 @@ def plan(
         check_files(recipes, weights)
         if options.get("pseudonymize"):
             _require_no_paths(space)
-    reporting = reporting_for(audit, options)
-    audit = with_healthy_marked(audit, reporting.healthy)
+    reporting, audit = reporting_for(audit, options)
     split, folds = _splits(audit, recipe, options, parent)
     notes += [*notes_on(draft), *_notes_on_training(recipes, options)]
     audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))

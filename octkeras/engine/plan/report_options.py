@@ -18,8 +18,8 @@ from .job import Reporting
 from .options import Options, names
 
 
-def reporting_for(audit: Audit, options: Options) -> Reporting:
-    """The reporting options of a training command, checked against the data."""
+def reporting_for(audit: Audit, options: Options) -> tuple[Reporting, Audit]:
+    """A training command's reporting options, checked against the data, and that data with its healthy cases marked."""
     dataset, sensitivity = audit.dataset, options.get("sensitivity")
     sensitivity = Reporting.sensitivity if sensitivity is None else sensitivity
     positive = check_screening(dataset.task, names(options.get("positive")), sensitivity)
@@ -32,19 +32,14 @@ def reporting_for(audit: Audit, options: Options) -> Reporting:
     breakdown = breakdown_for(audit, options)
     reporting = replace(breakdown, positive=tuple(positive), sensitivity=sensitivity, healthy=healthy)
     require_healthy(dataset.cases, reporting.level, reporting.aims(dataset.task))
-    return reporting
+    cases = [replace(case, healthy=is_healthy(case.labels, healthy)) for case in dataset.cases]
+    return reporting, replace(audit, dataset=replace(dataset, cases=cases))
 
 
 def _require_not_positive(healthy: str | None, positive: Sequence[str], classes: Sequence[str]) -> None:
     """A class whose name says that it is healthy may be screened for. Any other is a disease by being positive."""
     if healthy in positive and healthy != inferred_healthy(classes):
         raise UserError(f"{healthy} cannot be both healthy and positive. Name the class that means no disease.")
-
-
-def with_healthy_marked(audit: Audit, healthy: str | None) -> Audit:
-    """Each case then says whether it is free of disease, which its views may use."""
-    cases = [replace(case, healthy=is_healthy(case.labels, healthy)) for case in audit.dataset.cases]
-    return replace(audit, dataset=replace(audit.dataset, cases=cases))
 
 
 def breakdown_for(audit: Audit, options: Options) -> Reporting:

@@ -13,16 +13,14 @@ from ...inference.stored_model import explainer_of
 from ...report.heatmap_sheet import heatmap_sheet
 from ...runs.run import Run
 from ...support import files
-from ...support.console import counting
+from ...support.console import with_progress
 from ...support.errors import UserError
+
+_BATCH = 8
 
 
 def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
-    _draw_evidence(run, scans, folder)
-    _draw_unfamiliar(run, scans, folder)
-
-
-def _draw_evidence(run: Run, scans: Predictions, folder: Path) -> None:
+    """Write where the model looked in each scan, as PNG and SVG, and a PNG of any part that is out of distribution."""
     explainer = explainer_of(run)
     if not explainer:
         raise UserError(
@@ -32,27 +30,24 @@ def _draw_evidence(run: Run, scans: Predictions, folder: Path) -> None:
     names, verdicts = map_names([case.id for case in scans.cases]), scans.verdicts(run.record.policy)
     # The likeliest of the predicted classes, or of all if none is predicted.
     classes = (scans.probabilities + verdicts.chosen).argmax(axis=1).tolist()
-    with counting("Drawing heat maps", len(names)) as advance:
-        for start in range(0, len(names), 8):
-            some = slice(start, start + 8)
-            for row, maps in enumerate(explainer.maps(scans.cases[some], classes[some]), start):
-                explained, probability = scans.classes[classes[row]], scans.probabilities[row, classes[row]]
-                remark = "The model is unsure of this image." if verdicts.unsure[row] else ""
-                for position, (picture, heat) in enumerate(maps):
-                    name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
-                    overlaid = overlay(picture, heat)
-                    with files.publishing(folder / f"{name}.png") as partial:
-                        Image.fromarray(overlaid).save(partial)
-                    files.write(
-                        folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark)
-                    )
-                advance(1)
+    batches = (slice(start, start + _BATCH) for start in range(0, len(names), _BATCH))
+    drawn = (maps for batch in batches for maps in explainer.maps(scans.cases[batch], classes[batch]))
+    for row, maps in enumerate(with_progress("Drawing heat maps", drawn, len(names))):
+        explained, probability = scans.classes[classes[row]], scans.probabilities[row, classes[row]]
+        remark = "The model is unsure of this image." if verdicts.unsure[row] else ""
+        for position, (picture, heat) in enumerate(maps):
+            name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
+            overlaid = overlay(picture, heat)
+            with files.publishing(folder / f"{name}.png") as partial:
+                Image.fromarray(overlaid).save(partial)
+            files.write(folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark))
+    _draw_unfamiliar(run, scans, names, folder)
 
 
-def _draw_unfamiliar(run: Run, scans: Predictions, folder: Path) -> None:
+def _draw_unfamiliar(run: Run, scans: Predictions, names: list[str], folder: Path) -> None:
     if scans.unfamiliar_columns is None:
         return
-    spec, names = next(spec for spec in run.inputs if spec.modality == "oct"), map_names([c.id for c in scans.cases])
+    spec = next(spec for spec in run.inputs if spec.modality == "oct")
     for case, name, excess in zip(scans.cases, names, scans.unfamiliar_columns, strict=True):
         if excess.any():
             picture = picture_for(case, spec)
