@@ -71,7 +71,7 @@ _TAKE_SEVERAL = ("--positive", "--order", "--by", "--map", "--exclude", "--only"
 
 
 def expanded(words: Sequence[str]) -> list[str]:
-    """`--positive A B` becomes `--positive A --positive B`, and `--ray` with no address `--ray local`."""
+    """The command line's words as Typer reads them: `--positive A B` repeats its flag, and a bare `--ray` is local."""
     result: list[str] = []
     repeated = None
     for word, following in zip(words, [*words[1:], ""], strict=False):

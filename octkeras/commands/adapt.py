@@ -8,7 +8,7 @@ from ..data.readers.sources import Data
 from ..data.splits.splits import make_split
 from ..engine.launch import launch
 from ..engine.plan.job import Job, Parent
-from ..engine.plan.new_run import audited
+from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.options import Options, PathLike, check_options
 from ..engine.plan.other_data import EvaluationOptions, for_model, match_classes, unseen_cases
 from ..engine.plan.report_options import reporting_for
@@ -80,7 +80,7 @@ def adapt(
 def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: bool, options: Options) -> Job:
     """The job that fits a new head on the parent's backbone, from the patients that the parent has not seen."""
     model = parent.file("model.keras")
-    audit = for_model(parent, audited(data, options.get("label"), options.get("order")))
+    audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order")))
     # The data may have classes that the model lacks.
     mapping, _ = match_classes(parent.classes, audit, EvaluationOptions(mapping, exclude=audit.dataset.classes))
     cases, omitted = unseen_cases(parent, audit, EvaluationOptions(mapping, other_patients=other_patients), ())

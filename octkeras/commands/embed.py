@@ -13,12 +13,14 @@ from ..engine.predict.given_images import Images, given_images
 from ..models.start import start_keras
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
-from ..support.console import counting, say
+from ..support.console import progress_bar, say
 from ..support.errors import UserError
 
 
 @dataclass(frozen=True)
 class Embedding:
+    """What `embed` returns: the images' names, and their features."""
+
     images: list[Any]  # named and ordered as `predict` names and orders them
     features: np.ndarray  # float32, with a row for each image
 
@@ -45,7 +47,7 @@ def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None
     run.file("model.keras")
     cache, modalities = made_cache_folder(cache_dir), sorted({spec.modality for spec in run.inputs})
     with given_images(paths, modalities[0]) as given:
-        with counting("Checking the images", len(given.cases)) as advance:
+        with progress_bar("Checking the images", len(given.cases)) as advance:
             found = survey(given.cases, advance)
         digests = {ref: traits.digest for ref, traits in found.items() if isinstance(traits, Traits)}
         cases, omitted = [], list(given.omitted)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.readers.sources import Data
 from ..engine.evaluate.evaluation import evaluate_on
-from ..engine.plan.new_run import audited
+from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.options import Options, PathLike, names
 from ..engine.plan.other_data import EvaluationOptions
 from ..engine.plan.report_options import breakdown_for
@@ -17,6 +17,8 @@ from ..support.cache import made_cache_folder
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns: the evaluation's folder, and its figures."""
+
     path: Path
     metrics: dict[str, Any]  # one block, as under "test" in a run's metrics.json
 
@@ -66,7 +68,7 @@ def evaluate(
     """
     run = as_run(run)
     run.file("model.keras")
-    audit = audited(data, label)
+    audit = read_and_audit(data, label)
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
     reporting = replace(reporting, positive=names(positive))
     options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)

@@ -14,7 +14,7 @@ from ..engine.evaluate.evaluation import evaluate_on
 from ..engine.launch import execute_all, executor_at
 from ..engine.plan.grid import External, Grid
 from ..engine.plan.job import Job
-from ..engine.plan.new_run import audited, phantoms_for, slug, with_modalities_for
+from ..engine.plan.new_run import phantoms_for, read_and_audit, slug, with_modalities_for
 from ..engine.plan.options import Options, PathLike, draft_of, names
 from ..engine.plan.other_data import match_classes
 from ..engine.plan.report_options import reporting_for
@@ -85,7 +85,7 @@ def experiment(
     recipes = [resolve(draft) for _, draft in cells.values()]
     weights = weights_for(recipes)
     check_files(recipes, weights)
-    audit = audited(phantoms_for(recipes[0], cache) if data is None else data, label)
+    audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label)
     check_metric(plan.metric, audit.dataset.task)
     other = _other_data(external, plan.external, audit.dataset.classes) if external is not None else None
     request = {"command": "experiment", "data": audit.fingerprint}
@@ -139,7 +139,7 @@ def _about_other_data() -> Iterator[None]:
 def _other_data(data: Data, external: External, classes: Sequence[str]) -> Audit:
     """The --external data, audited and matched with the classes, so that a mistake is refused before any training."""
     with _about_other_data():
-        audit = audited(data, external.label)
+        audit = read_and_audit(data, external.label)
         match_classes(classes, audit, external.options)
     check_metric(external.metric, audit.dataset.task)
     return audit

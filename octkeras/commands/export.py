@@ -32,6 +32,8 @@ _ENGINES = {"onnx": "onnxruntime", "litert": "ai-edge-litert", "savedmodel": "te
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` returns: the exported folder, and the result of its check."""
+
     path: Path
     check: str  # what the check found, in words
 
@@ -79,16 +81,19 @@ def export(
     with tempfile.TemporaryDirectory(prefix="octkeras-export-") as draft:  # not in `out`, where a kill would leave it
         folder = Path(draft)
         write_exported_model(model, folder / MODEL_FILES[format], format, precision)
-        _write_companions(run, folder, format, precision)
+        _write_supporting_files(run, folder, format, precision)
         with exact_float32():
             check = check_export(run, model, folder, cases, format, precision)
         files.write(folder / "MODEL_CARD.md", model_card(run, check))
-        _hand_over(folder, out)
+        _copy_to(folder, out)
     return Export(out, check)
 
 
-def _hand_over(draft: Path, out: Path) -> None:
-    """Copy, since on Windows a moved file would stay readable by its owner alone. Without model.json nothing runs."""
+def _copy_to(draft: Path, out: Path) -> None:
+    """Copy the draft's files to `out`, or none if that fails. model.json comes last, as nothing runs without it.
+
+    A file that was moved would stay readable by its owner alone on Windows.
+    """
     require_free(out)
     for leftover in out.glob(f"{files.PARTIAL}*"):
         _remove(leftover)
@@ -141,7 +146,7 @@ def _test_cases(run: Run, data: Data | None) -> list[Case]:
     return [found[row] for row in np.random.default_rng(0).permutation(len(found))[:_MOST_SCANS]]
 
 
-def _write_companions(run: Run, folder: Path, format: str, precision: str) -> None:
+def _write_supporting_files(run: Run, folder: Path, format: str, precision: str) -> None:
     described = {"format": format, "precision": precision, "synthetic": run.record.synthetic, "classes": run.classes}
     inputs = [asdict(spec) for spec in run.inputs]
     shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")

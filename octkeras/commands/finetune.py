@@ -1,4 +1,4 @@
-"""`octkeras finetune`: a probe first, then the backbone trains, and is kept if that gains."""
+"""`octkeras finetune`: data or a finished run in, a run with a fine-tuned backbone out, if that gains."""
 
 from dataclasses import replace
 from typing import Unpack, cast

@@ -15,7 +15,7 @@ from ..labelling.pool import Pool, read_pool
 from ..labelling.probe import fit_probe
 from ..labelling.table_file import Row, TableFile, locked
 from ..support.cache import made_cache_folder
-from ..support.console import counting, say
+from ..support.console import progress_bar, say
 from ..support.errors import UserError
 from ..support.wording import counted, listed
 from ..tasks.classes import Classes
@@ -65,7 +65,7 @@ def suggest(
         if table:
             _opened(table, task)
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-        with counting("Running the backbone", len(pool)) as advance:
+        with progress_bar("Running the backbone", len(pool)) as advance:
             for done in features.fill():
                 advance(done)
 

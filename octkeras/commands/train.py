@@ -1,4 +1,4 @@
-"""`octkeras train`: one recipe, as written."""
+"""`octkeras train`: data and one recipe in, a finished run out."""
 
 from typing import Unpack
 

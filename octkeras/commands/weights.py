@@ -41,7 +41,7 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
 
 
 def default_backbones() -> list[str]:
-    """Those that `train` and `tune` use unless they are told otherwise."""
+    """The names of the backbones that `train` and `tune` use by default."""
     default, extractor = load_recipe("default"), load_recipe("extractor")
     (searched,) = load_space("backbones", Draft(default)).choices.values()
     return [default.branches[0].backbone, extractor.branches[0].backbone, *searched]
@@ -55,7 +55,7 @@ def _default_file(backbone: str) -> Path:
 
 def _copy(source: Path, target: Path, name: str) -> None:
     if not target.exists():
-        with files.publishing(target) as partial:
+        with files.atomic_path(target) as partial:
             shutil.copyfile(source, partial)
     elif files.sha256(target) != files.sha256(source):
         raise UserError(f"'{target}' exists, and is another file than the weights of {name}. Move it away.")

@@ -35,6 +35,7 @@ def launch(job: Job, options: Options) -> Run:
 
 
 def executor_at(ray_address: str | None) -> AbstractContextManager[Executor]:
+    """A context that gives the executor for --ray's address, or for None the one of this process."""
     return RayExecutor(ray_address) if ray_address else nullcontext(_LOCAL)
 
 
@@ -91,7 +92,7 @@ def _describe(job: Job) -> None:
 
 
 def _parts(job: Job) -> str:
-    """As the report counts them: what is cross-validated uses its training and validation images alike."""
+    """The sizes of the split's parts, in words. Cross-validation uses training and validation images alike."""
     if job.folds:
         return f"{len(job.folds)} folds, so that every image is tested once"
     train, validation = len(job.split.train), len(job.split.validation)

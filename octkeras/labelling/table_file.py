@@ -131,7 +131,7 @@ def _replace(path: Path, content: bytes) -> None:
     state = path.stat() if path.exists() else None
     linked = state is not None and state.st_nlink > 1  # a rename would part it from its other names
     spare = path.with_name(f".{path.name}.new")  # whole, in case writing in place is cut short
-    with files.publishing(spare if linked else path, durable=True) as partial:
+    with files.atomic_path(spare if linked else path, durable=True) as partial:
         if state:
             partial.touch(0o600)
             for owner in ((-1, state.st_gid), (state.st_uid, -1)):

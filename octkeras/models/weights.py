@@ -151,7 +151,7 @@ def _from_keras(source: Source, filename: str) -> Path:
     if path.is_file():
         return path
     try:
-        with urlopen(source.location, timeout=30) as reply, files.publishing(path) as partial:
+        with urlopen(source.location, timeout=30) as reply, files.atomic_path(path) as partial:
             with partial.open("wb") as file:
                 shutil.copyfileobj(reply, file)
             if reply.length:  # bytes that were announced and never came

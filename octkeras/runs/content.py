@@ -17,6 +17,8 @@ from .record import Record
 
 @dataclass(frozen=True)
 class Mistake:
+    """One wrong answer, for the report to show."""
+
     image: str
     label: str
     predicted: str
@@ -35,6 +37,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class RunContent:
+    """The record, predictions and tables of one run or evaluation, and the metrics that follow from them."""
+
     record: Record
     setup: Setup
     scans: Predictions  # of the test scans; in a run that has none, of the validation scans

@@ -43,7 +43,7 @@ def locked(folder: Path, request: Mapping[str, Any], resume_from: Path | None = 
 
 
 def require_free(folder: Path, marker: str | None = None) -> None:
-    """The folder must be new, empty, or ours, which the file `marker` shows."""
+    """Refuse a folder unless it is new, empty, or ours, which the file `marker` shows."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"'{folder}' is a file. Give a new or empty folder.")
     if folder.is_dir() and not (marker and (folder / marker).exists()):
@@ -75,10 +75,10 @@ def require_same(folder: Path, request: Mapping[str, Any], healthy: str | None =
 
 
 def _copy_absent(source: Path, folder: Path) -> None:
-    """Each run.json comes after the files that it describes, so that an interrupted copy can be repeated."""
+    """Copy the files that `folder` lacks. Each run.json comes after its files, so a stopped copy can resume."""
     paths = [path for path in source.rglob("*") if path.is_file() and not path.name.startswith((files.PARTIAL, _LOCK))]
     for path in sorted(paths, key=lambda path: (path.name == RECORD_FILE, -len(path.parts))):
         target = folder / path.relative_to(source)
         if not target.exists() or target == folder / RECORD_FILE:
-            with files.publishing(target) as partial:
+            with files.atomic_path(target) as partial:
                 shutil.copyfile(path, partial)

@@ -91,6 +91,7 @@ def _default_settings(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def migrated_column(name: str) -> str:
+    """Today's name for a column of a table of predictions of any format."""
     return "unsure" if name == "refer" else name
 
 
@@ -106,7 +107,7 @@ def migrated_predictions(rows: Sequence[Mapping[str, str]], record: Record) -> l
 
 
 def rounded_probabilities(rows: Sequence[Mapping[str, str]], record: Record) -> np.ndarray | None:
-    """Those in the rows of a table, for a format that has no probabilities.npz; else None."""
+    """The probabilities in a table's rows, for a format that has no probabilities.npz; else None."""
     if record.format > 1:
         return None
     return np.array([[float(row[f"p_{name}"]) for name in record.classes] for row in rows])
@@ -115,7 +116,7 @@ def rounded_probabilities(rows: Sequence[Mapping[str, str]], record: Record) -> 
 def migrated_seen(
     arrays: Mapping[str, np.ndarray], split: Sequence[Mapping[str, str]], record: Record
 ) -> SeenPatients | None:
-    """From a seen.npz of format 1 or 2, which holds no ids, and from split.csv. None if the two do not fit."""
+    """The seen patients, from split.csv and a seen.npz of format 1 or 2, which has no ids. None if they do not fit."""
     trained = [Case(row["image"], {}, patient=row["patient"] or None) for row in split if row["split"] != "test"]
     if {name: (array.dtype.kind, array.ndim) for name, array in arrays.items()} != _SEEN_ARRAYS:
         return None
@@ -133,7 +134,10 @@ def migrated_seen(
 
 
 def is_own_split(rows: Sequence[Mapping[str, str]], record: Record) -> bool:
-    """Format 1 has no hash of split.csv, only of its images' names, unless those are pseudonyms or escaped."""
+    """Whether these rows of split.csv are the run's. Later formats hash the file, and pass here.
+
+    Format 1 hashes only its images' names, which tells nothing if those are pseudonyms or escaped.
+    """
     if record.format > 1 or record.pseudonymized or any("\\" in row["image"] for row in rows):
         return True
     parts = [sorted(row["image"] for row in rows if row["split"] == part) for part in SPLITS]

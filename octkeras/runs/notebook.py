@@ -13,7 +13,10 @@ _PLOTS = ("confusion", "roc", "reliability", "decision-curve")
 
 
 def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> str:
-    """The plots are embedded as images, in which an SVG file can run no script. Each carries the run's caveats."""
+    """From a run's folder, record and metrics, to the HTML of its cell.
+
+    The plots are embedded as images, in which an SVG file can run no script. Each carries the run's caveats.
+    """
     tested = "test" in metrics
     block = metrics["test" if tested else "validation"]
     sample = record.sample_name if tested else "validation (optimistic)"

@@ -1,4 +1,7 @@
-"""--pseudonymize. Names are keyed hashes: a plain hash of a patient number is undone by trying all the numbers."""
+"""--pseudonymize: a run's content in, a copy that names nobody out.
+
+Names become keyed hashes, since a plain hash of a patient number is undone by trying all the numbers.
+"""
 
 import hashlib
 import hmac
@@ -48,7 +51,7 @@ def naming(pseudonymize: bool) -> Naming:
 
 
 def masked(seen: SeenPatients) -> SeenPatients:
-    """The same with its signatures and thumbnails encrypted by the user's key, or decrypted."""
+    """The seen patients with their signatures and thumbnails encrypted by the user's key, or else decrypted."""
     size = seen.signatures.size  # each set of images has its own key stream
     stream = hashlib.shake_256(_key() + "".join(sorted(seen.digests)).encode()).digest(size + seen.thumbnails.size)
     mask = np.frombuffer(stream, np.uint8)
@@ -60,11 +63,12 @@ def masked(seen: SeenPatients) -> SeenPatients:
 
 
 def has_key_of(record: Record) -> bool:
+    """Whether this user's key is the one that the run was pseudonymized with, or the run needs none."""
     return not record.pseudonymized or naming(True)(KEY_CHECK) == record.pseudonym_check
 
 
 def naming_of(record: Record) -> Naming:
-    """How a run names images and patients."""
+    """The function from an image's or a patient's name to its stored form in this run."""
     if not has_key_of(record):
         raise UserError(
             f"That run was pseudonymized with another key than '{_key_file()}', so its patients cannot be "
@@ -104,7 +108,7 @@ def pseudonymized_setup(setup: Setup) -> Setup:
 
 
 def without_paths(recipe: Recipe) -> Recipe:
-    """Only the endings of the user's weight and backbone files remain."""
+    """The recipe with the user's weight and backbone files named by their endings alone."""
     settings = {}
     for position, branch in enumerate(recipe.branches):
         for setting, suffix in (("backbone", Path(branch.backbone).suffix), ("weights", Path(branch.weights).suffix)):

@@ -26,6 +26,8 @@ StoredPolicy = Annotated[
 
 
 class Stored(BaseModel):
+    """The base of run.json's parts, which cannot be changed."""
+
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
 
@@ -50,6 +52,8 @@ class Status(Stored):
 
 
 class DataFacts(Stored):
+    """The data of a run: where it was, its size, and how it was read."""
+
     path: str | None
     label: str | None
     fingerprint: str
@@ -60,6 +64,8 @@ class DataFacts(Stored):
 
 
 class WeightsFacts(Stored):
+    """One branch's backbone and pretrained weights."""
+
     backbone: str
     source: str | None
     sha256: str | None
@@ -67,6 +73,8 @@ class WeightsFacts(Stored):
 
 
 class SearchFacts(Stored):
+    """What a search tried, and what it chose."""
+
     trials: int
     settings: dict[str, list[Any]]
     best: dict[str, Any]
@@ -74,6 +82,8 @@ class SearchFacts(Stored):
 
 
 class AdaptationFacts(Stored):
+    """How `adapt` fitted a run to a new site, and what that gained."""
+
     method: str
     before: float  # the earlier model's balanced accuracy on the new site's scans
     after: float  # this one's, cross-validated
@@ -86,6 +96,8 @@ class AdaptationFacts(Stored):
 
 
 class EvaluationFacts(Stored):
+    """The run that `evaluate` scored, and how its classes were matched with the data's."""
+
     run: str | None
     map: dict[str, str]
     excluded: list[str]

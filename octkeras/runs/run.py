@@ -61,7 +61,7 @@ class Run:
 
     @property
     def recipe(self) -> Recipe:
-        """As it ran, whatever has since been done to recipe.yaml."""
+        """The recipe as it ran, whatever has since been done to recipe.yaml."""
         if self.record.evaluation or not self.record.recipe:
             raise self._holds_no_model()
         return self.record.recipe
@@ -78,7 +78,7 @@ class Run:
     def split(self) -> list[dict[str, str]]:
         rows = read_csv(self.file("split.csv"), needed=("image", "patient", "split"))
         if not is_own_split(rows, self.record):
-            raise not_its_own(self.path / "split.csv")
+            raise altered(self.path / "split.csv")
         return rows
 
     @property
@@ -92,7 +92,7 @@ class Run:
         return migrated_predictions(read_csv(path, needed), self.record)
 
     def probabilities_at(self, level: str) -> np.ndarray:
-        """The probabilities in those rows, unrounded where the run has kept them so."""
+        """The probabilities in the rows of `predictions_at`, unrounded where the run has kept them so."""
         try:
             rounded = rounded_probabilities(self.predictions_at(level), self.record)
         except ValueError:
@@ -100,7 +100,7 @@ class Run:
         if rounded is None:
             return read_arrays(self.file(PROBABILITIES))[level]
         if not len(rounded) or (level == self.record.level and len(rounded) != self.metrics["test"]["n"]):
-            raise not_its_own(self.path / ("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"))
+            raise altered(self.path / ("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"))
         return rounded
 
     @property
@@ -112,13 +112,13 @@ class Run:
         return read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
 
     def model(self) -> "keras.Model":
-        """From prepared uint8 pixels to calibrated probabilities."""
+        """The Keras model, from prepared uint8 pixels to calibrated probabilities."""
         from ..models.network import load_model
 
         return load_model(self.file("model.keras"))
 
     def network(self) -> "Network":
-        """The same model in its parts."""
+        """The Keras model in its parts: branches and head."""
         from ..models.network import load_network
 
         return load_network(self.file("model.keras"), self.recipe, self.record.task)
@@ -134,7 +134,7 @@ class Run:
         state = name, path.stat().st_size, path.stat().st_mtime_ns
         if recorded and state not in self._checked:
             if files.sha256(path) != recorded:
-                raise not_its_own(path)
+                raise altered(path)
             self._checked.add(state)
         return path
 
@@ -153,7 +153,8 @@ class Run:
         return f"Run('{self.path}', {part} accuracy {self.metrics[part]['accuracy']['value']:.1%}{synthetic})"
 
 
-def not_its_own(path: Path) -> UserError:
+def altered(path: Path) -> UserError:
+    """The error for a run's file that has changed since it was written."""
     return UserError(
         f"'{path}' is no longer as octkeras wrote it: it is damaged, edited or another run's. "
         "Copy the run folder again, whole."
@@ -161,6 +162,7 @@ def not_its_own(path: Path) -> UserError:
 
 
 def as_run(run: Run | str | Path) -> Run:
+    """The run in a folder. A `Run` is opened again, since its folder may have changed."""
     return Run(run.path if isinstance(run, Run) else run)
 
 

@@ -9,13 +9,14 @@ from ..data.audit.seen import SeenPatients
 from ..support.arrays import read_arrays, write_arrays
 from .migrations import migrated_seen
 from .pseudonyms import has_key_of, masked
-from .run import Run, not_its_own
+from .run import Run, altered
 
 _FILE = "seen.npz"
 _TEXTS = ("ids", "pseudonyms", "digests")
 
 
 def write_seen(folder: Path, seen: SeenPatients) -> None:
+    """Store the patients in the folder's seen.npz."""
     arrays = {"signatures": seen.signatures, "thumbnails": seen.thumbnails}
     for name in _TEXTS:
         arrays[name] = np.array([text.encode(errors="backslashreplace") for text in sorted(getattr(seen, name))], "S")
@@ -31,7 +32,7 @@ def read_seen(run: Run) -> SeenPatients:
     elif (old := migrated_seen(arrays, run.split, run.record)) is not None:
         seen = old
     else:
-        raise not_its_own(run.path / _FILE)
+        raise altered(run.path / _FILE)
     if not run.record.pseudonymized:
         return seen
     if has_key_of(run.record):

@@ -13,7 +13,10 @@ from .run import Run
 
 
 def stored_predictions(run: Run, level: str = "scan") -> Predictions:
-    """After cross-validation, each case comes with the operating points of the fold that predicted it."""
+    """From a finished run, to its test predictions at a level.
+
+    After cross-validation, each case comes with the operating points of the fold that predicted it.
+    """
     record = run.record
     if record.folds:
         folds = [Run(run.file(f"folds/{number + 1}/{RECORD_FILE}").parent) for number in range(record.folds)]
@@ -33,6 +36,7 @@ def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
+    """The test predictions of all the folds as one, each case with its own fold's policy."""
     parts = [stored_predictions(fold, level) for fold in folds]
     return replace(
         parts[0],

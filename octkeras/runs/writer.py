@@ -25,6 +25,7 @@ _HASHED = ("*.npz", "split.csv", "predictions.csv", "predictions_by_*.csv", f"fo
 
 
 def write_status(folder: Path, status: Status) -> None:
+    """Write the folder's run.json."""
     files.write_json(folder / RECORD_FILE, status.model_dump(mode="json"))
 
 
@@ -36,7 +37,10 @@ def write_setup(folder: Path, setup: Setup, synthetic: bool, pseudonymize: bool)
 
 
 def write_results(folder: Path, content: RunContent, report: Callable[[Path, RunContent], None] | None) -> None:
-    """run.json comes last, so that a run that says that it is finished is whole."""
+    """Write the content's tables and metrics into the folder, and its report if a function for that is given.
+
+    run.json comes last, so that a run that says that it is finished is whole.
+    """
     if content.record.pseudonymized:
         content = pseudonymized(content)
     record, scans = content.record, content.scans
@@ -69,7 +73,7 @@ def write_model(folder: Path, network: "Network") -> tuple[str, str | None]:
     from ..models.onnx.graph import to_onnx
     from ..models.onnx.layers import Unsupported
 
-    with files.publishing(folder / "model.keras", durable=True) as partial:
+    with files.atomic_path(folder / "model.keras", durable=True) as partial:
         network.model().save(partial)
     try:
         files.write(folder / "model.onnx", to_onnx(network.model(with_features=True)).SerializeToString())

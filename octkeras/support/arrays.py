@@ -13,7 +13,7 @@ from .errors import UserError
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """One of a run's .npz files. We never compress them, so one that is larger inside is not ours."""
+    """The arrays of an .npz file, by name. We never compress one, so one that is larger inside is refused."""
     try:
         with np.load(path, allow_pickle=False) as stored:
             if sum(member.file_size for member in stored.zip.infolist()) > path.stat().st_size:
@@ -24,10 +24,12 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def damaged(path: Path) -> UserError:
+    """The error for a stored file that cannot be read."""
     return UserError(f"'{path}' is damaged. Copy its folder again, whole.")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write the arrays to an .npz file, atomically."""
     content = io.BytesIO()
     np.savez(content, **arrays)
     files.write(path, content.getvalue())

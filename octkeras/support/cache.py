@@ -10,22 +10,25 @@ from pathlib import Path
 import platformdirs
 
 from .errors import UserError
-from .files import publishing
+from .files import atomic_path
 
 _FOLDER = "octkeras-cache-1"  # our own folder inside the one that the user names; the number is the entry format
 _RESERVE = 2**30  # bytes of disk that the cache leaves free
 
 
 def cache_folder(chosen: str | Path | None = None) -> Path:
+    """The cache's path: inside the chosen folder, or OCTKERAS_CACHE, or the user's cache."""
     parent = chosen or os.environ.get("OCTKERAS_CACHE") or platformdirs.user_cache_dir("octkeras")
     return Path(parent).expanduser().absolute() / _FOLDER
 
 
 def key_of(*parts: object) -> str:
+    """A hash of values that JSON can hold, as 32 hexadecimal digits."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def made_cache_folder(chosen: str | Path | None = None) -> Path:
+    """As `cache_folder`, and the folder is made."""
     folder = cache_folder(chosen)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -35,6 +38,7 @@ def made_cache_folder(chosen: str | Path | None = None) -> Path:
 
 
 def has_room(cache: Path, size: int) -> bool:
+    """Whether the cache's disk can take `size` more bytes, and keep its reserve."""
     cache.mkdir(parents=True, exist_ok=True)  # it may have been cleared meanwhile
     return size == 0 or size + _RESERVE <= shutil.disk_usage(cache).free
 
@@ -49,7 +53,7 @@ class DiskCache:
         return self._path(key).exists()
 
     def get(self, key: str) -> bytes | None:
-        """None for an entry that is absent or damaged."""
+        """The entry's content, or None if it is absent or damaged."""
         try:
             stored = self._path(key).read_bytes()
         except FileNotFoundError:
@@ -57,7 +61,7 @@ class DiskCache:
         return stored[4:] if stored[:4] == self._checksum(key, stored[4:]) else None
 
     def put(self, key: str, content: bytes) -> None:
-        with publishing(self._path(key)) as partial:
+        with atomic_path(self._path(key)) as partial:
             partial.write_bytes(self._checksum(key, content) + content)
 
     def _path(self, key: str) -> Path:

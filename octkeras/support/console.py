@@ -14,18 +14,20 @@ _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft
 
 
 def say(text: str) -> None:
+    """Print a line on standard error."""
     _console.print(text)
 
 
 def duration(seconds: float) -> str:
+    """Seconds in words, such as "4 min"."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager
-def counting(task: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each number of items done."""
+def progress_bar(task: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show a task's progress, and yield a function to call with each number of items done."""
     columns = TextColumn(task, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     drawn = _console.file.isatty() or _console.is_jupyter  # a notebook tells its subprocesses to act as terminals
     started = logged = monotonic()
@@ -45,7 +47,8 @@ def counting(task: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def with_progress(task: str, items: Iterable[Item], total: int) -> Iterator[Item]:
-    with counting(task, total) as advance:
+    """The items, with a progress bar that counts them as they are used."""
+    with progress_bar(task, total) as advance:
         for item in items:
             yield item
             advance(1)

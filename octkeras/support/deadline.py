@@ -28,9 +28,11 @@ def within(minutes: float | None) -> Iterator[None]:
 
 
 def is_set() -> bool:
+    """Whether a time limit applies."""
     return _end.get() < math.inf
 
 
 def check() -> None:
+    """Raise `TimeIsUp` if the time limit has passed."""
     if monotonic() > _end.get():
         raise TimeIsUp

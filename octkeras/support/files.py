@@ -14,7 +14,7 @@ PARTIAL = ".octkeras-partial-"
 
 
 @contextmanager
-def publishing(path: Path, durable: bool = False) -> Iterator[Path]:
+def atomic_path(path: Path, durable: bool = False) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` by rename, so that no reader sees half a file.
 
     A durable file also outlasts a power cut.
@@ -48,20 +48,22 @@ def rename(source: Path, target: Path) -> None:
 
 def write(path: Path, content: str | bytes) -> None:
     """Write a whole file atomically, and through to the disk."""
-    with publishing(path, durable=True) as partial:
+    with atomic_path(path, durable=True) as partial:
         partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write a mapping as JSON, atomically. NaN is refused."""
     write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def suffix_of(name: str) -> str:
-    """As `Path(name).suffix.lower()`, at a tenth of the cost. `.nii.gz` is one suffix."""
+    """A file name's suffix in lower case, at a tenth of `Path`'s cost. `.nii.gz` is one suffix."""
     stem, dot, suffix = name.rpartition("/")[2].lower().rpartition(".")
     return ".nii.gz" if suffix == "gz" and stem.endswith(".nii") else dot and dot + suffix
 
 
 def sha256(path: Path) -> str:
+    """The hash of a file's content, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -20,10 +20,10 @@ _NOTICE = re.compile(
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """Meanwhile, what any library writes to standard error reaches it without the known notices."""
+    """A block in which TensorFlow's known notices are filtered out of standard error."""
     sys.stderr.flush()
     reading, writing = os.pipe()
-    sieve = subprocess.Popen([sys.executable, "-I", __file__], stdin=reading, start_new_session=True)
+    filtering = subprocess.Popen([sys.executable, "-I", __file__], stdin=reading, start_new_session=True)
     original = os.dup(2)
     os.dup2(writing, 2)
     try:
@@ -34,7 +34,7 @@ def without_notices() -> Iterator[None]:
         for descriptor in (reading, writing, original):
             os.close(descriptor)
         with suppress(subprocess.TimeoutExpired):  # a process that was started meanwhile may hold the pipe
-            sieve.wait(5)
+            filtering.wait(5)
 
 
 if __name__ == "__main__":

@@ -19,5 +19,5 @@ def with_wildcards_expanded(words: Iterable[str]) -> list[str]:
 
 
 def quoted(word: str) -> str:
-    """One word of a command that the user is to paste. To cmd.exe, a single quote is a letter."""
+    """The word, quoted for a command that the user is to paste. To cmd.exe, a single quote is a letter."""
     return f'"{word}"' if sys.platform == "win32" else shlex.quote(word)

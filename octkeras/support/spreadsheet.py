@@ -33,6 +33,7 @@ def to_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
+    """Write the rows as a CSV file, atomically. The columns are by default those of the first row."""
     files.write(path, to_csv(rows, columns or list(rows[0])))
 
 

@@ -13,7 +13,7 @@ CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") els
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order. Only a few results wait at a time, so that memory does not grow with the items."""
+    """The result of `work` for each item, in order. Only a few wait at a time, so that memory does not grow."""
     pool = ThreadPoolExecutor(CORES)
     waiting: deque[Future[Result]] = deque()
     try:

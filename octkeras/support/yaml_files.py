@@ -39,7 +39,7 @@ def locate(kind: str, name_or_path: str | Path) -> Path:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping. No tag in the file can run code."""
+    """The mapping in a YAML file. No tag in the file can run code."""
     if path.stat().st_size > MAX_YAML_BYTES:
         raise UserError(f"'{path}' is over the limit of {MAX_YAML_BYTES:,} bytes for settings. Is it the right file?")
     try:

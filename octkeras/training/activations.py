@@ -19,7 +19,7 @@ from ..models.keras_internals import nodes
 from ..models.onnx.runner import Runner
 from ..support import deadline
 from ..support.cache import DiskCache, has_room
-from ..support.console import counting, say
+from ..support.console import progress_bar, say
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
 _IRRELEVANT = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
@@ -94,7 +94,7 @@ def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tup
         pixels.storing = False  # activations save far more time
     tensors = {id(x): x for front in misses for x in front.tensors}
     run = runner(_front(fronts[0].input, list(tensors.values())))
-    with counting("Running the backbone", len(items)) as advance:
+    with progress_bar("Running the backbone", len(items)) as advance:
         started, finished = tee(_still_missing(items, list(misses), advance))
         for outputs, item in zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True):
             by_tensor = dict(zip(tensors, outputs, strict=True))

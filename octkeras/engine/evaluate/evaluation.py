@@ -95,7 +95,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
 def _policy(
     run: Run, audit: Audit, asked: EvaluationOptions, mapping: Mapping[str, str], cases: Sequence[Case]
 ) -> Policy:
-    """For the classes as they are mapped. The healthy one may be given by its name in the data or in the model."""
+    """The run's policy for the mapped classes. The healthy one may be named as in the data or as in the model."""
     policy, stated = merge_policy(run.record.policy, mapping), asked.healthy
     if not class_named(stated, policy.task.classes) and (own := class_named(stated, run.classes)):
         stated = mapping[own]

@@ -32,7 +32,7 @@ _PACKAGES = ("tensorflow", "jax", "keras", "keras-tuner", "onnxruntime", "numpy"
 def record_of(
     job: Job, fitted: Fitted, status: Status, policy: Policy, folds: Sequence[Run], model_hashes: tuple[str, str | None]
 ) -> Record:
-    """What run.json will hold. `model_hashes` are those of model.keras and model.onnx."""
+    """From a job and its fitted model, to the content of run.json. The hashes are of model.keras and model.onnx."""
     fit, split = fitted.fit, fitted.split
     recipe, model, notes = fit.network.recipe, fit.network.model(), [*job.notes, *split.notes]
     given = {case.id: case.labels for case in job.dataset.cases}

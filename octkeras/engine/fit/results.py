@@ -97,13 +97,13 @@ def _detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Column
 
 
 def _with_given_labels(held_out: Predictions, job: Job) -> Predictions:
-    """No figure is scored against a label that a model chose."""
+    """The predictions with the data's own labels, so that no figure is scored against one that a model chose."""
     given = {case.id: case for case in job.dataset.cases}
     return replace(held_out, cases=[given[case.id] for case in held_out.cases])
 
 
 def _suspects(as_learned: Predictions, as_given: Predictions, policy: Policy) -> Sequence[Suspect]:
-    """A slice with no lesion is no mistake in its volume's label."""
+    """The labels that may be wrong. A relabelled slice is left out: it is no mistake in its volume's label."""
     rows = [row for row, case in enumerate(as_given.cases) if case.labels == as_learned.cases[row].labels]
     return suspects(as_given.subset(rows), policy)
 

@@ -20,6 +20,8 @@ CHECKPOINTS = "checkpoints"  # a folder in the run's
 
 @dataclass(frozen=True)
 class Fitted:
+    """What `search_and_fit` returns: the final model, and the split and the trials that led to it."""
+
     fit: Fit
     split: Split  # as it was learned: with the labels that a model changed or gave, and notes on those
     choice: Choice

@@ -17,7 +17,10 @@ TIME_ALLOWED = 30 * 60  # seconds for one fit of the whole backbone
 
 
 def with_depth(job: Job, draft: Draft, options: Options) -> Job:
-    """The job, which trains the top, or the same one for all layers. A depth that the user set stays."""
+    """From a job that trains the backbone's top, to one that trains all of it, if the time allows.
+
+    A depth that the user set stays, and so does that of a run which is continued.
+    """
     settings = {"stages.last.trainable": "all", **draft.settings}
     whole = replace(job, recipe=resolve(replace(draft, settings=settings, modalities=job.dataset.modalities)))
     for candidate in (whole, job):

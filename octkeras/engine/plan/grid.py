@@ -12,6 +12,8 @@ from .other_data import EvaluationOptions
 
 
 class GridRow(Settings):
+    """One row of the table: a recipe, and changes to it."""
+
     name: str
     recipe: str
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -24,6 +26,8 @@ class GridRow(Settings):
 
 
 class Vary(Settings):
+    """One setting, and its value in each column of the table."""
+
     setting: str
     values: Annotated[list[Any], Field(min_length=1)]
 
@@ -45,6 +49,8 @@ class External(Settings):
 
 
 class Grid(Settings):
+    """An experiment's file. Each row is trained with each seed and each value of `vary`."""
+
     description: str = ""
     metric: str = "accuracy"
     seeds: Annotated[list[int], Field(min_length=1)] = [0, 1, 2]  # noqa: RUF012 (pydantic copies it)

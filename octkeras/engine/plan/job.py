@@ -33,7 +33,7 @@ class Reporting:
     healthy: str | None = None  # as in a Policy
 
     def aims(self, task: Task) -> Policy:
-        """A policy whose thresholds are yet to be fitted."""
+        """The policy that these options ask for, with its thresholds yet to be fitted."""
         target = self.sensitivity if self.positive else None
         return Policy(task, positive=list(self.positive), target_sensitivity=target, healthy=self.healthy)
 
@@ -72,7 +72,7 @@ class Job:
 
     @property
     def request(self) -> dict[str, Any]:
-        """All that decides the results. It names no path, so that data and weights may move."""
+        """All that decides the results, by name. It holds no path, so that data and weights may move."""
         parts = (self.split.train, self.split.validation, self.split.test)
         recipe = without_paths(self.recipe).model_dump(mode="json", exclude=NOT_IN_A_REQUEST)
         reporting = asdict(self.reporting)
@@ -97,6 +97,7 @@ class Job:
         }
 
     def setup(self, recipe: Recipe) -> Setup:
+        """What is stored before training: this recipe, the split, and the images that are left out."""
         return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])
 
     def moved(self, place: Callable[[Path], Path], cache: Path) -> "Job":

@@ -18,7 +18,7 @@ from ...runs.pseudonyms import naming_of
 from ...runs.run import Run, as_run
 from ...search.space import Space
 from ...support.cache import key_of, made_cache_folder
-from ...support.console import counting, say
+from ...support.console import progress_bar, say
 from ...support.errors import UserError
 from ...support.wording import counted
 from ...training.inputs import TrainingInputs, check_files, weights_for
@@ -37,13 +37,17 @@ def plan(
     space: Space | None = None,
     parent: Run | None = None,
 ) -> Job:
-    """`parent` is a run to continue, with its data and its split."""
+    """From a command's data, recipe and options, to a job with audited data, fetched weights and a split.
+
+    `space` is what `tune` searches. `parent` is a run to continue, with its data and its split.
+    """
     cache = made_cache_folder(options.get("cache_dir"))
     recipe = resolve(draft)
     if is_path(data):
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants if space else ())])
-    audit = audited(phantoms_for(recipe, cache) if data is None else data, options.get("label"), options.get("order"))
+    source = phantoms_for(recipe, cache) if data is None else data
+    audit = read_and_audit(source, options.get("label"), options.get("order"))
     audit, notes = with_modalities_for(draft, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
@@ -101,7 +105,7 @@ def _notes_on_training(recipes: Sequence[Recipe], options: Options) -> Iterator[
 
 
 def _require_no_paths(space: Space) -> None:
-    """The trial log must name each choice as the space does, to continue from it."""
+    """Refuse a space that names the user's files: the trial log must keep each choice as it is, to resume."""
     if re.search(r"\.(keras|h5|safetensors)\b", repr(space.choices), re.IGNORECASE):
         raise UserError(
             "The space names files of yours, whose paths --pseudonymize cannot keep out of the trial log. "
@@ -110,16 +114,18 @@ def _require_no_paths(space: Space) -> None:
 
 
 def phantoms_for(recipe: Recipe, cache: Path) -> Path:
+    """The path of synthetic data that suits the recipe, for a command that was given none."""
     paired = any(branch.modality == "fundus" for branch in recipe.branches)
     say("No DATA was given, so this runs on synthetic phantoms. Its figures say nothing about real scans.")
     return demo_phantoms(cache, "paired" if paired else recipe.phantoms)
 
 
-def audited(data: Data, label: str | None, order: Sequence[object] | None = None) -> Audit:
+def read_and_audit(data: Data, label: str | None, order: Sequence[object] | None = None) -> Audit:
+    """Read and audit the data, say what it holds, and return the audit."""
     dataset = with_order(read_data(data, label), order)
     for line in how_it_was_read(dataset):
         say(line)
-    with counting("Checking the images", len(dataset.cases)) as advance:
+    with progress_bar("Checking the images", len(dataset.cases)) as advance:
         audit = audit_dataset(dataset, advance)
     summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
@@ -131,7 +137,10 @@ def audited(data: Data, label: str | None, order: Sequence[object] | None = None
 
 
 def folder_for(job: Job, out: PathLike | None) -> Path:
-    """By default the name holds a hash of the request: the same command resumes, and no other collides with it."""
+    """The job's run folder: `out`, or one under runs/.
+
+    That one's name holds a hash of the request, so the same command resumes, and no other collides with it.
+    """
     if out is not None:
         return Path(out).expanduser()
     dataset, recipe = job.dataset, job.recipe
@@ -141,6 +150,7 @@ def folder_for(job: Job, out: PathLike | None) -> Path:
 
 
 def slug(text: str) -> str:
+    """The text as a folder's name, in lower case and with hyphens."""
     return re.sub(r"\W+", "-", text).strip("-").lower()
 
 

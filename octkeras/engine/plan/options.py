@@ -16,7 +16,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Options(TypedDict, total=False):
-    """Each is the command-line option of that name. None is the same as leaving it out.
+    """The keywords of `train`, `tune` and `finetune`, named as on the command line. None is as if it were left out.
 
     Args:
         out: The run's folder, new or empty. By default it lies under `runs/`, named by the data and the settings.
@@ -68,7 +68,7 @@ class Options(TypedDict, total=False):
 
 
 def documents_options(command: Command) -> Command:
-    """Puts the shared options into a command's docstring, where it says `**options`."""
+    """The command, with the shared options in its docstring where it says `**options`."""
     shared = (Options.__doc__ or "").partition("Args:")[2].strip()
     command.__doc__ = (command.__doc__ or "").replace("**options", shared)
     return command
@@ -90,6 +90,7 @@ def draft_of(recipe: Recipe | PathLike, options: Options, backbone: PathLike | N
 
 
 def check_options(options: Options) -> None:
+    """Refuse an unknown option, and options that contradict each other."""
     for name in options:
         if name not in Options.__annotations__:
             raise unknown("option", name, Options.__annotations__)

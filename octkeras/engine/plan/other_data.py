@@ -18,6 +18,8 @@ from .job import Reporting
 
 @dataclass(frozen=True)
 class EvaluationOptions:
+    """What an evaluation was asked for. All of it goes into its request."""
+
     mapping: Mapping[str, str]
     exclude: Sequence[str] = ()
     reporting: Reporting = field(default_factory=Reporting)
@@ -29,11 +31,13 @@ class EvaluationOptions:
 
 
 def require_modalities(run: Run, given: Sized) -> None:
+    """Refuse data that has fewer modalities, the `given` ones, than the run's model takes."""
     if len({spec.modality for spec in run.inputs}) > len(given):
         raise UserError("This model needs a scan and a photograph of each eye. Give a table with `image` and `fundus`.")
 
 
 def for_model(run: Run, audit: Audit) -> Audit:
+    """The audited data with its images as the run's modality. Data that the model cannot score is refused."""
     wanted, given = {modality for modality, _ in run.recipe.inputs}, audit.dataset.modalities
     require_modalities(run, given)
     if wanted == {"oct"} and "oct" not in given:

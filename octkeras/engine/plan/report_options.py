@@ -37,13 +37,13 @@ def reporting_for(audit: Audit, options: Options) -> tuple[Reporting, Audit]:
 
 
 def _require_not_positive(healthy: str | None, positive: Sequence[str], classes: Sequence[str]) -> None:
-    """A class whose name says that it is healthy may be screened for. Any other is a disease by being positive."""
+    """Refuse a class that is both healthy and positive, unless its name says that it is healthy."""
     if healthy in positive and healthy != inferred_healthy(classes):
         raise UserError(f"{healthy} cannot be both healthy and positive. Name the class that means no disease.")
 
 
 def breakdown_for(audit: Audit, options: Options) -> Reporting:
-    """The part of them that `evaluate` shares: the level, the subgroups and --pseudonymize."""
+    """The reporting options that `evaluate` shares, checked against the data: level, subgroups and --pseudonymize."""
     level = (options.get("level") or "scan").lower()
     require_ids(audit.dataset.cases, level)
     by = subgroups(audit.dataset.cases, names(options.get("by")))

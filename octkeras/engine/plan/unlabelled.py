@@ -13,7 +13,7 @@ from ...data.formats.images import Unreadable, digest
 from ...data.readers.sources import Data, is_path, read_data
 from ...data.readers.unlabelled import read_all_scans
 from ...data.splits.splits import Split
-from ...support.console import counting, say
+from ...support.console import progress_bar, say
 from ...support.errors import UserError
 from ...support.wording import counted
 
@@ -26,7 +26,7 @@ def with_unlabelled(audit: Audit, source: Data | None) -> tuple[Audit, tuple[Cas
         return audit, ()
     dataset = read_all_scans(Path(source).expanduser()) if is_path(source) else read_data(source, labelled=False)
     dataset = replace(dataset, cases=[replace(case, labels=None, split=None) for case in dataset.cases])
-    with counting("Checking the unlabelled images", len(dataset.cases)) as advance:
+    with progress_bar("Checking the unlabelled images", len(dataset.cases)) as advance:
         theirs = audit_dataset(dataset, advance)
     wanted = audit.dataset.modalities
     if len(wanted) == len(theirs.dataset.modalities) == 1 and theirs.colour == audit.colour:
@@ -62,7 +62,7 @@ def _links_by_digest(audit: Audit) -> defaultdict[str, list[str]]:
 
 
 def usable_unlabelled(unlabelled: Sequence[Case], audit: Audit, split: Split) -> tuple[list[Case], str]:
-    """Those that are of no test patient and no copy of a labelled scan, and a sentence that counts the others."""
+    """The unlabelled scans that are of no test patient and no copy of a labelled one, and a note on the others."""
     barred = SeenPatients.of(audit, split.test).recognize(audit, unlabelled) if split.test else {}
     allowed, learned = [case for case in unlabelled if case.id not in barred], [*split.train, *split.validation]
     labelled = copies_among(audit, allowed, audit.digests_of(learned), audit.signatures_of(learned))

@@ -27,7 +27,9 @@ _CHANNELS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenImages:
+    """The cases that a caller's images make, those that were left out, and the order to answer in."""
+
     cases: list[Case]
     omitted: list[Omission]
     healthy: str | None = None  # the class that a manifest calls healthy
@@ -51,12 +53,15 @@ class Given:
 
 
 @contextmanager
-def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: bool = False) -> Iterator[Given]:
-    """Arrays are read as files are, from a temporary folder that lasts as long as the context."""
+def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: bool = False) -> Iterator[GivenImages]:
+    """From paths, arrays, a table or a DataFrame, to their cases.
+
+    Arrays are read as files are, from a temporary folder that lasts as long as the context.
+    """
     if len(sources) == 1 and is_frame(sources[0]):
         dataset, cells = read_frame(sources[0], labelled=False)
         unanswered = [each for each in dataset.omitted if each.reason != "second-copy"]
-        yield Given(list(dataset.cases), unanswered, items=cells)
+        yield GivenImages(list(dataset.cases), unanswered, items=cells)
         return
     items = [item for source in sources for item in _items(source)]
     if not items:
@@ -101,25 +106,25 @@ def _saved(item: Any, position: int, folder: Path, modality: str) -> Case:
     return Case(str(position), {modality: ImageRef(path, 0, "image")})
 
 
-def _from_files(texts: Sequence[str], modality: str, folders_as_volumes: bool) -> Given:
+def _from_files(texts: Sequence[str], modality: str, folders_as_volumes: bool) -> GivenImages:
     paths = [Path(text).expanduser() for text in texts]
     cases, omitted = find_images(paths, modality, folders_as_volumes=folders_as_volumes)
     if len(paths) == 1 and paths[0].is_dir():  # its files are named relative to it
-        return Given(cases, omitted)
+        return GivenImages(cases, omitted)
     names = AsGiven((path.as_posix(), text) for path, text in zip(paths, texts, strict=True))
-    return Given(names.cases(cases), names.omissions(omitted))
+    return GivenImages(names.cases(cases), names.omissions(omitted))
 
 
 def _is_table(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in TABLE_SUFFIXES | _DESCRIPTIONS
 
 
-def _from_table(path: Path) -> Given:
+def _from_table(path: Path) -> GivenImages:
     dataset, _, tables = reading_of(path, labelled=False)
     for note in dataset.notes:
         say(note)
     cells = [] if path.suffix.lower() in _DESCRIPTIONS else [pair for table in tables for pair in table.typed_names()]
     omitted = [each for each in dataset.omitted if each.reason != "unlisted"]
-    return Given(
+    return GivenImages(
         AsGiven(cells).cases(dataset.cases), omitted, dataset.healthy, list(dict.fromkeys(c for _, c in cells))
     )

@@ -38,7 +38,7 @@ def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
         for position, (picture, heat) in enumerate(maps):
             name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
             overlaid = overlay(picture, heat)
-            with files.publishing(folder / f"{name}.png") as partial:
+            with files.atomic_path(folder / f"{name}.png") as partial:
                 Image.fromarray(overlaid).save(partial)
             files.write(folder / f"{name}.svg", heatmap_sheet(picture, overlaid, explained, probability, remark))
     _draw_unfamiliar(run, scans, names, folder)
@@ -51,5 +51,5 @@ def _draw_unfamiliar(run: Run, scans: Predictions, names: list[str], folder: Pat
     for case, name, excess in zip(scans.cases, names, scans.unfamiliar_columns, strict=True):
         if excess.any():
             picture = picture_for(case, spec)
-            with files.publishing(folder / f"{name}.unfamiliar.png") as partial:
+            with files.atomic_path(folder / f"{name}.unfamiliar.png") as partial:
                 Image.fromarray(overlay(picture, unfamiliar_map(excess, picture, spec))).save(partial)
