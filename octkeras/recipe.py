@@ -12,7 +12,7 @@ from .support import yaml_files
 from .support.cache import key_of
 from .support.errors import UserError, unknown
 
-GENTLER = 3  # divides the `weight_scale` rate of a backbone with no BatchNorm; DINOv2 gained less without it
+NO_BATCH_NORM_DIVISOR = 3  # of such a backbone's `weight_scale` rate; DINOv2 gained less without it
 USUAL_SIZE = (224, 224)
 MAX_BRANCHES = 8
 OPTIMIZER_NAMES = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}  # in Keras and papers
@@ -45,8 +45,8 @@ class Pooling(Settings):
 class Branch(Settings):
     """One way from an image to features: a backbone at one input size, and its pooling."""
 
-    backbone: str = "densenet201"  # a name from the backbone table, or a .keras file
-    weights: str = "default"  # "default" (the table's), "none" or a file
+    backbone: str = "densenet201"  # a name from the backbone registry, or a .keras file
+    weights: str = "default"  # "default" (the registry's), "none" or a file
     modality: Literal["oct", "fundus"] = "oct"
     size: tuple[Side, Side] | None = None  # height and width; `resolve` gives the backbone's own by default
     single_channel: bool = False  # sum the first kernel over its colour channels

@@ -55,7 +55,7 @@ class Features:
         digests: dict[ImageRef, str] = {}
         front = Fronts(digests, self._cache).of(recipe, branch, model, "head")
         assert isinstance(front, Activations)
-        scan_bytes = front.bytes_a_view + math.prod(front.pixels.spec.shape)
+        scan_bytes = front.bytes_per_view + math.prod(front.pixels.spec.shape)
         self.values = np.zeros((len(pool), model.outputs[0].shape[-1]), np.float32)
 
         def compute(rows: list[int]) -> None:
@@ -68,7 +68,7 @@ class Features:
             rows = [row for row in dict.fromkeys(self.wanted) if row in pending][:_CHUNK]
             rows = rows or list(islice(pending, _CHUNK))
             # Features save far more time than pixels, which are kept only if there is room for all that are to come.
-            front.storing = has_room(self._cache, len(rows) * front.bytes_a_view)
+            front.storing = has_room(self._cache, len(rows) * front.bytes_per_view)
             front.pixels.storing = has_room(self._cache, len(pending) * scan_bytes)
             try:
                 compute(rows)

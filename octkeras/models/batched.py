@@ -1,4 +1,4 @@
-"""Running a model in batches of one size.
+"""From a function of batches to a runner of single items, which it calls in batches of one size.
 
 TensorFlow must never convolve a batch of one. It then fixes the layout of the kernel, for which oneDNN has only its
 reference code on a CPU with AVX2: a minute for DenseNet121. oneDNN is on by default on Windows and newer Intel laptops.

@@ -1,4 +1,4 @@
-"""How much arithmetic a model does."""
+"""From a model to its count of multiply-accumulates."""
 
 from math import prod
 

@@ -1,4 +1,4 @@
-"""The fastest way to run a frozen model here: ONNX Runtime on a CPU, Keras on a GPU."""
+"""From a frozen model to its outputs, the fastest way: ONNX Runtime on a CPU, Keras on a GPU."""
 
 from collections.abc import Sequence
 from contextlib import suppress

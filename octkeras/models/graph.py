@@ -70,11 +70,12 @@ def copy_of(layer: Any, name: str | None = None, **changes: Any) -> Any:
 
 
 def call(model: keras.Model, inputs: Sequence[Any], **options: Any) -> Any:
+    """A model's output for a list of its inputs, however many they are."""
     return model(single_or_list(inputs), **options)
 
 
 def single_or_list(tensors: Sequence[Any]) -> Any:
-    """Keras wants a single input as it is, and several in a list."""
+    """The only tensor, or else a list of them, as Keras wants a model's inputs."""
     return tensors[0] if len(tensors) == 1 else list(tensors)
 
 

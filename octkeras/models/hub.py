@@ -8,7 +8,7 @@ HUB_FILE = "model.safetensors"
 
 
 def repository_files(name: str) -> dict[str, Path]:
-    """Download OWNER/MODEL or OWNER/MODEL/FILE. Each file is returned by the name to store it under."""
+    """From OWNER/MODEL or OWNER/MODEL/FILE, to the downloaded files by the names to store them under."""
     owner, model, *rest = name.split("/", 2)
     repository, filename = f"{owner}/{model}", rest[0] if rest else HUB_FILE
     weights = _download(repository, filename)

@@ -27,16 +27,16 @@ def own_parameters(layer: keras.Layer) -> list[keras.Variable]:
 
 
 def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:
-    """Its place among those that the optimizer was built with. `update_step` may be given one card's copy of it."""
+    """A variable's position among the optimizer's. `update_step` may be given one card's copy of it."""
     return optimizer._get_variable_index(variable)
 
 
 def initialize_with(variable: keras.Variable, array: np.ndarray) -> None:
-    """For a variable made in a `StatelessScope`, which gets its value when that scope ends."""
+    """Make `array` the value that a variable gets when the `StatelessScope` that it was made in ends."""
     variable._initializer = lambda shape, dtype: array.astype(dtype, order="C")
 
 
 def forget_consumers(tensors: Sequence[keras.KerasTensor]) -> None:
-    """A layer lists the calls that read its output, which would keep every model built on a shared layer alive."""
+    """Make these tensors' layers forget the calls that read them, which would keep every model built on them alive."""
     for tensor in tensors:
         tensor._keras_history.operation._outbound_nodes.clear()

@@ -1,4 +1,4 @@
-"""A backbone's graph, with the weights of a file in its layers."""
+"""From a backbone and a weight file, to a Keras model with those weights."""
 
 import warnings
 from collections.abc import Sequence
@@ -21,7 +21,10 @@ from .weights import Weights
 def backbone_model(
     backbone: Backbone, branch: Branch, pixels: keras.KerasTensor, weights: Weights | None
 ) -> keras.Model:
-    """From uint8 pixels to the maps. The file decides the normalization, and whose layout the graph has."""
+    """From a backbone and its weights, to a model from uint8 `pixels` to its feature maps.
+
+    The file decides the normalization, and whether the graph has timm's layout or Keras's.
+    """
     if weights and weights.from_timm:
         backbone = backbone.shaped_like(weights.path, shapes_in(weights.path))
     stock = _read_keras(backbone, weights.path) if weights and not weights.from_timm else None
@@ -45,7 +48,7 @@ def backbone_model(
         for layer, arrays in zip(layers, values, strict=True):
             for variable, array in zip(layer.weights, arrays, strict=True):
                 if tuple(variable.shape) != array.shape:
-                    raise backbone.misfit(weights.path, f"its {layer.name} is {array.shape}, not {variable.shape}")
+                    raise backbone.mismatch(weights.path, f"its {layer.name} is {array.shape}, not {variable.shape}")
                 initialize_with(variable, array)
     if not np.array_equal(layers[0].weights[0].numpy(), values[0][0], equal_nan=True):
         raise RuntimeError(f"Keras {keras.__version__} did not take the loaded weights.")
@@ -59,21 +62,21 @@ def _read_timm(backbone: Backbone, layers: Sequence[keras.Layer], weights: Weigh
     try:
         tensors = {backbone.timm_key(key): array for key, array in load_file(path).items()}
     except (SafetensorError, TypeError) as error:
-        raise backbone.misfit(path, f"it cannot be read as safetensors ({error})") from None
+        raise backbone.mismatch(path, f"it cannot be read as safetensors ({error})") from None
     if weights.timm:
         backbone.check_timm_file(path, tensors, weights.timm.ported)
     taken = set()
 
     def take(key: str) -> np.ndarray:
         if key not in tensors:
-            raise backbone.misfit(path, f"it lacks {key}")
+            raise backbone.mismatch(path, f"it lacks {key}")
         taken.add(key)
         return tensors[key]
 
     values = [backbone.from_timm(layer, take) for layer in layers]
     for key in tensors:  # a deeper network of the same family holds every tensor of a shallower one
         if key not in taken and not key.startswith(backbone.timm_unused) and not key.endswith("num_batches_tracked"):
-            raise backbone.misfit(path, f"it also holds {key}")
+            raise backbone.mismatch(path, f"it also holds {key}")
     return values
 
 
@@ -84,5 +87,5 @@ def _read_keras(backbone: Backbone, path: Path) -> keras.Model:
         with warnings.catch_warnings(action="ignore"):  # one warning a layer, before the error
             stock.load_weights(path)
     except (OSError, ValueError, KeyError):
-        raise backbone.misfit(path, "Keras cannot load it into that network without its classifier") from None
+        raise backbone.mismatch(path, "Keras cannot load it into that network without its classifier") from None
     return stock

@@ -11,7 +11,10 @@ from ..tasks.task import Task
 
 
 def class_weights(counts: Sequence[float], beta: float) -> np.ndarray:
-    """(1 - beta) / (1 - beta^n), scaled to a mean of 1. A class with no examples gets 1 and moves no other."""
+    """From each class's count n to its weight: (1 - beta) / (1 - beta^n), scaled to a mean of 1.
+
+    A class with no examples gets 1 and moves no other.
+    """
     sizes = np.asarray(counts, dtype=np.float64)
     weights, seen = np.ones_like(sizes), sizes > 0
     if seen.any():
@@ -21,13 +24,13 @@ def class_weights(counts: Sequence[float], beta: float) -> np.ndarray:
 
 
 def smoothed(task: Task, targets: Any, smoothing: float) -> Any:
-    """The targets, with that share of each replaced by what a model that knows nothing would say."""
+    """From targets to smoothed labels: that share of each becomes what a model that knows nothing would say."""
     ignorant = task.probabilities(np.zeros((1, len(task.classes)), np.float32))
     return targets * (1 - smoothing) + ignorant * smoothing
 
 
 class ClassBalancedFocal(keras.losses.Loss):
-    """-weight * (1 - p)^gamma * log(p), from logits and rows of 0 and 1, where p is the probability of the truth.
+    """From rows of 0 and 1 and their logits, to -weight * (1 - p)^gamma * log(p), where p is the truth's probability.
 
     At beta 0 and gamma 0 it is cross-entropy.
     """

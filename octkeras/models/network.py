@@ -75,7 +75,7 @@ def head_logits(head: keras.Model, features: Iterable[np.ndarray]) -> np.ndarray
 
 
 def load_model(path: Path) -> keras.Model:
-    """A stored model.keras, or a UserError."""
+    """From the path of a model.keras to the model, or a UserError."""
     register_layers()
     try:
         with device().scope():
@@ -86,7 +86,7 @@ def load_model(path: Path) -> keras.Model:
 
 
 def load_network(path: Path, recipe: Recipe, task: Task) -> Network:
-    """A stored model.keras in its parts."""
+    """From the path of a model.keras, with its recipe and task, to its branches and head."""
     model = load_model(path)
     branches = [model.get_layer(f"{BRANCH_PREFIX}{position}") for position in range(len(recipe.branches))]
     return Network(recipe, branches, model.get_layer(HEAD), task, 1 / model.get_layer(_TEMPERATURE).scale)

@@ -1,4 +1,4 @@
-"""Two things that Keras does not share out properly among the cards of a MirroredStrategy."""
+"""Loss scaling and prediction on several GPUs, which Keras does not share out properly under a MirroredStrategy."""
 
 from collections.abc import Callable
 from typing import Any

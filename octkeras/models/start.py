@@ -1,4 +1,4 @@
-"""Starting Keras, which takes seconds. A command does so only once it has checked its input."""
+"""Starts Keras, and returns the device's name. It takes seconds, so a command checks its input first."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""What a timm weight file does not say of itself. Nothing here imports Keras.
+"""From a timm weight file to the pixels and the padding that it expects. Nothing here imports Keras.
 
 Its tensors are the same whatever pixels it expects, and the same for both of timm's EfficientNets. A file's name
 proves nothing, so the facts come from a pinned hash, or from the config.json that timm publishes beside it.
@@ -18,6 +18,8 @@ from .backbones.registry import BACKBONES
 
 @dataclass(frozen=True)
 class TimmConfig:
+    """What a timm weight file expects, and its tensors do not show."""
+
     normalization: Normalization | None  # None if it is none of ours
     ported: bool = False  # from TensorFlow, with its padding and its BatchNorm epsilon
 
@@ -43,7 +45,7 @@ def timm_config(backbone: Backbone, path: Path, sha256: str) -> TimmConfig | Non
         ) from None
     if not backbone.takes_timm(architecture) or changes:
         changed = f" with a changed {changes[0]}" if changes else ""
-        raise backbone.misfit(path, f"'{beside.name}' says that they are of {architecture}{changed}")
+        raise backbone.mismatch(path, f"'{beside.name}' says that they are of {architecture}{changed}")
     return TimmConfig(normalization, ported=architecture.startswith("tf_"))
 
 

@@ -1,4 +1,4 @@
-"""What a user's weight file holds, read from its header alone. Nothing here imports Keras."""
+"""From a user's weight file to the backbone that it fits, by its header alone. Nothing here imports Keras."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def is_safetensors(path: Path) -> bool:
 
 
 def shapes_in(path: Path) -> Shapes:
-    """Each tensor's shape. There are none in a file that cannot be read, which is refused when it is loaded."""
+    """From a weight file to each tensor's shape. A file that cannot be read has none, and is refused when loaded."""
     try:
         if is_safetensors(path):
             with safe_open(path, "numpy") as file:
@@ -64,6 +64,7 @@ def transformer_in(weights: str, instead_of: str) -> str | None:
 
 
 def pytorch_refusal(path: Path) -> UserError:
+    """The error for a PyTorch file, with the command that converts it."""
     converted = path.with_suffix(".safetensors").name
     return UserError(
         f"'{path}' is a PyTorch file, which only PyTorch can read safely. Where torch 2.6 or later and safetensors "

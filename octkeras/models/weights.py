@@ -1,4 +1,4 @@
-"""Find, download and verify weight files. Nothing here imports Keras."""
+"""From a branch's settings to its weight file, downloaded and verified. Nothing here imports Keras."""
 
 import hashlib
 import os
@@ -23,6 +23,8 @@ FOLDER_VARIABLE = "OCTKERAS_WEIGHTS"
 
 @dataclass(frozen=True)
 class Weights:
+    """A weight file: where it came from, its hash, and where it is now."""
+
     source: str
     sha256: str
     path: Path

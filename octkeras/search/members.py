@@ -11,14 +11,14 @@ from ..recipe import Head, HiddenLayers, Member, Optimization, Reading, Recipe, 
 from ..support.errors import UserError
 
 _EARLY_STOPPING = {"patience", "min_gain"}  # a member trains for all its epochs
-_CLOSE_PENALTY = 0.03
+_WEAK_PENALTY = 0.03
 
 
 def require_members(recipes: Sequence[Recipe], given: Sequence[Mapping[str, Any]]) -> None:
     """Refuse recipes with a setting that a member would ignore; early stopping only if the user has `given` it."""
     stated = {path.strip().lower().split(".")[-1] for each in given for path, value in flattened(each) if value}
     for recipe in recipes:
-        for path in _beyond_a_member(recipe):
+        for path in _unsupported_settings(recipe):
             if path.split(".")[-1] not in _EARLY_STOPPING - stated:
                 raise UserError(
                     f"A cross-validated search cannot use {path}={recipe.places(path)[path]}: it fits a probe and "
@@ -27,7 +27,7 @@ def require_members(recipes: Sequence[Recipe], given: Sequence[Mapping[str, Any]
                 )
 
 
-def _beyond_a_member(recipe: Recipe) -> Iterator[str]:
+def _unsupported_settings(recipe: Recipe) -> Iterator[str]:
     probe, *later = recipe.stages
     if probe.solver != "probe":
         yield "stages.0.solver"
@@ -68,20 +68,20 @@ def as_ensemble(recipe: Recipe, wide: Recipe, shift: bool = True) -> Recipe:
     return recipe.model_copy(update={"branches": wide.branches, "head": head, "stages": (stage,)})
 
 
-def with_close_probe(ensemble: Recipe) -> Recipe:
-    """An ensemble of one probe, with a second that has next to no penalty. One that the user set holds for both.
+def with_weak_penalty_probe(ensemble: Recipe) -> Recipe:
+    """From an ensemble of one probe, to one with a second that has next to no penalty, unless the user set one.
 
     A few patients choose the penalty only roughly, and the mean of the two does better. Both learn from every view:
     a probe of the scans alone gains a little at home, and takes half the healthy slices beside the fovea for diseased.
     """
     (probe,) = ensemble.head.members or ()
-    close = probe.model_copy(update={"penalty": probe.penalty or _CLOSE_PENALTY})
-    head = Head(standardize=True, members=tuple(dict.fromkeys((probe, close))))
+    weak = probe.model_copy(update={"penalty": probe.penalty or _WEAK_PENALTY})
+    head = Head(standardize=True, members=tuple(dict.fromkeys((probe, weak))))
     return ensemble.model_copy(update={"head": head})
 
 
 def merged(ensembles: Sequence[Recipe], shares: Mapping[int, float]) -> Recipe:
-    """One ensemble of those whose positions have a share, which their members split. A backbone has one branch."""
+    """From ensembles and the shares of some, by position, to one ensemble of those. A backbone has one branch."""
     chosen = [(ensembles[position], share) for position, share in sorted(shares.items())]
     branches = list(dict.fromkeys(branch for recipe, _ in chosen for branch in recipe.branches))
     total: defaultdict[Member, float] = defaultdict(float)

@@ -12,7 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from .space import Point, Space
 
-UNGUIDED_TRIALS = 5  # the space's opening, then points spread over the space
+INITIAL_TRIALS = 5  # the space's initial points, then points spread over the space
 _CANDIDATES = 4096
 
 
@@ -58,18 +58,18 @@ class Oracle(keras_tuner.oracles.BayesianOptimizationOracle):
     def next_point(self) -> Point:
         """Pick the next trial: the untried choices whose score a Gaussian process thinks could be the lowest.
 
-        Before that come the space's `opening` trials, and then points far from those that were tried.
+        Before that come the space's `initial_points`, and then points far from those that were tried.
         """
         tried = [self._point(trial) for trial in self.trials.values()]
-        if opening := [point for point in self._space.opening if point not in tried]:
-            return opening[0]
+        if initial := [point for point in self._space.initial_points if point not in tried]:
+            return initial[0]
         random = np.random.default_rng((self.seed, len(tried)))
         untried = sorted(self._candidates(random) - set(tried))
         untried = [untried[n] for n in random.permutation(len(untried))]
         x, candidates = self._encoded(tried), self._encoded(untried)
         scores = np.array([math.nan if trial.score is None else trial.score for trial in self.trials.values()])
         done = ~np.isnan(scores)
-        if done.sum() < UNGUIDED_TRIALS:
+        if done.sum() < INITIAL_TRIALS:
             distances = np.abs(candidates[:8, None] - x).sum(axis=2).min(axis=1)
             return untried[int(distances.argmax())]
         # A few very bad trials would otherwise flatten all the differences among the good ones.

@@ -13,8 +13,8 @@ import numpy as np
 from ..training.cross_validation import CrossValidation
 from .gain import gain_over
 
-STARTERS = 4  # at most, the best ones
-STARTER_PICKS = 4  # for each of them
+INITIAL_MEMBERS = 4  # at most, the best ones
+INITIAL_PICKS = 4  # for each of them
 FREE_PICKS = 2  # which need no clear gain, and add no backbone
 MOST_PICKS = 24
 PRICE = 0.01  # the share of the log-loss that as much arithmetic again as the default's has to save
@@ -31,7 +31,7 @@ class Candidate:
     backbones: Hashable  # those that share them cost one pass together
     cost: float  # of that pass
     inputs: Hashable  # only those that agree in it can be one model
-    starter: bool = False  # in the ensemble from the start
+    initial: bool = False  # in the ensemble from the start
 
 
 def select(candidates: Sequence[Candidate], cv: CrossValidation) -> tuple[Counter[int], np.ndarray]:
@@ -61,8 +61,8 @@ class _Selection:
 
     def _ensemble_of(self, alike: Picks) -> Picks:
         ranked = sorted(alike, key=lambda n: self._priced_loss([n]))
-        starters = [n for n in ranked if self._candidates[n].starter][:STARTERS] or ranked[:1]
-        picks = self._without_harmful(starters) * STARTER_PICKS
+        initial = [n for n in ranked if self._candidates[n].initial][:INITIAL_MEMBERS] or ranked[:1]
+        picks = self._without_harmful(initial) * INITIAL_PICKS
         running = {self._candidates[n].backbones for n in picks}
         for _ in range(FREE_PICKS):
             picks = self._with_best(picks, [n for n in alike if self._candidates[n].backbones in running])

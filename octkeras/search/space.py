@@ -48,7 +48,7 @@ class Space:
         return all(is_cross_validated(recipe, self.draft) for recipe in self.variants)
 
     @property
-    def opening(self) -> list[Point]:
+    def initial_points(self) -> list[Point]:
         """The first trials: every first choice, and then the same on each other backbone, in the order listed."""
         first = (0,) * len(self.choices)
         points = [first]

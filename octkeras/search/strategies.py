@@ -16,7 +16,7 @@ from ..support.wording import counted
 from ..training.cross_validation import CrossValidation
 from ..training.inputs import TrainingInputs
 from .gain import gain_over
-from .members import as_ensemble, merged, probe_alone, with_close_probe
+from .members import as_ensemble, merged, probe_alone, with_weak_penalty_probe
 from .search import Choice, Search
 from .selection import ROUNDING, Candidate, select
 from .space import NESTED_POOLING, Point, Space
@@ -52,8 +52,8 @@ class CrossValidatedSearch(Search):
         request: Mapping[str, Any],
     ) -> None:
         super().__init__(space, runner, log)
-        self._default = self._probe_at(space.opening[0], shift=False)
-        self._probes = {point: with_close_probe(self._probe_at(point)) for point in space.opening}
+        self._default = self._probe_at(space.initial_points[0], shift=False)
+        self._probes = {point: with_weak_penalty_probe(self._probe_at(point)) for point in space.initial_points}
         self._cv = CrossValidation.of(inputs.audit, cases, self._default.stages[0].balance, self._default.seed)
         self._cache = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
         self._fitted: dict[Recipe, tuple[np.ndarray, float]] = {}  # out-of-fold logits, and the backbones' cost
@@ -113,7 +113,7 @@ class CrossValidatedSearch(Search):
         return names
 
     def _default_choice(self, reason: str) -> Choice:
-        probe = self._plain_probe(self.space.opening[0])
+        probe = self._plain_probe(self.space.initial_points[0])
         recipe = probe if probe.branches == self._default.branches else self._default
         return Choice(recipe, None, f"{reason}, so the model is the default's probe on {_backbones(recipe)}.")
 
@@ -142,7 +142,7 @@ class CrossValidatedSearch(Search):
             self._keep(recipe, result.logits, result.cost)
         logits, cost = self._fitted[recipe]
         inputs = tuple(recipe.inputs), recipe.prepare, recipe.augment, recipe.stages
-        return Candidate(logits, recipe.branches, cost, inputs, starter=recipe in self._probes.values())
+        return Candidate(logits, recipe.branches, cost, inputs, initial=recipe in self._probes.values())
 
     def _keep(self, recipe: Recipe, logits: np.ndarray, cost: float) -> None:
         self._fitted[recipe] = logits, cost

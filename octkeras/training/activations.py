@@ -35,11 +35,13 @@ class Activations:
         # Maps are large, and half precision is ample for them; pooled features are small.
         kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
+        self.bytes_per_view = self._layout.itemsize
         self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
         self._held: dict[str, bytes] = {}
         self.storing = True
 
     def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
+        """From one view of each case, to a batch of each tensor."""
         items = list(zip(cases, views, strict=True))
         records = [self._stored(*item) or b"" for item in items]
         absent = [row for row, record in enumerate(records) if not record]
@@ -51,14 +53,12 @@ class Activations:
         return [stacked[str(n)] for n in range(len(self.tensors))]
 
     def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
+        """Those of the views that should be stored, and are not yet."""
         items = {self.pixels.key(case, view): (case, view) for case, view in wanted if self.storing}
         return [item for key, item in items.items() if key not in self._held and not self._disk.has(key)]
 
-    @property
-    def bytes_a_view(self) -> int:
-        return self._layout.itemsize
-
     def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
+        """Store the outputs for one view, unless it is a fresh one, and return them as the cache's bytes."""
         clipped = tuple(np.clip(x, -_HALF_MAX, _HALF_MAX) if x.ndim > 1 else x for x in outputs)
         record = np.array(clipped, self._layout).tobytes()
         if self.storing and not view.draw:
@@ -104,12 +104,12 @@ def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tup
 
 
 def _size(misses: CacheMisses) -> int:
-    return sum(len(items) * front.bytes_a_view for front, items in misses.items())
+    return sum(len(items) * front.bytes_per_view for front, items in misses.items())
 
 
 def _that_fit(misses: CacheMisses) -> CacheMisses:
     while misses and not has_room(next(iter(misses)).cache, size := _size(misses)):
-        largest = max(misses, key=lambda front: front.bytes_a_view)
+        largest = max(misses, key=lambda front: front.bytes_per_view)
         largest.storing = False
         del misses[largest]
         say(f"No room for {size / 1e9:.1f} GB of activations: they are computed for each batch, which is slower.")

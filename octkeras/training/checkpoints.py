@@ -27,6 +27,7 @@ class Checkpoint:
         self._written_at = self._seconds = 0.0
 
     def is_due(self) -> bool:
+        """Whether training has taken long enough, since the last write, to be worth another."""
         return self._seconds < _NOTICEABLE or monotonic() - self._written_at >= _WORK_A_WRITE * self._seconds
 
     def write(self, rows: Sequence[Mapping[str, Any]], gather: Callable[[], Arrays]) -> None:
@@ -40,6 +41,7 @@ class Checkpoint:
         self._seconds = self._written_at - started
 
     def read(self) -> tuple[list[dict[str, Any]], Arrays]:
+        """The rows and the arrays that were last written."""
         stored, arrays = read_arrays(self.path), defaultdict(list)
         rows = json.loads(stored.pop("rows").item())
         for name, array in stored.items():  # in the order in which they were written

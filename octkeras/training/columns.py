@@ -36,5 +36,5 @@ def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Pat
 
 
 def in_same_pass(columns: Columns | None, branch: keras.Model) -> list[Activations]:
-    """What to add to the fronts of this branch when they are precomputed."""
+    """`columns` in a list if they are this branch's, and so can be precomputed with its fronts; else none."""
     return [columns] if columns and columns.input is branch.inputs[0] else []

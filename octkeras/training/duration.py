@@ -1,4 +1,4 @@
-"""How long a stage will take on a CPU, from the backbone's size alone, so that one machine always says the same."""
+"""From a recipe to the seconds that it trains on a CPU, by its size alone, so that a machine always says the same."""
 
 from ..models.cost import multiply_accumulates
 from ..models.devices import device, has_bfloat16

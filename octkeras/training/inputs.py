@@ -23,7 +23,7 @@ class TrainingInputs:
 
 
 def weights_for(recipes: Iterable[Recipe]) -> dict[tuple[str, str], Weights | None]:
-    """Fetch the weight file of each branch of these recipes, as `TrainingInputs.weights`."""
+    """From recipes to the weight file of each of their branches, as `TrainingInputs.weights`."""
     found: dict[tuple[str, str], Weights | None] = {}
     for recipe in recipes:
         for position, branch in enumerate(recipe.branches):
@@ -35,9 +35,9 @@ def weights_for(recipes: Iterable[Recipe]) -> dict[tuple[str, str], Weights | No
 
 
 def check_files(recipes: Iterable[Recipe], weights: Mapping[tuple[str, str], Weights | None]) -> None:
-    """Where recipes use the user's files in several ways, build each now, so that none fails after the others ran.
+    """Raise a UserError if a user's file does not fit one of the ways in which these recipes use it.
 
-    Only Keras can tell whether such a file fits.
+    Only Keras can tell, so each is built now, and none fails after the others ran.
     """
     uses = {}
     for recipe in recipes:

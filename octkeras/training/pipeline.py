@@ -1,4 +1,4 @@
-"""Training batches. Each is a function of its number alone, so that a resumed run sees the same ones."""
+"""From cases to training batches. Each follows from its number alone, so that a resumed run sees the same ones."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

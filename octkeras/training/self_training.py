@@ -39,7 +39,7 @@ def model_labelled(teacher: Fit, cases: Sequence[Case], inputs: TrainingInputs, 
     ]
 
 
-def judged_by_teacher(student: Fit, teacher: Fit) -> Fit:
+def with_teacher_logits(student: Fit, teacher: Fit) -> Fit:
     """A cross-validated student with its teacher's held-out logits, and as much confidence as those.
 
     Its own would flatter it: each held-out label comes back through the scans that the teacher labelled.

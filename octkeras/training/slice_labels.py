@@ -17,6 +17,7 @@ _AXES = 512  # of the features are kept, so that all slices fit in memory
 
 
 def has_one_label_a_volume(cases: Sequence[Case]) -> bool:
+    """Whether the cases include volumes of several slices, and each volume's slices all have the same labels."""
     labels = defaultdict(list)
     for case in cases:
         if case.volume:

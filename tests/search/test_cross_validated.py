@@ -15,7 +15,7 @@ from octkeras.models.pooling import pooled_within
 from octkeras.recipe import Branch, load_recipe
 from octkeras.resolve import Draft, resolve
 from octkeras.search.gain import gain_over
-from octkeras.search.members import as_ensemble, merged, probe_alone, with_close_probe
+from octkeras.search.members import as_ensemble, merged, probe_alone, with_weak_penalty_probe
 from octkeras.search.selection import Candidate, select
 from octkeras.search.space import default_space, load_space
 from octkeras.search.strategies import CrossValidatedSearch
@@ -36,10 +36,10 @@ def held_out(scans_a_patient=1):
     return CrossValidation.of(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
 
 
-def candidate(seed, signal, backbone="a", cost=1, inputs="same", starter=False):
+def candidate(seed, signal, backbone="a", cost=1, inputs="same", initial=False):
     """Calibrated logits, with noise of their own."""
     noise = np.random.default_rng(seed).normal(size=TARGETS.shape)
-    return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs, starter)
+    return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs, initial)
 
 
 def test_the_interval_of_a_gain_is_a_paired_t_interval_over_patients():
@@ -66,14 +66,14 @@ def picked(*candidates):
 
 
 def test_each_backbone_stays_unless_it_is_clearly_harmful_or_not_worth_its_cost():
-    default = candidate(0, 1, starter=True)
-    assert picked(default, candidate(1, 0.7, "b", starter=True))[1] >= 4
-    assert 1 not in picked(default, candidate(1, -2, "b", starter=True))
-    assert 1 not in picked(default, candidate(1, 1, "b", cost=1000, starter=True))
+    default = candidate(0, 1, initial=True)
+    assert picked(default, candidate(1, 0.7, "b", initial=True))[1] >= 4
+    assert 1 not in picked(default, candidate(1, -2, "b", initial=True))
+    assert 1 not in picked(default, candidate(1, 1, "b", cost=1000, initial=True))
 
 
 def test_trials_get_two_picks_and_more_only_for_a_clear_gain():
-    default = candidate(0, 1, starter=True)
+    default = candidate(0, 1, initial=True)
     assert picked(default, *(candidate(n, 0) for n in range(1, 20))).total() == 4 + 2
     assert picked(default, candidate(1, 3))[1] > 2
     assert 1 not in picked(default, candidate(1, 0.2, "b")) and 1 in picked(default, candidate(1, 3, "b"))
@@ -93,7 +93,7 @@ def test_a_smaller_pooling_is_some_of_a_larger_ones_features(depths, max_depths)
 
 def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
     space = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
-    backbones = [space.settings(point)["branches.0.backbone"] for point in space.opening]
+    backbones = [space.settings(point)["branches.0.backbone"] for point in space.initial_points]
     assert backbones == space.choices["branches.0.backbone"] and backbones[0] == "densenet121" and len(backbones) > 1
     assert space.choices["branches.0.pooling.depths"] == [3, 2] and None not in space.choices["stages.0.penalty"]
 
@@ -101,7 +101,7 @@ def test_a_search_opens_with_each_backbone_and_pools_no_more_than_the_default():
 def candidates_of(scans, space, diverged=()):
     job = plan("train", scans, Draft(load_recipe("default"), "resnet18"), {})
     search = CrossValidatedSearch(space, None, scans / "no trials.csv", job.inputs, job.split.train, {})
-    for n, point in enumerate(space.opening, 1):
+    for n, point in enumerate(space.initial_points, 1):
         status, accuracy = ("diverged", None) if n in diverged else ("ok", 1)
         search.trials.append({"trial": n, **space.settings(point), "status": status, "accuracy": accuracy})
     return list(search.candidates().values())
@@ -147,7 +147,7 @@ def test_the_close_probe_learns_from_both_views_and_has_half_the_share(scans, ti
     job = plan("train", scans, Draft(probe), {})
     trainer = Trainer(job.inputs, job.split.train, job.split.validation)
     alone = as_ensemble(probe, probe, shift=False)
-    pair = with_close_probe(alone)
+    pair = with_weak_penalty_probe(alone)
     both = merged([pair], {0: 0.5})
     assert [member.share for member in both.head.members] == [0.25, 0.25]
     expected = np.mean([trainer.fit(recipe).logits for recipe in (probe, close)], axis=0)
@@ -156,7 +156,7 @@ def test_the_close_probe_learns_from_both_views_and_has_half_the_share(scans, ti
     twice = merged([pair, alone], {0: 0.5, 1: 0.5})
     assert [member.share for member in twice.head.members] == [0.75, 0.25]
     pinned = close.with_settings({"stages.0.penalty": 2})
-    assert [member.penalty for member in with_close_probe(as_ensemble(pinned, pinned)).head.members] == [2]
+    assert [member.penalty for member in with_weak_penalty_probe(as_ensemble(pinned, pinned)).head.members] == [2]
 
 
 def shifted(logits, targets):

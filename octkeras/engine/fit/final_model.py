@@ -16,7 +16,7 @@ from ...support.wording import counted
 from ...training.checkpoints import folder_of
 from ...training.fallback import has_fallback
 from ...training.fine_tuning import fine_tune
-from ...training.self_training import judged_by_teacher, model_labelled
+from ...training.self_training import model_labelled, with_teacher_logits
 from ...training.solvers.solver import Diverged
 from ...training.trainer import Fit, Trainer
 from ..plan.job import Job
@@ -67,7 +67,7 @@ def self_trained(job: Job, teacher: Fit, checkpoints: Path) -> tuple[Split, Fit]
         return split, teacher
     job = replace(job, split=split)
     student = final_fit(job, trainer_for(job), teacher.network.recipe, checkpoints / "self-trained")
-    return split, judged_by_teacher(student, teacher)
+    return split, with_teacher_logits(student, teacher)
 
 
 def _with_adapted_head(parent: Run, job: Job) -> Network:

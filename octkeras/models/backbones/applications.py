@@ -12,6 +12,8 @@ _NO_TOP = "weights_tf_dim_ordering_tf_kernels_notop.h5"
 
 @dataclass(frozen=True, kw_only=True)
 class Application(Backbone):
+    """A backbone that `keras.applications` builds."""
+
     application: str  # its name in `keras.applications`
 
     def build(self, x: Tensor, keras_layout: bool) -> Tensor:
@@ -24,6 +26,7 @@ class Application(Backbone):
 
 
 def keras_application(name: str, x: Tensor) -> Model:
+    """From a name in `keras.applications` to that network on `x`: no classifier, and the same layer names each time."""
     import keras
 
     model = getattr(keras.applications, name)(include_top=False, weights=None, input_tensor=x, input_shape=x.shape[1:])

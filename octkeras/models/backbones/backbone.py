@@ -31,11 +31,14 @@ class Source:
 
 
 def timm_source(model: str, sha256: str) -> Source:
+    """From a model's name in timm and its file's hash, to where it is published."""
     return Source("timm", f"timm/{model}", sha256)
 
 
 @dataclass(frozen=True)
 class Backbone:
+    """A network from pixels to feature maps: how to build it, where to pool it, and how to load its weights."""
+
     name: str
     description: str
     weights: Source | None = None
@@ -80,6 +83,7 @@ class Backbone:
         return self
 
     def takes_timm(self, architecture: str) -> bool:
+        """Whether the weights of this architecture in timm fit it."""
         return architecture in self.timm
 
     def follows_timm_argument(self, name: str, value: Any) -> bool:
@@ -110,14 +114,15 @@ class Backbone:
     def check_timm_file(self, path: Path, tensors: Mapping[str, Array], ported: bool) -> None:
         """Refuse a file whose tensors contradict its config.json. `ported` is whether that names a tf_ model."""
 
-    def misfit(self, path: Path, reason: str) -> UserError:
+    def mismatch(self, path: Path, reason: str) -> UserError:
+        """The error for a weight file that does not fit it."""
         return UserError(
             f"The weights in '{path}' do not fit {self.name}: {reason}. "
             "Give the file of this backbone, or name the backbone that the file belongs to."
         )
 
     def layers_below_top(self, branch: Model) -> list[Layer]:
-        """Those that stay frozen while the top trains."""
+        """From a branch to the layers that stay frozen while the top trains."""
         import keras
 
         return keras.Model(branch.input, branch.get_layer(self.top_after).output).layers

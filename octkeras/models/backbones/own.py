@@ -20,10 +20,12 @@ _NOISE = ("Dropout", "SpatialDropout", "AlphaDropout", "GaussianDropout", "Gauss
 
 
 class OwnBackbone(Backbone):
+    """The registry's entry for a user's .keras file, which `apply_file` builds."""
+
     is_own = True
 
     def layers_below_top(self, branch: Model) -> list[Layer]:
-        """The top is the last quarter of the layers that have weights, BatchNorm aside."""
+        """From a branch to the layers before the last quarter of those that have weights, BatchNorm aside."""
         from keras.layers import BatchNormalization
 
         layers = branch.layers

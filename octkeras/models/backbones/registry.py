@@ -9,7 +9,7 @@ BACKBONES: dict[str, Backbone] = {entry.name: entry for family in _FAMILIES for 
 
 
 def backbone_named(name: str) -> Backbone:
-    """An entry of the table, or one for the user's own .keras file, which a stored run no longer needs to exist."""
+    """From a name, or the path of a .keras file, to its backbone. A stored run no longer needs that file to exist."""
     if name.lower().endswith(".keras"):
         return own.OwnBackbone(name, "your own model", taps=("output",), normalization="raw")
     if name.lower() not in BACKBONES:

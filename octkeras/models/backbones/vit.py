@@ -24,6 +24,8 @@ _PATCHES, _BELOW_TOP = "patch_embed.proj", "below_top"
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes of a vision transformer, which a weight file's tensors show."""
+
     patch: int  # pixels a side
     width: int
     blocks: int
@@ -78,15 +80,15 @@ class VisionTransformer(Backbone):
     def shaped_like(self, path: Path, shapes: Shapes) -> Self:
         found = _architecture(self._renamed(shapes))
         if found is None:
-            raise self.misfit(path, "it is not a vision transformer in timm's layout")
+            raise self.mismatch(path, "it is not a vision transformer in timm's layout")
         if found.blocks > _MOST_BLOCKS or found.width > _MOST_WIDTH:
             size = f"it has {found.blocks} blocks of {found.width} channels"
-            raise self.misfit(path, f"{size}, and the limit is ViT-L's {_MOST_BLOCKS} of {_MOST_WIDTH}")
+            raise self.mismatch(path, f"{size}, and the limit is ViT-L's {_MOST_BLOCKS} of {_MOST_WIDTH}")
         if found.width % _HEAD_WIDTH:
-            raise self.misfit(path, f"its {found.width} channels do not divide into heads of {_HEAD_WIDTH}")
+            raise self.mismatch(path, f"its {found.width} channels do not divide into heads of {_HEAD_WIDTH}")
         _, positions, _ = self._renamed(shapes)["pos_embed"]
         if positions - math.isqrt(positions) ** 2 not in (0, 1, 1 + found.registers):
-            raise self.misfit(path, f"its {positions} position embeddings are not those of a square image")
+            raise self.mismatch(path, f"its {positions} position embeddings are not those of a square image")
         return replace(self, architecture=found)
 
     def takes_timm(self, architecture: str) -> bool:

@@ -25,6 +25,8 @@ class _Halves:
 
 
 class DenseTop(Rewritten):
+    """From a DenseNet's top, to a layer with the same output that keeps frozen and trained channels apart."""
+
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         return _joined(self.by_steps(inputs, partial(_step, keras.tree.flatten(inputs)), training))
 

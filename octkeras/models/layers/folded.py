@@ -22,6 +22,8 @@ class _Pending:
 
 
 class Folded(Rewritten):
+    """From a branch, to a layer with the same output that folds frozen BatchNorm into the convolutions."""
+
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         return _computed(self.by_steps(inputs, _step, training))
 

@@ -1,4 +1,4 @@
-"""What the layers share that compute a model's function, from its weights, with less arithmetic."""
+"""The base of the layers that compute a model's output, from its weights, with less arithmetic."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +32,6 @@ class Rewritten(keras.Layer):
 
 
 def scale_and_offset(norm: layers.BatchNormalization) -> tuple[Any, Any]:
-    """A frozen BatchNorm multiplies each channel by the first, and adds the second."""
+    """From a frozen BatchNorm to what it multiplies each channel by, and what it then adds."""
     scale = (norm.gamma if norm.scale else 1) * ops.rsqrt(norm.moving_variance + norm.epsilon)
     return scale, (norm.beta if norm.center else 0) - norm.moving_mean * scale

@@ -10,9 +10,9 @@ from . import BN_EPSILON, BN_MOMENTUM
 
 @keras.saving.register_keras_serializable(package="octkeras")
 class SRNBlock(layers.Layer):
-    """`depth` times a 3x3 convolution, BatchNorm and ReLU. The shortcut joins before the last ReLU.
+    """From a map to one of `filters` channels, by `depth` times a 3x3 convolution, BatchNorm and ReLU.
 
-    Where the width changes, the shortcut is a 1x1 convolution and BatchNorm.
+    The shortcut joins before the last ReLU. Where the width changes, it is a 1x1 convolution and BatchNorm.
     """
 
     def __init__(self, filters: int, depth: int, shortcut: bool = True, **kwargs: Any) -> None:

@@ -27,6 +27,7 @@ def to_onnx(model: keras.Model) -> onnx.ModelProto:
 
 
 def literal_onnx(model: keras.Model) -> onnx.ModelProto:
+    """From a model to its ONNX graph, with no layers reordered."""
     graph, inputs, values, outputs = Graph(), [], [], []
     for position, x in enumerate(model.inputs):
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype))

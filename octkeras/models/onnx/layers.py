@@ -26,12 +26,14 @@ class Value:
 
 
 class Graph:
+    """The nodes and constants of an ONNX graph that is being written."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
     def add(self, kind: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
-        """Each input is a tensor, the name of one, or a constant."""
+        """Append a node, and return its output's name. Each input is a tensor, the name of one, or a constant."""
         names = [self._name(value) for value in inputs]
         name = name or f"t{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, names, [name], **attributes))
@@ -47,11 +49,13 @@ class Graph:
 
 
 def require(condition: Any, layer: Any) -> None:
+    """Raise `Unsupported` for this layer unless the condition holds."""
     if not condition:
         raise Unsupported(f"{type(layer).__name__} '{layer.name}'")
 
 
 def channels_last(graph: Graph, x: Value) -> str:
+    """From a tensor to the name of the same in Keras's layout."""
     return graph.add("Transpose", x, perm=_TO_LAST) if len(x.shape) == 4 else x.name
 
 
@@ -60,6 +64,7 @@ def _stored_axis(x: Value, axis: int) -> int:
 
 
 def per_channel(x: Value, values: Any) -> np.ndarray:
+    """From a value for each channel, to a constant that broadcasts against `x`."""
     return np.asarray(values, np.float32).reshape((-1, 1, 1) if len(x.shape) == 4 else -1)
 
 

@@ -13,7 +13,7 @@ Runner = Callable[[Callable[[Any], Sequence[np.ndarray]], Iterable[Any]], Iterat
 
 
 def onnx_runner(graph: bytes) -> Runner:
-    """Each core takes whole images, from file to output.
+    """From an ONNX graph to a runner in which each core takes whole images, from file to output.
 
     That beats sharing one batch among the cores: none waits for another, and the activations stay in
     its cache. It also makes an image's result independent of the images around it.

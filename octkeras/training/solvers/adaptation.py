@@ -1,4 +1,4 @@
-"""Fitting a finished model to another site's labels. Its earlier scans are not needed: its logits speak for them."""
+"""From a finished model and another site's labels, to its adapted head. The earlier scans are not needed."""
 
 from collections.abc import Iterator, Sequence
 

@@ -47,6 +47,7 @@ class EarlyStopping:
 
     @property
     def finished(self) -> bool:
+        """Whether no epoch is to follow."""
         if self._rates is not None:
             return self.epoch >= len(self._rates) or self.status != "ok"
         out_of_patience = self.stage.patience is not None and self._epochs_without_gain >= self.stage.patience
@@ -70,7 +71,7 @@ class EarlyStopping:
         is_candidate = not self.averaged or epoch in (0, self.averaged[-1])
         if is_candidate and (self._rates is not None or self._is_best(row)):
             self.kept = row
-        if self._is_hopeless():
+        if self._should_prune():
             self.status = "stopped"
         return self.kept is row
 
@@ -107,7 +108,7 @@ class EarlyStopping:
             self._rate = max(self._rate * schedule.factor, min(schedule.floor, self._rate))
             self._plateau = 0
 
-    def _is_hopeless(self) -> bool:
+    def _should_prune(self) -> bool:
         """Whether the best trial is out of reach even at the pace of the last epochs, which seldom rises."""
         if self._to_beat is None or self.epoch <= _PACE_EPOCHS or self.finished or self.averaged:
             return False

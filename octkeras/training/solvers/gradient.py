@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...recipe import GENTLER, OPTIMIZER_NAMES, Stage
+from ...recipe import NO_BATCH_NORM_DIVISOR, OPTIMIZER_NAMES, Stage
 from ...support.wording import counted
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
@@ -63,7 +63,7 @@ def _rates(stage: Stage) -> Iterator[str]:
     if stage.weight_scale and stage.trainable != "head":
         yield (
             "A backbone's rates were multiplied by the median root mean square of its trained kernels, "
-            f"divided by {stage.weight_scale:g}, and by {GENTLER} more if it had no batch normalization."
+            f"divided by {stage.weight_scale:g}, and by {NO_BATCH_NORM_DIVISOR} more if it had no batch normalization."
         )
 
 

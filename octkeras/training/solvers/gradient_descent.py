@@ -27,7 +27,7 @@ _SOFTENING_CASES = 64
 
 
 def train(problem: Problem) -> Solution:
-    """Fit a stage, from its checkpoint if there is one. Raises `Diverged` if no epoch can be kept."""
+    """From a stage to its fitted weights, resumed from any checkpoint. Raises `Diverged` if no epoch can be kept."""
     recipe, stage, unfrozen, dataset = problem.recipe, problem.stage, problem.unfrozen, problem.audit.dataset
     model, targets = unfrozen.model, dataset.targets(problem.cases)
     loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)

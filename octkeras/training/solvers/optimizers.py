@@ -9,14 +9,14 @@ from keras import ops
 
 from ...models.devices import device
 from ...models.keras_internals import all_layers, variable_index
-from ...recipe import GENTLER, OPTIMIZER_NAMES, Stage
+from ...recipe import NO_BATCH_NORM_DIVISOR, OPTIMIZER_NAMES, Stage
 
 
-def optimizer_for(stage: Stage, steps_an_epoch: int = 1, shares: Sequence[float] = ()) -> keras.Optimizer:
+def optimizer_for(stage: Stage, steps_per_epoch: int = 1, shares: Sequence[float] = ()) -> keras.Optimizer:
     """A stage's optimizer. `shares` of the learning rate are one for each trainable variable, if they differ."""
     kind = getattr(keras.optimizers, OPTIMIZER_NAMES[stage.optimizer])
     if stage.schedule.warmup or shares:
-        kind = _scaled(kind, stage.schedule.warmup * stage.epochs * steps_an_epoch, shares)
+        kind = _scaled(kind, stage.schedule.warmup * stage.epochs * steps_per_epoch, shares)
     optimizer = kind(stage.learning_rate, **({"momentum": stage.momentum} if stage.optimizer == "sgd" else {}))
     if device().strategy:
         from ...models.replicas import SharedLossScale
@@ -48,7 +48,7 @@ def _relative_size(branch: keras.Layer, variables: Sequence[keras.Variable], sca
         return 1
     sizes = [np.sqrt(np.mean(kernel.numpy() ** 2)) for kernel in kernels]
     has_batch_norm = any(isinstance(layer, keras.layers.BatchNormalization) for layer in all_layers(branch))
-    return float(np.median(sizes)) / scale / (1 if has_batch_norm else GENTLER)
+    return float(np.median(sizes)) / scale / (1 if has_batch_norm else NO_BATCH_NORM_DIVISOR)
 
 
 def _scaled(kind: Any, warmup_steps: float, shares: Sequence[float]) -> Any:

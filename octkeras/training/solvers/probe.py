@@ -1,4 +1,4 @@
-"""The linear probe: ridge regression on the class indicators, with its penalty chosen by cross-validation.
+"""The linear probe: from frozen features to a ridge regression on the class indicators, cross-validated.
 
 It needs only sums over the images. So every fold and penalty costs one small system of equations, and memory does
 not grow with the data.
