@@ -35,7 +35,7 @@ class Audit:
     colour: bool  # most images of the first modality are colour photographs
     fingerprint: str
     absent: tuple[str, ...] = ()  # findings that are graded, and that no usable case has
-    thumbnails: dict[str, np.ndarray] = field(default_factory=dict)  # by digest, of the scans that have no id
+    thumbnails: dict[str, np.ndarray] = field(default_factory=dict)  # by digest, of the B-scans
 
     def digests_of(self, cases: Iterable[Case]) -> set[str]:
         """From cases to the digests of all their images."""
@@ -185,7 +185,10 @@ def _groups(
     keys = ([*stated_ids(case), *(copies[ref] for ref in case.images.values() if ref in copies)] for case in cases)
     certain = joined(np.arange(len(cases)), _links(keys))
     thumbnails: dict[int, tuple[int, np.ndarray]] = {}  # a row and a thumbnail for each picture and its copies
+    uses = Counter(name for case in cases for name in stated_ids(case))
     for row, case in enumerate(cases):
+        if case.patient or any(uses[name] > 1 for name in stated_ids(case)):
+            continue  # but an id that ties no two scans may be a running number
         ref = case.images.get("oct")
         if ref and ref in traits and (thumbnail := traits[ref].thumbnail) is not None:
             thumbnails.setdefault(copies[ref], (row, thumbnail))

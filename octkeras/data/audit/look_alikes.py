@@ -1,4 +1,4 @@
-"""Find scans that may be slices of one eye, for data with no patient ids.
+"""Find scans that may be slices of one eye, where no patient id shows it.
 
 A copy repeats the speckle, and a neighbouring slice only the shape of the layers. So here a scan is a thumbnail of its
 flattened retina, and the similarity of two is the cosine between their standardized thumbnails.

@@ -53,3 +53,6 @@ def _ids_in_path(case: Case) -> Iterator[str]:
         has_slice_or_eye = any(eye_named(word) or re.search(r"\d", word) for word in rest)
         if has_slice_or_eye or match["mark"] or _LONG_NUMBER.search(match["id"]):
             yield loose_id(match["id"])
+    for number in re.finditer(r"\d+(?=[\W_]+(?P<next>[^\W_]+))", stem):  # an id of several parts, as in `A-12_OD`
+        if eye_named(number["next"]) or re.search(r"\d", number["next"]):
+            yield loose_id(stem[: number.end()])

@@ -23,7 +23,7 @@ class SeenPatients:
     pseudonyms: frozenset[str]  # of further ids, in a pseudonymized run
     digests: frozenset[str]  # of their images
     signatures: np.ndarray  # images x bytes, which find altered copies
-    thumbnails: np.ndarray  # scans x bytes, of those with no id, which find near-identical slices
+    thumbnails: np.ndarray  # scans x bytes, which find near-identical slices
 
     @classmethod
     def of(cls, audit: Audit, cases: Sequence[Case]) -> "SeenPatients":

@@ -12,7 +12,6 @@ from ..prepare.find_scan import find_scan
 from ..prepare.quality import other_kind_of
 from .copies import signature
 from .look_alikes import thumbnail
-from .patient_ids import stated_ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,7 @@ class Traits:
     white: float  # the share of the border that is filled with white
     remarks: tuple[str, ...] = ()  # those of `find-scan`, for a B-scan
     other_kind: str | None = None  # what it is, if it is meant to be a B-scan and is none
-    thumbnail: np.ndarray | None = None  # of a B-scan with no id, by which its eye's other slices are found
+    thumbnail: np.ndarray | None = None  # of a B-scan, by which its eye's other slices are found
 
 
 def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
@@ -66,7 +65,7 @@ def _inspect(case: Case, modality: str) -> Traits | str:
         white=round(float((border >= 250).mean()), 2),
         remarks=scan.remarks if scan else (),
         other_kind=other_kind_of(scan) if scan and not blank else None,
-        thumbnail=thumbnail(scan.pixels) if scan and not (colour or blank or stated_ids(case)) else None,
+        thumbnail=thumbnail(scan.pixels) if scan and not (colour or blank) else None,
     )
 
 

@@ -10,10 +10,12 @@ import octkeras
 from octkeras.data.audit.copies import joined
 from octkeras.data.audit.look_alikes import average_linkage
 from octkeras.data.audit.patient_ids import possible_ids
+from octkeras.data.audit.seen import SeenPatients
 from octkeras.data.dataset import Case
 from octkeras.data.phantoms.data_sets import phantom_scans
 from octkeras.data.splits.splits import fold_splits, make_split
 from octkeras.recipe import Splitting
+from octkeras.support.spreadsheet import write_csv
 
 
 def directions(count, seed=0):
@@ -46,6 +48,32 @@ def test_look_alikes_across_a_given_split_are_no_leak_unless_near_identical(tmp_
     assert [each.image.rpartition("/")[2] for each in make_split(audit, Splitting(), 0).omitted] == ["img96.png"]
 
 
+def audit_of_slices(folder, shifts, column=None):
+    """Near-identical slices of 16 eyes. A `column` gives each scan a number of its own."""
+    rows = []
+    folder.mkdir()
+    for eye, scan in enumerate(phantom_scans(patients=16, scans=1, size=(128, 192))):
+        for shift in shifts:
+            name = f"{'abcdefghijklmnop'[eye]}{'wxyz'[shift]}.png"
+            noisy = scan.pixels + np.random.default_rng([eye, shift]).normal(0, 3, scan.pixels.shape)
+            noisy = np.where(scan.pixels > 250, 255, noisy).clip(0, 255).astype("u1")
+            cv2.imwrite(str(folder / name), np.roll(noisy, shift, axis=1))
+            rows.append({"image": name, "label": scan.labels[0], **({column: len(rows) + 1} if column else {})})
+    write_csv(folder / "labels.csv", rows)
+    return octkeras.audit(folder)
+
+
+def test_an_id_that_no_two_scans_share_does_not_part_look_alikes(tmp_path):
+    audit = audit_of_slices(tmp_path / "data", (0, 1), "record_id")
+    assert len({(image[0], group) for image, group in audit.groups.items()}) == 16
+
+
+def test_near_identical_scans_are_known_where_only_one_data_set_has_ids(tmp_path):
+    named, anonymous = audit_of_slices(tmp_path / "a", (0,), "patient"), audit_of_slices(tmp_path / "b", (1,))
+    for first, second in ((named, anonymous), (anonymous, named)):
+        assert len(SeenPatients.of(first, first.dataset.cases).recognize(second, second.dataset.cases)) >= 12
+
+
 def test_neighbouring_slices_of_a_real_hospital_mostly_share_a_fold(real_data, tmp_path):
     paths = sorted((real_data / "neh").glob("*/*"))
     original = {}
@@ -66,7 +94,8 @@ def test_neighbouring_slices_of_a_real_hospital_mostly_share_a_fold(real_data, t
     ("name", "ids"),
     [
         ("DME/1222_OD_3.jpg", {"1222"}),
-        ("Edema-1102486-2.jpeg", {"1102486"}),
+        ("Edema-1102486-2.jpeg", {"1102486", "edema 1102486"}),
+        ("site1_12_OD.png", {"site 1", "site 1 12"}),
         ("P012.png", {"12"}),
         ("2021-03-04 0042 left.png", {"42"}),
         ("visit 2/0042/scan.png", {"42"}),
