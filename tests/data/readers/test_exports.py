@@ -119,6 +119,11 @@ def test_labels_joined_by_a_sign_are_refused(table):
     assert findings.classes == ("drusen", "fluid") and classes.classes == ("drusen", "fluid", "fluid|drusen")
 
 
+def test_a_joined_name_from_the_labelling_page_is_a_class(table):
+    path = table("label,labelled_by,labelled_at", *(f"{name},ann,2025-03-01" for name in ("IRF", "SRF", "IRF;SRF")))
+    assert read_dataset(path).classes == ("IRF", "IRF;SRF", "SRF")
+
+
 @pytest.mark.parametrize("name", ["no_label", "Unlabeled", "to do"])
 def test_the_mark_of_untagged_scans_is_no_class(tmp_path, table, name):
     folder = tree(tmp_path / "folders", "A/a.png", "B/b.png", f"{name}/c.png")

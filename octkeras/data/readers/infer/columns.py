@@ -64,7 +64,8 @@ class Candidate(Table):
             if labelled:
                 raise
             return self.completed(gives_labels=False, labelled=True)
-        if labelled and label and not self.manifest.states("separator"):
+        from_the_page = self.has("labelled_by") and self.has("labelled_at")  # `label` writes one class a cell
+        if labelled and label and not from_the_page and not self.manifest.states("separator"):
             self._require_unjoined(targets[0])
         return entry
 
