@@ -9,7 +9,7 @@ from PIL import Image
 
 import octkeras
 from octkeras.data.phantoms.drawing import draw_fundus, draw_scan, random_eye
-from octkeras.data.prepare import Input, onto_picture, prepare
+from octkeras.data.prepare import Input, onto_picture, prepare, prepare_and_judge
 from octkeras.data.prepare.find_scan import find_scan
 
 _spec = importlib.util.spec_from_file_location("altered", Path(__file__).parents[2] / "experiments/altered_copies.py")
@@ -35,9 +35,9 @@ def likeness(first, second):
 @pytest.mark.parametrize("negative", [False, True])
 @pytest.mark.parametrize(("turns", "remark"), [(0, None), (1, "sideways"), (2, "upside-down"), (3, "sideways")])
 def test_negatives_and_turned_scans_give_the_pixels_of_the_plain_scan(negative, turns, remark):
-    picture, remarks = np.rot90(255 - SCAN if negative else SCAN, turns).copy(), []
-    assert np.array_equal(prepare(picture, NEW, remarks.extend), prepare(SCAN, OLD))
-    assert remarks == list(filter(None, ["negative" if negative else None, remark]))
+    pixels, quality = prepare_and_judge(np.rot90(255 - SCAN if negative else SCAN, turns).copy(), NEW)
+    assert np.array_equal(pixels, prepare(SCAN, OLD))
+    assert list(quality.remarks) == list(filter(None, ["negative" if negative else None, remark]))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -92,7 +92,7 @@ def test_a_picture_with_no_retina_is_left_as_it_is(shape, levels):
 
 def test_the_audit_counts_them_and_takes_a_colour_screenshot_for_oct(tmp_path):
     pictures = {"negative": 255 - SCAN, "sideways": np.rot90(SCAN), "plain": SCAN}
-    pictures["no-retina"] = np.random.default_rng(0).integers(0, 99, SCAN.shape, np.uint8)
+    pictures["not-oct"] = np.random.default_rng(0).integers(0, 99, SCAN.shape, np.uint8)
     pages = [f"screenshot{n}" for n in range(5)]
     pictures |= dict.fromkeys(pages, np.hstack([PHOTOGRAPH, cv2.cvtColor(SCAN, cv2.COLOR_GRAY2RGB)]))
     (tmp_path / "a").mkdir()
@@ -101,7 +101,7 @@ def test_the_audit_counts_them_and_takes_a_colour_screenshot_for_oct(tmp_path):
     audit = octkeras.audit(tmp_path)
     found = {finding.kind: finding.images for finding in audit.findings}
     assert not audit.colour and found["screenshot"] == [f"a/{name}.png" for name in pages]
-    assert all(found[kind] == [f"a/{kind}.png"] for kind in ("negative", "sideways", "no-retina"))
+    assert all(found[kind] == [f"a/{kind}.png"] for kind in ("negative", "sideways", "not-oct"))
 
 
 def test_screenshots_that_share_a_frame_and_a_photograph_are_no_copies(tmp_path):

@@ -204,7 +204,7 @@ def test_an_edited_or_damaged_run_gives_the_same_answers_or_a_message(tuned, sca
     assert octkeras.predict(run, scans / "CNV") == octkeras.predict(tuned, scans / "CNV")
     (run / "split.csv").write_text((run / "split.csv").read_text().replace(",", ";"))
     with pytest.raises(UserError, match="no longer as octkeras wrote it"):
-        octkeras.evaluate(run, scans)
+        octkeras.train(scans, split_from=run, backbone=tuned.recipe.branches[0].backbone, out=tmp_path / "again")
     np.savez_compressed(run / "familiarity.npz", mean=np.zeros(10**6))
     with pytest.raises(UserError, match="damaged"):
         octkeras.predict(run, scans / "CNV")

@@ -10,7 +10,7 @@ from helpers import SMALL_RESNET, probabilities, without_times
 from PIL import Image
 
 import octkeras
-from octkeras.data.phantoms.data_sets import write_phantoms
+from octkeras.data.phantoms.data_sets import phantom_scans, write_phantoms
 from octkeras.data.prepare import Input
 from octkeras.engine.plan.new_run import plan
 from octkeras.inference.predictor import prepared
@@ -130,9 +130,9 @@ def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_pat
 
 
 def test_other_test_images_change_no_trial_and_no_weight(scans, tiny, tuned, tmp_path):
-    data, random = shutil.copytree(scans, tmp_path / "data"), np.random.default_rng(0)
-    for row in tuned.predictions:
-        Image.fromarray(random.integers(0, 256, (128, 192), np.uint8)).save(data / row["image"])
+    data = shutil.copytree(scans, tmp_path / "data")
+    for row, scan in zip(tuned.predictions, phantom_scans(scans=1, seed=9, size=(128, 192)), strict=False):
+        Image.fromarray(scan.pixels).save(data / row["image"])
     other = octkeras.tune(data, backbone=tiny, trials=3, epochs=4, out=tmp_path / "run")
     assert other.split == tuned.split and without_times(other.trials) == without_times(tuned.trials)
     assert same_weights(other.model(), tuned.model()) and other.record.policy == tuned.record.policy

@@ -10,7 +10,7 @@ from .find_scan import find_scan
 from .quality import Quality, quality_of
 from .retina import Retina, as_grey, fill_mask, find_retina, scanned_columns
 
-VERSION = 1  # part of every cache key: raise it with any change to the pixels that come out
+VERSION = 2  # part of every cache key: raise it with any change to the pixels that come out
 _ABOVE, _BELOW = 1.6, 0.6  # the crop about the epithelium, in typical thicknesses of the retina
 _REMAP_LIMIT = 2**15 - 1  # cv2.remap refuses a side of this length
 _MOST_WIDENED = 2**30  # pixels

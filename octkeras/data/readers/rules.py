@@ -80,10 +80,11 @@ def with_classes(
 ) -> tuple[list[Case], Labels]:
     """The cases and findings, renamed by a manifest's `classes`. A case that loses its class goes to `omitted`.
 
-    `no_label` and the like mean no label, unless `classes` names them.
+    `no_label` and the like mean no label, unless `classes` names them or a grader chose them on the labelling page.
     """
     names = {folded(label): name for label, name in classes.items()}
     marks = {name for name in {*findings, *label_counts(cases)} if means_no_label(name) and folded(name) not in names}
+    marks -= set(label_counts(case for case in cases if case.columns.get("labelled_by")))
 
     @cache
     def renamed(labels: Labels) -> Labels:

@@ -124,6 +124,11 @@ def test_a_joined_name_from_the_labelling_page_is_a_class(table):
     assert read_dataset(path).classes == ("IRF", "IRF;SRF", "SRF")
 
 
+def test_a_class_from_the_labelling_page_is_no_mark_of_untagged_scans(table):
+    path = table("label,labelled_by,labelled_at", *(f"{name},ann,2025-03-01" for name in ("DME", "not graded")))
+    assert read_dataset(path).classes == ("DME", "not graded")
+
+
 @pytest.mark.parametrize("name", ["no_label", "Unlabeled", "to do"])
 def test_the_mark_of_untagged_scans_is_no_class(tmp_path, table, name):
     folder = tree(tmp_path / "folders", "A/a.png", "B/b.png", f"{name}/c.png")
