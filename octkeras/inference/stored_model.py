@@ -15,9 +15,10 @@ def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
     if run.record.onnx_sha256 and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
         return onnx_runner(run.file("model.onnx").read_bytes())
     start_keras()
-    from ..models.forward import runner
+    from ..models.forward import keras_runner, runner
 
-    return runner(run.network().model(with_features=True))
+    model = run.network().model(with_features=True)
+    return keras_runner(model) if _has_gpu() else runner(model)  # in float32 on either
 
 
 def explainer_of(run: Run) -> Explaining | None:

@@ -64,6 +64,7 @@ def device() -> Device:
 def mixed_precision(*models: keras.Model) -> Iterator[None]:
     """On a GPU, these models compute in float16 meanwhile. Their weights, and what is saved, stay float32."""
     layers = [layer for model in models for layer in all_layers(model)] if device().gpu else []
+    layers = [layer for layer in layers if layer.compute_dtype != "float16"]  # an enclosing block restores those
     before = [layer.dtype_policy for layer in layers]
     for layer in layers:
         if not isinstance(layer, keras.layers.InputLayer):

@@ -1,14 +1,15 @@
 """From a frozen model to its outputs, the fastest way: ONNX Runtime on a CPU, Keras on a GPU."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import Lock
+from typing import Any
 
 import keras
 import numpy as np
 
 from .batched import SMALLEST_BATCH, batched_runner
-from .devices import device
+from .devices import device, mixed_precision
 from .graph import call, single_or_list
 from .onnx.graph import to_onnx
 from .onnx.layers import Unsupported
@@ -16,15 +17,18 @@ from .onnx.runner import Runner, onnx_runner
 
 
 def runner(model: keras.Model) -> Runner:
-    """From a frozen model to the fastest runner of it. A user's layers that we do not translate run in Keras."""
+    """From a frozen model to the fastest runner of it. A user's layers that we do not translate run in Keras.
+
+    On a GPU it computes in float16, whoever calls it and when, since the cache holds its outputs under one key.
+    """
     if not device().gpu:
         with suppress(Unsupported):
             return onnx_runner(to_onnx(model).SerializeToString())
-    return keras_runner(model)
+    return keras_runner(model, mixed_precision)
 
 
-def keras_runner(model: keras.Model) -> Runner:
-    """From a model to a runner that calls it in Keras, in batches, on every card."""
+def keras_runner(model: keras.Model, precision: Callable[[Any], AbstractContextManager[Any]] = nullcontext) -> Runner:
+    """From a model to a runner that calls it in Keras, in batches, on every card, within `precision(model)`."""
     size = 32 * device().replicas if device().gpu else 4
     forward, lock = model.predict_on_batch, Lock()  # under JAX a call consumes the model's state, and then replaces it
     if device().strategy:
@@ -33,7 +37,7 @@ def keras_runner(model: keras.Model) -> Runner:
         forward = shared_prediction(model, device().strategy)
 
     def locked(batches: list[np.ndarray]) -> list[np.ndarray]:
-        with lock:
+        with lock, precision(model):
             outputs = keras.tree.flatten(forward(single_or_list(batches)))
         return [np.asarray(output, np.float32) for output in outputs]
 

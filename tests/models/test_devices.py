@@ -1,0 +1,46 @@
+"""What differs on a GPU, with the CPU standing in for one."""
+
+import keras
+import numpy as np
+import pytest
+
+from octkeras.inference.stored_model import runner_of
+from octkeras.labelling.features import Features, recipe_for
+from octkeras.labelling.pool import read_pool
+from octkeras.models import devices
+from octkeras.models.forward import runner
+
+
+@pytest.fixture
+def card(monkeypatch):
+    monkeypatch.setitem(vars(devices.device()), "gpu", True)
+
+
+def is_float16(values):
+    return np.array_equal(values, values.astype(np.float16))
+
+
+def test_label_caches_features_in_the_precision_of_training(scans, tiny, tmp_path, card):
+    pool = read_pool(scans / "CNV")
+    features = Features(pool, recipe_for(pool, tiny), tmp_path)
+    list(features.fill())
+    assert features.values.std(axis=0).any() and is_float16(features.values)
+
+
+def test_a_front_computes_alike_inside_and_outside_a_stage_and_stays_float32(tiny, card):
+    model, pixels = keras.saving.load_model(tiny), np.random.default_rng(0).uniform(0, 255, (3, 32, 64, 1))
+
+    def outputs():
+        return np.array(list(runner(keras.Model(model.inputs[0], model.outputs[0]))(lambda x: [x], pixels)))
+
+    with devices.mixed_precision(model):
+        inside = outputs()
+        assert model.layers[-1].compute_dtype == "float16"
+    assert np.array_equal(outputs(), inside) and is_float16(inside)
+    assert {layer.compute_dtype for layer in model.layers} == {"float32"}
+
+
+def test_predictions_on_a_card_stay_float32(tuned, card):
+    pixels = np.random.default_rng(0).integers(256, size=(3, *tuned.inputs[0].shape), dtype=np.uint8)
+    on_cpu, on_card = ([x[1] for x in runner_of(tuned, gpu)(lambda x: [x], pixels)] for gpu in (False, True))
+    assert np.array(on_card) == pytest.approx(np.array(on_cpu), abs=1e-4) and not is_float16(np.array(on_card))
