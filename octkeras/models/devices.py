@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..support.threads import CORES
 from .keras_internals import all_layers
 
 _BFLOAT16_REWRITE = "auto_mixed_precision_onednn_bfloat16"  # of TensorFlow's graphs; it does nothing without oneDNN
+_CUDNN = "nvidia-cudnn-cu12"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ def device() -> Device:
         import jax
 
         first = jax.devices()[0]
-        return Device(f"{first.device_kind} (jax, mixed precision)", gpu=True) if first.platform == "gpu" else cpu
+        if first.platform != "gpu":
+            return cpu
+        _require_cudnn_for(first.device_kind, getattr(first, "compute_capability", ""))
+        return Device(f"{first.device_kind} (jax, mixed precision)", gpu=True)
     if backend != "tensorflow":
         raise UserError(f"The Keras backend '{backend}' is not supported. Set KERAS_BACKEND to tensorflow or jax.")
     import tensorflow as tf
@@ -55,9 +60,24 @@ def device() -> Device:
     with suppress(RuntimeError):  # too late in a notebook that has used the GPU already
         for card in cards:
             tf.config.experimental.set_memory_growth(card, True)
-    name = tf.config.experimental.get_device_details(cards[0]).get("device_name", "GPU")
+    for details in map(tf.config.experimental.get_device_details, reversed(cards)):
+        name = details.get("device_name", "GPU")
+        _require_cudnn_for(name, ".".join(map(str, details.get("compute_capability", ()))))
     strategy = tf.distribute.MirroredStrategy() if len(cards) > 1 else None
     return Device(f"{len(cards)} x {name} (tensorflow, mixed precision)", gpu=True, strategy=strategy)
+
+
+def _require_cudnn_for(card: str, capability: str) -> None:
+    """Refuse a card that pip's cuDNN has dropped. Its first convolution would fail, and not say why."""
+    if not capability.replace(".", "").isdigit() or float(capability) >= 7.5:
+        return
+    with suppress(metadata.PackageNotFoundError):  # the system's own cuDNN does not tell its version
+        version = metadata.version(_CUDNN)
+        if [int(part) for part in version.split(".")[:2]] >= [9, 11]:
+            raise UserError(
+                f"The {card} has compute capability {capability}, and cuDNN {version} needs 7.5 or more. "
+                f'Run: pip install "{_CUDNN}<9.11". Or set CUDA_VISIBLE_DEVICES=-1 to use the CPU.'
+            )
 
 
 @contextmanager

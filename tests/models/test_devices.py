@@ -1,14 +1,18 @@
 """What differs on a GPU, with the CPU standing in for one."""
 
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from octkeras.inference.stored_model import runner_of
 from octkeras.labelling.features import Features, recipe_for
 from octkeras.labelling.pool import read_pool
 from octkeras.models import devices
 from octkeras.models.forward import runner
+from octkeras.support.errors import UserError
 
 
 @pytest.fixture
@@ -44,3 +48,24 @@ def test_predictions_on_a_card_stay_float32(tuned, card):
     pixels = np.random.default_rng(0).integers(256, size=(3, *tuned.inputs[0].shape), dtype=np.uint8)
     on_cpu, on_card = ([x[1] for x in runner_of(tuned, gpu)(lambda x: [x], pixels)] for gpu in (False, True))
     assert np.array(on_card) == pytest.approx(np.array(on_cpu), abs=1e-4) and not is_float16(np.array(on_card))
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+@pytest.mark.parametrize(
+    ("capability", "cudnn", "refused"),
+    [((6, 0), "9.11.0.98", True), ((7, 0), "10.0.0", True), ((6, 0), "9.10.2.21", False), ((7, 5), "9.11.0.98", False)],
+)
+def test_a_card_that_cudnn_dropped_is_refused_with_the_fix(monkeypatch, backend, capability, cudnn, refused):
+    details = {"device_name": "card", "compute_capability": capability}
+    of_jax = SimpleNamespace(platform="gpu", device_kind="card", compute_capability="{}.{}".format(*capability))
+    monkeypatch.setattr(keras.backend, "backend", lambda: backend)
+    monkeypatch.setattr("jax.devices", lambda: [of_jax])
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["card"])
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *_: None)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda card: details)
+    monkeypatch.setattr(devices.metadata, "version", {"nvidia-cudnn-cu12": cudnn}.get)
+    if refused:
+        with pytest.raises(UserError, match=rf"capability {capability[0]}\.0, and cuDNN {cudnn}.*cu12<9\.11"):
+            devices.device.__wrapped__()
+    else:
+        assert devices.device.__wrapped__().gpu

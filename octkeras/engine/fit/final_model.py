@@ -31,7 +31,7 @@ def trainer_for(job: Job) -> Trainer:
 def final_fit(job: Job, trainer: Trainer, recipe: Recipe, checkpoints: Path) -> Fit:
     """From a job and its chosen recipe, to the fit that the run stores.
 
-    A trial leaves no model, so a search's choice is fitted again; the same seed gives the same model.
+    A trial leaves no model, so a search's choice is fitted again; on a CPU the same seed gives the same model.
     """
     folder = folder_of(checkpoints, recipe)
     try:
