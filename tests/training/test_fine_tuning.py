@@ -191,6 +191,21 @@ def test_the_kept_weights_are_the_mean_of_the_last_epochs_also_after_a_stop(scan
     assert set(checkpoints.Checkpoint(tmp_path / "stage-1.npz").read()[1]) == {"kept"}
 
 
+def test_epochs_that_decide_nothing_are_validated_on_a_sample_and_the_model_is_the_same(scans, tiny, monkeypatch):
+    job, sizes, figures = job_for(scans, tiny), [], gradient_descent.validation_figures
+    monkeypatch.setattr(gradient_descent, "validation_figures", lambda *x: sizes.append(len(x[2])) or figures(*x))
+    trainer, count = Trainer(job.inputs, job.split.train, job.split.validation), len(job.split.validation)
+    whole = trainer.fit(job.recipe)
+    monkeypatch.setattr(gradient_descent, "_CURVE_CASES", 5)
+    sampled = trainer.fit(job.recipe)
+    assert sizes == [count, count, count, 5, 5, count]
+    assert sampled.kept == whole.kept and np.array_equal(sampled.logits, whole.logits)
+    assert all(np.isfinite([row["val_loss"], row["val_accuracy"]]).all() for row in sampled.history[1:])
+    for deciding in ({"average": 0}, {"patience": 2}, {"schedule": {"kind": "plateau"}}):
+        assert EarlyStopping(Stage(**{"average": 0.3, **deciding})).next_decides
+    assert EarlyStopping(Stage(average=0.3), continues=True).next_decides
+
+
 @pytest.mark.skipif(not has_bfloat16(), reason="this CPU has no bfloat16")
 def test_bfloat16_moves_the_backbone_as_float32_does_and_ends_with_its_stage(scans, tiny, monkeypatch):
     job = job_for(scans, tiny, trainable="all", epochs=1)

@@ -58,6 +58,12 @@ class EarlyStopping:
         """The epochs whose weights are averaged. The last one's figures are those of the mean."""
         return averaged_epochs(self.stage, self.stage.epochs if self._rates is None else len(self._rates))
 
+    @property
+    def next_decides(self) -> bool:
+        """Whether the next epoch's validation figures can change a rate, the epoch to keep, or a trial's score."""
+        only_the_last = self.averaged and not self.continues and self.stage.schedule.kind != "plateau"
+        return not only_the_last or self.epoch + 1 == self.averaged[-1]
+
     def record(self, figures: Row) -> bool:
         """Take in an epoch's figures. True if it is now the epoch to keep."""
         epoch = 0 if self.continues and not self.rows else self.epoch + 1

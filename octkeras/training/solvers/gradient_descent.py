@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ...data.dataset import Case
 from ...evaluation.calibration import log_loss
 from ...models.devices import bfloat16_steps, device, has_bfloat16
 from ...models.keras_internals import all_layers, own_parameters
@@ -24,6 +25,7 @@ from .optimizers import layer_shares, optimizer_for
 from .solver import Diverged, Problem, Row, Solution, validation_figures
 
 _SOFTENING_CASES = 64
+_CURVE_CASES = 500  # validate an epoch whose figures are only shown
 
 
 def train(problem: Problem) -> Solution:
@@ -88,8 +90,7 @@ def _soften(problem: Problem) -> None:
     A probe fits those scans almost exactly, which leaves nothing to learn. No decision changes.
     """
     dataset = problem.audit.dataset
-    rows = np.random.default_rng(0).permutation(len(problem.cases))[:_SOFTENING_CASES]
-    cases = [problem.cases[row] for row in rows]
+    cases = _sample(problem.cases, _SOFTENING_CASES)
     logits = problem.unfrozen.logits(cases)
     targets = smoothed(dataset.task, dataset.targets(cases), problem.stage.smoothing)
     scale = min(np.geomspace(0.05, 1, 30), key=lambda scale: log_loss(dataset.task, logits * scale, targets))
@@ -99,6 +100,11 @@ def _soften(problem: Problem) -> None:
     for layer in head.layers:
         if any(layer.output is term for term in terms):
             layer.set_weights([weight * scale for weight in layer.get_weights()])
+
+
+def _sample(cases: Sequence[Case], count: int) -> list[Case]:
+    """At most so many of the cases, the same ones each time."""
+    return [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:count]]
 
 
 class _Epochs(keras.callbacks.Callback):
@@ -121,6 +127,8 @@ class _Epochs(keras.callbacks.Callback):
             is_linear = not problem.recipe.head.layers and not problem.recipe.head.members
             if problem.position and problem.stage.smoothing and is_linear:
                 _soften(problem)
+        if self._checkpoint and self._is_sampled() and not stopping.finished:
+            say(f"Validation picks no epoch here, so all but the last are scored on a sample of {_CURVE_CASES}.")
         self._first_epoch, self._started = stopping.epoch, monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -153,8 +161,11 @@ class _Epochs(keras.callbacks.Callback):
         if epoch == averaged[-1]:
             _assign(self.changing, self._mean)
 
+    def _is_sampled(self) -> bool:
+        return len(self._problem.validation) > _CURVE_CASES and not self._stopping.next_decides
+
     def _validate(self) -> Row:
-        cases = self._problem.validation
+        cases = _sample(self._problem.validation, _CURVE_CASES) if self._is_sampled() else self._problem.validation
         return validation_figures(self._problem.audit, self._problem.unfrozen.logits(cases), cases) if cases else {}
 
     def _record(self, row: Row) -> None:
