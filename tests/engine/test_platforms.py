@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -54,6 +55,11 @@ assert outputs[..., 0].tolist() == [[2 * n, 32] for n in range(70)], "each devic
 for second, expected in ((1e30, 1), (1, 0.5)):
     line.fit(np.float32([[1], [second]]), np.zeros((2, 1)), batch_size=2, shuffle=False, verbose=0)
     assert line.get_weights()[0].item() == expected, "only a step that overflows, on either device, is skipped"
+"""
+IN_THE_KERNEL = """
+from octkeras.cli.main import app, arguments
+def python(module, *words):  # the two commands then share one start of TensorFlow
+    app(arguments.expanded(list(map(str, words))), standalone_mode=False)
 """
 ON_JAX = """
 import sys
@@ -168,11 +174,39 @@ def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download_continues_an
         options = {"backbone": "resnet18", "trials": 2, "settings": {"branches.0.size": 64}}
         stopped = octkeras.tune(inputs / "kermany2018", out=earlier, time_limit=1, **options)
     notebook = nbformat.read(PROJECT / "experiments/kaggle.ipynb", 4)
-    notebook.cells[1].source += '\nOPTIONS += "--backbone resnet18 --trials 2 --set branches.0.size=64".split()'
+    notebook.cells[1].source += '\nTUNE += "--backbone resnet18 --trials 2 --set branches.0.size=64".split()'
+    notebook.cells[3].source += IN_THE_KERNEL
     for name, value in {"KAGGLE_ROOT": tmp_path, "HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "empty"}.items():
         monkeypatch.setenv(name, str(value))
     NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
     run = octkeras.Run(tmp_path / "working/run")
     assert len(run.trials) == 2 and all("/test/" in f"/{row['image']}" for row in run.predictions)
     assert not stopped.finished and stopped.trials == run.trials[:1]  # with its seconds, so it was not run again
-    assert "iframe" in json.dumps(notebook.cells[-1].outputs)
+    outcome = octkeras.Run(tmp_path / "working/finetuned").record.fine_tuning
+    shown = json.dumps(notebook.cells[-1].outputs)
+    assert "iframe" in shown and outcome.sentence in shown
+
+
+@pytest.mark.parametrize("tune_finishes", [True, False])
+def test_the_kaggle_notebook_installs_from_git_and_shares_one_time_limit(tmp_path, monkeypatch, tune_finishes):
+    (tmp_path / "input/kermany2018/OCT2017").mkdir(parents=True)
+    (earlier := tmp_path / "input/first-try/finetuned").mkdir(parents=True)
+    (earlier / "run.json").touch()
+    for name in ("KAGGLE_ROOT", "OCTKERAS_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    cells, names, commands = nbformat.read(PROJECT / "experiments/kaggle.ipynb", 4).cells, {}, []
+
+    def take_100_minutes(*words):
+        commands.append(dict(pairwise(words)))
+        names["STARTED"] -= 6000
+        if "tune" in words and tune_finishes:
+            names["TUNED"].mkdir(parents=True)
+            (names["TUNED"] / "report.html").touch()
+
+    exec(cells[1].source, names)
+    names |= {"GIT_URL": "file:///clone@v1", "python": take_100_minutes}
+    exec(f"{cells[3].source}\n{cells[5].source}", names)
+    install, *runs = commands
+    assert "git+file:///clone@v1" in install.values() and "--no-index" not in install and not names["finished"]
+    found = [(run["octkeras"], round(float(run["--time-limit"]), -1), run.get("--resume-from")) for run in runs]
+    assert found == [("tune", 560, None), ("finetune", 460, earlier)][: 1 + tune_finishes]
