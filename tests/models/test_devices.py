@@ -1,11 +1,13 @@
 """What differs on a GPU, with the CPU standing in for one."""
 
+import re
 from types import SimpleNamespace
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from octkeras.experiments import gpu_check
 
 from octkeras.inference.stored_model import runner_of
 from octkeras.labelling.features import Features, recipe_for
@@ -13,6 +15,7 @@ from octkeras.labelling.pool import read_pool
 from octkeras.models import devices
 from octkeras.models.forward import runner
 from octkeras.support.errors import UserError
+from octkeras.training import unfrozen
 
 
 @pytest.fixture
@@ -69,3 +72,17 @@ def test_a_card_that_cudnn_dropped_is_refused_with_the_fix(monkeypatch, backend,
             devices.device.__wrapped__()
     else:
         assert devices.device.__wrapped__().gpu
+
+
+def test_the_gpu_check_admits_float16_and_fails_a_card_that_computes_wrongly(tiny, card, monkeypatch, capsys):
+    gaps, outputs, sound = gpu_check.gaps, unfrozen.eager_outputs, []
+
+    def sound_then_wrong(job, fit):
+        sound.extend(gaps(job, fit))
+        monkeypatch.setattr(unfrozen, "eager_outputs", lambda *given: [1.1 * outputs(*given)[0]])
+        return gaps(job, fit)
+
+    monkeypatch.setattr(gpu_check, "gaps", sound_then_wrong)
+    assert gpu_check.main(["--backbone", str(tiny), "--patients", "12", "--recipes", "fine-tuner"]) == 1
+    assert re.search(r"FAILED; training ok.* images a second, plain Keras \d", capsys.readouterr().out)
+    assert 1e-5 < sound[0] < gpu_check.FEATURE_TOLERANCE and sound[1] < gpu_check.PROBABILITY_TOLERANCE
