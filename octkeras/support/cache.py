@@ -58,7 +58,8 @@ class DiskCache:
             stored = self._path(key).read_bytes()
         except FileNotFoundError:
             return None
-        return stored[4:] if stored[:4] == self._checksum(key, stored[4:]) else None
+        content = stored[4:]
+        return content if stored[:4] == self._checksum(key, content) else None
 
     def put(self, key: str, content: bytes) -> None:
         with atomic_path(self._path(key)) as partial:

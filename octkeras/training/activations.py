@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.pixel_cache import PixelCache, View
+from ..data.pixel_cache import PLAIN, PixelCache, View
 from ..models.devices import device
 from ..models.forward import runner
 from ..models.keras_internals import nodes
@@ -38,6 +38,8 @@ class Activations:
         self.bytes_per_view = self._layout.itemsize
         self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
         self._held: dict[str, bytes] = {}
+        self._keys: dict[tuple[str, bool, View], str] = {}
+        self._present: set[str] = set()  # on disk when last asked for; one that has gone since is computed in `batch`
         self.storing = True
 
     def batch(self, cases: Sequence[Case], views: Sequence[View]) -> list[np.ndarray]:
@@ -54,25 +56,33 @@ class Activations:
 
     def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
         """Those of the views that should be stored, and are not yet."""
-        items = {self.pixels.key(case, view): (case, view) for case, view in wanted if self.storing}
-        return [item for key, item in items.items() if key not in self._held and not self._disk.has(key)]
+        items = {self._key(case, view): (case, view) for case, view in wanted if self.storing}
+        self._present.update([key for key in items if key not in self._present and self._disk.has(key)])
+        return [item for key, item in items.items() if key not in self._present and key not in self._held]
 
     def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
         """Store the outputs for one view, unless it is a fresh one, and return them as the cache's bytes."""
         clipped = tuple(np.clip(x, -_HALF_MAX, _HALF_MAX) if x.ndim > 1 else x for x in outputs)
         record = np.array(clipped, self._layout).tobytes()
         if self.storing and not view.draw:
-            self._disk.put(self.pixels.key(case, view), record)
+            self._disk.put(self._key(case, view), record)
         return record
 
     def _stored(self, case: Case, view: View) -> bytes | None:
         if view.draw:
             return None
-        key = self.pixels.key(case, view)
+        key = self._key(case, view)
         record = self._held.get(key) or self._disk.get(key)
         if record and len(self._held) * len(record) < MEMORY_BUDGET:
             self._held[key] = record
         return record
+
+    def _key(self, case: Case, view: View) -> str:
+        """Kept, since every trial asks for every view's."""
+        which = self.pixels.key(case, PLAIN), case.healthy, view
+        if which not in self._keys:
+            self._keys[which] = self.pixels.key(case, view)
+        return self._keys[which]
 
     @cached_property
     def _run(self) -> Runner:

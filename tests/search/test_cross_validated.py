@@ -141,6 +141,18 @@ def test_an_ensemble_is_the_weighted_mean_of_its_members_and_its_probe_is_the_de
     assert np.abs(logits(as_ensemble(faster, faster)) - alone[1]).max() > 0.1
 
 
+def test_a_further_trial_on_the_same_features_reads_none_of_them(scans, tiny, monkeypatch):
+    monkeypatch.setattr(activations, "MEMORY_BUDGET", 0)
+    first = resolve(Draft(load_recipe("extractor"), str(tiny), epochs=1))
+    second = first.with_settings({"head.units": 8, "stages.0.penalty": 3})
+    job = plan("train", scans, Draft(first), {})
+    trainer = Trainer(job.inputs, job.split.train, job.split.validation, job.split.test)
+    logits = [trainer.fit(as_ensemble(first, first)).logits for _ in range(2)][-1]
+    for method in ("get", "has"):
+        monkeypatch.setattr(activations.DiskCache, method, lambda *given: pytest.fail("the cache was asked again"))
+    assert np.abs(trainer.fit(as_ensemble(second, second)).logits - logits).max() > 0.01
+
+
 def test_the_close_probe_learns_from_both_views_and_has_half_the_share(scans, tiny):
     probe = resolve(Draft(load_recipe("default"), str(tiny)))
     close = probe.with_settings({"stages.0.penalty": 0.03})

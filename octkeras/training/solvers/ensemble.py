@@ -100,12 +100,16 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     cases, unfrozen, cv, stored = problem.cases, problem.unfrozen, problem.cv, problem.recipe.augment.fixed_views
     views, columns = min(member.views or stored, stored), unfrozen.feature_indices(member.reads)
     mean, variance = problem.memoize(
-        ("moments", member.reads), lambda: feature_moments(x[:, columns] for x in unfrozen.features(cases))
+        ("moments", member.reads), lambda: feature_moments(x.take(columns, axis=1) for x in unfrozen.features(cases))
     )
     mean, deviation = mean.astype(np.float32), np.sqrt(variance.astype(np.float32))
 
     def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
-        return ((x.take(columns, axis=1) - mean) / deviation for x in problem.features(rows, view))
+        for chunk in problem.features(rows, view):
+            x = chunk.take(columns, axis=1)
+            x -= mean
+            x /= deviation
+            yield x
 
     wanted = PENALTIES if member.penalty is None else (member.penalty,)
     penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
@@ -124,9 +128,12 @@ def _with_network(probe: MemberFit, problem: Problem, member: Member, features: 
     cases, cv = problem.cases, problem.cv
     axes = problem.memoize(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
+    def coordinates() -> np.ndarray:
+        return np.array([np.vstack([x @ axes for x in features(range(len(cases)), view)]) for view in range(views)])
+
     def fit_network() -> tuple[list[Layer], np.ndarray]:
-        x = [np.vstack([chunk @ axes for chunk in features(range(len(cases)), view)]) for view in range(views)]
-        return _fit_network(member, np.array(x), cv, problem.recipe.seed)
+        x = problem.memoize(("coordinates", member.reads, views), coordinates)  # so a trial reads no features
+        return _fit_network(member, x, cv, problem.recipe.seed)
 
     settings = member.model_copy(update={"share": 1, "penalty": None}), problem.stage.balance
     ((kernel, bias), *rest), held_out = problem.memoize(("network", settings), fit_network)

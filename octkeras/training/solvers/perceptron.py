@@ -14,12 +14,12 @@ from ...tasks.task import Task
 Layer = tuple[np.ndarray, np.ndarray]  # kernel and bias
 _EPSILON, _LEAK = 1e-7, 0.2  # Keras's
 
-# Each activation, and its slope as a function of its output.
+# Each activation, and its slope as a function of its output. NumPy's `expm1` and `where` are slow.
 _ACTIVATIONS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]] = {
     "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
-    "elu": (lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), lambda y: np.minimum(y, 0) + 1),
+    "elu": (lambda x: np.maximum(x, 0) + (np.exp(np.minimum(x, 0)) - 1), lambda y: np.minimum(y, 0) + 1),
     "tanh": (np.tanh, lambda y: 1 - y**2),
-    "leaky_relu": (lambda x: np.maximum(x, _LEAK * x), lambda y: np.where(y > 0, np.float32(1), np.float32(_LEAK))),
+    "leaky_relu": (lambda x: np.maximum(x, _LEAK * x), lambda y: np.maximum(y > 0, np.float32(_LEAK))),
 }
 
 
@@ -45,7 +45,7 @@ class Perceptron:
                 order = self._random.permutation(len(x))
                 for start in range(0, len(x), size):
                     rows = order[start : start + size]
-                    self._backpropagate(x[rows], targets[rows], weights[rows])
+                    self._backpropagate(x.take(rows, axis=0), targets.take(rows, axis=0), weights[rows])
                     self._weights -= optimizer.step(self._gradient)
         return self
 
