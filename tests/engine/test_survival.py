@@ -39,7 +39,7 @@ def test_a_disk_that_fills_again_and_again_loses_nothing(scans, tiny, tuned, tmp
     monkeypatch.setattr(Path, "write_bytes", write_bytes)
     arguments = "tune", scans, "--backbone", tiny, "--trials", 3, "--epochs", 4, "--out", out, "--cache-dir", tmp_path
     monkeypatch.setattr(sys, "argv", ["octkeras", *map(str, arguments)])
-    for writes, status in ((0, 2), (60, 2), (80, 2), (8, 2), (9, 2), (1000, 0)):
+    for writes, status in ((0, 2), (64 + 60, 2), (80, 2), (8, 2), (9, 2), (1000, 0)):
         room = iter(range(writes))
         with pytest.raises(SystemExit) as ended:
             cli.main()
@@ -185,7 +185,7 @@ def test_a_tight_disk_keeps_activations_rather_than_pixels(scans, tiny, tmp_path
 
 
 def test_a_full_disk_inside_the_input_pipeline_is_still_a_full_disk(scans, tiny, tmp_path, monkeypatch):
-    room, put = iter(range(20)), DiskCache.put
+    room, put = iter(range(64 + 20)), DiskCache.put  # the audit stores 64 entries first
 
     def limited(*arguments):
         if next(room, None) is None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,10 @@ class Audit:
         }
 
 
-def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = None) -> Audit:
+def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = None, cache: Path | None = None) -> Audit:
     """From a data set to its `Audit`. Each image is read once; `progress` gets the number of cases just done."""
     cases = sorted(dataset.cases, key=lambda case: case.id)
-    surveyed = survey(cases, progress)
+    surveyed = survey(cases, progress, cache)
     traits = {ref: found for ref, found in surveyed.items() if isinstance(found, Traits)}
     unreadable = {
         case.id: Omission(case.id, "unreadable", str(surveyed[ref]))

@@ -1,17 +1,26 @@
 """Decode each image once, and keep the little that the audit needs of it."""
 
+import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
+import cv2
 import numpy as np
+import PIL
 
+from ...support.cache import DiskCache, has_room, key_of
 from ...support.threads import in_threads
+from .. import prepare
 from ..dataset import Case, ImageRef
 from ..formats import images
 from ..prepare.find_scan import find_scan
 from ..prepare.quality import other_kind_of
-from .copies import signature
-from .look_alikes import thumbnail
+from .copies import SIGNATURE_BYTES, signature
+from .look_alikes import THUMBNAIL_BYTES, thumbnail
+
+VERSION = 1  # part of the cache's key: raise it with any change to the traits that an image gets
+_ARRAYS = ("signature", "thumbnail")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,22 +40,53 @@ class Traits:
     thumbnail: np.ndarray | None = None  # of a B-scan, by which its eye's other slices are found
 
 
-def survey(cases: Sequence[Case], progress: Callable[[int], None] | None) -> dict[ImageRef, Traits | str]:
-    """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image."""
+def survey(
+    cases: Sequence[Case], progress: Callable[[int], None] | None, cache: Path | None = None
+) -> dict[ImageRef, Traits | str]:
+    """Each image's traits, or why it cannot be read. `progress` counts a case, paired or not, as one image.
+
+    With a `cache`, an image that was surveyed before is only hashed.
+    """
+    disk = None
+    if cache and has_room(cache, 2 * len(cases) * (SIGNATURE_BYTES + THUMBNAIL_BYTES)):
+        disk = DiskCache(cache, "traits", VERSION, images.VERSION, prepare.VERSION, cv2.__version__, PIL.__version__)
+
+    def inspect(case: Case) -> dict[ImageRef, Traits | str]:
+        return {ref: _inspect(ref, kind, disk) for kind, ref in case.images.items()}
+
     found: dict[ImageRef, Traits | str] = {}
-    for results in in_threads(lambda case: {ref: _inspect(case, kind) for kind, ref in case.images.items()}, cases):
+    for results in in_threads(inspect, cases):
         found.update(results)
         if progress:
             progress(1)
     return found
 
 
-def _inspect(case: Case, modality: str) -> Traits | str:
-    ref = case.images[modality]
+def _inspect(ref: ImageRef, modality: str, disk: DiskCache | None) -> Traits | str:
     try:
-        pixels, digest = images.read_image(ref), images.digest(ref)
+        digest = images.digest(ref)
+        key = key_of(digest, modality)
+        if disk and (stored := disk.get(key)):
+            return _decoded(stored)
+        traits = _traits(images.read_image(ref), digest, modality)
+        if disk and images.digest(ref) == digest:  # else the file changed meanwhile
+            disk.put(key, _encoded(traits))
     except images.Unreadable as error:
         return error.cause
+    return traits
+
+
+def _encoded(traits: Traits) -> bytes:
+    return json.dumps(asdict(traits), default=lambda array: array.tobytes().hex()).encode()
+
+
+def _decoded(stored: bytes) -> Traits:
+    values = json.loads(stored)
+    values |= {name: np.frombuffer(bytes.fromhex(values[name]), np.uint8) for name in _ARRAYS if values[name]}
+    return Traits(**values | {"remarks": tuple(values["remarks"])})
+
+
+def _traits(pixels: np.ndarray, digest: str, modality: str) -> Traits:
     height, width = pixels.shape[:2]
     sample = np.atleast_3d(pixels)[:: max(1, height // 48), :: max(1, width // 48)]
     grey = sample.max(axis=2)

@@ -47,7 +47,7 @@ def plan(
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants if space else ())])
     source = phantoms_for(recipe, cache) if data is None else data
-    audit = read_and_audit(source, options.get("label"), options.get("order"))
+    audit = read_and_audit(source, options.get("label"), options.get("order"), cache)
     audit, notes = with_modalities_for(draft, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
@@ -120,13 +120,15 @@ def phantoms_for(recipe: Recipe, cache: Path) -> Path:
     return demo_phantoms(cache, "paired" if paired else recipe.phantoms)
 
 
-def read_and_audit(data: Data, label: str | None, order: Sequence[object] | None = None) -> Audit:
+def read_and_audit(
+    data: Data, label: str | None, order: Sequence[object] | None = None, cache: Path | None = None
+) -> Audit:
     """Read and audit the data, say what it holds, and return the audit."""
     dataset = with_order(read_data(data, label), order)
     for line in how_it_was_read(dataset):
         say(line)
     with progress_bar("Checking the images", len(dataset.cases)) as advance:
-        audit = audit_dataset(dataset, advance)
+        audit = audit_dataset(dataset, advance, cache)
     summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
     classes = ", ".join(f"{name} {count:,}" for name, count in summary["classes"].items())

@@ -2,7 +2,7 @@ import io
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from octkeras.commands.audit import audit
 from octkeras.data.audit.audit import audit_dataset
 from octkeras.data.audit.copies import SIGNATURE_BYTES, copies_of, find_copies, signature
+from octkeras.data.audit.survey import survey
 from octkeras.data.dataset import Case, Dataset, ImageRef, Omission
 from octkeras.data.phantoms.drawing import draw_scan, random_eye
 from octkeras.data.readers.read import read_dataset
@@ -258,3 +259,19 @@ def test_the_real_flaws_of_oct_and_fundus_are_found(real_data):
     assert any("order of the patient ids" in message for message in shortcuts(result))
     copies = [case for case in result.dataset.cases if case.id in found(result)["duplicate"]]
     assert len({case.patient for case in copies}) > len({result.groups[case.id] for case in copies})
+
+
+def test_a_cached_survey_decodes_only_what_changed_and_finds_the_same(case, healthy, tmp_path, monkeypatch):
+    cases = [case("a.png", healthy[0], patient="1"), case("b.png", healthy[0]), case("c.png", healthy[4].rotate(180))]
+
+    def traits(cache):
+        return [asdict(found) for found in survey(cases, None, cache).values()]
+
+    expected = traits(None)
+    assert expected[1]["thumbnail"].any() and expected[2]["remarks"]
+    np.testing.assert_equal(traits(tmp_path / "cache"), expected)
+    with monkeypatch.context() as patched:
+        patched.setattr("octkeras.data.formats.images.read_image", lambda ref: pytest.fail("decoded again"))
+        np.testing.assert_equal(traits(tmp_path / "cache"), expected)
+    case("c.png", healthy[8])
+    np.testing.assert_equal(traits(tmp_path / "cache"), traits(None))
