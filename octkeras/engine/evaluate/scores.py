@@ -22,6 +22,7 @@ from ...tasks.task import joined_labels
 from ...training.columns import Columns
 
 _MISTAKES = 6
+_EXPLAINED_TOGETHER = 2  # an eager call holds every layer's output until it ends
 _PICTURE_SIDE = 480
 
 
@@ -63,8 +64,11 @@ def worst_mistakes(
     pictures = [[read_image(next(iter(case.images.values())))] for case in cases]
     if network and cases:
         blamed = given.task.blamed_class(given.probabilities, given.targets) if outputs is None else outputs.argmax(1)
-        for own, maps in zip(pictures, Explainer(network).maps(cases, blamed[rows].tolist()), strict=True):
-            own += [overlay(picture, heat) for picture, heat in maps]
+        explainer = Explainer(network)
+        for start in range(0, len(cases), _EXPLAINED_TOGETHER):
+            some = slice(start, start + _EXPLAINED_TOGETHER)
+            for own, maps in zip(pictures[some], explainer.maps(cases[some], blamed[rows[some]].tolist()), strict=True):
+                own += [overlay(picture, heat) for picture, heat in maps]
     return [
         Mistake(
             case.id,
