@@ -36,7 +36,8 @@ class Activations:
         kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
         self.bytes_per_view = self._layout.itemsize
-        self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, device().gpu)
+        precision = device().gpu and "float16"
+        self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, precision)
         self._held: dict[str, bytes] = {}
         self._keys: dict[tuple[str, bool, View], str] = {}
         self._present: set[str] = set()  # on disk when last asked for; one that has gone since is computed in `batch`
