@@ -90,6 +90,8 @@ def _data(content: RunContent) -> Iterator[str]:
     data, task = record.data, record.task.wording.plural
     yield from _counts(content)
     yield from _sources(data)
+    if data.look_alikes and not record.evaluation:
+        yield "Scans that looked alike were clustered, and every split that we drew kept each cluster on one side."
     yield _gap("describe the reference standard: who graded the images, by what criteria, and masked to what")
     if evaluation := record.evaluation:
         yield "A model that had been trained before was evaluated on it, unchanged."

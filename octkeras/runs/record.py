@@ -61,6 +61,7 @@ class DataFacts(Stored):
     patients: int | None
     read: list[FactSource]
     notes: list[str]
+    look_alikes: bool = False  # some scans with no id were grouped by their looks
 
 
 class WeightsFacts(Stored):

@@ -171,7 +171,7 @@ def test_with_no_ids_near_identical_slices_are_never_on_both_sides(tiny, tmp_pat
             cv2.imwrite(str(tmp_path / part / name), np.where(scan.pixels > 250, 255, noisy).clip(0, 255).astype("u1"))
             patient_of[name] = scan.patient
     run = octkeras.train(tmp_path / "now", backbone=tiny, out=tmp_path / "run")
-    assert len({(patient_of[row["image"]], row["split"]) for row in run.split}) == 40
+    assert len({(patient_of[row["image"]], row["split"]) for row in run.split}) == 40 and run.record.data.look_alikes
     private = octkeras.train(tmp_path / "now", backbone=tiny, pseudonymize=True, out=tmp_path / "private")
     for each in (run, private):  # a slice may miss the limit for near-identical ones
         assert 0 <= octkeras.evaluate(each, tmp_path / "later").metrics["n"] - len(run.predictions) / 3 <= 3

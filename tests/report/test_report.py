@@ -159,6 +159,9 @@ def test_methods_claim_a_split_by_patient_only_as_far_as_the_ids_go():
     data = content.record.data.model_copy(update={"images": content.record.data.images + 60})
     content = replace(content, record=content.record.model_copy(update={"data": data}))
     assert "60 images had no patient id, so one patient's" in methods(content)["Data"]
+    assert "looked alike" not in methods(content)["Data"]
+    record = content.record.model_copy(update={"data": data.model_copy(update={"look_alikes": True})})
+    assert "Scans that looked alike were clustered" in methods(replace(content, record=record))["Data"]
 
 
 def test_importance_finds_the_setting_that_decides():

@@ -47,7 +47,13 @@ def takes_scans(network: Network) -> bool:
 def data_facts(audit: Audit, label: str | None) -> DataFacts:
     """What a run's record keeps of its audited data."""
     summary, path = audit.summary(), str(audit.dataset.source) if audit.dataset.source.is_absolute() else None
-    return DataFacts.model_validate({**summary, "path": path, "label": label, "fingerprint": audit.fingerprint})
+    facts = {
+        "path": path,
+        "label": label,
+        "fingerprint": audit.fingerprint,
+        "look_alikes": audit.groups != audit.linked,
+    }
+    return DataFacts.model_validate(summary | facts)
 
 
 def worst_mistakes(
