@@ -124,6 +124,12 @@ def test_a_joined_name_from_the_labelling_page_is_a_class(table):
     assert read_dataset(path).classes == ("IRF", "IRF;SRF", "SRF")
 
 
+def test_a_finding_from_the_labelling_page_may_have_any_name(table):
+    rows = (f"{flags},train,ann,2025-03-01" for flags in ("1,0,0", "0,1,0", "0,0,1"))
+    dataset = read_dataset(table("fluid,test,date,split,labelled_by,labelled_at", *rows))
+    assert set(dataset.classes) == {"fluid", "test", "date"} and not any(case.visit for case in dataset.cases)
+
+
 def test_a_class_from_the_labelling_page_is_no_mark_of_untagged_scans(table):
     path = table("label,labelled_by,labelled_at", *(f"{name},ann,2025-03-01" for name in ("DME", "not graded")))
     assert read_dataset(path).classes == ("DME", "not graded")

@@ -64,10 +64,18 @@ class Candidate(Table):
             if labelled:
                 raise
             return self.completed(gives_labels=False, labelled=True)
-        from_the_page = self.has("labelled_by") and self.has("labelled_at")  # `label` writes one class a cell
-        if labelled and label and not from_the_page and not self.manifest.states("separator"):
+        if labelled and label and not self._is_from_the_page() and not self.manifest.states("separator"):
             self._require_unjoined(targets[0])
         return entry
+
+    def _is_from_the_page(self) -> bool:
+        """Whether `label` wrote the table. It writes one class a cell, or a 0/1 column for each finding."""
+        return self.has("labelled_by") and self.has("labelled_at")
+
+    def _is_finding_of_the_page(self, position: int) -> bool:
+        """Whatever a finding is called, `label` puts it before `split`."""
+        has_findings = self._is_from_the_page() and self.has("split") and not self.has("label")
+        return has_findings and position < self.position("split") and self._holds_flags(position)
 
     def _name(self, position: int | None) -> str | None:
         """A column's header, or its number if that is empty or is an earlier column's too."""
@@ -134,6 +142,7 @@ class Candidate(Table):
             return self._image_column() if role == "image" else self._split_column()
         if role == "visit":  # the one that tells most visits apart: `follow-up` may stand beside many dates
             filled = [n for n in map(self.keys.index, usual_keys(role, self.keys)) if any(self.values(n))]
+            filled = [n for n in filled if not self._is_finding_of_the_page(n)]
             return max(filled, key=self._count_visits, default=None)
         for position in map(self.position, usual_keys(role, self.keys)):
             cells = set(self.values(position)) - {""}
@@ -219,7 +228,8 @@ class Candidate(Table):
     def flag_columns(self) -> list[int]:
         """The spare columns of yes and no. There are none if the entry says that it has no labels."""
         spare = [] if self._states_labels and not self.entry.targets else self.spare_columns
-        return [n for n in spare if not _NO_FINDING.fullmatch(self.keys[n]) and self._holds_flags(n)]
+        named = [n for n in spare if not _NO_FINDING.fullmatch(self.keys[n]) or self._is_finding_of_the_page(n)]
+        return list(filter(self._holds_flags, named))
 
     @cached_property
     def columns_of_diagnoses(self) -> list[int]:
