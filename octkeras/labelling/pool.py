@@ -2,16 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from ..data.audit.copies import COPY, joined, likeness, signature
+from ..data.audit.copies import COPY, joined, likeness, pairs_by_key, signature
+from ..data.audit.patient_ids import stated_ids
 from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.images import Unreadable, read_image
-from ..data.names import loose_id
 from ..data.readers.provenance import how_it_was_read
 from ..data.readers.unlabelled import read_all_scans
 from ..support.console import say
@@ -25,7 +25,8 @@ class Pool:
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases = cases
         self.modality = "oct" if "oct" in cases[0].images else "fundus"
-        self.groups = _groups(cases)  # rows of one patient or volume share a number, which is the first of them
+        # Rows of one patient or volume share a number, which is the first of them.
+        self.groups = joined(np.arange(len(cases)), pairs_by_key(map(stated_ids, cases)))
         self.unreadable: dict[int, str] = {}  # why, for those that have been tried
         self._signatures: dict[int, np.ndarray] = {}
         self._rows = {_place(self.image(row)): row for row in range(len(cases))}
@@ -85,15 +86,6 @@ def read_pool(data: Path) -> Pool:
     if any(case.labels is not None for case in dataset.cases):
         say("Labels that come with DATA are not used here: only those in the table of --labels are.")
     return Pool(dataset.cases)
-
-
-def _groups(cases: Sequence[Case]) -> np.ndarray:
-    first: dict[Hashable, int] = {}
-    pairs = []
-    for row, case in enumerate(cases):
-        names = (("patient", case.patient), ("volume", case.volume), *(("patient", name) for name in case.links))
-        pairs += [(first.setdefault((kind, loose_id(name)), row), row) for kind, name in names if name]
-    return joined(np.arange(len(cases)), np.array(pairs, int).reshape(-1, 2))
 
 
 def _place(image: ImageRef) -> tuple[str, str, int]:

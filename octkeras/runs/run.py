@@ -87,20 +87,20 @@ class Run:
 
     def predictions_at(self, level: str) -> list[dict[str, str]]:
         """The rows of the test predictions, for scans or for the run's own level."""
-        path = self.file("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv")
+        path = self.file(_predictions_file(level))
         needed = "image", "patient", "label", "predicted", "unfamiliar", *(f"p_{name}" for name in self.classes)
         return migrated_predictions(read_csv(path, needed), self.record)
 
-    def probabilities_at(self, level: str) -> np.ndarray:
-        """The probabilities in the rows of `predictions_at`, unrounded where the run has kept them so."""
+    def probabilities_at(self, level: str, rows: list[dict[str, str]]) -> np.ndarray:
+        """The probabilities in the `rows` that `predictions_at` gave, unrounded where the run has kept them so."""
         try:
-            rounded = rounded_probabilities(self.predictions_at(level), self.record)
+            rounded = rounded_probabilities(rows, self.record)
         except ValueError:
             rounded = np.zeros(0)
         if rounded is None:
             return read_arrays(self.file(PROBABILITIES))[level]
         if not len(rounded) or (level == self.record.level and len(rounded) != self.metrics["test"]["n"]):
-            raise altered(self.path / ("predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"))
+            raise altered(self.path / _predictions_file(level))
         return rounded
 
     @property
@@ -151,6 +151,10 @@ class Run:
         synthetic = ", synthetic" if self.record.synthetic else ""
         part = self.record.scored_on
         return f"Run('{self.path}', {part} accuracy {self.metrics[part]['accuracy']['value']:.1%}{synthetic})"
+
+
+def _predictions_file(level: str) -> str:
+    return "predictions.csv" if level == "scan" else f"predictions_by_{level}.csv"
 
 
 def altered(path: Path) -> UserError:

@@ -28,7 +28,8 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
         patient, eye, volume, visit = (row.get(name) or None for name in ("patient", "eye", "volume", "visit"))
         cases.append(Case(row["image"], {}, labels, patient, eye, volume, visit=visit))
     unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
-    return Predictions(cases, record.task, run.probabilities_at(level), unfamiliar, doubts=list(map(_doubts, rows)))
+    probabilities = run.probabilities_at(level, rows)
+    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)))
 
 
 def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -15,7 +15,7 @@ from ...tasks.task import Labels
 from ..dataset import SPLITS, Case, Dataset, ImageRef, Omission, label_counts
 from ..readers.provenance import provenance
 from . import findings
-from .copies import SIGNATURE_BYTES, find_copies, joined
+from .copies import SIGNATURE_BYTES, find_copies, joined, pairs_by_key
 from .findings import Finding
 from .look_alikes import THUMBNAIL_BYTES, find_look_alikes
 from .patient_ids import stated_ids
@@ -131,16 +131,9 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     )
 
 
-def _links(keys_by_row: Iterable[Iterable[Hashable]]) -> np.ndarray:
-    """Pairs of rows that tie each row to the first one with the same key."""
-    first: dict[Hashable, int] = {}
-    pairs = [(first.setdefault(key, row), row) for row, keys in enumerate(keys_by_row) for key in keys]
-    return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
-
-
 def _copy_numbers(traits: Mapping[ImageRef, Traits]) -> tuple[dict[ImageRef, int], dict[ImageRef, int]]:
     """Numbers that likely copies, and that certain copies, share. Blank images are copies of nothing."""
-    same_file = _links([] if found.blank else [found.digest] for found in traits.values())
+    same_file = pairs_by_key([] if found.blank else [found.digest] for found in traits.values())
     likely, certain = (
         dict(zip(traits, joined(numbers, same_file).tolist(), strict=True))
         for numbers in find_copies(np.array([found.signature for found in traits.values()]))
@@ -184,7 +177,7 @@ def _groups(
 ) -> tuple[dict[str, str], dict[str, str]]:
     """`Audit.groups` and `Audit.linked`. Each set of cases is named after its first id."""
     keys = ([*stated_ids(case), *(copies[ref] for ref in case.images.values() if ref in copies)] for case in cases)
-    certain = joined(np.arange(len(cases)), _links(keys))
+    certain = joined(np.arange(len(cases)), pairs_by_key(keys))
     thumbnails: dict[int, tuple[int, np.ndarray]] = {}  # a row and a thumbnail for each picture and its copies
     uses = Counter(name for case in cases for name in stated_ids(case))
     for row, case in enumerate(cases):

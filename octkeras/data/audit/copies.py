@@ -4,7 +4,7 @@ Two healthy maculae, or two neighbouring slices, look alike in outline. Only a c
 signature holds nothing else: for each cell of a grid, the sign of the fine detail and whether it is strong.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import cv2
 import numpy as np
@@ -77,6 +77,13 @@ def copies_of(known: np.ndarray, new: np.ndarray) -> np.ndarray:
     known, new = (np.asarray(stack, np.uint8).reshape(-1, SIGNATURE_BYTES) for stack in (known, new))
     numbers, _ = find_copies(np.concatenate([known, new]))
     return np.isin(numbers[len(known) :], numbers[: len(known)])
+
+
+def pairs_by_key(keys_by_row: Iterable[Iterable[Hashable]]) -> np.ndarray:
+    """Pairs of rows that tie each row to the first one with the same key."""
+    first: dict[Hashable, int] = {}
+    pairs = [(first.setdefault(key, row), row) for row, keys in enumerate(keys_by_row) for key in keys]
+    return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
 
 
 def joined(numbers: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -9,20 +9,20 @@ import numpy as np
 
 from ...support.linear_algebra import standardizer, unit_rows
 from ..prepare import Input, prepare
+from ..prepare.find_scan import SMALLEST
 
 LOOK_ALIKE = 0.45  # the mean similarity at which two groups of scans become one
 NEAR_IDENTICAL = 0.95  # the similarity from which two scans are taken for one eye's, even across a given split
 THUMBNAIL_BYTES = 48 * 8
 
 _THUMBNAIL = Input("oct", (48, 8), ("remove-fill", "flatten", "crop", "normalize"))
-_SMALLEST = 64  # pixels a side; a smaller scan shows no layers
 _LARGEST_SHARE = 1 / 8  # of the scans in one group, so that a split can always be drawn
 _CHUNK = 512  # rows whose similarities are held at once
 
 
 def thumbnail(scan: np.ndarray) -> np.ndarray | None:
     """`THUMBNAIL_BYTES` grey levels from an upright grey scan, or None if it is too small."""
-    if min(scan.shape) < _SMALLEST:
+    if min(scan.shape) < SMALLEST:
         return None
     small = cv2.resize(scan, (100, 200), interpolation=cv2.INTER_AREA)
     return prepare(small[4:-4, 2:-2], _THUMBNAIL).ravel()  # a thin white frame would pass for the brightest layer
