@@ -45,7 +45,7 @@ kaggle: .venv/.installed
 
 .venv/.installed-test: setup.cfg
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[test,devices,dicom,export,metaimage,ray]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,devices,dicom,export,metaimage,ray,tensorboard]'
 	touch $@ .venv/.installed
 
 .venv-kaggle/.installed-test: setup.cfg $(KAGGLE_VERSIONS)

@@ -29,6 +29,7 @@ Pseudonymize = Annotated[
         "The cache still holds scans, without names, until `octkeras cache --clear`.",
     ),
 ]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Log the epochs for TensorBoard, in RUN/tensorboard.")]
 Unlabelled = Annotated[Path | None, Option(metavar="DATA", help="More images, with no labels, to learn from too.")]
 OtherPatients = Annotated[bool, Option("--other-patients", help="Equal ids are not the same people.")]
 Map = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS...", help="Rename or merge.")]
@@ -62,9 +63,11 @@ _TRAINING = {
     "ray": Ray,
     "time_limit": TimeLimit,
     "resume_from": Annotated[Path | None, Option(metavar="RUN", help="Continue from a read-only earlier output.")],
+    "tensorboard": TensorBoard,
 }
+_FLAGS = (Pseudonymize, TensorBoard)
 SHARED = [
-    Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind is Pseudonymize else None, annotation=kind)
+    Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind in _FLAGS else None, annotation=kind)
     for name, kind in _TRAINING.items()
 ]
 _TAKE_SEVERAL = ("--positive", "--order", "--by", "--map", "--exclude", "--only", "--classes", "--findings")

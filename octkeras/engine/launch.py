@@ -16,6 +16,7 @@ from ..search.trial_log import read_log
 from ..support import deadline
 from ..support.console import say
 from ..support.wording import counted
+from ..training import callbacks
 from ..training.solvers.registry import solver_of
 from .executors.executor import Executor
 from .executors.ray_cluster import RayExecutor
@@ -29,7 +30,9 @@ _LOCAL = Executor()
 def launch(job: Job, options: Options) -> Run:
     """Carry out a command's job. The run that it returns is unfinished if the time limit was reached."""
     folder, earlier = folder_for(job, options.get("out")), options.get("resume_from")
-    with deadline.within(options.get("time_limit")), executor_at(options.get("ray")) as executor:
+    logs = folder / "tensorboard" if options.get("tensorboard") else None
+    watched = callbacks.using(options.get("callbacks") or (), logs)
+    with deadline.within(options.get("time_limit")), executor_at(options.get("ray")) as executor, watched:
         execute(job, folder, executor, Path(earlier).expanduser() if earlier else None)
     return Run(folder)
 

@@ -29,7 +29,7 @@ def smoothed(task: Task, targets: Any, smoothing: float) -> Any:
     return targets * (1 - smoothing) + ignorant * smoothing
 
 
-class ClassBalancedFocal(keras.losses.Loss):
+class TaskLoss(keras.losses.Loss):
     """From rows of 0 and 1 and their logits, to -weight * (1 - p)^gamma * log(p), where p is the truth's probability.
 
     At beta 0 and gamma 0 it is cross-entropy.

@@ -11,6 +11,7 @@ from ..recipe import Recipe
 from ..support import deadline
 from ..support.console import duration, say
 from ..support.errors import UserError
+from ..training.callbacks import logged_as
 from .oracle import Oracle
 from .space import Point, Space
 from .trial_log import Trial, best_trial, cells, read_log, write_log
@@ -63,7 +64,8 @@ class Search(ABC):
                 point = oracle.ask()
                 self.runner.submit(point, self.recipe_at(point), best["score"] if best else None)
                 asked += 1
-            point, result = self.runner.collect()
+            with logged_as(f"trial-{len(trials) + 1}"):
+                point, result = self.runner.collect()
             result = self.scored(point, result)
             oracle.tell(point, result.score)
             trials.append({"trial": len(trials) + 1, **space.settings(point), **result.figures()})

@@ -38,7 +38,7 @@ def test_the_quick_commands_never_import_tensorflow(words, scans):
 def test_each_command_has_an_example_and_each_shared_option_a_python_twin(typed):
     names = re.findall(r"^  (\w+)  ", typed("--help")[1].partition("Commands:")[2], re.M)
     assert len(names) == 16 and all(f"Example: octkeras {name}" in typed(name, "--help")[1] for name in names)
-    assert {each.name for each in SHARED} ^ set(Options.__annotations__) == {"set", "settings"}
+    assert {each.name for each in SHARED} ^ set(Options.__annotations__) == {"set", "settings", "callbacks"}
     assert typed("--version")[1] == f"octkeras {__version__}\n"
 
 

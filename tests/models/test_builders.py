@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from octkeras.models.builders import build_branch, build_head, set_standardization, set_trainable
 from octkeras.models.cost import multiply_accumulates
-from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.losses import TaskLoss
 from octkeras.models.network import Network
 from octkeras.recipe import Branch, Head, Recipe, Stage, load_recipe
 from octkeras.support import yaml_files
@@ -98,7 +98,7 @@ def test_stage_two_of_a_reloaded_m2lc_net_trains_only_its_dense_layers(tmp_path)
         set_trainable(model.get_layer(f"branch_{n}"), branch, recipe.stages[1])
     before = model.get_weights()
     logits = keras.Model(model.inputs, model.get_layer("temperature").output)
-    logits.compile("sgd", ClassBalancedFocal(Classes(tuple("abcd")), [50, 9, 3, 1], 0.9999, 2), run_eagerly=True)
+    logits.compile("sgd", TaskLoss(Classes(tuple("abcd")), [50, 9, 3, 1], 0.9999, 2), run_eagerly=True)
     logits.train_on_batch(pixels, np.eye(4))
     changed = [w.path for w, old in zip(model.weights, before, strict=True) if not np.array_equal(w.numpy(), old)]
     assert sorted(path.split("/")[-2] for path in changed) == ["logits"] * 2 + ["projection"] * 4

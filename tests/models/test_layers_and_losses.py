@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from octkeras.models.layers.cbam import CBAM
 from octkeras.models.layers.srn_block import SRNBlock
-from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.losses import TaskLoss
 from octkeras.models.onnx.graph import to_onnx
 from octkeras.models.onnx.runner import onnx_runner
 from octkeras.tasks.classes import Classes
@@ -66,7 +66,7 @@ def test_the_loss_follows_its_equations(beta, gamma, multilabel):
     else:
         targets, p = ONE_HOT, softmax(LOGITS.astype(float), axis=1)[ONE_HOT == 1]
         each = -weights[ONE_HOT.argmax(1)] * (1 - p) ** gamma * np.log(p)
-    loss = ClassBalancedFocal(TASKS[multilabel], COUNTS, beta, gamma)
+    loss = TaskLoss(TASKS[multilabel], COUNTS, beta, gamma)
     importance = np.linspace(0, 2, 16, dtype="float32")
     assert float(loss(targets, LOGITS)) == pytest.approx(each.mean(), rel=1e-5)
     assert float(loss(targets, LOGITS, importance)) == pytest.approx((each * importance).mean(), rel=1e-5)
@@ -75,8 +75,8 @@ def test_the_loss_follows_its_equations(beta, gamma, multilabel):
 def test_the_loss_is_cross_entropy_at_beta_0_and_gamma_0():
     softmax_form = keras.losses.CategoricalCrossentropy(from_logits=True)(ONE_HOT, LOGITS)
     sigmoid_form = keras.losses.BinaryCrossentropy(from_logits=True)(FINDINGS, LOGITS)
-    np.testing.assert_allclose(ClassBalancedFocal(TASKS[False], COUNTS)(ONE_HOT, LOGITS), softmax_form, rtol=1e-6)
-    np.testing.assert_allclose(ClassBalancedFocal(TASKS[True], COUNTS)(FINDINGS, LOGITS), sigmoid_form, rtol=1e-6)
+    np.testing.assert_allclose(TaskLoss(TASKS[False], COUNTS)(ONE_HOT, LOGITS), softmax_form, rtol=1e-6)
+    np.testing.assert_allclose(TaskLoss(TASKS[True], COUNTS)(FINDINGS, LOGITS), sigmoid_form, rtol=1e-6)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -85,9 +85,7 @@ def test_the_loss_is_cross_entropy_at_beta_0_and_gamma_0():
 def test_the_loss_and_its_gradient_are_finite_at_extreme_logits(size, gamma, multilabel):
     logits = tf.Variable([[size, -size, 0], [-size, size, 0]], dtype="float32")
     with tf.GradientTape() as tape:
-        value = ClassBalancedFocal(type(TASKS[multilabel])(tuple("abc")), [5, 50, 0], 0.9999, gamma)(
-            np.eye(3)[[0, 0]], logits
-        )
+        value = TaskLoss(type(TASKS[multilabel])(tuple("abc")), [5, 50, 0], 0.9999, gamma)(np.eye(3)[[0, 0]], logits)
     gradient = tape.gradient(value, logits).numpy()
     assert np.isfinite(value) and np.isfinite(gradient).all()
     assert gradient[1, 0] < -0.1  # a confident mistake still teaches
@@ -95,8 +93,8 @@ def test_the_loss_and_its_gradient_are_finite_at_extreme_logits(size, gamma, mul
 
 def test_a_class_with_no_examples_changes_no_other_weight():
     np.testing.assert_array_equal(
-        ClassBalancedFocal(TASKS[False], [9, 0, 90], 0.99).class_weights[[0, 2]],
-        ClassBalancedFocal(TASKS[False], [9, 90], 0.99).class_weights,
+        TaskLoss(TASKS[False], [9, 0, 90], 0.99).class_weights[[0, 2]],
+        TaskLoss(TASKS[False], [9, 90], 0.99).class_weights,
     )
 
 

@@ -14,7 +14,7 @@ from octkeras.engine.plan import depth
 from octkeras.engine.plan.new_run import plan
 from octkeras.models.devices import has_bfloat16
 from octkeras.models.layers.folded import Folded
-from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.losses import TaskLoss
 from octkeras.models.network import head_logits
 from octkeras.recipe import Augmentation, Stage, load_recipe
 from octkeras.report.terminal import run_summary
@@ -252,7 +252,7 @@ def test_a_fine_tuned_run_is_repeated_by_its_recipe(scans, tiny, tmp_path):
 )
 def test_label_smoothing_is_that_of_keras(task, reference):
     logits, targets = np.random.default_rng(0).normal(size=(6, 3)), np.eye(3)[[0, 1, 2, 0, 0, 1]]
-    ours = ClassBalancedFocal(task(tuple("abc")), [3, 2, 1], smoothing=0.2)(targets, logits)
+    ours = TaskLoss(task(tuple("abc")), [3, 2, 1], smoothing=0.2)(targets, logits)
     assert float(ours) == pytest.approx(float(reference(from_logits=True, label_smoothing=0.2)(targets, logits)), 1e-5)
 
 

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 
-from octkeras.models.losses import ClassBalancedFocal
+from octkeras.models.losses import TaskLoss
 from octkeras.recipe import Member
 from octkeras.tasks.classes import Classes
 from octkeras.tasks.findings import Findings
@@ -31,7 +31,7 @@ def test_it_trains_as_keras_does(optimizer, rate, activation, kind):
     model.set_weights([array for layer in ours.layers for array in layer])
     config = {"learning_rate": float(rate), **({"momentum": 0.9} if optimizer == "sgd" else {})}
     rule = keras.optimizers.get({"class_name": optimizer, "config": config})
-    model.compile(rule, ClassBalancedFocal(task, targets.sum(axis=0)), run_eagerly=True)
+    model.compile(rule, TaskLoss(task, targets.sum(axis=0)), run_eagerly=True)
     for _ in range(10):
         model.train_on_batch(x, targets, sample_weight=weights)
 

@@ -8,6 +8,7 @@ from ...recipe import Recipe
 from ...search.space import Point
 from ...support import deadline
 from ...support.console import say
+from ...training.callbacks import logged_as
 from ..plan.job import Job
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ class Executor:
         for number, (folder, job) in enumerate(jobs.items(), start=1):
             deadline.check()
             say(f"Run {number} of {len(jobs)}: {folder}")
-            execute(job, folder)
+            with logged_as(f"fold-{folder.name}"):
+                execute(job, folder)
 
     def release_gpus(self) -> None:
         """Free the workers' GPUs, when no trial or child run is to follow. Here there are no workers."""

@@ -63,7 +63,7 @@ def plan(
             _require_no_paths(space)
     reporting, audit = reporting_for(audit, options)
     split, folds = _splits(audit, recipe, options, parent)
-    notes += [*notes_on(draft), *_notes_on_training(recipes, options)]
+    notes += [*notes_on(draft), *_notes_on_training(recipes, options), *_notes_on_callbacks(recipes, space, options)]
     audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))
     inputs = TrainingInputs(audit, weights, cache)
     job = Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
@@ -102,6 +102,18 @@ def _notes_on_training(recipes: Sequence[Recipe], options: Options) -> Iterator[
         yield "A backbone starts from random weights, so every layer trains. That needs many labels."
     elif any(from_scratch):
         yield "In a trial whose backbone has no weights, every layer trains. That needs many labels."
+
+
+def _notes_on_callbacks(recipes: Sequence[Recipe], space: Space | None, options: Options) -> Iterator[str]:
+    given = [type(each).__name__ for each in options.get("callbacks") or ()]
+    iterative = any(solver_of(stage).iterative for recipe in recipes for stage in recipe.stages)
+    if (given or options.get("tensorboard")) and (not iterative or (space and space.cross_validates)):
+        yield (
+            "Keras trains no stage of this run, so callbacks and --tensorboard have no effect. It does in `finetune`, "
+            "in `train --recipe extractor` and in `tune --set search=held-out`."
+        )
+    elif given:
+        yield f"Training had the callbacks {', '.join(given)}, which the recipe does not record."
 
 
 def _require_no_paths(space: Space) -> None:

@@ -10,6 +10,7 @@ from ...recipe import Recipe, load_recipe, own_settings
 from ...resolve import Draft
 from ...runs.run import Run
 from ...support.errors import UserError, unknown
+from ...training import callbacks
 
 PathLike = str | Path
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -41,6 +42,8 @@ class Options(TypedDict, total=False):
         ray: "local" or a cluster's address, to spread trials and folds over Ray.
         time_limit: Minutes after which it stops. The same call then continues.
         resume_from: A read-only earlier output to continue from.
+        tensorboard: Write TensorBoard's logs of each stage that Keras trains, to `tensorboard/` in the run's folder.
+        callbacks: A list of Keras callbacks for each such stage. Their logs have `val_loss` and `val_accuracy`.
     """
 
     out: PathLike | None
@@ -65,6 +68,8 @@ class Options(TypedDict, total=False):
     ray: str | None
     time_limit: float | None
     resume_from: PathLike | None
+    tensorboard: bool | None
+    callbacks: Sequence[Any] | None
 
 
 def documents_options(command: Command) -> Command:
@@ -98,6 +103,9 @@ def check_options(options: Options) -> None:
         raise UserError("--sensitivity needs the classes to screen for. Add --positive CLASS.")
     if options.get("folds") is not None and options.get("split_from"):
         raise UserError("--folds draws its own splits of all the data. Leave out --split-from.")
+    if options.get("ray") and (options.get("callbacks") or options.get("tensorboard")):
+        raise UserError("Callbacks and --tensorboard cannot follow training to Ray's workers. Leave out one of them.")
+    callbacks.check(options.get("callbacks"), bool(options.get("tensorboard")))
 
 
 def names(given: Sequence[str] | None) -> tuple[str, ...]:

@@ -81,6 +81,13 @@ class EarlyStopping:
             self.status = "stopped"
         return self.kept is row
 
+    def cut_short(self) -> bool:
+        """Take in that no epoch follows. True if a callback has cut averaging short, and the latest epoch is kept."""
+        if self.finished or not self.averaged or not (self._rates is not None or self._is_best(self.rows[-1])):
+            return False
+        self.kept = self.rows[-1]
+        return True
+
     def describe(self) -> str:
         """The latest epoch, as a line for the terminal."""
         row = self.rows[-1]

@@ -13,10 +13,11 @@ from ...data.dataset import Case
 from ...evaluation.calibration import log_loss
 from ...models.devices import bfloat16_steps, device, has_bfloat16
 from ...models.keras_internals import all_layers, own_parameters
-from ...models.losses import ClassBalancedFocal, smoothed
+from ...models.losses import TaskLoss, smoothed
 from ...recipe import Recipe, Stage
 from ...support import deadline
 from ...support.console import duration, say
+from .. import callbacks
 from ..checkpoints import Arrays, Checkpoint
 from ..cross_validation import case_weights
 from ..pipeline import Batches, stream
@@ -32,14 +33,15 @@ def train(problem: Problem) -> Solution:
     """From a stage to its fitted weights, resumed from any checkpoint. Raises `Diverged` if no epoch can be kept."""
     recipe, stage, unfrozen, dataset = problem.recipe, problem.stage, problem.unfrozen, problem.audit.dataset
     model, targets = unfrozen.model, dataset.targets(problem.cases)
-    loss = ClassBalancedFocal(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)
+    loss = TaskLoss(dataset.task, targets.sum(axis=0), stage.loss.beta, stage.loss.gamma, stage.smoothing)
     augment = recipe.in_stage(problem.position).augment
     order = augment, stage.batch_size, device().replicas, (recipe.seed, problem.position)
     batches = Batches(unfrozen.load, problem.cases, targets, case_weights(dataset.task, targets, stage.balance), *order)
     stopping = EarlyStopping(stage, _continues(recipe, problem.position), problem.to_beat, problem.rates)
     # A head's steps are so short that Python between them would be most of the time. Keras's loop over
     # several steps fails under MirroredStrategy.
-    is_light = stage.trainable == "head" and device().replicas == 1
+    given = callbacks.for_stage(problem.position, refit=problem.rates is not None)
+    is_light = stage.trainable == "head" and device().replicas == 1 and not given  # a callback sees every step
     together = max(n for n in range(1, 65) if batches.steps % n == 0) if is_light else 1
     _set_l2(model if stage.l2_on == "all" else unfrozen.head, stage.l2)
     with device().scope():
@@ -49,10 +51,9 @@ def train(problem: Problem) -> Solution:
     epochs = _Epochs(problem, stopping)
     try:
         if not stopping.finished:
-            model.optimizer.learning_rate = stopping.learning_rate
             options = {"initial_epoch": stopping.epoch, "epochs": stage.epochs, "steps_per_epoch": batches.steps}
             with stream(batches, stopping.epoch, stage.epochs) as data, _precision(stage):
-                model.fit(data, shuffle=False, verbose=0, callbacks=[epochs], **options)
+                model.fit(data, shuffle=False, verbose=0, callbacks=[epochs, *given], **options)
     except Exception as error:
         raise batches.failure or error from None
     _set_l2(model, 0)
@@ -131,11 +132,18 @@ class _Epochs(keras.callbacks.Callback):
             say(f"Validation picks no epoch here, so all but the last are scored on a sample of {_CURVE_CASES}.")
         self._first_epoch, self._started = stopping.epoch, monotonic()
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.model.optimizer.learning_rate = self._stopping.learning_rate
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._stopping.cut_short():
+            self.kept = _values(self.changing)
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         loss, stopping = float(logs["loss"]), self._stopping
         self._average(stopping.epoch + 1)
         self._record({"loss": loss, **self._validate()} if math.isfinite(loss) else {"loss": math.nan})
-        self.model.optimizer.learning_rate = stopping.learning_rate
+        logs.update({name: value for name, value in stopping.rows[-1].items() if name.startswith("val_")})
         self.model.stop_training = stopping.finished
         if self._checkpoint:
             if self._checkpoint.is_due() or stopping.finished:
