@@ -2,10 +2,12 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from octkeras.data.phantoms.drawing import draw_scan, random_eye
 from octkeras.data.prepare import Input, onto_picture, prepare, prepare_and_judge
 from octkeras.data.prepare.retina import fill_mask, find_retina
+from octkeras.data.prepare.statistics import median, percentiles
 
 SPEC = Input("oct", (128, 384), ("remove-fill", "flatten", "crop", "normalize"))
 COLUMNS = np.arange(512)
@@ -48,6 +50,26 @@ def test_a_saturated_layer_is_no_fill():
     picture, _ = scan()
     picture[picture > 180] = 255
     assert not fill_mask(picture).any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 9), (40, 64), (50, 131)])
+def test_fill_is_the_white_that_reaches_the_top_or_the_bottom(shape):
+    rng = np.random.default_rng(0)
+    for share in (0, 0.02, 0.3, 1):
+        white = (rng.random(shape) < share) & (rng.random(shape[1]) < 0.2 + share)
+        bridged = ndimage.maximum_filter1d(white, 5, axis=0)
+        reaching = np.cumprod(bridged, axis=0) | np.cumprod(bridged[::-1], axis=0)[::-1]
+        expected = ndimage.maximum_filter(reaching & white, 7)
+        assert np.array_equal(fill_mask(np.where(white, 235, 234).astype(np.uint8)), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32, np.float64])
+def test_percentiles_are_numpys_to_the_last_bit(dtype):
+    percents = (0, 3, 25, 50, 70, 99.5, 100)
+    for shape in (1, 2, 7, 1000, (37, 91)):
+        values = np.random.default_rng(0).uniform(0, 256, shape).astype(dtype)[::-1]
+        assert percentiles(values, *percents) == list(np.percentile(values, percents))
+        assert dtype == np.uint8 or median(values) == np.median(values)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (28, 28), (3, 900), (900, 3), (200, 300, 3)])

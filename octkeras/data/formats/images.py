@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -77,8 +78,9 @@ def read_image(ref: ImageRef) -> np.ndarray:
         pixels = frame.values if frame.values.dtype == np.uint8 else _scale(ref, frame).grey(frame.values)
         if frame.inverted:
             pixels = 255 - pixels
-        if pixels.ndim == 3 and (pixels[..., 1:] == pixels[..., :-1]).all():
-            pixels = pixels[..., 0]
+        if pixels.ndim == 3:
+            first, *others = cv2.split(pixels)
+            pixels = first if all(np.array_equal(first, other) for other in others) else pixels
         return np.require(pixels, requirements=("C", "W"))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .find_scan import find_scan
 from .quality import Quality, quality_of
 from .retina import Retina, as_grey, fill_mask, find_retina, scanned_columns
+from .statistics import median, percentiles
 
 VERSION = 2  # part of every cache key: raise it with any change to the pixels that come out
 _ABOVE, _BELOW = 1.6, 0.6  # the crop about the epithelium, in typical thicknesses of the retina
@@ -106,8 +107,8 @@ def _rows(retina: Retina, steps: Sequence[str], rows: int) -> tuple[np.ndarray, 
     if "crop" not in steps:
         return level - level.mean(), rows
     # Measured in the retina's own thickness, so that scanners with other pixel sizes give the same picture.
-    typical = max(float(np.percentile(retina.thickness, 30)), 0.5 * float(np.median(retina.thickness)))
-    highest = np.percentile(level - retina.base + retina.thickness, 99)
+    typical = max(float(*percentiles(retina.thickness, 30)), 0.5 * float(median(retina.thickness)))
+    (highest,) = percentiles(level - retina.base + retina.thickness, 99)
     above = max(_ABOVE * typical, highest + 0.15 * typical)
     below = np.max(retina.base - level) + _BELOW * typical
     return level - above, min(round(above + below), 2 * rows)
@@ -118,16 +119,17 @@ def _background(scan: np.ndarray, fill: np.ndarray) -> float:
     step = max(min(scan.shape) // 64, 1)
     filled = cv2.dilate(fill.view(np.uint8), np.ones((step, step), np.uint8))
     coarse = cv2.blur(scan, (step, step))[::step, ::step][filled[::step, ::step] == 0]
-    return float(np.percentile(coarse, 30)) if coarse.size else 0.0
+    return float(*percentiles(coarse, 30)) if coarse.size else 0.0
 
 
 def _normalized(pixels: np.ndarray, background: float) -> np.ndarray:
-    span = max(float(np.percentile(pixels, 99.5)) - background, 32)  # never blow noise up into tissue
-    return np.clip((pixels - np.float32(background)) * (255 / span), 0, 255).round().astype(np.uint8)
+    span = max(float(*percentiles(pixels, 99.5)) - background, 32)  # never blow noise up into tissue
+    levels = (np.arange(256, dtype=np.float32) - np.float32(background)) * (255 / span)
+    return cv2.LUT(pixels, levels.clip(0, 255).round().astype(np.uint8))
 
 
 def _shifted(image: np.ndarray, top: np.ndarray, height: int, outside: float) -> np.ndarray:
-    rows = (np.arange(height)[:, None] + top).astype(np.float32)
+    rows = (np.arange(height, dtype=np.float64)[:, None] + top).astype(np.float32)
     if max(*image.shape, height) >= _REMAP_LIMIT:
         nearest = rows.round().astype(np.int32)
         taken = np.take_along_axis(image, nearest.clip(0, len(image) - 1), axis=0)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from .retina import fill_mask
+from .statistics import median, runs
 
 _ROWS, _COLUMNS = 256, 160  # at most: a picture is never enlarged, since that would pass for blur
 _WEAK = 0.4  # of the contrast: an A-scan with less shows no retina
@@ -21,9 +22,9 @@ class AScans:
         fill = fill_mask(narrow).view(np.uint8)
         self._fill = cv2.resize(fill, (columns, rows), interpolation=cv2.INTER_NEAREST)[inner]
         grid = cv2.resize(narrow, (columns, rows), interpolation=cv2.INTER_AREA)[inner].astype(np.float32)
-        scanned = grid[self._fill == 0][::7]
-        grid[self._fill > 0] = _quantile(scanned, 0.25) if scanned.size else 0
-        self.saturated = float((grid > 245).mean())
+        if self._fill.any():
+            grid[self._fill > 0] = _quantile(grid[self._fill == 0][::7], 0.25)
+        self.saturated = np.count_nonzero(grid > 245) / grid.size
         smooth = cv2.GaussianBlur(grid, (0, 0), 1, sigmaY=rows / 128)
         dark = np.sort(smooth[::3], axis=0)[rows // 15]
         peaks = smooth.max(axis=0) - dark
@@ -32,14 +33,15 @@ class AScans:
         self.strength = peaks / self.contrast  # of each A-scan
         self._seen = self.strength >= _WEAK
         self._grid, self._signal = ((each - dark) / self.contrast for each in (grid, smooth))
-        self.tissue = float((self._signal > _TISSUE).mean())  # its share of the picture
+        self.tissue = np.count_nonzero(self._signal > _TISSUE) / grid.size  # its share of the picture
 
     def longest_gap(self, level: float) -> tuple[float, float]:
         """The longest stretch in which the signal is under `level`: within the retina, and at either of its ends."""
         count = len(self.strength)
-        starts, ends = np.flatnonzero(np.diff(self.strength < level, prepend=False, append=False)).reshape(-1, 2).T
-        within, lengths = (starts > 0) & (ends < count), (ends - starts) / count
-        return float(lengths[within].max(initial=0)), float(lengths[~within].max(initial=0))
+        gaps = runs(self.strength < level)
+        within = max((end - start for start, end in gaps if start > 0 and end < count), default=0)
+        at_an_end = max((end - start for start, end in gaps if start == 0 or end == count), default=0)
+        return within / count, at_an_end / count
 
     def breadth(self) -> float:
         """How much of a typical A-scan is over half its peak."""
@@ -88,17 +90,18 @@ def sharpest_seam(scan: np.ndarray) -> float:
 
     Tissue changes over several A-scans. A jump of the eye, or the border of another picture, lies between two.
     """
-    bands = cv2.resize(scan, (scan.shape[1], 48), interpolation=cv2.INTER_AREA)[3:-3].astype(np.float32)
-    distinct = np.diff(bands, prepend=-1).any(axis=0)  # an enlarged picture may repeat each A-scan
-    bands = bands[:, distinct] if distinct.sum() >= 32 else bands
+    bands = cv2.resize(scan, (scan.shape[1], 48), interpolation=cv2.INTER_AREA)[3:-3]
+    distinct = np.append(True, (bands[:, 1:] != bands[:, :-1]).any(axis=0))  # an enlarged picture may repeat A-scans
+    bands = bands[:, distinct] if 32 <= distinct.sum() < len(distinct) else bands
     plain: np.ndarray = bands
     for removal in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE):  # of lettering and drawn lines, and of the vessels' shadows
         plain = cv2.morphologyEx(plain, removal, np.ones((1, 9), np.uint8))
-    lasting = np.pad(np.abs(plain[:, 9:] - plain[:, :-9]), ((0, 0), (4, 4)))
-    change = np.linalg.norm(np.minimum(np.abs(np.diff(bands)), lasting), axis=0)
+    lasting = cv2.copyMakeBorder(cv2.absdiff(plain[:, 9:], plain[:, :-9]), 0, 0, 4, 4, cv2.BORDER_CONSTANT)
+    steps = np.minimum(cv2.absdiff(bands[:, 1:], bands[:, :-1]), lasting)
+    change = np.linalg.norm(steps.astype(np.float32), axis=0)
     usual = np.sort(np.lib.stride_tricks.sliding_window_view(change, 15))[:, 11]
     side = len(usual) // 10
-    return float((change[7:-7] / (usual + 0.25 * np.median(change) + 3))[side:-side].max())
+    return float((change[7:-7] / (usual + 0.25 * median(change) + 3))[side:-side].max())
 
 
 def _profiles(grid: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ...support.wording import counted
 from .panels import Box, panels_of
 from .posture import Posture, posture_of, thumbnail, tissue_signal
 from .retina import WHITE, as_grey, fill_mask
+from .statistics import percentiles
 
 SMALLEST = 64  # pixels a side; a smaller picture shows too little to go by
 MOST_OBLONG = 12
@@ -59,9 +60,10 @@ def find_scan(picture: np.ndarray) -> FoundScan:
         return FoundScan(supplied, whole)
     grey = _with_white_fill(supplied)
     step = math.ceil(max(grey.shape) / _WORKING_SIDE)
-    tinted = _tinted(_shrunk(picture, step))
-    panel, posture, others = _best_panel(_shrunk(grey, step), tinted)
-    if tinted[panel.pixels].mean() > 0.5 and posture.evidence < _CLEARLY_RETINA:  # a colour photograph
+    small = _shrunk(grey, step)
+    tinted = _tinted(small if picture.ndim == 2 else _shrunk(picture, step))
+    panel, posture, others = _best_panel(small, tinted)
+    if _share(tinted[panel.pixels]) > 0.5 and posture.evidence < _CLEARLY_RETINA:  # a colour photograph
         return FoundScan(supplied, whole, remarks=(NO_RETINA,), posture=posture, colour=True)
     if posture.negative:
         grey = 255 - grey
@@ -126,7 +128,7 @@ def _enlarged(box: Box, step: int, whole: Box) -> Box:
 def _best_panel(small: np.ndarray, tinted: np.ndarray) -> tuple[Box, Posture, list[Box]]:
     """The panel that is most like a retina, with any that continue it past a line or a blink; and other retinas."""
     panels = list(panels_of(small))
-    panels = [box for box in panels if tinted[box.pixels].mean() < 0.5] or panels
+    panels = [box for box in panels if _share(tinted[box.pixels]) < 0.5] or panels
     found = {box: posture_of(small[box.pixels]) for box in panels}
     if not found:
         return Box(0, small.shape[0], 0, small.shape[1]), Posture(False, 0, 0, 0), []
@@ -149,13 +151,13 @@ def _continues(box: Box, scan: Box) -> bool:
 
 def _is_cluttered(small: np.ndarray, panel: Box, turns: int) -> bool:
     """Whether anything outside the panel could be taken for tissue. White fill is not: `remove-fill` takes that."""
-    dark, bright = np.percentile(small[panel.pixels], (25, 95))
+    dark, bright = percentiles(small[panel.pixels], 25, 95)
     fill = np.rot90(fill_mask(np.ascontiguousarray(np.rot90(small, turns))), -turns)
-    clutter = (cv2.blur(np.where(fill, np.uint8(0), small), (3, 3)) > dark + 0.2 * (bright - dark)) & ~fill
+    clutter = (cv2.blur(small * ~fill, (3, 3)) > int(dark + 0.2 * (bright - dark))) & ~fill
     height, width = panel.shape
     rows, columns = (height // 7, 2) if turns % 2 else (2, width // 7)  # the retina's own ends may have been cut off
     clutter[panel.grown(rows, columns).pixels] = False
-    return bool(clutter.mean() > _CLUTTER)
+    return _share(clutter) > _CLUTTER
 
 
 def _without_overlays(scan: np.ndarray, picture: np.ndarray) -> np.ndarray | None:
@@ -168,10 +170,14 @@ def _without_overlays(scan: np.ndarray, picture: np.ndarray) -> np.ndarray | Non
     for inset in insets:
         covered = inset.grown(margin, margin).pixels
         cleared[covered], tinted[covered] = np.percentile(small, 30), 0
-    spans = max(tinted.any(axis=0).mean(), tinted.any(axis=1).mean())
-    if spans > 0.5 and tinted.mean() < 0.05:  # with more colour than that, the scan itself is in false colours
+    lined = 0 < _share(tinted) < 0.05  # with more colour than that, the scan itself is in false colours
+    if lined and max(tinted.any(axis=0).mean(), tinted.any(axis=1).mean()) > 0.5:
         return cv2.inpaint(cleared, cv2.dilate(tinted, np.ones((3, 3), np.uint8)), 2, cv2.INPAINT_TELEA)
     return cleared if insets else None
+
+
+def _share(mask: np.ndarray) -> float:
+    return int(np.count_nonzero(mask)) / mask.size
 
 
 def _in_a_corner(box: Box, shape: tuple[int, ...]) -> bool:
@@ -188,12 +194,13 @@ def _tinted(picture: np.ndarray) -> np.ndarray:
 
 def _compact_parts(mask: np.ndarray) -> Iterator[Box]:
     """The solid squares and discs in a mask that are narrower than a retina, which runs from side to side."""
-    if not mask.any():
+    if not cv2.hasNonZero(mask):
         return
     solid = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     for outline in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
         sized = 0.15 * min(mask.shape) < min(width, height) and max(width, height) < 0.6 * max(mask.shape)
-        filled = min(cv2.contourArea(outline), solid[top : top + height, left : left + width].sum()) / (width * height)
-        if sized and 0.7 < width / height < 1.45 and filled > 0.72:
-            yield Box(top, top + height, left, left + width)
+        if sized and 0.7 < width / height < 1.45:
+            box = Box(top, top + height, left, left + width)
+            if min(cv2.contourArea(outline) / (width * height), _share(solid[box.pixels])) > 0.72:
+                yield box

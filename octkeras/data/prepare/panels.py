@@ -1,12 +1,16 @@
 """Cutting a screenshot into its panels, along the frame between them and along straight seams."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from .statistics import percentiles, runs
+
 _SMALLEST = 16  # pixels a side; lettering is cut into smaller pieces than this
+_REACH = 3  # rows on each side by which an edge is known
 _SEAM, _BAR = 0.45, 0.8  # the share of its length along which an edge must show, across the layers and along them
 
 
@@ -75,23 +79,27 @@ def _beside_a_photograph(grey: np.ndarray, box: Box) -> list[Box]:
     side, width = box.shape
     if width < 1.5 * side:
         return [box]
-    disc = np.hypot(*(np.indices((side, side)) / side - 0.5)) < 0.45
     first, last = box._replace(right=box.left + side), box._replace(left=box.right - side)
     for square, rest in ((first, box._replace(left=first.right)), (last, box._replace(right=last.left))):
-        if np.percentile(grey[square.pixels][disc], 3) > np.percentile(grey[rest.pixels][::2, ::2], 40) + 15:
+        if percentiles(grey[square.pixels][_disc(side)], 3)[0] > percentiles(grey[rest.pixels][::2, ::2], 40)[0] + 15:
             return [square, rest]
     return [box]
 
 
+@lru_cache
+def _disc(side: int) -> np.ndarray:
+    return np.hypot(*(np.indices((side, side)) / side - 0.5)) < 0.45
+
+
 def _runs(kept: np.ndarray, box: Box) -> list[Box]:
-    edges = box.top + np.flatnonzero(np.diff(kept, prepend=False, append=False))
-    return [box._replace(top=top, bottom=bottom) for top, bottom in edges.reshape(-1, 2).tolist()]
+    return [Box(box.top + start, box.top + end, box.left, box.right) for start, end in runs(kept)]
 
 
 def _at_seams(grey: np.ndarray, box: Box) -> list[Box]:
     """Only across the retina's layers, which can be as straight as a seam."""
     smooth = cv2.blur(grey[box.pixels], (5, 5))
-    down, right = (cv2.absdiff(each[2:], each[:-2]).clip(0, 12).mean() for each in (smooth, smooth.T))
+    slopes = cv2.absdiff(smooth[2:], smooth[:-2]), cv2.absdiff(smooth[:, 2:], smooth[:, :-2])
+    down, right = (cv2.sumElems(cv2.threshold(each, 12, 0, cv2.THRESH_TRUNC)[1])[0] / each.size for each in slopes)
     if down < right:
         return _between_seams(grey, box)
     return [piece.transposed for piece in _between_seams(grey.T, box.transposed)]
@@ -105,8 +113,10 @@ def _between_seams(grey: np.ndarray, box: Box) -> list[Box]:
 
 def _at_bars(grey: np.ndarray, box: Box) -> list[Box]:
     """A header or a footer whose lettering leaves no row of it flat. A flattened retina lies nearer the middle."""
-    edges = _edge_rows(grey[box.pixels], _BAR)
-    edges[len(edges) // 6 : -len(edges) // 5] = False
+    part, edges = grey[box.pixels], np.zeros(box.shape[0], bool)
+    header, footer = len(part) // 6, -len(part) // 5
+    edges[: header + _REACH] = _edge_rows(part[: header + _REACH], _BAR)
+    edges[footer - _REACH :] |= _edge_rows(part[footer - _REACH :], _BAR)
     return _runs(~edges, box)
 
 
@@ -115,11 +125,15 @@ def _edge_rows(grey: np.ndarray, share: float) -> np.ndarray:
     smooth = cv2.blur(grey.astype(np.float32), (9, 1))
     steps = np.abs(smooth[2:] - smooth[:-2])
     sharp = steps[2:-2] > 3 + 2.5 * np.minimum(steps[:-4], steps[4:]) + np.maximum(steps[:-4], steps[4:])
-    return np.pad(sharp.mean(axis=1) > share, 3)
+    edges = np.zeros(len(grey), bool)
+    edges[_REACH:-_REACH] = sharp.sum(axis=1, dtype=np.int32) / grey.shape[1] > share
+    return edges
 
 
 def _with_margins(grey: np.ndarray, box: Box) -> Box:
     """A scan's own background can be as flat as a frame. It is given back where no edge sets it apart."""
+    if box.shape[0] == len(grey):
+        return box
     rows = grey[:, box.left : box.right]
     levels, flat = rows.mean(axis=1), _unevenness(rows) <= 2
     top, bottom = box.top, box.bottom

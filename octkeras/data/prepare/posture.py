@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from .retina import fill_mask
+from .statistics import percentiles
 
 SIDE = 96  # of the thumbnail, which is square so that no direction is favoured
 _BENEFIT_OF_DOUBT = 1.5  # for a scan as it came: a steep retina is skewed sideways too
@@ -71,7 +72,7 @@ def is_negative(small: np.ndarray) -> bool:
     textured = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
     if not textured.any():
         return False
-    low, middle, high = np.percentile(small[textured], (5, 50, 95))
+    low, middle, high = percentiles(small[textured], 5, 50, 95)
     return bool(middle > 128 and middle - low > high - middle)
 
 
@@ -80,5 +81,7 @@ def tissue_signal(small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     fill = fill_mask(small) | fill_mask(np.ascontiguousarray(small.T)).T
     if fill.all():
         return np.zeros(small.shape, np.float32), fill
-    dark, bright = np.percentile(small[~fill], (25, 99))
-    return np.where(fill, 0, (small - dark) / max(bright - dark, 12)).astype(np.float32), fill
+    dark, bright = percentiles(small[~fill], 25, 99)
+    signal = cv2.LUT(small, ((np.arange(256) - dark) / max(bright - dark, 12)).astype(np.float32))
+    signal[fill] = 0
+    return signal, fill
