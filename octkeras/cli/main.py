@@ -1,6 +1,8 @@
 """The command line: arguments in, the Python function of the same name called with them, its result printed."""
 
+import atexit
 import errno
+import gc
 import inspect
 import json
 import sys
@@ -32,6 +34,7 @@ Browser = Annotated[bool, Option(help="Open the page.")]
 def main() -> None:
     """Run the command in `sys.argv`. A mistake of the user's ends it with one message and status 2."""
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    atexit.register(gc.freeze)  # else Python's last act is to collect all of TensorFlow, for most of a second
     if sys.argv[1:] == ["list"]:  # starting Typer's parser would double its time
         list_command()
         return

@@ -39,7 +39,6 @@ from ..web.answers import answers_for, render, require_page_path
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
 _OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit"}  # an earlier table may lack these
-_WORTH_A_GPU = 2000  # images; fewer are done on the CPU in the time that Keras needs to start and load the model
 
 
 def predict(
@@ -97,7 +96,7 @@ def predict(
             say("\n".join(["Grouped like this:", *where_facts_came_from(cases)]))
         for note in (*notes_on_use(run, level), *given.omitted, *about_lone_slices(cases)):
             say(str(note))
-        model = runner_of(run, consider_gpu=len(cases) >= _WORTH_A_GPU)
+        model = runner_of(run, len(cases))
         omitted = list(given.omitted)
 
         def leave_out(omission: Omission) -> None:

@@ -6,12 +6,16 @@ from ..runs.run import Run
 from .heat import Explaining
 from .out_of_distribution import OutOfDistributionDetector, read_detector
 
+# Multiply-accumulates: 2,000 scans in DenseNet121. Less is done on a CPU while Keras starts and loads the model.
+_WORTH_A_GPU = 5.5e12
 
-def runner_of(run: Run, consider_gpu: bool = False) -> Runner:
+
+def runner_of(run: Run, images: int = 0) -> Runner:
     """A run's model, as a function from prepared pixels to probabilities and features.
 
-    With the run's own ONNX graph, Keras need not start.
+    With the run's own ONNX graph, Keras starts only if a GPU could pay for so many `images`.
     """
+    consider_gpu = images * run.record.multiply_accumulates >= _WORTH_A_GPU
     if run.record.onnx_sha256 and (run.path / "model.onnx").exists() and not (consider_gpu and _has_gpu()):
         return onnx_runner(run.file("model.onnx").read_bytes())
     start_keras()

@@ -49,8 +49,16 @@ def test_a_front_computes_alike_inside_and_outside_a_stage_and_stays_float32(tin
 
 def test_predictions_on_a_card_stay_float32(tuned, card):
     pixels = np.random.default_rng(0).integers(256, size=(3, *tuned.inputs[0].shape), dtype=np.uint8)
-    on_cpu, on_card = ([x[1] for x in runner_of(tuned, gpu)(lambda x: [x], pixels)] for gpu in (False, True))
+    on_cpu, on_card = ([x[1] for x in runner_of(tuned, n)(lambda x: [x], pixels)] for n in (0, 10**9))
     assert np.array(on_card) == pytest.approx(np.array(on_cpu), abs=1e-4) and not is_float16(np.array(on_card))
+
+
+def test_a_card_is_looked_for_only_where_it_could_pay(tuned, monkeypatch):
+    looked = []
+    monkeypatch.setattr("octkeras.inference.stored_model._has_gpu", lambda: looked.append(images))
+    for images in (2000, 10**9):
+        runner_of(tuned, images)
+    assert looked == [10**9]
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
