@@ -1,5 +1,7 @@
 export const element = (id) => document.getElementById(id);
 
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
 /** Text is only ever set as text, so that no name can become markup. An empty text hides the element. */
 export function say(id, text) {
   element(id).textContent = text ?? "";

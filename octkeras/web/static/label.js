@@ -1,6 +1,6 @@
 import { ask, element, say } from "./common.js";
 import { showProgress } from "./progress.js";
-import { REACTION_TIME, isShown, isTooEarly, loadAhead, stepSlice, view } from "./viewer.js";
+import { REACTION_TIME, isShown, isTooEarly, loadAhead, stepSlice, view } from "./question.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
 const post = (address, action = {}) => ask(address, JSON.stringify(action));
