@@ -79,8 +79,8 @@ def adapt(
 
 def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: bool, options: Options) -> Job:
     """The job that fits a new head on the parent's backbone, from the patients that the parent has not seen."""
-    model = parent.file("model.keras")
-    audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order")))
+    model, cache = parent.file("model.keras"), made_cache_folder(options.get("cache_dir"))
+    audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order"), cache))
     # The data may have classes that the model lacks.
     mapping, _ = match_classes(parent.classes, audit, EvaluationOptions(mapping, exclude=audit.dataset.classes))
     cases, omitted = unseen_cases(parent, audit, EvaluationOptions(mapping, other_patients=other_patients), ())
@@ -97,12 +97,12 @@ def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: b
     }
     recipe = parent.recipe.model_copy(update=changes)
     split = make_split(audit, recipe.split, recipe.seed)
-    audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))
+    audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"), cache)
     weights = {
         (branch.backbone, branch.weights): Weights(facts.source or "", facts.sha256, model) if facts.sha256 else None
         for branch, facts in zip(recipe.branches, parent.record.weights, strict=True)
     }
-    inputs = TrainingInputs(audit, weights, made_cache_folder(options.get("cache_dir")))
+    inputs = TrainingInputs(audit, weights, cache)
     job = Job("adapt", recipe, inputs, split, reporting, options.get("label"), unlabelled=unlabelled)
     return replace(job, parent=Parent(parent, read_seen(parent), mapping=mapping))
 

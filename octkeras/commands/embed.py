@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data.audit.survey import Traits, survey
 from ..data.dataset import Omission
+from ..data.formats.images import digest, fault_of
 from ..engine.plan.options import PathLike
 from ..engine.plan.other_data import require_modalities
 from ..engine.predict.given_images import Images, given_images
 from ..models.start import start_keras
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
-from ..support.console import progress_bar, say
+from ..support.console import say, with_progress
 from ..support.errors import UserError
+from ..support.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None
     run.file("model.keras")
     cache, modalities = made_cache_folder(cache_dir), sorted({spec.modality for spec in run.inputs})
     with given_images(paths, modalities[0]) as given:
-        with progress_bar("Checking the images", len(given.cases)) as advance:
-            found = survey(given.cases, advance)
-        digests = {ref: traits.digest for ref, traits in found.items() if isinstance(traits, Traits)}
+        refs = [ref for case in given.cases for ref in case.images.values()]
+        checked = with_progress("Checking the images", in_threads(fault_of, refs), len(refs))
+        found = dict(zip(refs, checked, strict=True))
+        digests = {ref: digest(ref) for ref in refs if not found[ref]}
         cases, omitted = [], list(given.omitted)
         for case in given.cases:
             require_modalities(run, case.images)

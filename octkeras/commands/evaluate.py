@@ -68,9 +68,10 @@ def evaluate(
     """
     run = as_run(run)
     run.file("model.keras")
-    audit = read_and_audit(data, label)
+    cache = made_cache_folder(cache_dir)
+    audit = read_and_audit(data, label, cache=cache)
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
     reporting = replace(reporting, positive=names(positive))
     options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
-    result = evaluate_on(run, audit, options, Path(out).expanduser() if out else None, made_cache_folder(cache_dir))
+    result = evaluate_on(run, audit, options, Path(out).expanduser() if out else None, cache)
     return Evaluation(result.path, result.metrics["test"])

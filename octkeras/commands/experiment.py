@@ -85,9 +85,9 @@ def experiment(
     recipes = [resolve(draft) for _, draft in cells.values()]
     weights = weights_for(recipes)
     check_files(recipes, weights)
-    audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label)
+    audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label, cache=cache)
     check_metric(plan.metric, audit.dataset.task)
-    other = _other_data(external, plan.external, audit.dataset.classes) if external is not None else None
+    other = _other_data(external, plan.external, audit.dataset.classes, cache) if external is not None else None
     request = {"command": "experiment", "data": audit.fingerprint}
     suffix = key_of(request, epochs, settings)[:6]
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
@@ -136,10 +136,10 @@ def _about_other_data() -> Iterator[None]:
         ) from None
 
 
-def _other_data(data: Data, external: External, classes: Sequence[str]) -> Audit:
+def _other_data(data: Data, external: External, classes: Sequence[str], cache: Path) -> Audit:
     """The --external data, audited and matched with the classes, so that a mistake is refused before any training."""
     with _about_other_data():
-        audit = read_and_audit(data, external.label)
+        audit = read_and_audit(data, external.label, cache=cache)
         match_classes(classes, audit, external.options)
     check_metric(external.metric, audit.dataset.task)
     return audit

@@ -2,15 +2,15 @@
 
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from ..data.audit.audit import audit_dataset
 from ..data.dataset import Case
+from ..data.formats.images import fault_of
 from ..data.readers.sources import Data, read_data
 from ..engine.plan.options import PathLike
 from ..inference.export_check import TOLERANCES, check_export
@@ -134,8 +134,8 @@ def _test_cases(run: Run, data: Data | None) -> list[Case]:
     try:
         if source is not None:
             name, dataset = naming_of(run.record), read_data(source, run.record.data.label)
-            tested = replace(dataset, cases=[case for case in dataset.cases if name(case.id) in wanted])
-            found = list(audit_dataset(tested).dataset.cases) if tested.cases else []
+            tested = sorted((case for case in dataset.cases if name(case.id) in wanted), key=lambda case: case.id)
+            found = [case for case in tested if not any(map(fault_of, case.images.values()))]
     except UserError:
         if data is not None:
             raise

@@ -147,11 +147,12 @@ def embed_files(
     """
     faults: dict[str, str] = {}
     judged: dict[str, Quality] = {}
+    first_scan = next((spec for spec in inputs if spec.modality == "oct"), None)
 
     def pixels_of(case: Case, spec: Input) -> np.ndarray:
-        pixels, quality = prepare_and_judge(picture_for(case, spec), spec)
-        if spec.modality == "oct":
-            judged[case.id] = quality
+        if spec is not first_scan:
+            return prepare(picture_for(case, spec), spec)
+        pixels, judged[case.id] = prepare_and_judge(picture_for(case, spec), spec)
         return pixels
 
     def load(case: Case) -> list[np.ndarray]:

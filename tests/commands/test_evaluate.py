@@ -59,7 +59,8 @@ def test_what_the_run_trained_on_is_left_out_by_name(scans, tuned, tmp_path):
     Image.open(same_patient).rotate(180).save(same_patient)
     for row in trained[:-1]:
         (data / row["image"]).unlink()
-    result = octkeras.evaluate(tuned, data, out=tmp_path / "out")
+    result = octkeras.evaluate(tuned, data, out=tmp_path / "out", cache_dir=tmp_path / "cache")
+    assert any(tmp_path.glob("cache/*/traits/*"))
     left_out = {row["image"] for row in read_csv(result.path / "left_out.csv")}
     assert left_out == {"CNV/CNV-99999999-1.jpg", trained[-1]["image"]}
     assert result.metrics["accuracy"] == tuned.metrics["test"]["accuracy"]

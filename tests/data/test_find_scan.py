@@ -58,6 +58,17 @@ def test_an_inset_and_coloured_lines_are_painted_out():
     assert np.abs(find_scan(picture).pixels.astype(int) - SCAN)[np.r_[:24, -64:0]].max() < 100
 
 
+def test_a_plain_scan_is_searched_once_and_an_edited_one_again(monkeypatch):
+    picture = SCAN.copy()
+    first = find_scan(picture)
+    with monkeypatch.context() as patched:
+        patched.delattr("octkeras.data.prepare.panels._between_rows")
+        again = find_scan(picture.copy())
+    assert (again.box, again.posture) == (first.box, first.posture) and np.array_equal(again.pixels, SCAN)
+    picture[:] = 255 - picture
+    assert find_scan(picture).remarks == find_scan(picture).remarks == ("negative",)
+
+
 def test_a_scan_with_a_blink_stays_whole():
     picture = SCAN.copy()
     picture[:, 150:180] = 0

@@ -95,6 +95,15 @@ def digest(ref: ImageRef) -> str:
         return _text_hash(f"{own}{ref.scale}") if isinstance(ref, SliceRef) else own
 
 
+def fault_of(ref: ImageRef) -> str | None:
+    """Why an image cannot be read, or None if it can."""
+    try:
+        read_image(ref)
+    except Unreadable as error:
+        return error.cause
+    return None
+
+
 @MemoizedPerFile
 def deep_ranges(path: Path) -> list[Range]:
     """The range of each frame of a file that has more than 8 bits."""

@@ -1,5 +1,6 @@
 """The step `find-scan`: from a picture as a clinic saved it to an upright B-scan, white on black, and nothing else."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ _TINT = 30  # more than JPEG's colour noise
 _RIM = 12  # rows in which JPEG ripples beside an edge
 _CLUTTER = 0.005  # the share of a picture that must be bright, outside the scan, to make it a screenshot
 _TURNED = (None, "sideways", "upside-down", "sideways")
+_MOST_REMEMBERED = 100_000  # 30 MB
+_plain_scans: dict[bytes, Posture] = {}  # by a hash of the picture
 NO_RETINA = "no-retina"
 REMARKS = {
     "screenshot": ("with more than the B-scan, as a screenshot has", "cuts out the B-scan"),
@@ -53,9 +56,23 @@ class FoundScan:
 
 
 def find_scan(picture: np.ndarray) -> FoundScan:
-    """From a picture to its upright B-scan. A plain scan, or a picture with no retina, comes back as it is."""
-    supplied = as_grey(picture)
-    whole = Box(0, supplied.shape[0], 0, supplied.shape[1])
+    """From a picture to its upright B-scan. A plain scan, or a picture with no retina, comes back as it is.
+
+    Plain scans are memoized, since the audit, the preparation, the quality check and a heat map each ask.
+    """
+    picture = np.ascontiguousarray(picture)
+    supplied, whole = as_grey(picture), Box(0, picture.shape[0], 0, picture.shape[1])
+    key = hashlib.sha256(picture.data).digest() + str(picture.shape).encode()
+    if posture := _plain_scans.get(key):
+        return FoundScan(supplied, whole, posture=posture)
+    found = _searched(picture, supplied, whole)
+    is_plain = not found.remarks and np.array_equal(found.pixels, supplied)
+    if is_plain and found.posture and len(_plain_scans) < _MOST_REMEMBERED:
+        _plain_scans[key] = found.posture
+    return found
+
+
+def _searched(picture: np.ndarray, supplied: np.ndarray, whole: Box) -> FoundScan:
     if min(supplied.shape) < max(SMALLEST, max(supplied.shape) / MOST_OBLONG):
         return FoundScan(supplied, whole)
     grey = _with_white_fill(supplied)

@@ -13,7 +13,7 @@ _BENEFIT_OF_DOUBT = 1.5  # for a scan as it came: a steep retina is skewed sidew
 _TISSUE = (0.05, 0.4)  # shares of the contrast: below is noise, and above are the layers, whose edges go both ways
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Posture:
     """How a B-scan lies, and how clearly its edges show it."""
 

@@ -64,7 +64,7 @@ def plan(
     reporting, audit = reporting_for(audit, options)
     split, folds = _splits(audit, recipe, options, parent)
     notes += [*notes_on(draft), *_notes_on_training(recipes, options), *_notes_on_callbacks(recipes, space, options)]
-    audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"))
+    audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"), cache)
     inputs = TrainingInputs(audit, weights, cache)
     job = Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
     return replace(job, unlabelled=unlabelled)

@@ -20,14 +20,14 @@ from ...support.wording import counted
 _PREFIX = "unlabelled:/"  # keeps their ids and groups apart from those of DATA
 
 
-def with_unlabelled(audit: Audit, source: Data | None) -> tuple[Audit, tuple[Case, ...]]:
+def with_unlabelled(audit: Audit, source: Data | None, cache: Path) -> tuple[Audit, tuple[Case, ...]]:
     """The scans of `source`, and an audit that knows their images too. Any labels that they have are dropped."""
     if source is None:
         return audit, ()
     dataset = read_all_scans(Path(source).expanduser()) if is_path(source) else read_data(source, labelled=False)
     dataset = replace(dataset, cases=[replace(case, labels=None, split=None) for case in dataset.cases])
     with progress_bar("Checking the unlabelled images", len(dataset.cases)) as advance:
-        theirs = audit_dataset(dataset, advance)
+        theirs = audit_dataset(dataset, advance, cache)
     wanted = audit.dataset.modalities
     if len(wanted) == len(theirs.dataset.modalities) == 1 and theirs.colour == audit.colour:
         theirs = theirs.as_modality(wanted[0])
