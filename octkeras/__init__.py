@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .commands.embed import embed
     from .commands.evaluate import evaluate
     from .commands.experiment import experiment
+    from .commands.explain import explain
     from .commands.export import export
     from .commands.finetune import finetune
     from .commands.label import label
@@ -42,6 +43,7 @@ __all__ = [
     "embed",
     "evaluate",
     "experiment",
+    "explain",
     "export",
     "finetune",
     "label",

@@ -1,4 +1,4 @@
-"""Grad-CAM from a run's ONNX graph alone, for a linear head. It gives the maps of `heatmaps.Explainer`.
+"""Heat maps from a run's ONNX graph alone, for a linear head. It gives the maps of `heatmaps.Explainer`.
 
 The logit is linear in the features, and each feature is a function of one pooled value. So the slopes need no
 automatic differentiation: the head's are constant, and the pooling's are known.
@@ -12,10 +12,11 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..data.dataset import Case
-from ..data.prepare import Input, onto_picture, prepare
+from ..data.prepare import Input, prepare
 from ..models.onnx.runner import onnx_runner
+from ..support.threads import in_threads
 from ..tasks.task import Task
-from .heat import Maps, heat_from
+from .heat import Maps, heat_map
 from .predictor import picture_for
 
 _PROBABILITIES, _FEATURES = "output_0", "output_1"
@@ -30,8 +31,11 @@ class _Pool:
     is_maximum: bool
 
 
-def linear_explainer(stored: bytes, spec: Input, task: Task) -> "LinearExplainer | None":
-    """The explainer of a stored ONNX graph with one input; None unless its logits are linear in pooled maps."""
+def linear_explainer(stored: bytes, spec: Input, task: Task, unit: float) -> "LinearExplainer | None":
+    """The explainer of a stored ONNX graph with one input; None unless its logits are linear in pooled maps.
+
+    `unit` is the model's `typical_logit`.
+    """
     model = onnx.load_from_string(stored)
     makers = {node.output[0]: node for node in model.graph.node}
     pools = _pools_before(_FEATURES, makers, {each.name: each for each in model.graph.initializer})
@@ -41,42 +45,44 @@ def linear_explainer(stored: bytes, spec: Input, task: Task) -> "LinearExplainer
     head = _part(model, features, [activation.input[0]])
     if not pools or any(node.op_type not in _LINEAR for node in head.graph.node):
         return None
-    backbone = _part(model, model.graph.input[0], [_FEATURES, *dict.fromkeys(pool.tap for pool in pools)])
-    return LinearExplainer(backbone, pools, task.centred(_slopes(head, width)), spec)
+    taps = dict.fromkeys(pool.tap for pool in pools)
+    graph = _part(model, model.graph.input[0], [_PROBABILITIES, _FEATURES, *taps])
+    return LinearExplainer(graph, pools, task.centred(_slopes(head, width)) / unit, spec)
 
 
 class LinearExplainer:
-    """Grad-CAM for a linear head, from its constant `slopes`: what each feature adds to each logit."""
+    """Heat maps for a linear head, from its constant `slopes`: what each feature adds to each logit."""
 
-    def __init__(self, backbone: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input) -> None:
-        """`backbone` gives the features, and then the maps that they are pooled from."""
-        self._backbone = onnx_runner(backbone.SerializeToString())
-        self._taps = [output.name for output in backbone.graph.output[1:]]
+    def __init__(self, graph: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input) -> None:
+        """`graph` gives the probabilities, the features, and then the maps that those are pooled from."""
+        self._model = onnx_runner(graph.SerializeToString())
+        self._taps = [output.name for output in graph.graph.output[2:]]
         self._pools, self._slopes, self._spec = pools, slopes, spec
 
     def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
-        pictures = [picture_for(case, self._spec) for case in cases]
-        outputs = self._backbone(lambda picture: [prepare(picture, self._spec)], pictures)
-        found = []
-        for picture, column, (features, *taps) in zip(pictures, classes, outputs, strict=True):
+        spec = self._spec
+
+        def explained(item: tuple[np.ndarray, int, list[np.ndarray]]) -> list[tuple[np.ndarray, np.ndarray]]:
+            picture, column, (probabilities, features, *taps) = item
             evidence = self._evidence(features, dict(zip(self._taps, taps, strict=True)), self._slopes[:, column])
-            found.append([(picture, onto_picture(heat_from(evidence), picture, self._spec))])
-        return found
+            return [(picture, heat_map(evidence, probabilities[column], picture, spec))]
+
+        pictures = list(in_threads(lambda case: picture_for(case, spec), cases))
+        outputs = self._model(lambda picture: [prepare(picture, spec)], pictures)
+        return list(in_threads(explained, zip(pictures, classes, outputs, strict=True)))
 
     def _evidence(self, features: np.ndarray, taps: dict[str, np.ndarray], slopes: np.ndarray) -> list[np.ndarray]:
-        """Each map times the logit's slope, summed over its channels. The deepest comes first."""
-        evidence: dict[str, np.ndarray] = {}
+        """Each map times the logit's slope through its means, summed over its channels."""
+        evidence = {name: np.zeros(tap.shape[1:], np.float32) for name, tap in taps.items()}
         start = 0
         for pool in self._pools:
             x = taps[pool.tap][:, *pool.region]
-            pooled = x.max(axis=(1, 2)) if pool.is_maximum else x.mean(axis=(1, 2))
-            counted = x == pooled[:, None, None] if pool.is_maximum else np.ones(x.shape, bool)
             own = slice(start, start + len(x))
-            slope = slopes[own] * _root_slope(pooled, features[own]) / counted.sum(axis=(1, 2))
-            total = evidence.setdefault(pool.tap, np.zeros(taps[pool.tap].shape[1:], np.float32))
-            total[pool.region] += np.tensordot(slope, x * counted, 1)
+            if not pool.is_maximum:
+                slope = slopes[own] * _root_slope(x.mean(axis=(1, 2)), features[own]) / x[0].size
+                evidence[pool.tap][pool.region] += np.einsum("c,chw->hw", slope, x)
             start = own.stop
-        return sorted(evidence.values(), key=np.size)
+        return list(evidence.values())
 
 
 def _root_slope(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..models.start import start_keras
 from ..runs.run import Run
-from .heat import Explaining
+from .heat import Explaining, typical_logit
 from .out_of_distribution import OutOfDistributionDetector, read_detector
 
 # Multiply-accumulates: 2,000 scans in DenseNet121. Less is done on a CPU while Keras starts and loads the model.
@@ -33,15 +33,17 @@ def explainer_of(run: Run) -> Explaining | None:
     record = run.record
     if not any(branch.map for branch in record.weights):
         return None
+    figures = run.metrics[record.scored_on]
+    unit = typical_logit(figures["accuracy"]["value"], figures["n"])
     if len(record.weights) == 1 and record.onnx_sha256 and (run.path / "model.onnx").exists():
         from .linear_heatmaps import linear_explainer
 
-        if explainer := linear_explainer(run.file("model.onnx").read_bytes(), run.inputs[0], record.task):
+        if explainer := linear_explainer(run.file("model.onnx").read_bytes(), run.inputs[0], record.task, unit):
             return explainer
     start_keras()
     from .heatmaps import Explainer
 
-    return Explainer(run.network())
+    return Explainer(run.network(), unit)
 
 
 def detector_of(run: Run) -> OutOfDistributionDetector:

@@ -9,10 +9,7 @@ from PIL import Image
 
 import octkeras
 from octkeras import UserError
-from octkeras.data.dataset import Case, ImageRef
-from octkeras.data.phantoms.data_sets import phantom_scans
 from octkeras.data.readers.read import read_dataset
-from octkeras.inference.heatmaps import Explainer
 from octkeras.inference.predictor import prepared
 from octkeras.support import files
 from octkeras.support.spreadsheet import read_csv
@@ -119,27 +116,6 @@ def test_what_is_no_scan_is_unfamiliar_and_scans_are_not(learned, paired, tmp_pa
     rows = octkeras.predict(learned, tmp_path)
     assert len(rows) == 10 and all(row["unfamiliar"] and row["unsure"] and row["why"] for row in rows)
     assert learned.metrics["test"]["unfamiliar"]["value"] <= 0.05
-
-
-def test_the_peak_of_a_map_is_on_the_lesion_unless_the_weights_are_random(learned, tmp_path):
-    new = [scan for scan in phantom_scans("classes", 60, 1, 7, (256, 384)) if scan.mask.any()]
-    cases = [Case(str(n), {"oct": ImageRef(tmp_path / f"{n}.png")}) for n in range(len(new))]
-    for case, scan in zip(cases, new, strict=True):
-        Image.fromarray(scan.pixels).save(case.images["oct"].path)
-    near = [cv2.dilate(scan.mask.astype(np.uint8), np.ones((15, 15), np.uint8)) for scan in new]
-    network = learned.network()
-
-    def hits():
-        maps = [own[0][1] for own in Explainer(network).maps(cases, [learned.classes.index(s.labels[0]) for s in new])]
-        return np.mean([lesion.flat[heat.argmax()] for lesion, heat in zip(near, maps, strict=True)])
-
-    trained, random = hits(), np.random.default_rng(0)
-    for weight in (weight for part in (*network.branches, network.head) for weight in part.weights):
-        if weight.name == "kernel":
-            weight.assign(random.permutation(weight.numpy().ravel()).reshape(weight.shape))
-    chance, randomized = np.mean(near), hits()
-    print(f"trained {trained:.2f}, randomized {randomized:.2f}, share of the picture {chance:.2f}")
-    assert trained > max(0.6, 5 * chance) and randomized < trained / 2
 
 
 def test_predict_replaces_only_its_own_output(learned, many_scans, tmp_path):

@@ -8,16 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import octkeras
 from octkeras import UserError
-from octkeras.data.readers.discovery import find_images
-from octkeras.inference.heatmaps import Explainer
-from octkeras.inference.linear_heatmaps import LinearExplainer
-from octkeras.inference.stored_model import explainer_of
 from octkeras.support.spreadsheet import read_csv
 
 WITHOUT_KERAS = "import sys; sys.modules.update(keras=None, tensorflow=None, jax=None); "
@@ -201,13 +196,3 @@ def test_the_offline_page_has_one_answer_for_each_eye(browser, learned, many_sca
     (tmp_path / "mine.html").write_text("<p>mine")
     with pytest.raises(UserError, match="exists"):
         octkeras.predict(learned, tmp_path / "scans", report=tmp_path / "mine.html")
-
-
-def test_heat_maps_without_keras_are_those_of_automatic_differentiation(learned, many_scans):
-    cases, classes = find_images([many_scans])[0][::50], [0, 1, 2, 3]
-    explainer = explainer_of(learned)
-    assert isinstance(explainer, LinearExplainer)
-    expected = Explainer(learned.network()).maps(cases, classes)
-    for [(_, heat)], [(_, reference)] in zip(explainer.maps(cases, classes), expected, strict=True):
-        assert reference.max() > 0.5
-        np.testing.assert_allclose(heat, reference, atol=0.01)

@@ -11,7 +11,7 @@ from ...evaluation.healthy import class_named
 from ...evaluation.merging import merge_classes, merge_policy, only_classes
 from ...evaluation.operating import screening_for
 from ...inference.predictor import DOMAIN_SHIFT, predictions_from
-from ...inference.stored_model import detector_of
+from ...inference.stored_model import detector_of, explainer_of
 from ...models.start import start_keras
 from ...runs.content import RunContent, Setup
 from ...runs.lock import locked, require_same
@@ -84,7 +84,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
             evaluation=EvaluationFacts(run=str(run.path), map=mapping, excluded=excluded),
             **{name: getattr(run.record, name) for name in _OF_THE_MODEL},
         )
-        mistakes = worst_mistakes(scans, policy, network, own.probabilities) if asked.report else []
+        mistakes = worst_mistakes(scans, policy, explainer_of(run), own.probabilities) if asked.report else []
         content = RunContent(
             record, Setup(run.recipe, (), [*omitted, *own.unscored]), scans, reporting.by, mistakes=mistakes
         )

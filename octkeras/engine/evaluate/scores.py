@@ -11,7 +11,7 @@ from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
 from ...evaluation.predictions import Predictions
 from ...inference.domain import qualities
-from ...inference.heat import overlay
+from ...inference.heat import Explaining, overlay, typical_logit
 from ...inference.heatmaps import Explainer
 from ...inference.predictor import Embedded
 from ...models.network import Network, head_logits
@@ -22,7 +22,6 @@ from ...tasks.task import joined_labels
 from ...training.columns import Columns
 
 _MISTAKES = 6
-_EXPLAINED_TOGETHER = 2  # an eager call holds every layer's output until it ends
 _PICTURE_SIDE = 480
 
 
@@ -56,25 +55,28 @@ def data_facts(audit: Audit, label: str | None) -> DataFacts:
     return DataFacts.model_validate(summary | facts)
 
 
-def worst_mistakes(
-    given: Predictions, policy: Policy, network: Network | None, outputs: np.ndarray | None = None
-) -> list[Mistake]:
-    """The most confident mistakes. `outputs` are the network's own probabilities, where its classes were merged.
+def explainer_for(network: Network, scored: Predictions, policy: Policy) -> Explainer:
+    """What draws a network's heat maps before its run is stored, on the scale that its `scored` cases give it."""
+    right = (scored.verdicts(policy).chosen == scored.targets).all(axis=1)
+    return Explainer(network, typical_logit(right.mean(), len(right)))
 
-    With no network there are no heat maps, only scans.
+
+def worst_mistakes(
+    given: Predictions, policy: Policy, explainer: Explaining | None, outputs: np.ndarray | None = None
+) -> list[Mistake]:
+    """The most confident mistakes. `outputs` are the model's own probabilities, where its classes were merged.
+
+    With no explainer there are no heat maps, only scans.
     """
     verdicts = given.verdicts(policy)
     wrong = np.flatnonzero((verdicts.chosen != given.targets).any(axis=1))
     rows = wrong[np.argsort(-verdicts.confidence[wrong], kind="stable")][:_MISTAKES]
     cases = [given.cases[row] for row in rows]
     pictures = [[read_image(next(iter(case.images.values())))] for case in cases]
-    if network and cases:
+    if explainer and cases:
         blamed = given.task.blamed_class(given.probabilities, given.targets) if outputs is None else outputs.argmax(1)
-        explainer = Explainer(network)
-        for start in range(0, len(cases), _EXPLAINED_TOGETHER):
-            some = slice(start, start + _EXPLAINED_TOGETHER)
-            for own, maps in zip(pictures[some], explainer.maps(cases[some], blamed[rows[some]].tolist()), strict=True):
-                own += [overlay(picture, heat) for picture, heat in maps]
+        for own, maps in zip(pictures, explainer.maps(cases, blamed[rows].tolist()), strict=True):
+            own += [overlay(picture, heat) for picture, heat in maps]
     return [
         Mistake(
             case.id,

@@ -31,7 +31,7 @@ from ...training.checkpoints import discard
 from ...training.columns import Columns, cached_columns
 from ...training.cross_validation import FOLDS
 from ...training.trainer import Fit
-from ..evaluate.scores import embed_cached, takes_scans, worst_mistakes
+from ..evaluate.scores import embed_cached, explainer_for, takes_scans, worst_mistakes
 from ..plan.job import Job
 from .record import adaptation_facts, record_of
 from .search_and_fit import CHECKPOINTS, Fitted
@@ -74,7 +74,9 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
         from ...report.page import write_report  # matplotlib takes a second to start
 
         # After cross-validation the mistakes are the folds' models', which this one cannot explain.
-        mistakes = worst_mistakes(scored, policy, fit.network if job.split.test else None)
+        mistakes = worst_mistakes(
+            scored, policy, explainer_for(fit.network, scored, policy) if job.split.test else None
+        )
         write_results(folder, replace(content, mistakes=mistakes), write_report)
     discard(folder / CHECKPOINTS)
 

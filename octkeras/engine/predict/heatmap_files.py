@@ -1,16 +1,19 @@
-"""The folder that `predict --heatmaps` writes."""
+"""The heat maps of predicted scans, and the folder that `predict --heatmaps` writes them to."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from ...data.readers.discovery import HEATMAPS_MARKER
 from ...evaluation.predictions import Predictions
-from ...inference.heat import overlay, unfamiliar_map
+from ...inference.heat import explained_classes, overlay, unfamiliar_map
 from ...inference.heatmap_names import map_names
 from ...inference.predictor import picture_for
 from ...inference.stored_model import explainer_of
 from ...report.heatmap_sheet import heatmap_sheet
+from ...report.wording import in_prose
 from ...runs.run import Run
 from ...support import files
 from ...support.console import with_progress
@@ -19,22 +22,33 @@ from ...support.errors import UserError
 _BATCH = 8
 
 
-def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
-    """Write where the model looked in each scan, as PNG and SVG, and a PNG of any part that is out of distribution."""
-    explainer = explainer_of(run)
+def heatmaps_of(
+    run: Run, scans: Predictions, target: str | None = None
+) -> Iterator[tuple[int, list[tuple[np.ndarray, np.ndarray]]]]:
+    """For each scan, the column that is explained and its maps: of `target`, or else of its likeliest disease."""
+    explainer, policy = explainer_of(run), run.record.policy
     if not explainer:
         raise UserError(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
         )
+    # A finding that is predicted comes before a likelier one that is not.
+    classes = explained_classes(scans.probabilities + scans.verdicts(policy).chosen, policy.healthy, scans.classes)
+    if target is not None:
+        classes = [scans.classes.index(target)] * len(classes)
+    batches = (slice(start, start + _BATCH) for start in range(0, len(classes), _BATCH))
+    drawn = (maps for batch in batches for maps in explainer.maps(scans.cases[batch], classes[batch]))
+    return zip(classes, with_progress("Drawing heat maps", drawn, len(classes)), strict=True)
+
+
+def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
+    """Write where the model looked in each scan, as PNG and SVG, and a PNG of any part that is out of distribution."""
+    drawn = heatmaps_of(run, scans)
     files.write(folder / HEATMAPS_MARKER, "")
     names, verdicts = map_names([case.id for case in scans.cases]), scans.verdicts(run.record.policy)
-    # The likeliest of the predicted classes, or of all if none is predicted.
-    classes = (scans.probabilities + verdicts.chosen).argmax(axis=1).tolist()
-    batches = (slice(start, start + _BATCH) for start in range(0, len(names), _BATCH))
-    drawn = (maps for batch in batches for maps in explainer.maps(scans.cases[batch], classes[batch]))
-    for row, maps in enumerate(with_progress("Drawing heat maps", drawn, len(names))):
-        explained, probability = scans.classes[classes[row]], scans.probabilities[row, classes[row]]
-        remark = "The model is unsure of this image." if verdicts.unsure[row] else ""
+    for row, (column, maps) in enumerate(drawn):
+        explained, probability = scans.classes[column], scans.probabilities[row, column]
+        remark = f"The answer is {in_prose(scans.task.labels(verdicts.chosen[row]) or ['no finding'])}."
+        remark += " The model is unsure." if verdicts.unsure[row] else ""
         for position, (picture, heat) in enumerate(maps):
             name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
             overlaid = overlay(picture, heat)
