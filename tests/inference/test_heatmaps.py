@@ -54,7 +54,7 @@ def test_a_map_fades_when_the_weights_of_the_head_are_shuffled(learned, drawn):
     kernel.assign(np.random.default_rng(0).permutation(kernel.numpy()))
     shuffled = [heat for [(_, heat)] in explainer.maps(cases, classes)]
     assert np.mean([heat.max() for heat in shuffled]) < np.mean([heat.max() for heat in trained]) / 3
-    assert share_on_lesions(scans, shuffled) < share_on_lesions(scans, trained) / 2
+    assert np.median([heat.max() for heat in shuffled]) < QUIET
 
 
 def test_maps_without_keras_are_those_of_automatic_differentiation(learned, many_scans):
