@@ -23,9 +23,11 @@ from octkeras.data.formats.images import read_image
 from octkeras.data.readers.read import read_dataset
 from octkeras.labelling.background import Background
 from octkeras.labelling.features import Features, recipe_for
-from octkeras.labelling.label_table import ClassTable
+from octkeras.labelling.grader import Grader
+from octkeras.labelling.label_table import Response
 from octkeras.labelling.pool import Pool, read_pool
 from octkeras.labelling.session import LabellingSession
+from octkeras.labelling.table_kinds import ClassTable
 from octkeras.support.cache import made_cache_folder
 from octkeras.web.labelling_page import LARGEST_REQUEST, LabellingPage
 from octkeras.web.server import application, listen
@@ -86,13 +88,18 @@ def warm(page, dataset, folder):
     features.ready[:] = True
     features.fill = lambda: iter(())
     session = LabellingSession(features, ClassTable(folder / "warm.csv", pool, dataset.task), "benchmark", 0)
+    grader = Grader(session, session.grader)
+
+    def answer():
+        scan = grader.current()
+        grader.answer({scan: 0}, Response(truth(dataset, scan)), str(scan))
+
     for size in (100, 500):
         while len(session.table.rows) < size:
-            scan = session.current()
-            session.answer(scan, 0, truth(dataset, scan), "first")
+            answer()
         session.refit()  # the first also imports, and finds the scaling
         for _ in range(10):
-            session.answer(scan := session.current(), 0, truth(dataset, scan), "first")
+            answer()
         started = perf_counter()
         session.refit()
         print(f"warm, {size} labels: a refit and the choice of the next scans take {perf_counter() - started:.2f} s")

@@ -7,10 +7,11 @@ from pathlib import Path
 from ..engine.plan.options import PathLike, names
 from ..labelling.background import Background
 from ..labelling.features import Features, recipe_for
-from ..labelling.label_table import ClassTable, FindingTable, task_of
+from ..labelling.label_table import task_of
 from ..labelling.pool import read_pool
 from ..labelling.session import LabellingSession
 from ..labelling.table_file import locked
+from ..labelling.table_kinds import ClassTable, FindingTable
 from ..support.cache import made_cache_folder
 from ..support.console import say
 from ..support.errors import UserError
@@ -39,7 +40,7 @@ def label(
         classes: The names, where each scan has one.
         findings: The names, where a scan may have any number.
         labels: The CSV file that keeps the labels; labels.csv by default.
-        grader: Who gives the labels, for the table; by default the name of the account.
+        grader: Who gives the labels; by default the name of the account. Others' scans come first, and blind.
         backbone: A name from `octkeras.list()`, or your own .keras file, in place of the default recipe's.
         seed: Of the random sample and the clustering; 0 by default.
         cache_dir: Where prepared scans and features are kept.
@@ -61,7 +62,7 @@ def label(
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
         table = (FindingTable if findings else ClassTable)(path, pool, task)
-        session = LabellingSession(features, table, grader or getpass.getuser(), seed or 0)
+        session = LabellingSession(features, table, " ".join((grader or "").split()) or getpass.getuser(), seed or 0)
         background = Background(session, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
         say(f"Each label is saved at once in '{path}'.")
         background.start()
@@ -69,4 +70,8 @@ def label(
             run_server("label.html", LabellingPage(session, background).routes(), LARGEST_REQUEST, listener, browser)
         finally:
             background.stop()
+        try:
+            table.file.require_unchanged()
+        except UserError as change:
+            say(str(change))
     return path

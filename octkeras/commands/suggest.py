@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Case
+from ..data.gradings import Row
 from ..data.readers.read import read_dataset
 from ..engine.plan.options import PathLike
 from ..labelling.acquisition import choose
@@ -13,7 +14,7 @@ from ..labelling.features import Features, recipe_for
 from ..labelling.label_table import new_row
 from ..labelling.pool import Pool, read_pool
 from ..labelling.probe import fit_probe
-from ..labelling.table_file import Row, TableFile, locked
+from ..labelling.table_file import TableFile, locked
 from ..support.cache import made_cache_folder
 from ..support.console import progress_bar, say
 from ..support.errors import UserError

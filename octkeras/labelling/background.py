@@ -8,6 +8,7 @@ from time import monotonic, sleep
 from ..runs.run import Run
 from ..support.console import say
 from ..support.errors import UserError
+from ..support.wording import counted
 from .session import LabellingSession
 
 _REFIT_EVERY = 5  # seconds, during the pass
@@ -26,6 +27,7 @@ class Background:
         self.training = False
         self.training_fault = ""
         self.run: Run | None = None
+        self._trained_at = 0  # the table's revision
 
     def start(self) -> None:
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._pass, self._refits)]
@@ -42,7 +44,24 @@ class Background:
         with self._session.lock:
             if not self.training:
                 self.training, self.training_fault, self.run = True, "", None
+                self._trained_at = self._session.table.revision
                 threading.Thread(target=self._training, daemon=True).start()
+
+    def about_the_report(self, run: Run) -> str:
+        """The run's accuracy, and why it is not the page's if it is not."""
+        scores, progress = run.metrics[run.record.scored_on], self._session.progress
+        accuracy, scored = f"{scores['accuracy']['value']:.1%}", counted(scores["n"], run.record.case_name)
+        if not run.record.tested:
+            return f"The report has {accuracy} on {scored}. None was set aside, so that is a cross-validated figure."
+        reasons = []
+        if progress.curve and f"{progress.curve[-1][1]:.1%}" != accuracy:
+            reasons.append("The report's model is trained in full, and the page's is a quick stand-in.")
+        if self._session.table.revision != self._trained_at:
+            reasons.append("Labels have changed since it was trained.")
+        elif progress.tested != scores["n"]:
+            reasons.append("The page counts the scans that it has read so far, and the report all but the left out.")
+        same = ", as above" if progress.curve and not reasons else ""
+        return " ".join([f"The report has {accuracy} on {scored} that were set aside{same}.", *reasons])
 
     def _pass(self) -> None:
         steps, told = self._session.features.fill(), 0.0

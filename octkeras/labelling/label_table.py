@@ -3,13 +3,17 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
+from ..data import gradings
 from ..data.dataset import ImageRef
+from ..data.gradings import EARLIER, FORMER_NAMES, GRADER, NAMES, NO_OPINION, Grading, Layout, Opinion, Row
 from ..data.names import folded, split_named
 from ..data.readers.manifest import MISSING
 from ..data.readers.tables.locating import FRAME
@@ -20,15 +24,12 @@ from ..tasks.classes import Classes
 from ..tasks.findings import Findings
 from ..tasks.task import LABEL_SEPARATOR, Labels, Task
 from .pool import Pool
-from .table_file import Row, TableFile
+from .table_file import TableFile
 
-CANNOT_GRADE = "cannot grade"  # at the start of the column `note`, beside an empty label
 MOST_CLASSES = 35  # one key each
+NO_LABEL = frozenset(map(folded, MISSING))
 _FACTS = ("fundus", "patient", "eye", "visit", "volume")
-_NAMES = "labelled_among"  # the column of the classes or findings, in the order of their keys
-_EARLIER = "earlier_answers"  # the column of a scan's replaced answers: a JSON list of their cells, the oldest first
-_OWN_COLUMNS = ("image", "label", "split", *_FACTS, "note", "labelled_by", "labelled_at", _NAMES, _EARLIER)
-_BAR = "\N{FULLWIDTH VERTICAL LINE}"  # stands for a | inside a class's name
+_Json = TypeVar("_Json", list[Any], dict[str, Any])
 
 
 def task_of(classes: Sequence[str], findings: Sequence[str]) -> Task:
@@ -41,19 +42,24 @@ def task_of(classes: Sequence[str], findings: Sequence[str]) -> Task:
     if len(set(map(folded, names))) < len(names):
         raise UserError("Two of the names are the same but for letter case. Give each once.")
     for name in names:
-        if not name or folded(name) in map(folded, MISSING):
+        if not name or folded(name) in NO_LABEL:
             raise UserError(f"A table reads '{name}' as no label. Give another name.")
-        if findings and (folded(name) in _OWN_COLUMNS or LABEL_SEPARATOR in name):
+        if findings and (is_own_column(name) or LABEL_SEPARATOR in name):
             raise UserError(f"A finding heads a column, and '{name}' cannot. Give another name.")
     return Classes(names) if classes else Findings(names)
+
+
+def is_own_column(name: str) -> bool:
+    return folded(name) in ("image", "label", "split", *_FACTS) or gradings.is_bookkeeping(name)
 
 
 def new_row(pool: Pool, scan: int, folder: Path, split: str) -> Row:
     """A scan's unlabelled row for a table in `folder`. It states the patient, whom a few names might not show."""
     case = pool.cases[scan]
     fundus = _cell(case.images["fundus"], folder) if len(case.images) > 1 else None
-    facts = zip(_FACTS, (fundus, case.patient, case.eye, case.visit, case.volume), strict=True)
-    return {"image": _cell(pool.image(scan), folder), "split": split, **{name: fact for name, fact in facts if fact}}
+    facts = dict(zip(_FACTS, (fundus, case.patient, case.eye, case.visit, case.volume), strict=True))
+    facts[gradings.SLICE] = str(pool.slice_number(scan) or "")
+    return {"image": _cell(pool.image(scan), folder), "split": split, **{key: own for key, own in facts.items() if own}}
 
 
 def _cell(image: ImageRef, folder: Path) -> str:
@@ -62,85 +68,194 @@ def _cell(image: ImageRef, folder: Path) -> str:
     return path.as_posix() if image.frame is None else f"{path.as_posix()}#{image.frame}"
 
 
+@dataclass(frozen=True)
+class Response:
+    """What a grader says of a scan. No `labels` is "cannot grade", and no `note` keeps the one that is there."""
+
+    labels: Sequence[str] | None
+    note: str | None = None
+    unsure: bool = False
+    whole_eye: bool = False
+
+
 class LabelTable(ABC):
     """The table at `path`, for the scans of `pool`. Its `task` has the given names, and then the table's others.
 
-    `rows` are by their scan's row in the pool, in the order of labelling.
+    `rows` and `gradings` are by their scan's row in the pool, in the order of labelling. Where a method takes a
+    `grader`, None stands for whoever settles a disagreement.
     """
 
     _dropped: ClassVar[str | None] = None  # a column that the file loses
 
     def __init__(self, path: Path, pool: Pool, task: Task) -> None:
-        self.path, self._pool, self._file = path, pool, TableFile(path)
+        self.path, self._pool, self.file = path, pool, TableFile(path)
         self._numbers, self.other_rows = self._by_scan()
-        self.rows = {scan: self._file.rows[number] for scan, number in self._numbers.items()}
-        self.task = self._with_stored_names(task.classes)
+        self.rows = {scan: self.file.rows[number] for scan, number in self._numbers.items()}
+        cells = {row.get(FORMER_NAMES, ""): None for row in self.file.rows}
+        self.former_names = {old: str(new) for cell in cells for old, new in _json_in(cell, {}).items()}
+        self.task = self._with_stored_names([name for name in map(self._current_name, task.classes) if name])
+        self.gradings = self._read(self.rows)
+        self.revision = 0  # counts the writes
+        self.owner = next(iter(self.graders()), "")  # of the labels that name no grader
 
     @abstractmethod
+    def ticked(self, opinion: Opinion) -> Labels:
+        """The names that an opinion gives, even if other findings are not graded yet."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @abstractmethod
+    def _cells(self, labels: Sequence[str] | None) -> Row: ...
+
+    @abstractmethod
+    def _task_of(self, names: Sequence[str]) -> Task: ...
+
+    @abstractmethod
+    def _with_stored_names(self, given: Sequence[str]) -> Task: ...
+
+    @abstractmethod
+    def _renaming(self, old: str, new: str) -> tuple[dict[int, Row], dict[str, str]]:
+        """The file's rows that change, and the columns' new names, for `rename`."""
+
     def labels_of(self, scan: int) -> Labels | None:
-        """The scan's labels. None if it has none, or if a finding was added since it got them."""
+        """The labels that are learned. None if the scan has none, or waits to be graded again."""
+        opinion = self.grading(scan).standing
+        return None if opinion.answer is None or opinion.is_ungradable else self.ticked(opinion)
 
-    @abstractmethod
-    def with_name(self, name: str) -> Task:
-        """The table's task with one more class or finding."""
-
-    @abstractmethod
-    def _cells(self, labels: Labels | None) -> Row: ...
-
-    @abstractmethod
-    def _with_stored_names(self, given: Labels) -> Task: ...
-
-    def ticked(self, scan: int) -> Labels:
-        """The findings that the scan's row marks as present, even if others are not graded yet."""
-        return tuple(name for name in self.task.classes if self.rows.get(scan, {}).get(_key(name)) == "1")
-
-    def is_answered(self, scan: int) -> bool:
-        return self.labels_of(scan) is not None or _is_ungradable(self.rows.get(scan, {}))
+    def grading(self, scan: int) -> Grading:
+        return self.gradings.get(scan) or Grading()
 
     def is_test(self, scan: int) -> bool:
         return is_test_row(self.rows.get(scan, {}))
 
-    def answered(self, row: Row, labels: Labels | None, grader: str) -> Row:
-        """The row with a new answer; None is "cannot grade". An answer that it had moves to `earlier_answers`."""
-        cells = self._cells(labels)
-        if any(map(row.get, cells)) or _is_ungradable(row):
-            replaced = {key: row[key] for key in (*cells, "note", "labelled_by", "labelled_at") if row.get(key)}
-            cells[_EARLIER] = json.dumps([*_earlier_answers(row), replaced], ensure_ascii=False)
-        note = row.get("note", "")
-        if _is_ungradable(row):
-            note = note.removeprefix(CANNOT_GRADE).removeprefix("; ")
-        if labels is None:
-            note = f"{CANNOT_GRADE}; {note}" if note else CANNOT_GRADE
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        return row | cells | {"note": note, "labelled_by": grader, "labelled_at": now}
+    def graders(self) -> list[str]:
+        """Those who are named in the table, in the order of their first rows."""
+        return distinct([opinion.grader for grading in self.gradings.values() for opinion in grading.opinions])
 
-    def put(self, scan: int, row: Row, task: Task | None = None) -> None:
-        """Store a scan's row, and with it a `task` of more names. If the file cannot be written, nothing changes."""
-        task, stored = task or self.task, self._file.rows
-        numbers = {**self._numbers, scan: self._numbers.get(scan, len(stored))}
-        names = LABEL_SEPARATOR.join(name.replace(LABEL_SEPARATOR, _BAR) for name in task.classes)
-        rows = {number: own for number, own in enumerate(stored) if own.get("image") and own.get(_NAMES) != names}
-        rows[numbers[scan]] = row
-        named = {number: own | {_NAMES: names} for number, own in rows.items()}
-        self._file.write(named, ["image", *task.columns, "split"], without=self._dropped)
-        self.task, self._numbers = task, numbers
-        self.rows = {scan: self._file.rows[number] for scan, number in numbers.items()}
+    def opinion_in(self, grading: Grading, grader: str | None) -> Opinion:
+        """A grader's opinion. One with no name is the owner's or, if it is a mere note, anybody's."""
+        if grader is None:
+            return grading.settlement
+        key, unnamed = folded(grader), NO_OPINION
+        for opinion in grading.opinions:
+            if folded(opinion.grader) == key:
+                return opinion
+            if not opinion.grader and (not opinion.is_begun or key == folded(self.owner)):
+                unnamed = opinion
+        return unnamed
+
+    def cells_for(self, response: Response, old: Opinion, grader: str, *, answers: bool = True) -> Row:
+        """The cells of the opinion that replaces `old`. Unless the response `answers`, only its note is taken."""
+        note = old.note if response.note is None else response.note.strip()
+        cells = dict(old.cells)
+        if answers:
+            cells |= {**self._cells(response.labels), gradings.EXTENT: gradings.WHOLE_EYE if response.whole_eye else ""}
+            if response.labels is None:
+                note = "; ".join(filter(None, (gradings.CANNOT_GRADE, note)))
+                cells = {key: cell for key, cell in cells.items() if key not in self.layout.removed}
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        unsure = "yes" if response.unsure else ""
+        return cells | {gradings.NOTE: note, gradings.UNSURE: unsure, GRADER: grader, gradings.TIME: now}
+
+    def with_opinion(self, row: Row, grader: str | None, cells: Row, *, undoing: bool = False) -> Row:
+        """The row with new cells for a grader's opinion. The one that they replace moves to `earlier_answers`.
+
+        `undoing` is the reverse: the cells come back from there, and the replaced opinion is dropped.
+        """
+        layout = self.layout
+        grading, new = layout.read(row), layout.opinion(cells)
+        old, settlement = self.opinion_in(grading, grader), new if grader is None else grading.settlement
+        earlier = _json_in(row.get(EARLIER, ""), []) or list(filter(None, [row.get(EARLIER)]))  # or a user's text
+        if undoing:
+            earlier = [each for each in earlier if each != new.cells]
+        elif old.is_begun or (old.note and old.note != new.note):
+            earlier.append(old.cells)
+        if settlement.cells and settlement.answer is None and grader:  # it is of names that have changed since
+            earlier, settlement = [*earlier, settlement.cells], NO_OPINION
+        opinions = [
+            new if each is old else replace(each, cells={GRADER: self.owner} | each.cells) for each in grading.opinions
+        ]
+        row = layout.written(row, Grading([*opinions, new] if grader and not old.cells else opinions, settlement))
+        return row | {EARLIER: _json_cell(earlier)} if earlier or EARLIER in row else row
+
+    def put(self, rows: Mapping[int, Row]) -> None:
+        """Store some scans' rows, all or none of them."""
+        added = (scan for scan in rows if scan not in self._numbers)
+        numbers = self._numbers | {scan: number for number, scan in enumerate(added, len(self.file.rows))}
+        self._write({numbers[scan]: row for scan, row in rows.items()}, self.task, self.former_names, {})
+        self._numbers = numbers
+        self.rows = {scan: self.file.rows[number] for scan, number in numbers.items()}
+        self.gradings = self.gradings | self._read({scan: self.rows[scan] for scan in rows})
+
+    def rename(self, old: str, new: str) -> None:
+        """Rename a class or finding in every grader's answers. With no `old` one is added, with no `new` removed.
+
+        A removed name's answers stay in the table, and come back if it is added again.
+        """
+        new, names = " ".join(new.split()), self.task.classes
+        if old not in names and (old or not new):
+            raise UserError(f"There is no '{old}' among the {self.task.wording.plural}. Reload the page.")
+        if not new and len(names) == 2:
+            raise UserError(f"Two {self.task.wording.plural} must be left. Add another first, or rename this one.")
+        if folded(new) in (folded(name) for name in names if name != old):
+            raise UserError(f"There is a '{new}' already. Give another name.")
+        if old and self._was_removed(new):
+            raise UserError(f"'{new}' was removed, and its answers are kept. Add it again, or give another name.")
+        task = self._task_of([name for name in (new if own == old else own for own in (*names, "")) if name])
+        former = {name: own for name, own in self.former_names.items() if folded(name) != folded(new)}
+        if old and folded(old) != folded(new):
+            former[old] = new
+        rows, columns = self._renaming(old, new)
+        self._write(rows, task, former, columns)
+        self.task, self.former_names = task, former
+        self.rows = {scan: self.file.rows[number] for scan, number in self._numbers.items()}
+        self.gradings = self._read(self.rows)
+
+    def _write(self, rows: Mapping[int, Row], task: Task, former: Mapping[str, str], columns: dict[str, str]) -> None:
+        """Each row states the names, so that they outlast any sorting and deleting in a spreadsheet."""
+        names = {NAMES: gradings.names_cell(task.classes)}
+        if former or self.file.has(FORMER_NAMES):
+            names[FORMER_NAMES] = _json_cell(former)
+        stale = {n: row for n, row in enumerate(self.file.rows) if row.get("image") and names.items() - row.items()}
+        named = {number: row | names for number, row in {**stale, **rows}.items()}
+        first = [name for name in ("image", *task.columns, "split") if name not in columns.values()]
+        self.file.write(named, first, without=self._dropped, renamed=columns)
+        self.revision += 1
+
+    def _read(self, rows: Mapping[int, Row]) -> dict[int, Grading]:
+        layout = self.layout
+        return {scan: layout.read(row) for scan, row in rows.items()}
+
+    def _was_removed(self, name: str) -> bool:
+        return any(folded(old) == folded(name) and not new for old, new in self.former_names.items())
+
+    def _current_name(self, given: str) -> str:
+        """What has become of a name on the page, so that the same command goes on; "" if it was removed."""
+        successors, name = {folded(old): new for old, new in self.former_names.items()}, given
+        while folded(name) in successors:
+            name = successors.pop(folded(name))
+        if name != given:
+            say(f"On the page, '{given}' was " + (f"renamed '{name}'." if name else "removed. It can be added there."))
+        return name
 
     def _by_scan(self) -> tuple[dict[int, int], list[Row]]:
         """The number of each scan's row in the file, and the rows whose image is none of the pool's."""
         numbers: dict[int, int] = {}
-        others = []
-        for number, row in enumerate(self._file.rows):
+        others, places = [], []
+        for number, row in enumerate(self.file.rows):
             if not row.get("image"):
                 continue
-            scan = self._scan_named(row["image"].strip().replace("\\", "/"))
-            if scan is None:
+            cell = row["image"].strip().replace("\\", "/")
+            if (scan := self._scan_named(cell)) is None:
                 others.append(row)
+                places.append(self.path.parent / cell)
             elif numbers.setdefault(scan, number) != number:
                 raise UserError(f"'{self.path}' lists '{row['image']}' twice. Delete one of the rows.")
         if names := [row["image"] for row in others]:
             absent = f"'{self.path}' names {counted(len(names), 'scan')} that DATA does not hold: {listed(names)}."
-            if not numbers:
+            if not numbers and not self._pool.could_have_held(places):
                 raise UserError(f"{absent} Write the paths relative to the table, or give another --labels.")
             say(f"{absent} Their rows are kept.")
         return numbers, others
@@ -152,72 +267,16 @@ class LabelTable(ABC):
         return scan
 
     def _stated_names(self) -> list[str]:
-        """The names in the column `labelled_among`."""
-        cells = dict.fromkeys(row[_NAMES] for row in self._file.rows if row.get(_NAMES))
-        return [name.replace(_BAR, LABEL_SEPARATOR) for cell in cells for name in cell.split(LABEL_SEPARATOR) if name]
+        return gradings.names_in(row.get(NAMES, "") for row in self.file.rows)
+
+    def _prefixes(self) -> list[str]:
+        return gradings.prefixes_in(tuple(map(folded, self.file.columns)))
 
     def _flag_columns(self) -> list[str]:
         """The columns that hold only 0 and 1."""
-        names = [name for name in self._file.columns if name and folded(name) not in _OWN_COLUMNS]
-        cells = {name: {row.get(_key(name), "") for row in self._file.rows} - {""} for name in names}
+        names = [name for name in self.file.columns if name and not is_own_column(name)]
+        cells = {name: {row.get(folded(name), "") for row in self.file.rows} - {""} for name in names}
         return [name for name in names if cells[name] and cells[name] <= {"0", "1"}]
-
-
-class ClassTable(LabelTable):
-    """A table with each scan's class in the column `label`."""
-
-    def labels_of(self, scan: int) -> Labels | None:
-        return _class_in(self.rows.get(scan, {}).get("label", ""), self.task.classes)
-
-    def with_name(self, name: str) -> Task:
-        return task_of([*self.task.classes, name], ())
-
-    def _cells(self, labels: Labels | None) -> Row:
-        return {"label": labels[0] if labels else ""}
-
-    def _with_stored_names(self, given: Labels) -> Task:
-        if not self._file.has("label") and (self._stated_names() or self._flag_columns()[1:]):
-            raise UserError(
-                f"'{self.path}' holds findings. Give --findings; or, if its 0/1 columns are none, add a column `label`."
-            )
-        used = [row.get("label", "") for row in self.rows.values()]
-        return task_of(_distinct([*given, *self._stated_names(), *used]), ())
-
-
-class FindingTable(LabelTable):
-    """A table with a column of 0 and 1 for each finding."""
-
-    _dropped = "label"  # empty from `suggest`, it would hide the findings from `train`
-
-    def labels_of(self, scan: int) -> Labels | None:
-        row = self.rows.get(scan, {})
-        return self.ticked(scan) if all(row.get(_key(name)) for name in self.task.classes) else None
-
-    def with_name(self, name: str) -> Task:
-        task = task_of((), [*self.task.classes, name])
-        if any(row.get(folded(name)) for row in self._file.rows):
-            raise UserError(f"The table has a column '{name}' of its own. Give another name, or list it in --findings.")
-        return task
-
-    def _cells(self, labels: Labels | None) -> Row:
-        return {_key(name): "" if labels is None else str(int(name in labels)) for name in self.task.classes}
-
-    def _with_stored_names(self, given: Labels) -> Task:
-        keys = list(map(folded, self._file.columns))
-        if any(row.get("label", "").strip() for row in self._file.rows):
-            raise UserError(f"'{self.path}' holds one class a scan. Give --classes, or another --labels.")
-        stored = [name for name in self._stated_names() if self._file.has(name)]
-        if not stored and {"split", "labelled_at"} <= set(keys):
-            # Before it stated its findings, `label` put them between these two columns, and the user's own after.
-            between = keys[keys.index("image") : keys.index("split")]
-            stored = [name for name in self._flag_columns() if folded(name) in between]
-        names = _distinct([*given, *stored])
-        for name in names:
-            if any(row.get(_key(name), "") not in ("", "0", "1") for row in self.rows.values()):
-                raise UserError(f"The column '{name}' of '{self.path}' holds more than 0 and 1. Write only those.")
-        if further := names[len(given) :]:
-            say(f"Further findings from '{self.path}': {', '.join(further)}.")
-        return task_of((), names)
 
 
 def is_test_row(row: Row) -> bool:
@@ -225,33 +284,24 @@ def is_test_row(row: Row) -> bool:
     return _split_in(row.get("split", "")) == "test"
 
 
-def _is_ungradable(row: Row) -> bool:
-    return row.get("note", "").startswith(CANNOT_GRADE)
-
-
-def _earlier_answers(row: Row) -> list[object]:
-    """A row's replaced answers. Text that a user typed in their place counts as one."""
-    cell = row.get(_EARLIER) or "[]"
-    try:
-        answers = json.loads(cell)
-    except ValueError:
-        return [cell]
-    return answers if isinstance(answers, list) else [cell]
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    """The first spelling of each name, without those that mean no label."""
+def distinct(names: Sequence[str]) -> list[str]:
+    """The first spelling of each name, without those that mean none."""
     first: dict[str, str] = {}
     for name in names:
         first.setdefault(folded(name), name)
-    return [name for key, name in first.items() if key and key not in map(folded, MISSING)]
+    return [name for key, name in first.items() if key and key not in NO_LABEL]
 
 
-# Each answer reads every row again, and few cells differ.
-_key = lru_cache(maxsize=256)(folded)
-_split_in = lru_cache(maxsize=64)(split_named)
+def _json_in(cell: str, empty: _Json) -> _Json:
+    """A cell's list or mapping, or `empty` if it holds none of that kind."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(cell), type(empty)):
+            return value
+    return empty
 
 
-@lru_cache(maxsize=1024)
-def _class_in(cell: str, classes: Labels) -> Labels | None:
-    return tuple(name for name in classes if folded(name) == folded(cell)) or None
+def _json_cell(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if value else ""
+
+
+_split_in = lru_cache(maxsize=64)(split_named)  # each answer reads every row again, and few cells differ

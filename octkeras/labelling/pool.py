@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,6 +50,20 @@ class Pool:
         volume = self.cases[row].volume
         return self._volumes[volume] if volume else [row]
 
+    def slice_number(self, row: int) -> int | None:
+        """The slice's number in its volume, from 1, as the device counts where that is known; None for a lone scan."""
+        case, slices = self.cases[row], self.slices_beside(row)
+        if len(slices) == 1 and (case.slices or 1) == 1:
+            return None
+        return 1 + (slices.index(row) if case.position is None else case.position)
+
+    def could_have_held(self, paths: Iterable[Path]) -> bool:
+        """Whether any of some files is gone from among the pool's scans, as a deleted one is."""
+        folders = set(map(Path, {folder for folder, _, _ in self._rows}))
+        folders |= {folder.parent for folder in folders} if len(folders) > 1 else set()  # a whole export may be gone
+        gone = (path.resolve() for path in paths if not path.exists())
+        return any(next(filter(Path.exists, path.parents), None) in folders for path in gone)
+
     def is_new(self, row: int, known: Iterable[int]) -> bool:
         """Whether the scan can be read, and is no copy of a known one."""
         own = self._signature(row)
@@ -77,7 +92,8 @@ def read_pool(data: Path) -> Pool:
     dataset = read_all_scans(data)
     if any(ref.member is not None for ref in dataset.cases[0].images.values()):
         raise UserError(f"A label table cannot name the images inside '{data}'. Give a folder of scans.")
-    for line in how_it_was_read(dataset):
+    # Its example of a label would give a second grader one of the first's answers.
+    for line in how_it_was_read(replace(dataset, cases=[replace(case, labels=None) for case in dataset.cases])):
         say(line)
     for omission in dataset.omitted[:10]:
         say(str(omission))

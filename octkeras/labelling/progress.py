@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..evaluation.intervals import wilson
+from ..evaluation.intervals import Interval, interval, proportion
 from ..tasks.task import Labels, Task
 from .features import Features
 from .probe import Probe, fit_probe
@@ -23,7 +23,7 @@ class Progress:
 
     tested: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)  # by the number of training labels
-    interval: tuple[float, float] | None = None  # of the curve's last point
+    interval: Interval | None = None  # of the curve's last point
     since: int = 0  # the last so many training labels ...
     changed: float | None = None  # ... changed this share of the model's answers
     settled: bool = False
@@ -46,18 +46,19 @@ class ProgressMeter:
         probes = {len(start): own for start, own in self._probes.items() if own} | {len(labels): probe}
 
         rows = [row for row in test_labels if features.ready[row]]
-        curve, interval = [], None
+        curve, bounds = [], None
         if len(rows) >= FEWEST_TESTED:
             truth, values = task.targets(test_labels[row] for row in rows), features.values[rows]
             for size, own in probes.items():
-                right = int((task.targets(own.answers(values)) == truth).all(axis=1).sum())
-                curve.append((size, right / len(rows)))
-            interval = wilson(right / len(rows), len(rows))
+                right = (task.targets(own.answers(values)) == truth).all(axis=1)
+                curve.append((size, float(right.mean())))
+            patients = np.unique(features.pool.groups[rows], return_inverse=True)[1]  # an eye's slices err together
+            bounds = interval(proportion(np.bincount(patients, right), np.bincount(patients)), curve[-1][1])
         if back not in probes:
-            return Progress(len(rows), curve, interval)
+            return Progress(len(rows), curve, bounds)
         ready = np.flatnonzero(features.ready)
         values = features.values[ready[:: max(1, len(ready) // _MOST_COMPARED)]]
         pairs = zip(probes[back].answers(values), probe.answers(values), strict=True)
         changed = sum(before != now for before, now in pairs) / len(values)
         settled = changed < SETTLED and probe.task.classes == task.classes
-        return Progress(len(rows), curve, interval, len(labels) - back, changed, settled)
+        return Progress(len(rows), curve, bounds, len(labels) - back, changed, settled)

@@ -1,24 +1,25 @@
-"""One session at the labelling page: which scan comes next, and what becomes of each answer."""
+"""What all graders at the labelling page share: the table, the split, the model, and its choice of new scans."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import count
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
+from ..data.gradings import SLICE, Row
 from ..data.names import loose_id, shuffle_key
 from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import suspects
-from ..support.errors import UserError
+from ..support.console import say
+from ..support.wording import counted
 from ..tasks.task import Labels
 from .acquisition import CENTRES, choose, spread_over_patients
 from .features import Features
 from .label_table import LabelTable, is_test_row, new_row
 from .probe import Probe, fit_probe
 from .progress import Progress, ProgressMeter
-from .table_file import Row
 
 TEST_EVERY = 5  # one patient in so many is kept from the model, and one scan in so many comes from those
 BATCH = 8
@@ -26,19 +27,8 @@ _FEWEST_GROUPS = 10  # with fewer patients, none is set aside
 _EXPLORE_UNTIL = 80  # labels; a class that has not appeared by then is no longer searched for
 
 
-class AnsweredElsewhere(UserError):
-    """The scan has an answer that the asking tab has not seen."""
-
-
-@dataclass(frozen=True)
-class _Answer:
-    version: int
-    action: str  # the page's name for it
-    before: Row
-
-
 class LabellingSession:
-    """Hands out the scans of `features.pool`, and stores `grader`'s answers in `table`.
+    """Hands out the scans of `features.pool`, and keeps the answers in `table`. `grader` has started it.
 
     The page's threads share it with one that calls `refit`, which no answer waits for.
     """
@@ -49,15 +39,14 @@ class LabellingSession:
         self.progress = Progress()
         self.stale = threading.Event()  # there is news for `refit`
         self.lock = threading.RLock()
-        self._grader, self._seed = grader, seed
+        self.grader, self._seed = grader, seed
+        self.shown: dict[str, int | None] = {}  # each grader's current scan
+        self.skipped: dict[str, set[int]] = {}  # by grader
         self._meter = ProgressMeter(features)
         self._probe: Probe | None = None
         self._suggested: list[int] = []
         self._suggested_among = 0  # how many scans had features then
-        self._current: int | None = None
-        self._skipped: set[int] = set()
-        self._answers: dict[int, list[_Answer]] = {}  # each scan's in this session, for undo
-        self._versions = count(1)
+        self._copies: set[int] = set()
         self._in_test = self._test_patients()
         shuffled = sorted(range(len(pool)), key=lambda scan: shuffle_key(pool.cases[scan].id, seed))
         # By patient first, or those with many scans would lead the random sample.
@@ -66,78 +55,53 @@ class LabellingSession:
         self._random_test = [scan for scan in order if self._in_test[scan]]
         self._random_train = [scan for scan in order if not self._in_test[scan]]
         features.wanted = list(table.rows)
+        table.owner = table.owner or grader
+        if unnamed := sum(each.standing.is_begun and not each.standing.grader for each in table.gradings.values()):
+            say(f"{counted(unnamed, 'label')} with nobody in the column `labelled_by` will count as {table.owner}'s.")
 
-    def current(self) -> int | None:
-        """The scan to label now, which stays the same until it is answered. None when there is none left."""
+    @property
+    def has_test_patients(self) -> bool:
+        return bool(self._random_test)
+
+    def unlisted(self, listed: Collection[int], is_wanted: Callable[[int], bool]) -> Iterator[int]:
+        """The wanted scans beyond those `listed`, in order: a test scan if one is due, the probe's choice, then any."""
+        looks, known = self._one_a_look(listed), self._one_a_look(self.table.rows)
+        due = self._in_test[looks].sum() < (len(looks) + 1) // TEST_EVERY
+        for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
+            for scan in source:
+                if scan not in listed and scan not in self._copies and is_wanted(scan):
+                    if self.pool.is_new(scan, known):
+                        yield scan
+                    else:
+                        self._copies.add(scan)
+
+    def row(self, scan: int) -> Row:
+        """The scan's row, with the number of its slice, or a new one."""
+        new = new_row(self.pool, scan, self.table.path.parent, "test" if self._in_test[scan] else "train")
+        row = self.table.rows.get(scan, new)
+        return row | {SLICE: new[SLICE]} if SLICE in new and not row.get(SLICE) else row
+
+    def put(self, rows: Mapping[int, Row]) -> None:
+        self.table.put(rows)
+        self.features.wanted = list(self.table.rows)
+        self.stale.set()
+
+    def rename(self, old: str, new: str) -> None:
+        """As `LabelTable.rename`. Scans come back to be graded after a new finding, or when their class is removed."""
         with self.lock:
-            if self._current is None or not self._is_open(self._current):
-                self._current = next(self._candidates(self.table.rows), None)
-            return self._current
+            if not self.table.rows:  # the names are kept in rows, so there must be one
+                scan = next(iter(self.shown.values()), None) or 0
+                self.put({scan: self.row(scan)})
+            self.table.rename(old, new)
+            self._probe = None
+            self.stale.set()
 
-    def upcoming(self) -> int | None:
-        """The scan that is likely to follow the current one, for the page to load ahead."""
-        with self.lock:
-            current = self._current
-            listed = {*self.table.rows, *([] if current is None else [current])}
-            return next((scan for scan in self._candidates(listed) if scan != current), None)
-
-    def version(self, scan: int) -> int:
-        """The number of the scan's standing answer, so that a second tab cannot replace one that it has not seen."""
-        answers = self._answers.get(scan)
-        return answers[-1].version if answers else 0
-
-    def answer(self, scan: int, version: int, names: Sequence[str] | None, action: str) -> Labels | None:
-        """Store the labels, or with None that the scan cannot be graded. Returns the model's guess, if it may be shown.
-
-        For a test scan it never is, since the label might then be corrected toward it. An `action` that comes again,
-        because its reply was lost, replaces its own answer.
-        """
-        with self.lock:
-            table, task = self.table, self.table.task
-            if names is not None and not task.allows(names):
-                raise UserError(f"That is no answer. The {task.wording.plural} are: {', '.join(task.classes)}.")
-            earlier = self._answers.get(scan, [])
-            if earlier and earlier[-1].action == action:
-                earlier, before = earlier[:-1], earlier[-1].before
-            elif version == self.version(scan):
-                before = self._row(scan)
-            else:
-                raise AnsweredElsewhere("That scan has been answered in another tab meanwhile, and that answer stands.")
-            self._put(scan, table.answered(before, None if names is None else tuple(names), self._grader))
-            self._answers[scan] = [*earlier, _Answer(next(self._versions), action, before)]
-            probe = self._probe
-        if names is None or table.is_test(scan) or not probe or not self.features.ready[scan] or scan in probe.rows:
+    def guess(self, scan: int) -> Labels | None:
+        """The model's answer for a scan that is new to it. Never for a test scan, lest its label be bent toward it."""
+        probe = self._probe
+        if self.table.is_test(scan) or not probe or not self.features.ready[scan] or scan in probe.rows:
             return None
         return probe.answers(self.features.values[[scan]])[0]
-
-    def skip(self, scan: int) -> None:
-        """Ask no more for this scan in this session."""
-        with self.lock:
-            self._skipped.add(scan)
-            self.stale.set()
-
-    def undo(self, scan: int, action: str) -> None:
-        """Take back the scan's skip, and its standing answer if `action` gave it. To repeat this changes nothing.
-
-        The row stays, and so the scan keeps its side of the split.
-        """
-        with self.lock:
-            answers = self._answers.get(scan)
-            if answers and answers[-1].action == action:
-                self._put(scan, answers[-1].before)
-                answers.pop()
-            self._skipped.discard(scan)
-            if self._is_open(scan):
-                self._current = scan
-
-    def add_name(self, name: str) -> None:
-        """Add a class or a finding to the table. After a new finding, the labelled scans come back to be graded."""
-        with self.lock:
-            scan = next(iter(self.table.rows), None)
-            if scan is None:
-                scan = self.current() or 0  # the names are kept in rows, so there must be one
-            self.table.put(scan, self._row(scan), self.table.with_name(name))
-            self.stale.set()
 
     def labels(self, *, test: bool) -> dict[int, Labels]:
         """The labels of the test scans, or of the training scans, by pool row."""
@@ -159,11 +123,13 @@ class LabellingSession:
         """Fit the probe to the labels so far, and choose the next batch when the last one runs low."""
         with self.lock:
             task, train_labels = self.table.task, self.labels(test=False)
-            known = list({*self.table.rows, *([] if self._current is None else [self._current])})
-            waiting = sum(self._is_open(scan) and scan not in known for scan in self._suggested)
+            known = {*self.table.rows, *(scan for scan in self.shown.values() if scan is not None)}
             allowed = ~self._in_test
-            allowed[list(self._skipped)] = False
-        self._probe = probe = fit_probe(self.features, train_labels, task)
+            allowed[list(self._copies.union(self.pool.unreadable, *self.skipped.values()))] = False
+            waiting = sum(allowed[scan] and scan not in known for scan in self._suggested)
+        probe = fit_probe(self.features, train_labels, task)
+        with self.lock:
+            self._probe = probe if task is self.table.task else None  # else it has the old names, and a refit follows
         ready = int(self.features.ready.sum())
         if waiting < 2 or ready > 2 * self._suggested_among:
             unseen = bool(probe and probe.task.classes != task.classes and len(train_labels) < _EXPLORE_UNTIL)
@@ -175,40 +141,17 @@ class LabellingSession:
 
     def measure(self) -> None:
         """Bring `progress` up to the latest probe."""
-        probe, train_labels = self._probe, self.labels(test=False)
+        with self.lock:
+            probe, task = self._probe, self.table.task
+            train_labels, test_labels = self.labels(test=False), self.labels(test=True)
         if not probe:
             self.progress = Progress()
         elif train_labels.keys() >= set(probe.rows.tolist()):  # else a label was taken back, and a refit follows
-            self.progress = self._meter.measure(probe, train_labels, self.labels(test=True), self.table.task)
+            self.progress = self._meter.measure(probe, train_labels, test_labels, task)
 
-    def _row(self, scan: int) -> Row:
-        split = "test" if self._in_test[scan] else "train"
-        return self.table.rows.get(scan) or new_row(self.pool, scan, self.table.path.parent, split)
-
-    def _put(self, scan: int, row: Row) -> None:
-        self.table.put(scan, row)
-        self._skipped.discard(scan)
-        if self._current == scan:
-            self._current = None
-        self.features.wanted = list(self.table.rows)
-        self.stale.set()
-
-    def _is_open(self, scan: int) -> bool:
-        """Whether the scan still waits for an answer."""
-        return not (self.table.is_answered(scan) or scan in self._skipped or scan in self.pool.unreadable)
-
-    def _candidates(self, listed: Collection[int]) -> Iterator[int]:
-        """The scans to ask for, in order: open rows, a test scan if one is due, the probe's choice, then any."""
-        yield from (scan for scan in self.table.rows if self._is_open(scan) and self.pool.is_new(scan, ()))
-        due = self._in_test[list(listed)].sum() < (len(listed) + 1) // TEST_EVERY
-        for source in (self._random_test if due else (), self._suggested, self._random_train, self._random_test):
-            yield from (scan for scan in source if scan not in listed and self._is_open(scan) and self._is_new(scan))
-
-    def _is_new(self, scan: int) -> bool:
-        if self.pool.is_new(scan, self.table.rows):
-            return True
-        self._skipped.add(scan)  # a copy is not looked at twice
-        return False
+    def _one_a_look(self, scans: Iterable[int]) -> list[int]:
+        """The first of each run of slices of one volume, since a whole eye is labelled at one look."""
+        return [next(run) for _, run in groupby(scans, key=lambda scan: self.pool.cases[scan].volume or scan)]
 
     def _test_patients(self) -> np.ndarray:
         """A mask of the test patients' scans: a random fifth, but for those whose side the table already states."""

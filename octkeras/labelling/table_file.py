@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import hashlib
 import io
 import os
 import shutil
@@ -12,12 +13,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ..data.gradings import Row
 from ..data.names import folded
 from ..support import files
+from ..support.console import say
+from ..support.encodings import encoding_of
 from ..support.errors import UserError
 from ..support.spreadsheet import safe_cell
-
-Row = dict[str, str]
 
 
 @contextmanager
@@ -32,7 +34,8 @@ def locked(table: Path) -> Iterator[None]:
         held = lock.acquire(blocking=False)
     except Timeout:
         raise UserError(
-            f"Another `octkeras label` or `suggest` is writing '{table}'. Let it end first, or name another table."
+            f"Another `octkeras label` or `suggest` is writing '{table}'. Let it end first, or name another table. "
+            "A second grader can open its page, and press Change grader."
         ) from None
     with held:
         yield
@@ -44,9 +47,10 @@ class TableFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._content = self._read()
-        self._encoding = "utf-8-sig" if self._content.startswith(codecs.BOM_UTF8) else "utf-8"
-        self._newline = "\n" if self._content and b"\r\n" not in self._content else "\r\n"
-        self._separator, self._header, self._lines = self._parsed()
+        self._has_written = False
+        text, self._encoding = self._decoded()
+        self._newline = "\n" if text and "\r\n" not in text else "\r\n"
+        self._separator, self._header, self._lines = self._parsed(text.lstrip("\r\n"))
         keys = _keys(self._header)
         self.rows = [_row(keys, cells) for cells in self._lines]
 
@@ -58,13 +62,30 @@ class TableFile:
     def has(self, column: str) -> bool:
         return folded(column) in _keys(self._header)
 
-    def write(self, rows: Mapping[int, Row], columns: Sequence[str] = (), without: str | None = None) -> None:
+    def require_unchanged(self) -> None:
+        """Refuse a file that another program has saved. It may have undone our writes, so a copy keeps those."""
+        if self._read() == self._content:
+            return
+        fault = f"Another program has changed '{self.path}'. Run the command again, to read it."
+        if not self._has_written:
+            raise UserError(fault)
+        copy = self.path.with_name(f"{self.path.name}.{hashlib.sha256(self._content).hexdigest()[:8]}.bak")
+        _replace(copy, self._content, like=self.path)
+        raise UserError(f"{fault} If it lacks any of your answers, '{copy.name}' has the table as the page left it.")
+
+    def write(
+        self,
+        rows: Mapping[int, Row],
+        columns: Sequence[str] = (),
+        without: str | None = None,
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
         """Replace these rows, by number; a number past the end adds one. If that fails, nothing changes.
 
         The file gains the `columns` that it lacks, then those that the rows name, and loses the column `without`.
+        Last, the `renamed` columns get their new names.
         """
-        if self._read() != self._content:
-            raise UserError(f"Another program has changed '{self.path}'. Run the command again, to read it.")
+        self.require_unchanged()
         named = [*self._header, *map(safe_cell, dict.fromkeys(chain(columns, *rows.values())))]
         added = [named[position] for position in _keys(named).values() if position >= len(self._header)]
         header = self._header + added
@@ -77,33 +98,45 @@ class TableFile:
             for key, position in keys.items():
                 if (value := given.get(key, "")) != _unescaped(cells[position]):
                     cells[position] = safe_cell(value)
+        for old, new in (renamed or {}).items():
+            header[keys[folded(old)]] = safe_cell(new)
         if without is not None and without in keys:
             header, *lines = (cells[: keys[without]] + cells[keys[without] + 1 :] for cells in [header, *lines])
         text = io.StringIO()
         csv.writer(text, delimiter=self._separator, lineterminator=self._newline).writerows([header, *lines])
         content = text.getvalue().encode(self._encoding, errors="backslashreplace")
-        _replace(self.path.resolve(), content)
-        self._content, self._header, self._lines = content, header, lines
+        _replace(self.path.resolve(), content, like=self.path)
+        self._content, self._header, self._lines, self._has_written = content, header, lines, True
         keys = _keys(header)
-        self.rows = [_row(keys, cells) if n in rows else self.rows[n] for n, cells in enumerate(lines)]
+        self.rows = [_row(keys, cells) if renamed or n in rows else self.rows[n] for n, cells in enumerate(lines)]
 
     def _read(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
 
-    def _parsed(self) -> tuple[str, list[str], list[list[str]]]:
-        """The separator, the header and the lines. A line is blank, or as long as the header."""
+    def _decoded(self) -> tuple[str, str]:
+        """The text, and the encoding to write it in. A spreadsheet's own code page might not hold the next note."""
         with suppress(UnicodeError):
-            if not (text := self._content.decode(self._encoding).lstrip("\r\n")):
-                return ",", [], []
-            for separator in ",;\t":
-                spaced = f"{separator} " in text.partition("\n")[0]
-                source = io.StringIO(text, newline="")
-                with suppress(csv.Error):
-                    lines = list(csv.reader(source, delimiter=separator, skipinitialspace=spaced, strict=True))
-                    if "image" in _keys(lines[0]):
-                        width = max(map(len, lines))
-                        header, *lines = (cells and cells + [""] * (width - len(cells)) for cells in lines)
-                        return separator, header, lines
+            return self._content.decode("utf-8-sig"), "utf-8-sig" if self._content[:3] == codecs.BOM_UTF8 else "utf-8"
+        encoding, is_sure = encoding_of(self._content)
+        with suppress(UnicodeError):
+            if encoding and is_sure and (text := self._content.decode(encoding)):
+                say(f"'{self.path}' was read as {encoding}. If its letters come out wrong, save it as CSV UTF-8 first.")
+                return text, "utf-8-sig"
+        raise UserError(f"Cannot tell the encoding of '{self.path}'. Save it as CSV UTF-8, or name a new table.")
+
+    def _parsed(self, text: str) -> tuple[str, list[str], list[list[str]]]:
+        """The separator, the header and the lines. A line is blank, or as long as the header."""
+        if not text:
+            return ",", [], []
+        for separator in ",;\t":
+            spaced = f"{separator} " in text.partition("\n")[0]
+            source = io.StringIO(text, newline="")
+            with suppress(csv.Error):
+                lines = list(csv.reader(source, delimiter=separator, skipinitialspace=spaced, strict=True))
+                if "image" in _keys(lines[0]):
+                    width = max(map(len, lines))
+                    header, *lines = (cells and cells + [""] * (width - len(cells)) for cells in lines)
+                    return separator, header, lines
         raise UserError(
             f"Cannot add to '{self.path}'. Save it as CSV UTF-8, with its quotes paired and a column `image` "
             "named in the first row, or name a new table."
@@ -126,10 +159,10 @@ def _unescaped(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Give a file new content, through to the disk. It keeps its mode, its owner and its hard links."""
-    state = path.stat() if path.exists() else None
-    linked = state is not None and state.st_nlink > 1  # a rename would part it from its other names
+def _replace(path: Path, content: bytes, like: Path) -> None:
+    """Give a file new content, through to the disk, and the mode and owner of `like`. It keeps its hard links."""
+    state = like.stat() if like.exists() else None
+    linked = path.exists() and path.stat().st_nlink > 1  # a rename would part it from its other names
     spare = path.with_name(f".{path.name}.new")  # whole, in case writing in place is cut short
     with files.atomic_path(spare if linked else path, durable=True) as partial:
         if state:
@@ -138,7 +171,7 @@ def _replace(path: Path, content: bytes) -> None:
                 with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no chown
                     os.chown(partial, *owner)
             with suppress(OSError):  # some shares have no modes
-                shutil.copystat(path, partial)
+                shutil.copystat(like, partial)
         partial.write_bytes(content)
     if linked:
         with path.open("r+b") as file:

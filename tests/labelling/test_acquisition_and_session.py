@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up_pool import NAMES, features_of, give, session_at, truth, write_pool
+from made_up_pool import NAMES, at, features_of, give, session_at, truth, write_pool
 from PIL import Image
 
 import octkeras
 from octkeras import UserError
 from octkeras.data.readers.read import read_dataset
 from octkeras.labelling.acquisition import choose
-from octkeras.labelling.label_table import task_of
+from octkeras.labelling.label_table import Response, task_of
 from octkeras.labelling.pool import read_pool
 from octkeras.labelling.probe import fit_probe
 from octkeras.support.spreadsheet import read_csv
@@ -27,8 +27,8 @@ def label(session, count, answer=truth):
     guesses = {}
     for _ in range(count):
         session.refit()
-        scan = session.current()
-        guesses[scan] = session.answer(scan, session.version(scan), answer(scan), f"after {session.version(scan)}")
+        scan = at(session).current()
+        guesses[scan] = at(session).guess(give(session, answer(scan)))
     session.refit()
     session.measure()
     return guesses
@@ -87,9 +87,9 @@ def test_the_scan_that_is_loaded_ahead_is_the_next_one(folder, tmp_path):
     session = session_at(folder, tmp_path / "labels.csv")
     session.refit()
     for _ in range(12):
-        scan, upcoming = session.current(), session.upcoming()
+        scan, upcoming = at(session).current(), at(session).upcoming()
         give(session, truth(scan))
-        assert session.current() == upcoming != scan
+        assert at(session).current() == upcoming != scan
 
 
 def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
@@ -104,14 +104,14 @@ def test_a_wrong_label_leads_the_doubtful_ones(folder, tmp_path):
 def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_path):
     table = tmp_path / "labels.csv"
     session = session_at(folder, table)
-    first = session.current()
-    session.add_name("new one")
+    first = at(session).current()
+    session.rename("", "new one")
     give(session, ["new one"])
     with pytest.raises(UserError, match="another tab"):
-        session.answer(first, 0, ["well"], "in another tab")
+        at(session).answer({first: 0}, Response(["well"]), "in another tab")
     give(session, None)
     third = give(session, ["well"])
-    session.undo(third, "after 0")
+    at(session).undo(third, f"{third} after 0")
     assert [(row["label"], row["note"]) for row in read_csv(table)] == [("new one", ""), ("", "cannot grade"), ("", "")]
 
     table.write_bytes(edited := table.read_bytes().replace(b"new one", b"edited"))
@@ -119,7 +119,7 @@ def test_no_answer_is_lost_to_a_second_tab_an_editor_or_a_restart(folder, tmp_pa
         give(session, ["well"])
     assert table.read_bytes() == edited
     again = session_at(folder, table)
-    assert again.labels(test=False) == {first: ("edited",)} and again.current() == third
+    assert again.labels(test=False) == {first: ("edited",)} and at(again).current() == third
 
 
 def test_a_new_finding_is_not_taken_as_absent_from_earlier_scans(folder, tmp_path):
@@ -129,7 +129,7 @@ def test_a_new_finding_is_not_taken_as_absent_from_earlier_scans(folder, tmp_pat
         session, 24, lambda scan: ["fluid"] if truth(scan) == ("=sick",) else ["drusen"] if scan % 2 else []
     )
     assert read_dataset(table).classes == ("drusen", "fluid") and len(read_dataset(table).cases) == 24
-    session.add_name("hole")
+    session.rename("", "hole")
     again = label(session, 2, lambda scan: ["hole"] if scan == next(iter(earlier)) else [])
     assert list(again) == list(earlier)[:2]
     assert {case.labels for case in read_dataset(table).cases} == {("hole",), ()}

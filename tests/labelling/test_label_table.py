@@ -8,7 +8,7 @@ import stat
 from types import SimpleNamespace
 
 import pytest
-from made_up_pool import NAMES, features_of, give, session_at, write_pool
+from made_up_pool import NAMES, at, features_of, give, session_at, write_pool
 
 import octkeras
 from octkeras import UserError
@@ -153,40 +153,61 @@ def test_cannot_grade_keeps_the_users_note(folder, table):
     table.write_text(f"image,label,note\n{image(0)},,ask Ada\n")
     give(session_at(folder, table), None, 0)
     session = session_at(folder, table)
-    assert read_csv(table)[0]["note"] == "cannot grade; ask Ada" and session.table.is_answered(0)
+    assert read_csv(table)[0]["note"] == "cannot grade; ask Ada" and at(session).opinion(0).is_ungradable
     give(session, ["well"], 0)
     assert read_csv(table)[0]["note"] == "ask Ada"
 
 
-def test_a_second_graders_answer_leaves_the_first_on_record(folder, table):
+def test_a_changed_answer_stays_on_record(folder, table):
     give(session_at(folder, table, grader="Ada"), ["rare"], 0)
-    give(session_at(folder, table, grader="Bo"), None, 0)
-    before, session = table.read_bytes(), session_at(folder, table, grader="Cy")
+    give(session_at(folder, table, grader="Ada"), None, 0)
+    before, session = table.read_bytes(), session_at(folder, table, grader="Ada")
     give(session, ["=sick"], 0)
-    row = read_csv(table)[0]
-    earlier = [(each.get("labelled_by"), each.get("label")) for each in json.loads(row["earlier_answers"])]
-    assert earlier == [(None, "well"), ("Ada", "rare"), ("Bo", None)] and row["labelled_by"] == "Cy"
+    earlier = json.loads(read_csv(table)[0]["earlier_answers"])
+    assert [(each.get("labelled_by"), each.get("label")) for each in earlier] == [
+        (None, "well"),
+        ("Ada", "rare"),
+        ("Ada", None),
+    ]
     assert [case.labels for case in read_dataset(table).cases] == [("=sick",)]
-    session.undo(0, "after 0")
+    at(session).undo(0, "0 after 0")
     assert table.read_bytes() == before
 
 
-def test_a_second_graders_findings_leave_the_first_on_record(folder, tmp_path):
-    table = tmp_path / "findings.csv"
-    for grader, answers in (("Ada", [["fluid"], ["drusen"], []]), ("Bo", [["drusen"], ["fluid"]])):
-        session = session_at(folder, table, (), FINDINGS, grader)
-        for scan, names in enumerate(answers):
-            give(session, names, 2 * scan)
-    [earlier] = json.loads(read_csv(table)[0]["earlier_answers"])
-    assert earlier.items() >= {"fluid": "1", "drusen": "0", "labelled_by": "Ada"}.items()
-    assert [case.labels for case in read_dataset(table).cases] == [("drusen",), ("fluid",), ()]
+def test_a_table_that_a_spreadsheet_saved_in_its_code_page_loses_no_letter(folder, table):
+    note = "Flüssigkeit über der Fovea; größer als früher"
+    table.write_bytes(f'image;label;note\r\n{image(0)};well;"{note}"\r\n'.encode("cp1252"))
+    give(session_at(folder, table), ["rare"], 2, note="黄斑")
+    assert [case.columns["note"] for case in read_dataset(table).cases] == [note, "黄斑"]
+
+
+def test_answers_that_a_spreadsheet_saves_over_are_kept_beside_the_table(folder, table):
+    opened, session = table.read_bytes(), session_at(folder, table)
+    give(session, ["rare"], 2)
+    table.write_bytes(opened)
+    with pytest.raises(UserError, match=r"labels\.csv\.\w+\.bak"):
+        give(session, ["rare"], 4)
+    [copy] = table.parent.glob("*.bak")
+    assert [row["label"] for row in read_csv(copy)] == ["well", "rare"] and table.read_bytes() == opened
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_the_only_labelled_scan_may_be_deleted_but_a_moved_table_is_refused(folder, tmp_path, inside):
+    table = (folder if inside else tmp_path) / "labels.csv"
+    give(session_at(folder, table), ["rare"], 0)
+    (tmp_path / image(0)).unlink()
+    give(session_at(folder, table), ["well"], 2)
+    assert [row["label"] for row in read_csv(table)] == ["rare", "well"]
+    (tmp_path / "elsewhere").mkdir()
+    with pytest.raises(UserError, match="relative to the table"):
+        session_at(folder, table.rename(tmp_path / "elsewhere" / "labels.csv"))
 
 
 @pytest.mark.parametrize("used", [[], ["last"], ["last", "a|b"]])
 def test_added_classes_keep_their_keys_at_a_restart(folder, tmp_path, used):
     session = session_at(folder, tmp_path / "new.csv")
     for name in ("a|b", "-unused", "last"):
-        session.add_name(name)
+        session.rename("", name)
     for name in used:
         give(session, [name])
     assert session_at(folder, tmp_path / "new.csv").table.task.classes == (*NAMES, "a|b", "-unused", "last")
@@ -195,7 +216,7 @@ def test_added_classes_keep_their_keys_at_a_restart(folder, tmp_path, used):
 def with_own_flags(folder, table):
     """A table of three findings, to which the user has added `dilated` among them."""
     session = session_at(folder, table, (), FINDINGS)
-    session.add_name("hole")
+    session.rename("", "hole")
     for names in (["fluid"], ["drusen", "hole"], []):
         give(session, names)
     lines = [line.split(",") for line in table.read_text(encoding="utf-8").splitlines()]
@@ -211,7 +232,7 @@ def test_a_users_own_0_1_column_is_no_finding_on_the_page(folder, tmp_path):
     give(session, [], next(iter(session.table.rows)))
     give(session, ["fluid"])
     with pytest.raises(UserError, match="of its own"):
-        session.add_name("Dilated")
+        session.rename("", "Dilated")
     assert [row["dilated"] for row in read_csv(table)] == ["1", "0", "1", ""]
 
     table.write_text(f"image,fluid,drusen,dilated,split\n{image(0)},1,0,1,train\n")
@@ -230,9 +251,11 @@ def test_tables_of_the_first_release_open_whole(folder, table):
         f"{image(4)},,,,train,102,cannot grade,{when},1\n"
     )
     for _ in range(2):  # as it was, and once it has been written to
-        session = session_at(folder, table, (), FINDINGS)
-        assert session.table.task.classes == (*FINDINGS, "hole") and session.table.is_answered(4)
-        assert session.table.labels_of(0) == ("fluid", "hole") and session.table.is_test(2) and session.current() == 2
+        session = session_at(folder, table, (), FINDINGS, "Ada")
+        assert session.table.task.classes == (*FINDINGS, "hole") and at(session).opinion(4).is_ungradable
+        assert (
+            session.table.labels_of(0) == ("fluid", "hole") and session.table.is_test(2) and at(session).current() == 2
+        )
         give(session, [], 6)
     table.write_text(
         "image,label,split,patient,note,labelled_by,labelled_at\n"

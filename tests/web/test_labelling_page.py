@@ -1,19 +1,19 @@
 """The labelling page in a real browser: no press may give, drop or take back another label than the user meant."""
 
+import json
 import threading
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import uvicorn
-from made_up_pool import NAMES, give, session_at, truth, write_pool
-from PIL import Image
+from made_up_pool import NAMES, at, give, session_at, truth, write_eyes, write_pool
 
 from octkeras.labelling.background import Background
 from octkeras.support.spreadsheet import read_csv
 from octkeras.web.labelling_page import LARGEST_REQUEST, LabellingPage
 from octkeras.web.server import application, listen
 
+NOTE = "=<b>a cyst?</b>"
 # The second press comes in the moment that the next scan is on the screen.
 TWICE = """(press) => new Promise((done) => {
     const scan = document.getElementById("scan");
@@ -43,7 +43,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def site(browser):
     """One server and two tabs. Each test puts its own `app` behind the server."""
-    listener, context = listen(None), browser.new_context()
+    listener, context = listen(None), browser.new_context(viewport={"width": 1366, "height": 650})
     site = SimpleNamespace(address=f"http://127.0.0.1:{listener.getsockname()[1]}/token/", faults=[])
     site.tabs = [context.new_page(), context.new_page()]
     context.set_default_timeout(30_000)
@@ -64,8 +64,11 @@ def site(browser):
 @pytest.fixture
 def open_tab(site):
     def open_tab(session, number=0):
-        routes = LabellingPage(session, Background(session, None)).routes()
-        site.app = application("label.html", routes, "token", LARGEST_REQUEST)
+        if not number:
+            site.background = Background(session, None)
+            site.app = application(
+                "label.html", LabellingPage(session, site.background).routes(), "token", LARGEST_REQUEST
+            )
         site.tabs[number].goto(site.address)
         shown(site.tabs[number])
         return site.tabs[number]
@@ -92,7 +95,7 @@ def press(page, key):
 
 
 def says(page, text):
-    page.wait_for_selector(f"aside p:has-text('{text}')")
+    page.wait_for_selector(f"p:visible:has-text('{text}')")
 
 
 def stored(session):
@@ -101,7 +104,7 @@ def stored(session):
 
 def with_wrong_labels(session):
     """Label all but ten scans, three of them wrongly, and return the labels."""
-    scans = [give(session, truth(session.current())) for _ in range(50)]
+    scans = [give(session, truth(at(session).current())) for _ in range(50)]
     for scan in [scan for scan in scans if truth(scan) == ("well",) and not session.table.is_test(scan)][:3]:
         give(session, ["=sick"], scan)
     session.refit()
@@ -128,10 +131,9 @@ def test_a_held_or_doubled_enter_saves_no_findings_for_unseen_scans(open_tab, fo
     second = shown(page, first)
     page.keyboard.down("Enter")  # as the keyboard repeats it
     page.keyboard.up("Enter")
-    page.fill("#new-name", "hole")
     page.evaluate("""() => {
         const enter = (target) => target.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
-        enter(document.getElementById("new-name"));
+        enter(document.getElementById("note"));
         enter(document.body);
         document.activeElement.blur();
     }""")
@@ -139,18 +141,157 @@ def test_a_held_or_doubled_enter_saves_no_findings_for_unseen_scans(open_tab, fo
     assert list(session.table.rows) == [first, second] and session.table.rows[second]["note"] == "cannot grade"
 
 
-def test_a_key_on_a_neighbouring_slice_answers_for_the_slice_that_the_banner_names(open_tab, tmp_path):
-    (tmp_path / "scans").mkdir()
-    slices = list(map(Image.fromarray, np.random.default_rng(0).integers(256, size=(5, 96, 96), dtype=np.uint8)))
-    slices[0].save(tmp_path / "scans" / "eye.tif", save_all=True, append_images=slices[1:])
-    session = session_at(tmp_path / "scans", tmp_path / "labels.csv")
+def test_a_neighbour_a_range_and_the_whole_eye_are_labelled_by_their_numbers(open_tab, tmp_path):
+    def labels():
+        return {int(row["slice_number"]): row["label"] for row in read_csv(session.table.path) if row["label"]}
+
+    def turn(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+        page.wait_for_function("() => scan.complete")
+
+    def save(key, text):
+        page.keyboard.press(key)
+        says(page, text)
+        return shown(page)
+
+    session = session_at(write_eyes(tmp_path / "scans", 1), tmp_path / "labels.csv")
+    session.put({3: session.row(3)})
     page = open_tab(session)
-    own = shown(page)
-    page.keyboard.press("ArrowLeft" if own else "ArrowRight")
-    assert page.text_content("#neighbour").endswith(f"for slice {own + 1}.")
-    press(page, "3")
-    assert [(row["image"], row["label"]) for row in read_csv(session.table.path)] == [(f"scans/eye.tif#{own}", "well")]
-    says(page, f"Saved slice {own + 1} as well")
+    turn("ArrowRight")
+    assert page.text_content("#question") == "What does slice 5 show?" and page.text_content("#eye") == "right eye"
+    assert save("2", "Saved slice 5 as rare. Now answer for the slice that was asked about") == 3
+    assert labels() == {5: "rare"} and read_csv(session.table.path)[1]["image"].endswith(".tif#4")
+
+    page.click("text=Whole eye")
+    says(page, "replaces your answers for 1 slice")
+    page.keyboard.press("3")
+    says(page, "No scan is left")
+    page.click("#to-gallery")
+    page.click(".card:has-text('slices 1 to 7')")
+    shown(page)
+    page.click("text=This slice")
+    turn("Home", "ArrowRight", "Shift+ArrowRight", "Shift+ArrowRight")
+    page.keyboard.press("1")
+    page.wait_for_selector(".card:has-text('slices 2 to 4')")
+    assert labels() == {number: NAMES[0] if number in (2, 3, 4) else "well" for number in range(1, 8)}
+    page.keyboard.press("Backspace")
+    says(page, "Taken back")
+    assert set(labels().values()) == {"well"}
+
+
+def test_the_gallery_mends_an_old_answer_after_a_reload_and_a_failed_request(open_tab, session):
+    scans = [give(session, ["well"]) for _ in range(20)]
+    page = open_tab(session)
+    skipped = shown(page)
+    press(page, "Space")
+    page.reload()
+    shown(page)
+    page.click("#to-gallery")
+    page.select_option("#filter", "Skipped (1)")
+    page.click(".card")
+    assert shown(page) == skipped
+    page.keyboard.press("2")
+    says(page, "No scan fits this filter")
+    page.select_option("#filter", "well (20)")
+    page.click(f".card[data-id='{scans[0]}']")
+    shown(page)
+    page.keyboard.press("?")
+    page.fill("#note", NOTE)
+    page.keyboard.press("Enter")
+    page.evaluate(FAIL_ONCE, False)
+    page.keyboard.press("1")
+    says(page, "Not saved")
+    assert stored(session) == ["well"] * 20 + ["rare"]
+    for name in ("#error", "#train", "#doubtful"):
+        box = page.locator(name).bounding_box()
+        assert 0 <= box["y"] < box["y"] + box["height"] <= 650
+    page.keyboard.press("1")
+    page.wait_for_selector("#filter:has-text('well (19)'):visible")
+    page.select_option("#filter", "Unsure (1)")
+    says(page, NOTE)
+    row = read_csv(session.table.path)[0]
+    assert stored(session) == [NAMES[0], *["well"] * 19, "rare"] and (row["note"], row["marked_unsure"]) == (
+        NOTE,
+        "yes",
+    )
+
+
+def test_a_second_grader_is_blind_and_the_disagreement_is_settled(open_tab, site, session):
+    scans = [give(session, truth(scan), scan, note="a secret") for scan in (0, 2, 4, 6, 8)]
+    session.refit()
+    first, page = open_tab(session), open_tab(session, 1)
+    page.click("#change-grader")
+    page.fill("#grader-name", "Bo")
+    page.keyboard.press("Enter")
+    says(page, "5 scans to go")
+
+    def sent():
+        addresses = ["state", "gallery", "doubtful", "report", *(f"scans/{scan}" for scan in scans)]
+        replies = [page.request.get(f"{site.address}{address}?grader=Bo").text() for address in addresses]
+        state = json.loads(replies[0])
+        assert "secret" not in str(replies) and not state["agreement"] and "error" in replies[2]
+        return [name["count"] for name in state["names"]], [
+            json.loads(own)["slices"][0]["labels"] for own in replies[4:]
+        ]
+
+    assert sent() == ([0, 0, 0], [[]] * 5)
+    press(first, "3")  # both grade at once
+    wrong = shown(page)
+    page.evaluate(FAIL_ONCE, True)
+    page.keyboard.press("0")
+    says(page, "Not saved")
+    page.reload()
+    assert shown(page) != wrong and page.text_content("#grader") == "Bo"
+    page.click("#train")
+    says(page, "5 scans to grade blind")
+    page.click("#confirm >> text=Cancel")
+    for _ in range(5):
+        sent()
+        press(page, str(1 + NAMES.index(session.table.labels_of(shown(page))[0])))
+        assert "model" not in page.text_content("#last")
+    for tab in (first, page):
+        says(tab, "Bo and Dr Ö agree on 5 of 6 scans. Kappa: 0.7")
+
+    page.click("#to-compare")
+    says(page, "a secret")
+    page.click("#settle-all")
+    assert shown(page) == wrong and "Bo: cannot grade" in page.text_content("#opinions")
+    page.keyboard.press("2")
+    page.wait_for_selector(".card:has-text('Settled: rare')")
+    says(page, "agree on 5 of 6 scans")
+    row = session.table.rows[wrong]
+    assert (row["label"], row["grader1_label"], row["grader2_note"]) == ("rare", truth(wrong)[0], "cannot grade")
+    page.keyboard.press("Backspace")
+    says(page, "Taken back")
+    assert session.table.labels_of(wrong) == truth(wrong) and not site.background.training
+
+
+def test_findings_are_renamed_and_removed_and_train_warns_of_a_regrade(open_tab, site, folder, tmp_path):
+    session = session_at(folder, tmp_path / "labels.csv", (), ("fluid", "drusen"))
+    scans = [give(session, ["fluid"], scan) for scan in (0, 2, 4)]
+    page = open_tab(session)
+    page.click("#edit-names")
+    page.fill("#new-name", "hole")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#name-list form:nth-child(3)")
+    page.fill("#name-list input", NOTE)
+    page.press("#name-list input", "Enter")
+    says(page, "in every answer")
+    page.click("#name-list form:nth-child(2) >> text=Remove")
+    page.click("#confirmed")
+    says(page, "Removed “drusen”")
+    page.click("text=Done")
+    assert page.locator("#names span").all_text_contents() == [NOTE, "hole"]
+    stale = {"versions": {0: 0}, "labels": [], "among": ["fluid", "drusen"]}
+    assert "have changed" in page.request.post(f"{site.address}answer", data=stale).text()
+    page.keyboard.press("2")
+    assert press(page, "Enter") == scans[0]
+    press(page, "Enter")
+    assert session.table.labels_of(0) == (NOTE,)
+    page.click("#train")
+    says(page, "leave out 2 scans")
+    assert not site.background.training
 
 
 def test_undo_after_a_skip_in_review_takes_back_the_skip(open_tab, session):

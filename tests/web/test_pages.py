@@ -82,9 +82,11 @@ def test_label_kill_go_on_and_train(browser, scans, tiny, tmp_path):
     with server(*command, cwd=tmp_path) as address, opened(browser, address) as page:
         name = shown(page)
         assert page.text_content("#count") == "30 of 64 scans labelled" and f"flat/{name}" not in given
+        page.click("#edit-names")
         page.fill("#new-name", MARKUP)
         page.keyboard.press("Enter")
         page.wait_for_selector("#names button:nth-child(5)")
+        page.click("text=Done")
         assert page.text_content("#names button:nth-child(5) span") == MARKUP
         for key in ("5", "0", "Space"):
             assert press(page, key) != name
@@ -102,6 +104,9 @@ def test_label_kill_go_on_and_train(browser, scans, tiny, tmp_path):
         with page.context.expect_page(timeout=180_000) as report:
             page.click("#train")
         assert "8 test scans" in report.value.text_content("h1")
+        assert page.text_content("#reported").split("The report has ")[1].split()[0] in report.value.text_content(
+            "body"
+        )
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from ...support.grouping import grouped
 from ...support.wording import listed
 from ...tasks.task import Labels
 from ..dataset import Case, Omission, Origin, label_counts
+from ..gradings import was_graded_on_the_page
 from ..names import commonest_spellings, eye_named, folded, means_no_label, split_named
 from .manifest import Manifest
 from .visits import is_same_visit, visits_in_cells
@@ -84,7 +85,7 @@ def with_classes(
     """
     names = {folded(label): name for label, name in classes.items()}
     marks = {name for name in {*findings, *label_counts(cases)} if means_no_label(name) and folded(name) not in names}
-    marks -= set(label_counts(case for case in cases if case.columns.get("labelled_by")))
+    marks -= set(label_counts(case for case in cases if was_graded_on_the_page(case)))
 
     @cache
     def renamed(labels: Labels) -> Labels:

@@ -1,26 +1,27 @@
-import { ask, element, say } from "./common.js";
-import { showProgress } from "./progress.js";
-import { REACTION_TIME, isShown, isTooEarly, loadAhead, stepSlice, view } from "./question.js";
+// The labelling page: what is asked next, and what each key and button does.
+import { element, make, say } from "./common.js";
+import { chooseGrader, editNames } from "./dialogs.js";
+import { showCards, unsettled } from "./gallery.js";
+import { confirmed, counted, get, named, paragraphs, post } from "./label_common.js";
+import { agreementTexts, showProgress } from "./progress.js";
+import * as question from "./question.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
-const post = (address, action = {}) => ask(address, JSON.stringify(action));
-const named = (labels) => labels.join(", ") || "no finding";
 
 let state = null;
-let scan = null;
-let ticked = new Set();
+let scan = null; // null too while cards are shown
+let view = "label"; // or the cards of "gallery" or "compare"
+let walk = null; // scans that were picked: `{ from, card, rest }`, where `from` is "review" or the view to return to
 let busy = false;
-let review = null; // while doubtful labels are reviewed, the scans still to come
 let awaitsReport = false;
 let lastEnter = -Infinity;
-const done = []; // this tab's answers and skips, for undo, each with the scan and the review as they were before it
+const done = []; // this tab's answers and skips, for undo, each with the scan and the walk as they were before it
 
 /** One action at a time. */
 async function act(work) {
   if (busy) return;
   busy = true;
   say("error", "");
-  say("early", "");
   try {
     await work();
   } catch (error) {
@@ -33,55 +34,154 @@ async function act(work) {
 /** Act on a key or a click that speaks of the scan, unless the scan had not been seen by then. */
 function respond(event, work) {
   if (!scan) return;
-  if (!busy && !isTooEarly(event)) return act(work);
-  say("early", "A press came before this scan could be seen, and was not counted.");
+  if (!busy && !question.isTooEarly(event)) return act(work);
+  say("last", "A press came before this scan could be seen, and was not counted.");
 }
 
 /** The record of an action on this scan. It is made before the request, which may arrive though its reply does not. */
-function action() {
-  if (done.at(-1)?.scan !== scan) done.push({ id: crypto.randomUUID(), scan, review });
-  return { id: done.at(-1).id, scan: scan.id, version: scan.version };
+function action(slices) {
+  if (done.at(-1)?.scan !== scan) done.push({ id: crypto.randomUUID(), scan, walk, versions: {} });
+  const versions = Object.fromEntries(slices.map(({ id, version }) => [id, version]));
+  Object.assign(done.at(-1).versions, versions);
+  return { id: done.at(-1).id, scan: scan.id, versions, settling: scan.settling, ...question.remarks() };
 }
 
-async function show(reply) {
+function notSaved(error) {
+  say("last", "");
+  throw new Error(`Not saved. ${error.message}`);
+}
+
+// What is on the screen
+
+function setView(next) {
+  view = next;
+  const tab = walk && walk.from !== "review" ? walk.from : view;
+  for (const name of ["label", "gallery", "compare"]) element(`to-${name}`).ariaPressed = name === tab;
+  element("viewer").hidden = view !== "label";
+  element("gallery").hidden = view === "label";
+  document.body.dataset.view = view;
+}
+
+async function showScan(reply) {
   scan = reply.scan;
-  ticked = new Set(scan?.labels);
-  const labelled = scan && review && `Labelled ${named(scan.labels)}, which the model doubts. It may be the one that errs.`;
-  say("review", labelled && `${labelled} Answer again, or skip to keep the label. ${review.length} more to come.`);
-  element("doubtful").textContent = review ? "Stop reviewing" : "Review doubtful labels";
+  setView("label");
+  const shown = question.view(scan, walk?.card.scans);
   showState(reply.state ?? state);
-  await view(scan);
-  ask("upcoming").then(loadAhead).catch(() => {}); // it only saves time
+  await shown;
+  if (!walk) get("upcoming").then(question.loadAhead).catch(() => {}); // it only saves time
 }
 
-async function moveOn(reply) {
-  const next = review?.length ? { ...reply, scan: await ask(`scans/${review[0]}`) } : (reply ?? (await ask("next")));
-  review = review?.length ? review.slice(1) : null;
-  await show(next);
+async function showGallery(kind) {
+  const [{ cards, agreement }, next] = [await (kind === "compare" ? post : get)(kind), await get("state")];
+  scan = walk = null;
+  setView(kind);
+  await question.view(null);
+  showState(next);
+  element("compared").replaceChildren(...paragraphs(agreement ? agreementTexts(agreement, state) : []));
+  showCards(kind, cards, state, (card) => act(() => walkThrough([card], kind)));
 }
+
+/** Show the first of some cards' scans. After the last, the page returns to where they came from. */
+async function walkThrough([card, ...rest], from) {
+  if (!card && from !== "review") return showGallery(from);
+  const reply = card ? { scan: await get(`scans/${card.id}`) } : await get("next");
+  walk = card ? { from, card, rest } : null;
+  await showScan(reply);
+}
+
+const backToLabelling = () => walkThrough([], "review");
+
+function moveOn(reply) {
+  if (!walk) return showScan(reply);
+  if (reply) state = reply.state;
+  return walkThrough(walk.rest, walk.from);
+}
+
+function purpose() {
+  const more = walk?.rest.length ? ` ${walk.rest.length} more to come.` : "";
+  if (scan.settling) return `Settle this: your answer is the one that is learned, and theirs are kept.${more}`;
+  if (walk?.from === "review") return `The model doubts this label, and may be the one that errs. Answer again, or keep it.${more}`;
+  if (walk) return "Give an answer to change this one.";
+  return state.theirs && state.gradesTheirs ? `Blind second grading: ${counted(state.theirs, "scan")} to go.` : "";
+}
+
+function showAnswers() {
+  if (!scan) return;
+  const list = element("names");
+  while (list.children.length > state.names.length) list.lastChild.remove();
+  state.names.forEach(({ name, count }, position) => {
+    const button = list.children[position] ?? list.appendChild(make("button"));
+    if (!button.children.length) button.append(make("kbd"), make("span"), make("small"));
+    [KEYS[position], name, count].forEach((text, part) => (button.children[part].textContent = text));
+    button.onclick = (event) => respond(event, () => choose(name));
+    button.ariaPressed = question.isTicked(name);
+  });
+  const { answered, labels } = question.onScreen();
+  element("cannot").ariaPressed = answered && !labels;
+  element("save").hidden = !state.checklist && !answered;
+  element("save").lastChild.textContent = state.checklist ? "Save these findings" : "Save with the same label";
+  element("skip").lastChild.textContent = { review: "Keep", compare: "Leave it", gallery: "Back" }[walk?.from] ?? "Skip";
+  say("purpose", purpose());
+}
+
+function showState(next) {
+  state = next;
+  say("grader", state.grader);
+  say("edit-names", state.checklist ? "Edit findings" : "Edit classes");
+  say("doubtful", walk?.from === "review" ? "Stop reviewing" : "Review doubtful labels");
+  say("train", state.training ? "Training…" : "Train and open the report");
+  say("training-fault", state.trainingFault);
+  element("train").disabled = state.training;
+  element("to-compare").hidden = state.graders.length < 2;
+  showAnswers();
+  showProgress(state);
+  if (awaitsReport && state.run) {
+    awaitsReport = false;
+    // A browser may block a new tab so long after the click.
+    element("report-ready").hidden = Boolean(window.open(element("report").href, "report"));
+  }
+}
+
+// Answers
 
 /** `labels` is null for a scan that cannot be graded. The page moves on only once the answer is on disk. */
 async function answer(labels) {
-  if (!isShown()) throw new Error(`Cannot show ${scan.name}. Skip it.`);
-  const reply = await post("answer", { ...action(), labels }).catch((error) => {
-    throw new Error(`Not saved. ${error.message}`);
-  });
+  question.requireShown();
+  const [slices, which] = [question.selected(), question.selectionText()];
+  const among = state.names.map(({ name }) => name);
+  const reply = await post("answer", { ...action(slices), labels, among }).catch(notSaved);
   if (reply.refusal) {
-    say("last", "");
     await moveOn(reply);
-    throw new Error(`Not saved. ${reply.refusal}`);
+    notSaved(new Error(reply.refusal));
   }
   const agrees = reply.guess?.length === labels?.length && reply.guess?.every((name) => labels.includes(name));
-  const guess = !reply.guess ? "" : agrees ? " The model agreed." : ` The model had guessed ${named(reply.guess)}.`;
-  const which = scan.slices.length > 1 ? `slice ${scan.slices.indexOf(scan.id) + 1}` : "the last scan";
-  say("last", `Saved ${which} as ${labels ? named(labels) : "not gradable"}.${guess}`);
+  const sentences = [
+    `Saved ${which} as ${labels ? named(labels) : "not gradable"}.`,
+    reply.saved < slices.length && `${counted(slices.length - reply.saved, "slice")} of them could not be changed here.`,
+    reply.guess && (agrees ? "The model agreed." : `The model had guessed ${named(reply.guess)}.`),
+    !walk && reply.scan?.id === scan.id && "Now answer for the slice that was asked about, or skip it.",
+  ];
+  say("last", sentences.filter(Boolean).join(" "));
   await moveOn(reply);
 }
 
+function save() {
+  const ticked = state.names.map(({ name }) => name).filter(question.isTicked);
+  return answer(state.checklist ? ticked : question.onScreen().labels);
+}
+
+async function choose(name) {
+  if (!state.checklist) return answer([name]);
+  question.tick(name);
+  showAnswers();
+}
+
 async function skip() {
-  const skipping = action();
-  const reply = review ? undefined : await post("skip", skipping);
-  say("last", review ? "Kept the last label." : "Skipped the last scan.");
+  if (walk && !(await mayLeave())) return;
+  const asked = scan.slices.filter(({ id }) => id === scan.id);
+  const skipping = walk?.from === "gallery" ? null : action(asked);
+  const reply = walk ? undefined : await post("skip", skipping).catch(notSaved);
+  say("last", walk ? "Nothing was changed." : "Skipped. The scan is in the gallery.");
   await moveOn(reply);
 }
 
@@ -91,117 +191,110 @@ async function undo() {
   if (!last) return;
   const reply = await post("undo", { id: last.id, scan: last.scan.id });
   done.pop();
-  if (reply.scan.version !== last.scan.version) {
+  const stands = ({ id, version }) => id in last.versions && version !== last.versions[id];
+  if (reply.scan.settling !== last.scan.settling || reply.scan.slices.some(stands)) {
     say("last", "");
-    throw new Error("Nothing was taken back. That scan has been answered in another tab, and that answer stands.");
+    throw new Error("Nothing was taken back. That scan has since been answered in another tab, or compared.");
   }
-  review = last.review;
+  walk = last.walk;
   say("last", "Taken back. Here is that scan again.");
-  await show(reply);
+  await showScan(reply);
 }
 
-async function choose(name) {
-  if (!state.checklist) return answer([name]);
-  if (!ticked.delete(name)) ticked.add(name);
-  showNames();
+// Commands
+
+const mayLeave = () => !question.hasUnsavedEdits() || confirmed(["What you have ticked or typed for this scan is not saved."], "Discard it");
+
+async function compare() {
+  const texts = ["You are still grading blind. This shows the other answers wherever graders have disagreed so far, and your own for those scans can then no longer be changed."];
+  if (state.agreement || (await confirmed(texts, "Compare"))) await showGallery("compare");
 }
 
 async function toggleReview() {
-  if (review) {
-    review = null;
-    return moveOn();
-  }
-  const { scans, checked, unchecked } = await ask("doubtful");
-  const rest = unchecked ? ` It has not looked at the other ${unchecked} yet.` : "";
+  if (walk?.from === "review") return backToLabelling();
+  const { scans, doubted, checked, unchecked } = await get("doubtful");
   const why = state.fault ? "" : " It must first read their scans, and needs at least four, with two different answers.";
-  const verdict = `The model doubts ${scans.length || "none"} of the ${checked} training labels that it has checked.`;
-  say("last", checked ? verdict + rest : `No model has looked at the labels yet.${why}`);
-  if (!scans.length) return;
-  review = scans;
-  await moveOn();
+  const sentences = [
+    `The model doubts ${doubted || "none"} of the ${checked} training labels that it has checked.`,
+    unchecked && `It has not looked at the other ${unchecked} yet.`,
+    doubted > scans.length && `${doubted - scans.length} of the doubted are settled, or another grader’s.`,
+  ];
+  say("last", checked ? sentences.filter(Boolean).join(" ") : `No model has looked at the labels yet.${why}`);
+  if (scans.length) await walkThrough(scans.map((id) => ({ id })), "review");
 }
 
-function showNames() {
-  const list = element("names");
-  state.names.forEach(({ name, count }, position) => {
-    if (!list.children[position]) {
-      const button = list.appendChild(document.createElement("button"));
-      button.append(...["kbd", "span", "small"].map((tag) => document.createElement(tag)));
-      button.onclick = (event) => respond(event, () => choose(name));
-    }
-    const button = list.children[position];
-    [KEYS[position], name, count].forEach((text, part) => (button.children[part].textContent = text));
-    button.setAttribute("aria-pressed", ticked.has(name));
-  });
+async function train() {
+  let reply = await post("train");
+  if (reply.warnings && !(await confirmed(reply.warnings, "Train anyway"))) return;
+  if (reply.warnings) reply = await post("train", { yes: true });
+  awaitsReport = true;
+  showState(reply.state);
 }
 
-function showState(next) {
-  state = next;
-  const eye = { OD: " (right eye)", OS: " (left eye)" }[scan?.eye] ?? "";
-  say("question", `What does this scan${eye} show?`);
-  element("new-name").placeholder = element("new-name").ariaLabel = state.checklist ? "A new finding" : "A new class";
-  element("save").hidden = !state.checklist;
-  showNames();
-  showProgress(state);
-  element("train").disabled = state.training;
-  element("train").textContent = state.training ? "Training…" : "Train and open the report";
-  element("trained").hidden = !state.run;
-  say("run", state.run);
-  say("training-fault", state.trainingFault);
-  if (awaitsReport && state.run) {
-    awaitsReport = false;
-    // A browser blocks a new tab so long after the click. Nothing is lost by leaving, and Back returns here.
-    if (!window.open("report", "report")) location.assign("report");
-  }
+async function storeName(old, name) {
+  const reply = await post("name", { old, new: name });
+  state = reply.state;
+  if (old) done.length = 0; // those answers are in the old names
+  element("undo").disabled = !done.length;
+  if (scan) question.rename(old, name.trim(), (await get(`scans/${scan.id}`)).slices);
+  else await (view === "label" ? backToLabelling() : showGallery(view));
+  showState(reply.state);
+  return state;
 }
 
-const responses = { save: () => answer([...ticked]), cannot: () => answer(null), skip };
+const responses = { save, cannot: () => answer(null), skip };
 for (const [id, work] of Object.entries(responses)) element(id).onclick = (event) => respond(event, work);
 
-const commands = {
-  undo,
+const departures = {
+  "to-label": backToLabelling,
+  "to-gallery": () => showGallery("gallery"),
+  "to-compare": compare,
+  "settle-all": () => walkThrough(unsettled(), "compare"),
   doubtful: toggleReview,
-  train: async () => {
-    const reply = await post("train");
-    awaitsReport = true;
-    showState(reply.state);
+  undo,
+  theirs: async () => {
+    const reply = await post("theirs", { yes: !state.gradesTheirs });
+    await (view === "label" && !walk ? showScan(reply) : showState(reply.state));
   },
 };
-for (const [id, work] of Object.entries(commands)) element(id).onclick = () => act(work);
+for (const [id, work] of Object.entries(departures)) element(id).onclick = () => act(async () => (await mayLeave()) && work());
 
-element("adding").onsubmit = (event) => {
-  event.preventDefault();
-  act(async () => {
-    showState((await post("name", { name: element("new-name").value })).state);
-    if (state.checklist) say("last", "The scans that you have labelled will come back, for the new finding.");
-    element("adding").reset();
-    document.activeElement.blur();
-  });
-};
+element("train").onclick = () => act(train);
+element("change-grader").onclick = () => chooseGrader(state);
+element("edit-names").onclick = () => editNames(state, storeName);
+element("answering").addEventListener("turn", () => state && showAnswers());
+element("report").href = element("report-ready").href = `report${location.search}`;
+element("report-ready").onclick = () => (element("report-ready").hidden = true);
+window.onbeforeunload = (event) => void (question.hasUnsavedEdits() && event.preventDefault());
 
 // After a click, Space and Enter are the page's keys again, and do not press that button a second time.
-document.onclick = ({ target, detail }) => detail && target.closest("button, summary")?.blur();
+document.onclick = ({ target, detail }) => detail && target.closest("button, summary, [type=checkbox]")?.blur();
 document.onpointerup = ({ target }) => target.type === "range" && target.blur();
 
 document.onkeydown = (event) => {
   const { key, target } = event;
-  // A held Enter would press a focused button again and again, and a double one goes on from the form to the scan.
-  const doubled = key === "Enter" && (event.repeat || event.timeStamp - lastEnter < REACTION_TIME);
-  if (key === "Enter") lastEnter = target.closest("form") ? event.timeStamp : -Infinity;
+  const field = target.closest("dialog, select, input:not([type=range], [type=checkbox])");
+  // A held Enter would press a focused button again and again, and a double one goes on from a field to the scan.
+  const doubled = key === "Enter" && (event.repeat || (!field && event.timeStamp - lastEnter < question.REACTION_TIME));
+  if (key === "Enter") lastEnter = field ? event.timeStamp : -Infinity;
   if (doubled) return event.preventDefault();
-  if (!state || event.ctrlKey || event.metaKey || event.altKey || target.closest("form")) return;
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (step ? target.closest("input") : ["Enter", " "].includes(key) && target.closest("button, summary, a")) return;
+  if (target.id === "note" && ["Enter", "Escape"].includes(key)) return target.blur();
+  if (!state || field || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (["Enter", " "].includes(key) && target.closest("button, summary, a, [type=checkbox]")) return;
+  if (question.handleKey(event)) return;
   const name = key.length === 1 && state.names[KEYS.indexOf(key.toLowerCase())]?.name;
-  const keys = { 0: responses.cannot, " ": skip, Enter: state.checklist && responses.save };
-  const response = name ? () => choose(name) : keys[key];
-  if (step || response || key === "Backspace") event.preventDefault();
-  if (step) stepSlice(step);
-  else if (event.repeat) return;
-  else if (response) respond(event, response);
-  else if (key === "Backspace") act(undo);
+  const keys = { 0: responses.cannot, " ": skip, Enter: !element("save").hidden && save };
+  const response = scan && (name ? () => choose(name) : keys[key]);
+  if (response || key === "Backspace") event.preventDefault();
+  if (event.repeat) return;
+  if (response) respond(event, response);
+  else if (key === "Backspace") element("undo").click();
 };
 
-await act(moveOn);
-// If the server has gone, the next action says so.
-setInterval(() => ask("state").then((reply) => busy || showState(reply), () => {}), 1000);
+await act(backToLabelling);
+// If the server has gone, the next action says so. A reply that an action has overtaken is stale.
+setInterval(async () => {
+  const before = state;
+  const reply = await get("state").catch(() => null);
+  if (reply && !busy && state === before) await (state ? showState(reply) : act(backToLabelling));
+}, 1000);

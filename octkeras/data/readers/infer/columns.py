@@ -1,12 +1,13 @@
 """Which column of a table plays which role, and which holds the labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from ....support.errors import UserError
 from ....support.wording import listed
+from ...gradings import NAMES, REMOVED, SLICE, Layout, is_bookkeeping, is_from_the_page, names_in, which_labels
 from ...names import folded, split_named, words_in
 from ..manifest import Columns, TableEntry
 from ..tables.headers import ID_WORDS, key_of, known_names, usual_keys
@@ -23,7 +24,7 @@ _FORM_STATUS = re.compile(r".*complete|(is)?(graded|reviewed|annotated|labell?ed
 _NO_FINDING = re.compile(
     rf"{_FORM_STATUS.pattern}|(grader|reader|rater|annotator|observer|expert)(\w?|id)|(is)?(train|test|val|valid)"
 )
-_NO_TARGET = frozenset({"", "sex", "gender", "male", "female"})
+_NO_TARGET = frozenset({"", "sex", "gender", "male", "female", key_of(SLICE)})
 _LIKE_A_LABEL = frozenset({"label", "class", "diagnosis", "dx", "disease", "grade", "stage"})
 _FILE_PROPERTY = re.compile(  # a checksum, a media type, a size, the start of a line of `ls -l`, or a time
     r"\b[0-9a-fA-F]{32,}\b|\(?\b(?:image|application)/[\w+-]+(?![\w./+-])\)?|(?<!\S)\d[\d,.]* ?(?:bytes|[kKMG]i?B)\b\.?"
@@ -64,18 +65,41 @@ class Candidate(Table):
             if labelled:
                 raise
             return self.completed(gives_labels=False, labelled=True)
-        if labelled and label and not self._is_from_the_page() and not self.manifest.states("separator"):
+        if labelled and label and not self._is_from_the_page and not self.manifest.states("separator"):
             self._require_unjoined(targets[0])
         return entry
 
+    @cached_property
     def _is_from_the_page(self) -> bool:
         """Whether `label` wrote the table. It writes one class a cell, or a 0/1 column for each finding."""
-        return self.has("labelled_by") and self.has("labelled_at")
+        return is_from_the_page(self.sheet.header)
 
-    def _is_finding_of_the_page(self, position: int) -> bool:
-        """Whatever a finding is called, `label` puts it before `split`."""
-        has_findings = self._is_from_the_page() and self.has("split") and not self.has("label")
-        return has_findings and position < self.position("split") and self._holds_flags(position)
+    @cached_property
+    def _page_findings(self) -> list[int]:
+        """The positions of the page's findings, whatever they are called: those it states, or those before `split`."""
+        if self.has("label") or not (self._is_from_the_page or self.has(NAMES)):
+            return []
+        if self.has(NAMES) and (names := names_in(self.values(self.position(NAMES)))):
+            return [self.position(name) for name in names if self.has(name)]
+        return list(filter(self._holds_flags, range(self.position("split") if self.has("split") else 0)))
+
+    @cached_property
+    def _page_bookkeeping(self) -> list[int]:
+        return [n for n, name in enumerate(self.sheet.header) if self._is_from_the_page and is_bookkeeping(name)]
+
+    @cached_property
+    def _keys_of_facts(self) -> list[str]:
+        """The keys, with none for the page's findings and bookkeeping, which play no role whatever they are called."""
+        return [
+            "" if n in self._page_findings or n in self._page_bookkeeping else key for n, key in enumerate(self.keys)
+        ]
+
+    def which_labels(self, entry: TableEntry) -> Iterator[str]:
+        """Sentences on which answers are learned, if the table and the completed entry's labels are the page's."""
+        keys, targets = list(map(folded, self.sheet.header)), list(map(folded, entry.targets))
+        if self._is_from_the_page and set(targets) == ({keys[n] for n in self._page_findings} or {"label"}):
+            layout = Layout(targets, [f"{REMOVED}label"], set(map(folded, self.manifest.missing)))
+            yield from which_labels([layout.read(dict(zip(keys, cells, strict=True))) for _, cells in self.sheet.rows])
 
     def _name(self, position: int | None) -> str | None:
         """A column's header, or its number if that is empty or is an earlier column's too."""
@@ -127,7 +151,7 @@ class Candidate(Table):
         usual = set(usual_keys("image", self.keys)) - {"name", "images"}
         for position, key in enumerate(self.keys):
             if names_images(self, position) or (key in usual and self.label_columns):
-                return UserError(
+                return (NotALabelTable if self._is_from_the_page else UserError)(  # its few scans may be deleted
                     f"No image that '{sheet.path}' names can be found, such as "
                     f"'{next(filter(None, self.values(position)), ''):.200}'. Write the paths relative to the table, "
                     "with the suffix that the files have."
@@ -141,10 +165,9 @@ class Candidate(Table):
         if role in ("image", "split"):
             return self._image_column() if role == "image" else self._split_column()
         if role == "visit":  # the one that tells most visits apart: `follow-up` may stand beside many dates
-            filled = [n for n in map(self.keys.index, usual_keys(role, self.keys)) if any(self.values(n))]
-            filled = [n for n in filled if not self._is_finding_of_the_page(n)]
+            filled = [n for n in map(self.keys.index, usual_keys(role, self._keys_of_facts)) if any(self.values(n))]
             return max(filled, key=self._count_visits, default=None)
-        for position in map(self.position, usual_keys(role, self.keys)):
+        for position in map(self.position, usual_keys(role, self._keys_of_facts)):
             cells = set(self.values(position)) - {""}
             if cells and not (role == "patient" and all(cell.isalpha() and cell.lower() in FLAGS for cell in cells)):
                 return position
@@ -160,7 +183,11 @@ class Candidate(Table):
             return self.position("split")
         found = {}
         for position, key in enumerate(self.keys):
-            if key not in map(key_of, self.label_columns) and any(map(split_named, self.sheet.column(position)[:1000])):
+            if (
+                position not in self._page_bookkeeping
+                and key not in map(key_of, self.label_columns)
+                and any(map(split_named, self.sheet.column(position)[:1000]))
+            ):
                 splits = [split_named(cell) for cell in self.values(position) if cell]
                 usual, several = usual_keys("split", [key]), len(set(splits) - {None}) > 1
                 if 2 * splits.count(None) < len(splits) and (several or (usual and None not in splits)):
@@ -180,6 +207,7 @@ class Candidate(Table):
             return self.position("file")  # in a table of `predict`, only this is relative to the table
         labels = {*usual_keys("label", self.keys), *map(key_of, self.entry.targets)}
         taken = {position for role, position in self.roles.items() if role in ("fundus", "eye", "split")}
+        taken |= {*self._page_findings, *self._page_bookkeeping}
         free = [n for n, key in enumerate(self.keys) if n not in taken and key not in labels]
         usual = [position for position in map(self.position, usual_keys("image", self.keys)) if position in free]
         plain = [position for position in usual if self.keys[position] != "name"]  # a list of classes has a `name`
@@ -194,7 +222,7 @@ class Candidate(Table):
 
     def _links_column(self) -> int | None:
         """Where no column has patients: one such as `record_id`, unless it names a few studies or numbers the rows."""
-        keys = [] if any(self.ids("patient")) else filter(_MAYBE_PATIENT.fullmatch, self.keys)
+        keys = [] if any(self.ids("patient")) else filter(_MAYBE_PATIENT.fullmatch, self._keys_of_facts)
         for key in sorted(keys, key=lambda key: key == "id"):
             cells = list(filter(None, self.values(self.keys.index(key))))
             many = len(set(cells)) > _MOST_STUDIES and (key != "id" or len(set(cells)) < len(cells))
@@ -205,7 +233,7 @@ class Candidate(Table):
     def _status_column(self, targets: Sequence[int]) -> int | None:
         """The first after the labels that says whether their form was filled in, if anybody uses it."""
         after = range(max(targets, default=len(self.keys)) + 1, len(self.keys))
-        position = next((n for n in after if _FORM_STATUS.fullmatch(self.keys[n])), None)
+        position = next((n for n in after if _FORM_STATUS.fullmatch(self._keys_of_facts[n])), None)
         return None if UNFINISHED.issuperset(map(folded, self.values(position))) else position
 
     @property
@@ -217,18 +245,19 @@ class Candidate(Table):
         """The columns that the entry, or their own header, says are the target."""
         if self._states_labels:
             return self.entry.targets if any(map(self.has, self.entry.targets)) else []
-        return ["label"] if self.has("label") else usual_keys("label", self.keys)
+        return ["label"] if self.has("label") else usual_keys("label", self._keys_of_facts)
 
     @cached_property
     def spare_columns(self) -> list[int]:
         used = {position for role, position in self.roles.items() if role not in ("links", "graded")}
+        used.update(self._page_bookkeeping)
         return [n for n, key in enumerate(self.keys) if n not in used and key not in _NO_TARGET]
 
     @cached_property
     def flag_columns(self) -> list[int]:
         """The spare columns of yes and no. There are none if the entry says that it has no labels."""
         spare = [] if self._states_labels and not self.entry.targets else self.spare_columns
-        named = [n for n in spare if not _NO_FINDING.fullmatch(self.keys[n]) or self._is_finding_of_the_page(n)]
+        named = [n for n in spare if not _NO_FINDING.fullmatch(self.keys[n]) or n in self._page_findings]
         return list(filter(self._holds_flags, named))
 
     @cached_property
@@ -250,10 +279,8 @@ class Candidate(Table):
         """The positions of the columns to learn, and whether they are findings."""
         if self.entry.targets:
             return self.targets, bool(self.entry.findings)
-        if not self._states_labels and not self.has("label") and self.has("labelled_among"):  # as `label` writes
-            cells = set(self.values(self.position("labelled_among"))) - {""}
-            if positions := {self.position(name) for cell in cells for name in cell.split("|")}:
-                return list(positions), True
+        if not self._states_labels and self.has(NAMES) and self._page_findings:
+            return list(map(self.position, names_in(self.values(self.position(NAMES))))) or self._page_findings, True
         if len(self.label_columns) == 1:
             return [self.position(self.label_columns[0])], False
         spare, flags = self.spare_columns, self.flag_columns

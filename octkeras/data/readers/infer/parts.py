@@ -60,6 +60,7 @@ class _Inference:
         entries = []
         for table in tables:
             entry = table.completed(gives_labels=table in graded, labelled=labelled)
+            notes += table.which_labels(entry) if labelled else ()
             one_of_several = len(graded if table in graded else facts) > 1 and not entry.states("split")
             entries.append(entry.changed(split=table.split_in_name if one_of_several else entry.split))
         return part.changed(tables=tuple(entries), names=stated.names)
