@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,8 @@ from octkeras.runs.stored_predictions import stored_predictions
 BASELINE = Path(__file__).with_name("baseline.py")
 OURS = (sys.executable, "-m", "octkeras")
 REDUCED = ("--trials", 1, "--epochs", 3, "--shots", 40)  # a budget that the baseline finishes in two minutes
-PARTS = ("start", "passes", "tune", "finetune", "predict", "train")
+PARTS = ("start", "passes", "tune", "finetune", "predict", "train", "default")
+PREDICTED = 2000  # scans
 
 
 def timed(*words):
@@ -54,11 +56,11 @@ def save_keras_weights(path):
     stock.save_weights(path)
 
 
-def save_plain_graph(run, path):
-    """The run's network, layer for layer."""
+def save_plain_graph(model, path):
+    """A Keras model, layer for layer."""
     from octkeras.models.onnx.graph import literal_onnx
 
-    path.write_bytes(literal_onnx(octkeras.Run(run).model()).SerializeToString())
+    path.write_bytes(literal_onnx(model).SerializeToString())
 
 
 def baseline_search(data, work, run, trials, *frozen):
@@ -130,7 +132,7 @@ def predict_pair(data, work, torch_python):
 def predict_rates(data, work, run, torch_python):
     count, branches = len(list(data.glob("*/*.jpeg"))), octkeras.Run(run).recipe.branches
     ours = count / timed(*OURS, "predict", run, data, "--out", work / f"{run.name}.csv")[0]
-    save_plain_graph(run, work / "plain.onnx")
+    save_plain_graph(octkeras.Run(run).model(), work / "plain.onnx")
     rates = {"onnxruntime": count / timed(sys.executable, BASELINE, "onnxruntime", work / "plain.onnx", data)[0]}
     if torch_python:
         rates["timm"] = count / timed(torch_python, BASELINE, "timm", json.dumps(branches[0].shape), data)[0]
@@ -139,16 +141,55 @@ def predict_rates(data, work, run, torch_python):
     show("predict, over the fastest alternative", f"{ours / max(rates.values()):.2f}x", "at least 1x", detail)
 
 
+def copy_distinct_scans(folders, out):
+    """A random `PREDICTED` of the folders' JPEG files, no two the same, where the baseline looks for them."""
+    paths = sorted(path for folder in folders for path in folder.rglob("*") if path.suffix in (".jpg", ".jpeg"))
+    distinct = list(dict.fromkeys(path.read_bytes() for path in paths))
+    if len(distinct) < PREDICTED:
+        sys.exit(f"There are {len(distinct)} distinct scans of {PREDICTED}. Give more folders with --scans.")
+    (out / "all").mkdir(parents=True)
+    for number, content in enumerate(random.Random(0).sample(distinct, PREDICTED)):
+        (out / "all" / f"{number}.jpeg").write_bytes(content)
+
+
+def default_pairs(data, work, folders, earlier_python):
+    """The default's `train` beside an earlier release's, and its `predict` beside plain ONNX Runtime on DenseNet121."""
+    from octkeras.models.builders import build_branch
+    from octkeras.models.weights import fetch_weights
+    from octkeras.recipe import Branch
+
+    scans, graph, run = work / "scans", work / "densenet121.onnx", work / "ours"
+    copy_distinct_scans([data, *folders], scans)
+    branch = Branch(backbone="densenet121", size=(128, 384))
+    save_plain_graph(build_branch(branch, "branch_0", fetch_weights(branch), 0), graph)
+
+    ours, memory = timed(*OURS, "train", data, "--out", run, "--cache-dir", work / "cache-ours")
+    print(f"train on {octkeras.Run(run).recipe.branches[0].backbone}: {ours:.1f} s, {memory:.1f} GB", flush=True)
+    if earlier_python:  # -P keeps it from finding this checkout in the working folder
+        command = earlier_python, "-P", "-m", "octkeras", "train", data
+        theirs, _ = timed(*command, "--out", work / "earlier", "--cache-dir", work / "cache-earlier")
+        show("  faster than the earlier release", f"{theirs / ours:.2f}x", "at least 2.5x", f"{theirs:.1f} s")
+    ours, _ = timed(*OURS, "predict", run, scans, "--out", work / "ours.csv")
+    theirs, _ = timed(sys.executable, BASELINE, "onnxruntime", graph, scans)
+    detail = f"octkeras {PREDICTED / ours:.1f}/s, onnxruntime {PREDICTED / theirs:.1f}/s"
+    show("predict, over ONNX Runtime on DenseNet121", f"{theirs / ours:.2f}x", "at least 3x", detail)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="Kermany scans in class folders")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS[:-1])
     parser.add_argument("--torch-python", help="a Python that has timm")
+    parser.add_argument("--earlier-python", help="a Python that has an earlier octkeras")
+    parser.add_argument("--scans", type=Path, nargs="+", default=(), help="more folders of scans, for `default`")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         data, work = options.data, options.keep or Path(temporary)
-        octkeras.weights(*default_backbones(), "resnet18", "inceptionv3", out=work / "downloaded")
+        others = (*default_backbones(), "resnet18", "inceptionv3") if options.only != ["default"] else ()
+        octkeras.weights(*{"densenet121", *others}, out=work / "downloaded")
+        if "default" in options.only:
+            default_pairs(data, work, options.scans, options.earlier_python)
         if "start" in options.only:
             for word in ("--help", "list"):
                 show(word, f"{median(timed(*OURS, word)[0] for _ in range(5)):.2f} s", "under 0.5 s", "median of 5")
