@@ -83,7 +83,8 @@ def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: b
     audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order"), cache))
     # The data may have classes that the model lacks.
     mapping, _ = match_classes(parent.classes, audit, EvaluationOptions(mapping, exclude=audit.dataset.classes))
-    cases, omitted = unseen_cases(parent, audit, EvaluationOptions(mapping, other_patients=other_patients), ())
+    seen = read_seen(parent)
+    cases, omitted = unseen_cases(parent, seen, audit, EvaluationOptions(mapping, other_patients=other_patients), ())
     audit = replace(audit, dataset=replace(audit.dataset, cases=cases, omitted=omitted))
     options = _with_inherited(options, parent, audit, mapping)
     check_options(options)
@@ -104,7 +105,7 @@ def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: b
     }
     inputs = TrainingInputs(audit, weights, cache)
     job = Job("adapt", recipe, inputs, split, reporting, options.get("label"), unlabelled=unlabelled)
-    return replace(job, parent=Parent(parent, read_seen(parent), mapping=mapping))
+    return replace(job, parent=Parent(parent, seen, mapping=mapping))
 
 
 def _with_inherited(options: Options, parent: Run, audit: Audit, mapping: Mapping[str, str]) -> Options:

@@ -88,9 +88,12 @@ def _centres(directions: np.ndarray, owners: np.ndarray) -> np.ndarray:
     count = int(np.clip(len(directions) // _COLUMNS_A_CENTRE, 1, _CENTRES))
     centres = directions[np.random.default_rng(0).permutation(len(directions))[:count]]
     for _ in range(3):
-        members = (directions @ centres.T).argmax(axis=1) == np.arange(count)[:, None]
-        members[[len(set(owners[own])) < FEWEST_PATIENTS for own in members]] = False
-        centres = unit_rows(members.astype(np.float32) @ directions)
+        nearest, sums = (directions @ centres.T).argmax(axis=1), np.zeros_like(centres)
+        for cluster in range(count):
+            members = np.flatnonzero(nearest == cluster)
+            if len(set(owners[members].tolist())) >= FEWEST_PATIENTS:
+                sums[cluster] = directions[members].sum(axis=0)
+        centres = unit_rows(sums)
     return centres
 
 

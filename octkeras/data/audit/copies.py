@@ -9,6 +9,8 @@ from collections.abc import Hashable, Iterable, Iterator
 import cv2
 import numpy as np
 
+from ..prepare.statistics import percentiles
+
 GRID = 64
 PLANE_BYTES = GRID * GRID // 8
 SIGNATURE_BYTES = 2 * PLANE_BYTES + 1  # signs, strong cells, and the image's shorter side up to 255
@@ -35,7 +37,7 @@ def signature(pixels: np.ndarray) -> np.ndarray:
     detail = cv2.sepFilter2D(cells, -1, curvature, curvature)
     strength = np.abs(detail)
     textured = strength[strength > _FLAT]
-    strong = strength > (np.quantile(textured, 0.4) if textured.size else np.inf)
+    strong = strength > (np.float32(*percentiles(textured, 40)) if textured.size else np.inf)
     planes = np.packbits([(detail > 0) & strong, strong])
     return np.append(planes, np.uint8(min(*grey.shape, 255)))
 

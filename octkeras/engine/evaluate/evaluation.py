@@ -18,6 +18,7 @@ from ...runs.lock import locked, require_same
 from ...runs.pseudonyms import CACHE_NOTE, has_key_of
 from ...runs.record import EvaluationFacts, Record
 from ...runs.run import Run
+from ...runs.seen_file import read_seen
 from ...runs.writer import write_results
 from ...support.cache import key_of
 from ...support.console import say
@@ -32,7 +33,7 @@ def evaluate_on(run: Run, audit: Audit, asked: EvaluationOptions, out: Path | No
     """Score a run on audited data, and return the evaluation's folder. One that is finished is not made again."""
     audit = for_model(run, audit)
     mapping, excluded = match_classes(run.classes, audit, asked)
-    cases, omitted = unseen_cases(run, audit, asked, excluded)
+    cases, omitted = unseen_cases(run, read_seen(run), audit, asked, excluded)
     policy, reporting = _policy(run, audit, asked, mapping, cases), asked.reporting
     request = {"command": "evaluate", "data": audit.fingerprint, "model": run.record.model_sha256, **asdict(asked)}
     request["healthy"] = policy.healthy

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 
 from ...data.audit.audit import Audit
-from ...data.audit.seen import SAME_ID
+from ...data.audit.seen import SAME_ID, SeenPatients
 from ...data.dataset import Case, Omission
 from ...data.splits.splits import set_aside
 from ...runs.pseudonyms import naming_of
 from ...runs.run import Run
-from ...runs.seen_file import read_seen
 from ...support.console import say
 from ...support.errors import UserError, unknown
 from ...support.wording import counted, listed
@@ -70,11 +69,11 @@ def match_classes(classes: Sequence[str], audit: Audit, options: EvaluationOptio
 
 
 def unseen_cases(
-    run: Run, audit: Audit, options: EvaluationOptions, excluded: Sequence[str]
+    run: Run, learned: SeenPatients, audit: Audit, options: EvaluationOptions, excluded: Sequence[str]
 ) -> tuple[list[Case], list[Omission]]:
-    """The cases to use, and those that are left out because they are excluded or the run has seen their patient."""
+    """The cases to use, and those that are left out because they are excluded or of a `learned` patient."""
     cases, pseudonym = audit.dataset.cases, str if options.other_patients else naming_of(run.record)
-    seen = read_seen(run).recognize(audit, cases, pseudonym, images_only=options.other_patients)
+    seen = learned.recognize(audit, cases, pseudonym, images_only=options.other_patients)
     kept, omitted = [], []
     for case in cases:
         labels = tuple(label for label in case.labels or () if label not in excluded)
