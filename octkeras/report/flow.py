@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
@@ -33,6 +34,15 @@ _LINE, _PADDING, _ARROW = 0.165, 0.09, 0.3  # inches
 WIDTH = 7.2
 
 
+class Flow(NamedTuple):
+    """The boxes of a flow chart, each a title and its lines."""
+
+    found: list[str]
+    left_out: list[str]
+    analysed: list[str]
+    destinations: list[list[str]]
+
+
 def left_out(content: RunContent) -> dict[str, int]:
     """How many images were left out for each reason, in words; the commonest first."""
     reasons = Counter(omission.reason for omission in content.setup.omitted)
@@ -51,19 +61,29 @@ def size_of(part: Part) -> str:
     return counted(part.images, "image") + patients
 
 
+def flow_of(content: RunContent) -> Flow:
+    """The words of a run's flow chart."""
+    whole, omitted = used(content), left_out(content)
+    total, reasons = sum(omitted.values()), [f"{n:,} {why}" for why, n in omitted.items()]
+    return Flow(
+        ["Found in the data", counted(whole.images + total, "image")],
+        [f"Left out: {counted(total, 'image')}", *reasons] if omitted else ["None left out"],
+        ["Analysed", size_of(whole), *_classes(content, whole)],
+        _destinations(content),
+    )
+
+
 def draw_flow(axes: Axes, content: RunContent) -> None:
     """Draw a run's flow chart on `axes`, from the top down, in inches. The figure takes the height that it needs."""
-    whole, omitted = used(content), left_out(content)
-    centre, total = WIDTH / 2, sum(omitted.values())
-    bottom = _box(axes, centre, 0, 3, ["Found in the data", counted(whole.images + total, "image")])
-    reasons = [line for why, n in omitted.items() for line in textwrap.wrap(f"{n:,} {why}", 44)]
-    lines = [f"Left out: {counted(total, 'image')}", *reasons] if omitted else ["None left out"]
+    flow, centre = flow_of(content), WIDTH / 2
+    bottom = _box(axes, centre, 0, 3, flow.found)
+    lines = [line for text in flow.left_out for line in textwrap.wrap(text, 44)]
     side = _box(axes, WIDTH - 1.6, bottom + _ARROW / 2, 3.1, lines)
     level = (bottom + _ARROW / 2 + side) / 2
     _arrow(axes, (centre, level), (WIDTH - 3.15, level))
     _arrow(axes, (centre, bottom), (centre, side + _ARROW))
-    bottom = _box(axes, centre, side + _ARROW, 3, ["Analysed", size_of(whole), *_classes(content, whole)])
-    boxes, end = _destinations(content), bottom
+    bottom = _box(axes, centre, side + _ARROW, 3, flow.analysed)
+    boxes, end = flow.destinations, bottom
     for position, lines in enumerate(boxes):
         x = WIDTH * (position + 0.5) / len(boxes)
         _arrow(axes, (centre, bottom), (x, bottom + 1.4 * _ARROW))

@@ -7,6 +7,7 @@ from ..support import files
 from . import tables, wording
 from .checklist import checklist
 from .figures import draw_figures
+from .flow import flow_of
 from .html_pages import environment
 from .methods import methods, to_markdown, with_gaps
 from .previews import previews_of_run
@@ -37,6 +38,7 @@ def write_report(folder: Path, content: RunContent) -> None:
         chance=wording.chance(content),
         unsure_causes=wording.unsure_causes(content, wording.percent(content.result["referral"]["threshold"])),
         caveats=wording.caveats(content),
+        flow=flow_of(content),
         parts=tables.split_parts(content),
         searched=tables.searched_settings(content.trials),
         importance=tables.importance(content.trials),

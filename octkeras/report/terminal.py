@@ -5,10 +5,11 @@ from typing import Any
 
 from ..data.audit.audit import Audit
 from ..data.readers.provenance import how_it_was_read
+from ..evaluation.intervals import Interval
 from ..runs.run import Run
 from ..support.wording import counted, listed
 from .tables import detections
-from .wording import NO_TEST, screening_caveats
+from .wording import NO_TEST, UNDEFINED, decimal, percent, screening_caveats, span
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
@@ -54,12 +55,12 @@ def _result_lines(run: Run) -> Iterator[str]:
     yield f"{where} {accuracy} on {counted(test['n'], record.case_name)}{patients}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     if "quadratic_kappa" in test:
-        yield f"Quadratic kappa {_share(test['quadratic_kappa'], '.3f')}"
+        yield f"Quadratic kappa {_decimal(test['quadratic_kappa'])}"
     width = max(map(len, test["classes"]))
     for name, figures in test["classes"].items():
-        yield f"  {name:<{width}}  {_detection(figures)}, AUROC {_share(figures['auroc'], '.3f')}"
+        yield f"  {name:<{width}}  {_detection(figures)}, AUROC {_decimal(figures['auroc'])}"
     for name, figures in test.get("cutoffs", {}).items():
-        yield f"{name} or worse: {_detection(figures)}, AUROC {_share(figures['auroc'], '.3f')}"
+        yield f"{name} or worse: {_detection(figures)}, AUROC {_decimal(figures['auroc'])}"
     if screening := test.get("screening"):
         yield f"Screening for {', '.join(screening['positive'])}: {_detection(screening)}"
     for column, groups in test.get("by", {}).items():
@@ -81,8 +82,13 @@ def _detection(figures: Mapping[str, Any]) -> str:
     return f"sensitivity {_share(figures['sensitivity'])}, specificity {_share(figures['specificity'])}"
 
 
-def _share(figure: Mapping[str, Any], form: str = ".1%") -> str:
+def _share(figure: Interval) -> str:
     if figure["value"] is None:
-        return "undefined"
-    span = "" if figure["low"] is None else f" ({figure['low']:{form}} to {figure['high']:{form}})"
-    return f"{figure['value']:{form}}{span}"
+        return UNDEFINED
+    return percent(figure["value"]) + ("" if figure["low"] is None else f" ({span(figure).replace(' to', '% to')})")
+
+
+def _decimal(figure: Interval) -> str:
+    if figure["value"] is None:
+        return UNDEFINED
+    return decimal(figure["value"]) + ("" if figure["low"] is None else f" ({span(figure, share=False)})")

@@ -31,15 +31,19 @@ def percent(share: float) -> str:
 
 
 def decimal(value: float) -> str:
-    """A number with three decimals, never rounded up to 1."""
-    return f"{min(value, 0.999) if value < 1 else value:z.3f}"
+    """A number with three decimals, or four where three would round it up to 1."""
+    return f"{min(value, 0.9999):.4f}" if 0.9995 <= value < 1 else f"{value:z.3f}"
 
 
 def span(figure: Interval, share: bool = True) -> str:
-    """A figure's interval, such as "81.2 to 93.0%"; in decimals if it is no `share`."""
+    """A figure's interval, such as "81.2 to 93.0%"; in decimals if it is no `share`.
+
+    A bound may be rounded out to 0 or 1, as a figure may not, so that the figure lies within what is printed.
+    """
     low, high = figure["low"], figure["high"]
     if low is None or high is None:
         return UNDEFINED
+    low, high = (0 if 0 < low < 0.0005 else low), (1 if 0.9995 <= high < 1 else high)
     return f"{percent(low)[:-1]} to {percent(high)}" if share else f"{decimal(low)} to {decimal(high)}"
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from generated_predictions import fitted_policy, generated
 from generated_report import bare_content, full_content, generated_trials
+from hypothesis import example, given
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from octkeras.recipe import Recipe, load_recipe
@@ -21,6 +23,16 @@ from octkeras.tasks.registry import TASKS
 from octkeras.training.fallback import Outcome
 
 NAMES = ("<script>", "$x$", "_a", "玻璃膜疣", "=1+1", "*b* [c](d) &lt;")
+BROKEN_WORDS = """selector => {
+  const texts = document.createTreeWalker(document.querySelector(selector), NodeFilter.SHOW_TEXT), broken = [];
+  for (let text; (text = texts.nextNode()); )
+    for (const word of text.data.matchAll(/[A-Za-z]+/g)) {
+      const range = new Range();
+      range.setStart(text, word.index), range.setEnd(text, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  return broken;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +64,33 @@ def test_the_page_works_offline_on_a_phone_and_in_print(folder, browser, kind):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate("parseFloat(getComputedStyle(document.querySelector('small')).fontSize)") >= 10
     assert page.locator("nav").is_hidden()
+
+
+def test_a_phone_gets_whole_words_and_a_legible_flow_and_print_opens_every_fold(folder, browser):
+    page = browser.new_page(viewport={"width": 375, "height": 800})
+    page.goto((folder / "report.html").as_uri())
+    assert page.evaluate(BROKEN_WORDS, "#checklist") == []
+    assert page.get_by_alt_text("Flow of the data").is_hidden()
+    assert all(words in page.locator(".flow:visible").inner_text() for words in ("361 images", "1 unreadable", "Test"))
+    shown = "[...document.querySelectorAll('details > :not(summary)')].map(each => each.checkVisibility())"
+    assert set(page.evaluate(shown)) == {False}
+    page.emulate_media(media="print")
+    assert set(page.evaluate(shown)) == {True} and page.get_by_alt_text("Flow of the data").is_visible()
+
+
+@given(st.lists(st.floats(0, 0.002) | st.floats(0.998, 1), min_size=3, max_size=3), st.booleans())
+@example([0.92, 0.9996, 0.99999], False)
+def test_a_figure_prints_within_its_interval(values, share):
+    low, value, high = sorted(values)
+    text = wording.estimate({"value": value, "low": low, "high": high}, share).replace("95% CI", "")
+    shown, lowest, highest = (float(number) / (100 if share else 1) for number in re.findall(r"[\d.]+", text))
+    assert lowest <= shown <= highest and (shown == 1) == (value == 1)
+    assert lowest - 0.0005 <= value <= highest + 0.0005
+
+
+def test_an_auroc_near_1_keeps_its_digit():
+    figure = {"value": 0.9996, "low": 0.92, "high": 0.99999}
+    assert wording.estimate(figure, share=False) == "0.9996 (95% CI 0.920 to 1.000)"
 
 
 def test_figures_keep_names_as_text_and_carry_the_caveats(folder):
