@@ -16,7 +16,7 @@ NO_BATCH_NORM_DIVISOR = 3  # of such a backbone's `weight_scale` rate; DINOv2 ga
 USUAL_SIZE = (224, 224)
 MAX_BRANCHES = 8
 OPTIMIZER_NAMES = {"adam": "Adam", "rmsprop": "RMSprop", "sgd": "SGD", "adadelta": "Adadelta"}  # in Keras and papers
-NOT_IN_A_REQUEST = {"description", "space", "search", "phantoms"}  # the settings that do not bear on one fit
+NOT_IN_A_REQUEST = {"description", "space", "search", "oracle", "phantoms"}  # they do not bear on one fit
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 NonNegative = Annotated[float, Field(ge=0)]
 Penalty = Annotated[float, Field(ge=1e-4)]
@@ -213,6 +213,7 @@ class Recipe(Settings):
     split: Splitting = Splitting()
     space: str = "extract"  # what `tune` searches unless it is given another
     search: Literal["cross-validated", "held-out"] | None = None  # how `tune` scores and combines trials
+    oracle: Literal["octkeras", "keras-tuner"] = "octkeras"  # whose Bayesian optimizer picks them
     phantoms: Literal["classes", "findings"] = "classes"  # what stands in when there is no DATA
 
     @property
@@ -236,8 +237,8 @@ class Recipe(Settings):
         return {place: node[key] for place, node, key in _places(self.model_dump(mode="json"), path)}
 
     def key(self) -> str:
-        """A hash of every setting."""
-        return key_of(self.model_dump(mode="json"))
+        """A hash of every setting but the oracle, which released runs' checkpoints are not named by."""
+        return key_of(self.model_dump(mode="json", exclude={"oracle"}))
 
     def to_yaml(self) -> str:
         """Every setting, as text that `load_recipe` reads back."""

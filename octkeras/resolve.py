@@ -1,14 +1,15 @@
 """From a recipe as it is asked for to the one that is trained, for a command and for each trial. Needs no Keras."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from .data.prepare import Input
 from .models.backbones.own import stored_size
 from .models.backbones.registry import backbone_named
 from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, Stage, load_recipe
-from .support.errors import UserError
+from .support.errors import UserError, unknown
 from .training.fallback import fallback_obstacle
 from .training.solvers.registry import solver_of
 
@@ -72,6 +73,42 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
         _check_branch(branch, f"branches.{position}")
         _check_random_layers(recipe, branch, f"branches.{position}")
     return recipe
+
+
+def with_checked_branches(recipe: Recipe) -> Recipe:
+    """The recipe of a model that its user will train, so that only the branches have to make sense."""
+    for position, branch in enumerate(recipe.branches):
+        _check_branch(branch, f"branches.{position}")
+    return recipe.with_settings(_for_each_branch(recipe, _from_the_registry))
+
+
+def frozen_recipe(backbone: str | Path | None, modality: str, settings: Mapping[str, Any] | None = None) -> Recipe:
+    """The default recipe for this modality, on `backbone` if given. Its features are those that `train` caches."""
+    name = None if backbone is None else str(backbone)
+    draft = Draft(load_recipe("default"), name, settings=settings or {}, modalities=[modality])
+    [branch] = _with_backbone(draft.recipe, name).with_settings(_of_branches(draft.settings)).branches
+    if starts_at_random(branch):
+        raise UserError(f"'{branch.backbone}' has no pretrained weights, so it cannot tell scans apart. Give another.")
+    return resolve(draft)
+
+
+def input_for(draft: Draft, modality: str, size: Any = None) -> Input:
+    """How a recipe prepares pictures of this modality: at `size`, or else at the largest that it reads them in."""
+    if modality not in ("oct", "fundus"):
+        raise unknown("modality", modality, ("oct", "fundus"))
+    if size is not None:
+        draft = replace(draft, settings={**draft.settings, "branches.all.size": size})
+    recipe = resolve(draft)
+    if modality not in dict(recipe.inputs):
+        recipe = resolve(replace(draft, modalities=[modality]))
+    return Input(modality, max(shape for kind, shape in recipe.inputs if kind == modality), recipe.prepare)
+
+
+def default_size(modality: str, backbone: str) -> Sequence[int]:
+    """The size at which the default recipe reads this modality, unless the backbone's file has its own."""
+    recipe = load_recipe("default")
+    own = stored_size(backbone) if backbone_named(backbone).is_own else None
+    return own or (recipe.branches[0].shape if modality == "oct" else USUAL_SIZE)
 
 
 def notes_on(draft: Draft) -> list[str]:

@@ -18,8 +18,8 @@ import numpy as np
 from octkeras.engine.plan.new_run import plan
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
+from octkeras.search.ask_and_tell import OwnOracle
 from octkeras.search.members import as_ensemble
-from octkeras.search.oracle import Oracle
 from octkeras.search.space import default_space
 from octkeras.training.cross_validation import CrossValidation
 from octkeras.training.solvers.ensemble import Ensemble, fit_member
@@ -58,7 +58,7 @@ def tabulate(data):
 
 
 def ours(scores, seed):
-    oracle = Oracle(SPACE, seed)
+    oracle = OwnOracle(SPACE, seed)
     for _ in range(TRIALS):
         point = oracle.ask()
         oracle.tell(point, scores[point])

@@ -16,3 +16,4 @@ stages:
     patience: 5
 space: bayesian-transfer
 search: held-out
+oracle: keras-tuner

@@ -108,10 +108,13 @@ def tune(
     trials: Annotated[int, Option(help="A larger number extends a finished search.")] = 20,
     space: Annotated[str | None, Option(metavar="NAME|FILE", help="What to search.")] = None,
     recipe: Annotated[str, Option(metavar="NAME|FILE", help="The recipe to search around.")] = "extractor",
+    oracle: Annotated[str | None, Option(metavar="octkeras|keras-tuner", help="Whose optimizer picks trials.")] = None,
     **shared: Any,
 ) -> Any:
     """Search for the best settings and backbones, and keep an ensemble."""
-    return octkeras.tune(data, backbone=backbone, mode=mode, trials=trials, space=space, recipe=recipe, **shared)
+    return octkeras.tune(
+        data, backbone=backbone, mode=mode, trials=trials, space=space, recipe=recipe, oracle=oracle, **shared
+    )
 
 
 @training_command("octkeras finetune --from runs/tuned")

@@ -1,21 +1,24 @@
-"""`octkeras.embed`: the features that a run's classifier sees, for analyses of your own."""
+"""`octkeras.embed`: the features that a run's classifier sees, or a backbone gives, for analyses of your own."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Omission
-from ..data.formats.images import digest, fault_of
 from ..engine.plan.options import PathLike
 from ..engine.plan.other_data import require_modalities
+from ..engine.predict.checked_images import CheckedImages, checked
 from ..engine.predict.given_images import Images, given_images
+from ..models.backbones.registry import BACKBONES
 from ..models.start import start_keras
+from ..resolve import frozen_recipe
+from ..runs.record import RECORD_FILE
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
-from ..support.console import say, with_progress
-from ..support.errors import UserError
-from ..support.threads import in_threads
+from ..support.console import say
+from ..support.errors import UserError, unknown
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None
     """Give the features that enter a run's head. They come from the cache, or are computed and added to it.
 
     Args:
-        run: A finished run, or its folder.
+        run: A finished run, or its folder. Or a backbone's name or .keras file, used as the default recipe would.
         *paths: What `predict` takes: images, volumes, folders, a table, a DataFrame, or a list of paths or arrays.
         cache_dir: Where prepared scans and features are kept.
 
@@ -41,33 +44,54 @@ def embed(run: Run | PathLike, *paths: Images, cache_dir: PathLike | None = None
         The names as `images`, and an array with a row for each as `features`. An unreadable file has no row.
 
     Example:
-        >>> embedding = octkeras.embed("runs/mine", "scans")
+        >>> embedding = octkeras.embed("resnet18", "scans")
         >>> pandas.DataFrame(embedding.features, index=embedding.images)
     """
-    run = as_run(run)
-    run.file("model.keras")
-    cache, modalities = made_cache_folder(cache_dir), sorted({spec.modality for spec in run.inputs})
-    with given_images(paths, modalities[0]) as given:
-        refs = [ref for case in given.cases for ref in case.images.values()]
-        checked = with_progress("Checking the images", in_threads(fault_of, refs), len(refs))
-        found = dict(zip(refs, checked, strict=True))
-        digests = {ref: digest(ref) for ref in refs if not found[ref]}
-        cases, omitted = [], list(given.omitted)
-        for case in given.cases:
-            require_modalities(run, case.images)
-            if faults := [str(found[ref]) for ref in case.images.values() if ref not in digests]:
-                omitted.append(Omission(case.id, "unreadable", faults[0]))
-            elif len(case.images) == 1:  # a table does not say whether it lists scans or photographs
-                cases.append(replace(case, images=dict(zip(modalities, case.images.values(), strict=True))))
-            else:
-                cases.append(case)
-        for omission in omitted:
+    source = _run_or_backbone(run)
+    cache = made_cache_folder(cache_dir)
+    modality = min(spec.modality for spec in source.inputs) if isinstance(source, Run) else "oct"
+    with given_images(paths, modality) as given:
+        images = checked(given)
+        for omission in images.omitted:
             say(str(omission))
-        if not cases:
+        if not images.cases:
             raise UserError("No image could be read. Check the paths, and the messages above.")
-        start_keras()
-        from ..training.unfrozen import cached_features
-
-        features = np.concatenate(list(cached_features(run.network(), cases, digests, cache)))
-    answers = given.answers(cases)
+        if isinstance(source, Run):
+            features = np.concatenate(list(_of_run(source, images, modality, cache)))
+        else:
+            features = np.concatenate(list(_of_backbone(source, images, cache)))
+    answers = given.answers(images.cases)
     return Embedding([image for _, image in answers], features[[row for row, _ in answers]])
+
+
+def _run_or_backbone(given: Run | PathLike) -> Run | str:
+    """A run in a folder that has a backbone's name is meant before that backbone."""
+    if not isinstance(given, Run) and not (Path(given).expanduser() / RECORD_FILE).exists():
+        name = str(given)
+        if name.lower() in BACKBONES or name.lower().endswith(".keras"):
+            frozen_recipe(name, "oct")  # one with no weights is refused before the images are read
+            return name
+        if Path(name).name == name and not Path(name).exists():
+            raise unknown("run folder or backbone", name, BACKBONES)
+    run = as_run(given)
+    run.file("model.keras")
+    return run
+
+
+def _of_run(run: Run, images: CheckedImages, modality: str, cache: Path) -> Iterator[np.ndarray]:
+    for case in images.cases:
+        require_modalities(run, case.images)
+    start_keras()
+    from ..training.unfrozen import cached_features
+
+    return cached_features(run.network(), images.taken_for(modality), images.digests, cache)
+
+
+def _of_backbone(backbone: str, images: CheckedImages, cache: Path) -> Iterator[np.ndarray]:
+    if len(images.cases[0].images) > 1:
+        raise UserError("The data pairs scans with photographs, and a backbone reads one kind. Give one of them.")
+    start_keras()
+    from ..training.frozen import FrozenFeatures
+
+    recipe, cases = frozen_recipe(backbone, images.modality), images.taken_for(images.modality)
+    return FrozenFeatures(recipe, cases, images.digests, cache).of(range(len(cases)))

@@ -25,6 +25,7 @@ def tune(
     trials: int = 20,
     space: PathLike | None = None,
     recipe: PathLike = "extractor",
+    oracle: str | None = None,
     **options: Unpack[Options],
 ) -> Run:
     """Search for the best model, and score it once on held-out patients.
@@ -39,6 +40,7 @@ def tune(
         trials: How many settings to try. A larger number extends a finished search.
         space: What to search: a name from `octkeras.list()`, or a YAML file.
         recipe: The recipe to search around, by name or file.
+        oracle: Whose Bayesian optimizer picks the trials, "octkeras" or "keras-tuner"; by default the recipe's.
         **options
 
     Returns:
@@ -53,6 +55,8 @@ def tune(
     if trials < 1:
         raise UserError(f"A search needs at least one trial, not {trials}. Try --trials 20.")
     draft = draft_of(recipe, options, backbone)
+    if oracle is not None:
+        draft = replace(draft, settings={**draft.settings, "oracle": oracle})
     draft = replace(draft, add_head=space is None, fine_tune=mode.lower() == "finetune")
     if space is not None:
         searched = load_space(space, draft)

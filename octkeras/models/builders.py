@@ -26,14 +26,14 @@ ON_FEATURES, ON_LOGITS, EARLIER = _LINEAR, "carried_over", "earlier_head"  # in 
 CHANNELS = {"oct": 1, "fundus": 3}
 
 
-def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int) -> keras.Model:
-    """From a branch's settings and weights, to one flat model from uint8 pixels to features.
+def build_branch(branch: Branch, name: str, weights: Weights | None, seed: int, dtype: str = "uint8") -> keras.Model:
+    """From a branch's settings and weights, to one flat model from pixels of 0 to 255 to features.
 
     `seed` and `name` decide every weight that is not loaded.
     """
     backbone = backbone_named(branch.backbone)
     setting = f"branches.{name.removeprefix(BRANCH_PREFIX)}"
-    pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype="uint8", name="pixels")
+    pixels = keras.Input((*branch.shape, CHANNELS[branch.modality]), dtype=dtype, name="pixels")
     with _seeded(seed, name):
         if backbone.is_own and weights:
             taps = [own.apply_file(weights.path, branch, pixels, setting)]

@@ -1,7 +1,7 @@
-"""A run or an evaluation in a notebook cell: its headline, its warnings and its plots."""
+"""A run or an evaluation in a notebook cell: its headline, its warnings, its plots and any trials."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 from ..support.wording import counted
 from .record import Record
 
-_PLOTS = ("confusion", "roc", "reliability", "decision-curve")
+_PLOTS = ("confusion", "roc", "reliability", "decision-curve", "search")
 
 
-def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> str:
-    """From a run's folder, record and metrics, to the HTML of its cell.
+def notebook_html(
+    folder: Path, record: Record, metrics: Mapping[str, Any], trials: Sequence[Mapping[str, Any]] = ()
+) -> str:
+    """From a run's folder, record, metrics and trials, to the HTML of its cell.
 
     The plots are embedded as images, in which an SVG file can run no script. Each carries the run's caveats.
     """
@@ -34,7 +36,19 @@ def notebook_html(folder: Path, record: Record, metrics: Mapping[str, Any]) -> s
         for name in _PLOTS
         if (path := folder / "figures" / f"{name}.svg").is_file()
     ]
-    return f"<div><p>{'<br>'.join(lines)}</p>{''.join(plots)}</div>"
+    return f"<div><p>{'<br>'.join(lines)}</p>{''.join(plots)}{_table(trials) if trials else ''}</div>"
+
+
+def _table(trials: Sequence[Mapping[str, Any]]) -> str:
+    columns = [name for name in trials[0] if any(trial[name] is not None for trial in trials)]
+    head = "".join(f"<th>{escape(name)}</th>" for name in columns)
+    ranked = sorted(trials, key=lambda trial: trial["score"])
+    rows = "".join(f"<tr>{''.join(f'<td>{_cell(trial[name])}</td>' for name in columns)}</tr>" for trial in ranked)
+    return f"<table><caption>Trials, the best first; the score is a log-loss</caption><tr>{head}</tr>{rows}</table>"
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else escape(str(value))
 
 
 def _figure(figure: Mapping[str, float | None], form: str) -> str:

@@ -35,7 +35,8 @@ class Run:
         recipe: The settings as they ran.
         metrics: metrics.json, as in `run.metrics["test"]["accuracy"]["value"]`.
         record: run.json.
-        split, predictions, history, trials: The tables of those names, each a list of rows of text.
+        split, predictions, history: The tables of those names, each a list of rows of text.
+        trials: A search's trials, each with its choices and figures as numbers. An empty cell is None.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -108,8 +109,9 @@ class Run:
         return read_csv(self.file("history.csv"))
 
     @property
-    def trials(self) -> list[dict[str, str]]:
-        return read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
+    def trials(self) -> list[dict[str, Any]]:
+        rows = read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
+        return [{name: _value(cell) for name, cell in row.items()} for row in rows]
 
     def model(self) -> "keras.Model":
         """The Keras model, from prepared uint8 pixels to calibrated probabilities."""
@@ -143,7 +145,9 @@ class Run:
         return UserError(f"'{self.path}' was written by `{command}`, and holds no model. Give a run's folder.")
 
     def _repr_html_(self) -> str | None:
-        return notebook_html(self.path, self.status, self.metrics) if isinstance(self.status, Record) else None
+        if not isinstance(self.status, Record):
+            return None
+        return notebook_html(self.path, self.status, self.metrics, self.trials)
 
     def __repr__(self) -> str:
         if not isinstance(self.status, Record):
@@ -151,6 +155,14 @@ class Run:
         synthetic = ", synthetic" if self.record.synthetic else ""
         part = self.record.scored_on
         return f"Run('{self.path}', {part} accuracy {self.metrics[part]['accuracy']['value']:.1%}{synthetic})"
+
+
+def _value(cell: str) -> Any:
+    """The trial log has words as they are, and all else as JSON."""
+    try:
+        return json.loads(cell)
+    except ValueError:
+        return cell or None
 
 
 def _predictions_file(level: str) -> str:

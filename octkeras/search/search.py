@@ -12,7 +12,7 @@ from ..support import deadline
 from ..support.console import duration, say
 from ..support.errors import UserError
 from ..training.callbacks import logged_as
-from .oracle import Oracle
+from .ask_and_tell import ORACLES
 from .space import Point, Space
 from .trial_log import Trial, best_trial, cells, read_log, write_log
 from .trials import TrialResult, TrialRunner
@@ -51,7 +51,8 @@ class Search(ABC):
 
     def run(self, budget: int) -> Choice:
         """Run the trials that the oracle picks until there are `budget` of them, and return the model to keep."""
-        space, trials, oracle = self.space, self.trials, Oracle(self.space, self.space.recipe({}).seed)
+        space, trials, recipe = self.space, self.trials, self.space.recipe({})
+        oracle = ORACLES[recipe.oracle](space, recipe.seed)
         for trial in trials:
             oracle.tell(space.point(trial), trial["score"])
         if trials:

@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake in the input. The message gives the cause and the fix; the command line exits with status 2."""
 
 
+class BadValue(UserError, ValueError):
+    """A `UserError` from a piece that is used within Keras or scikit-learn, whose callers expect a ValueError."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that is not among the `known` ones."""
     choices = list(known)

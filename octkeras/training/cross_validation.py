@@ -30,8 +30,12 @@ class CrossValidation:
     @classmethod
     def of(cls, audit: "Audit", cases: Sequence[Case], balance: bool, seed: int) -> Self:
         """From cases to folds by patient. Solvers and searches all use these, so that their logits can be compared."""
-        task, targets = audit.dataset.task, audit.dataset.targets(cases)
         patients = [audit.groups[case.id] for case in cases]
+        return cls.by_patient(audit.dataset.task, audit.dataset.targets(cases), patients, balance, seed)
+
+    @classmethod
+    def by_patient(cls, task: Task, targets: np.ndarray, patients: Sequence[str], balance: bool, seed: int) -> Self:
+        """The same from each case's target and patient."""
         groups = np.unique(patients, return_inverse=True)[1]
         rarest = min(len(set(groups[column > 0])) for column in targets.T)
         # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.

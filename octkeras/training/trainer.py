@@ -30,7 +30,7 @@ from .unfrozen import Fronts, Unfrozen, cached_features, trainable_copy
 
 _RESULTS_KEPT = 96  # enough for a few for each backbone and pooling of a search
 # Building a backbone takes seconds. Folds and trials can share one, since a fit trains a copy of its layers.
-_untrained_branch = lru_cache(maxsize=6)(build_branch)
+untrained_branch = lru_cache(maxsize=6)(build_branch)
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def untrained_branches(recipe: Recipe, inputs: TrainingInputs) -> list[keras.Mod
     """Each branch of a recipe as a model with its initial weights. They are shared, so train only a copy."""
     with device().scope():
         return [
-            _untrained_branch(branch, f"{BRANCH_PREFIX}{position}", inputs.weights_of(branch), recipe.seed)
+            untrained_branch(branch, f"{BRANCH_PREFIX}{position}", inputs.weights_of(branch), recipe.seed)
             for position, branch in enumerate(recipe.branches)
         ]
 

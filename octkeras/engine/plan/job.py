@@ -84,6 +84,8 @@ class Job:
             reporting["unlabelled"] = key_of(digests, [case.patient for case in self.unlabelled])[:12]
         if self.parent and self.parent.mapping is not None:
             reporting["map"] = dict(self.parent.mapping)
+        if self.space and self.recipe.oracle != "octkeras":
+            reporting["oracle"] = self.recipe.oracle
         return {
             "command": self.command,
             "data": self.inputs.audit.fingerprint,

@@ -62,7 +62,7 @@ def plan(
         if options.get("pseudonymize"):
             _require_no_paths(space)
     reporting, audit = reporting_for(audit, options)
-    split, folds = _splits(audit, recipe, options, parent)
+    split, folds = splits_for(audit, recipe, options, parent)
     notes += [*notes_on(draft), *_notes_on_training(recipes, options), *_notes_on_callbacks(recipes, space, options)]
     audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"), cache)
     inputs = TrainingInputs(audit, weights, cache)
@@ -168,7 +168,9 @@ def slug(text: str) -> str:
     return re.sub(r"\W+", "-", text).strip("-").lower()
 
 
-def _splits(audit: Audit, recipe: Recipe, options: Options, parent: Run | None) -> tuple[Split, tuple[Split, ...]]:
+def splits_for(
+    audit: Audit, recipe: Recipe, options: Options, parent: Run | None = None
+) -> tuple[Split, tuple[Split, ...]]:
     """The job's own split, and those of its folds."""
     settings, seed = recipe.split, recipe.seed
     if (folds := options.get("folds")) is not None:

@@ -9,6 +9,7 @@ from ...models.weight_files import transformer_in
 from ...recipe import Recipe, load_recipe, own_settings
 from ...resolve import Draft
 from ...runs.run import Run
+from ...support import docstrings
 from ...support.errors import UserError, unknown
 from ...training import callbacks
 
@@ -74,9 +75,7 @@ class Options(TypedDict, total=False):
 
 def documents_options(command: Command) -> Command:
     """The command, with the shared options in its docstring where it says `**options`."""
-    shared = (Options.__doc__ or "").partition("Args:")[2].strip()
-    command.__doc__ = (command.__doc__ or "").replace("**options", shared)
-    return command
+    return docstrings.documents_options(command, Options)
 
 
 def draft_of(recipe: Recipe | PathLike, options: Options, backbone: PathLike | None = None) -> Draft:

@@ -5,18 +5,29 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from . import require_counts
+
 
 @keras.saving.register_keras_serializable(package="octkeras")
 class CBAM(layers.Layer):
-    """Gate the channels of a map, then its positions.
+    """From maps, (batch, height, width, channels), to the same with their channels and then their positions gated.
 
     channels:  F' = F * sigmoid(MLP(mean over positions) + MLP(max over positions)), with one bias-free MLP
     positions: F'' = F' * sigmoid(convolution([mean over channels, max over channels]))
+
+    Args:
+        reduction: The MLP's hidden layer has so many times fewer units than there are channels.
+        kernel_size: Of the convolution.
+
+    Example:
+        >>> x = CBAM()(maps)
     """
 
     def __init__(self, reduction: int = 16, kernel_size: int = 7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_counts("CBAM", reduction=reduction, kernel_size=kernel_size)
         self.reduction, self.kernel_size = reduction, kernel_size
+        self.input_spec = keras.InputSpec(ndim=4)
 
     def build(self, input_shape: tuple) -> None:
         channels = input_shape[-1]

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from . import BN_EPSILON, BN_MOMENTUM
+from . import BN_EPSILON, BN_MOMENTUM, require_counts
 
 
 @keras.saving.register_keras_serializable(package="octkeras")
@@ -13,11 +13,21 @@ class SRNBlock(layers.Layer):
     """From a map to one of `filters` channels, by `depth` times a 3x3 convolution, BatchNorm and ReLU.
 
     The shortcut joins before the last ReLU. Where the width changes, it is a 1x1 convolution and BatchNorm.
+
+    Args:
+        filters: The channels that come out. The height and the width stay.
+        depth: How many convolutions it has.
+        shortcut: Whether the input is added. Without, it is a block of the paper's plain network.
+
+    Example:
+        >>> x = SRNBlock(64, depth=3)(maps)
     """
 
-    def __init__(self, filters: int, depth: int, shortcut: bool = True, **kwargs: Any) -> None:
+    def __init__(self, filters: int, depth: int = 2, shortcut: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_counts("SRNBlock", filters=filters, depth=depth)
         self.filters, self.depth, self.shortcut = filters, depth, shortcut
+        self.input_spec = keras.InputSpec(ndim=4)
         self.convolutions = [self._convolution(3, f"conv{index}") for index in range(depth)]
         self.norms = [self._norm(f"bn{index}") for index in range(depth)]
 
