@@ -79,3 +79,32 @@ def heidelberg_e2e(path, codes=CODES, wrapper=b"", more=(), numbers=None):
 def overwrite(path, offset, content):
     old = path.read_bytes()
     path.write_bytes(old[:offset] + content + old[offset + len(content) :])
+
+
+def spectralis_export(folder, pictures, patient="7", name="Müller", eye="R", prefix=""):
+    """An XML export of these PIL pictures. Their lines run up a photograph of 9 x 9 mm, from 6 mm in steps of 0.1."""
+    folder.mkdir(parents=True, exist_ok=True)
+    images = ""
+    for number, picture in enumerate([pictures[0].resize((90, 90)), *pictures]):
+        picture.save(folder / (file := f"{prefix}{number * 7919 % 251:X}.tif"))
+        y = 6.1 - number / 10
+        line = f"<Start><Coord><X>1.8</X><Y>{y}</Y></Coord></Start><End><Coord><X>7.2</X><Y>{y}</Y></Coord></End>"
+        context = line if number else "<Width>90</Width><Height>90</Height><ScaleX>0.1</ScaleX><ScaleY>0.1</ScaleY>"
+        images += (
+            f"<Image><ImageNumber>{number}</ImageNumber><Laterality>{eye}</Laterality>"
+            f"<ImageType><Type>{'OCT' if number else 'LOCALIZER'}</Type></ImageType>"
+            f"<OphthalmicAcquisitionContext>{context}</OphthalmicAcquisitionContext>"
+            rf"<ImageData><ExamURL>file:///C:\HRAExport\{file}</ExamURL></ImageData></Image>"
+        )
+    zones = "".join(
+        f"<Zone><Name>{zone}</Name><AvgThickness>{mean}</AvgThickness></Zone>"
+        for zone, mean in (("T1", 0.352), ("C0", 0.319))
+    )
+    grid = (
+        f"<ThicknessGrid><Diameter1>1.00</Diameter1><CentralThickness>0.260</CentralThickness>{zones}</ThicknessGrid>"
+    )
+    date = "<StudyDate><Date><Year>2024</Year><Month>3</Month><Day>4</Day></Date></StudyDate>"
+    study = f"<Study>{date}<Series>{grid}{images}</Series></Study>"
+    xml = f"<HEDX><BODY><Patient><ID>{patient}</ID><LastName>{name}</LastName>{study}</Patient></BODY></HEDX>"
+    (folder / f"{prefix}e.xml").write_text(xml, encoding="utf-8")
+    return folder

@@ -12,6 +12,7 @@ from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.slices import about_lone_slices
 from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
+from ..data.readers.own_identity import with_missing_identities
 from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
 from ..engine.plan.options import PathLike
@@ -35,7 +36,9 @@ from ..support.errors import UserError
 from ..support.spreadsheet import read_csv, to_csv, write_csv
 from ..support.wording import counted
 from ..tasks.task import joined_labels
-from ..web.answers import answers_for, render, require_page_path
+from ..web.answers import Answers, noting_remarks, require_page_path
+from ..web.views import for_one_page, views_of
+from ..web.worklist import worklist
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
 _OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit"}  # an earlier table may lack these
@@ -58,7 +61,7 @@ def predict(
             Also a DataFrame, or a list of paths or of NumPy arrays.
         out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
-        report: An HTML file for the answers and their heat maps, which needs no other file.
+        report: An HTML file for the worklist, with its scans and heat maps, which needs no other file.
         level: "volume", "eye" or "patient", for one row for each of those at each visit.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
@@ -94,7 +97,8 @@ def predict(
             say(SYNTHETIC_WARNING)
         if level != "scan":
             say("\n".join(["Grouped like this:", *where_facts_came_from(cases)]))
-        for note in (*notes_on_use(run, level), *given.omitted, *about_lone_slices(cases)):
+        notes = list(about_lone_slices(cases))
+        for note in (*notes_on_use(run, level), *given.omitted, *notes):
             say(str(note))
         model = runner_of(run, len(cases))
         omitted = list(given.omitted)
@@ -103,7 +107,8 @@ def predict(
             say(str(omission))
             omitted.append(omission)
 
-        embedded = embed_files(model, inputs, cases, leave_out, say)
+        remarks: dict[str, Sequence[str]] = {}
+        embedded = noting_remarks(embed_files(model, inputs, cases, leave_out, say), remarks)
         embedded = with_progress("Predicting", embedded, len(cases))
         scans = predictions_for_files(embedded, policy.task, detector_of(run), cases, omitted)
         require_answers(scans)
@@ -118,8 +123,10 @@ def predict(
         if out is not None:
             write_csv(out, _with_files(rows, answered, out.parent) if level == "scan" else rows)
         if report is not None:
-            page = answers_for(run, scans, policy, explainer_of(run), asked_level)
-            files.write(Path(report).expanduser(), render("page.html", run, replace(page, omitted=omitted)))
+            listed = worklist(scans, policy, omitted, asked_level)
+            pictured = [scan for scan, _ in for_one_page(listed.entries)]
+            views = views_of(listed.entries, pictured, explainer_of(run), [spec.modality for spec in inputs], policy)
+            files.write(Path(report).expanduser(), Answers(run, policy, listed, views, remarks, notes).as_page())
         if heatmaps is not None:
             write_heatmaps(run, scans, Path(heatmaps).expanduser())
     return rows
@@ -180,7 +187,8 @@ def _require_replaceable(out: Path, columns: Sequence[str], units: Sequence[Case
 def _was_filled_in(rows: Sequence[Mapping[str, str]], units: Sequence[Case]) -> bool:
     """Whether a row has a patient, a visit or a label that neither today's input nor its own path gives."""
     by_id = defaultdict(list)
-    for unit in (*units, *with_identities([Case(row["image"], {}) for row in rows])):
+    named = with_identities([Case(row["image"], {}) for row in rows])
+    for unit in (*units, *named, *with_missing_identities(named)):
         by_id[unit.id].append({"patient": unit.patient, "visit": unit.visit, "label": joined_labels(unit.labels)})
     return any(
         row.get(column, "") not in ("", *(known[column] for known in by_id[row["image"]]))

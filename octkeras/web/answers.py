@@ -1,106 +1,135 @@
-"""A model's answers for a reader who did not make it: on the prediction page, and in one offline page."""
+"""A model's answers for a reader who did not make it: as a served page's list, as one offline page, and as a table."""
 
-from collections.abc import Sequence
+import re
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from ..data.dataset import Case, Omission
-from ..data.formats.images import read_image
-from ..evaluation.answers import Answer
-from ..evaluation.decisions import Policy
-from ..evaluation.levels import at_level, groups_of, needs_healthy
-from ..evaluation.predictions import Predictions
-from ..inference.heat import Explaining, overlay
-from ..inference.predictor import DOMAIN_SHIFT, SYNTHETIC_WARNING
-from ..report.html_pages import environment, is_replaceable, thumbnail
+import jinja2
+
+from ..data.prepare.find_scan import NO_RETINA, REMARKS
+from ..evaluation.decisions import Policy, prediction_columns
+from ..inference.predictor import SYNTHETIC_WARNING, Embedded
+from ..report.html_pages import environment, is_replaceable
 from ..report.wording import in_prose, percent, span
 from ..runs.run import Run
 from ..support.errors import UserError
+from ..support.spreadsheet import to_csv
 from ..support.wording import counted
+from .views import Views, embedded, for_one_page, for_viewer
+from .worklist import STATUSES, Worklist
 
-MOST_PICTURED = 200  # answers; the rest are only listed, so that the page can still be mailed
-_PICTURE_SIDE = 640
-_EYES = {"OD": "right eye", "OS": "left eye"}
-
-
-@dataclass(frozen=True)
-class Card:
-    """An answer, with what a page shows beside it."""
-
-    answer: Answer
-    title: str
-    scans: int
-    shown: str  # the scan that decided
-    explained: str | None  # that scan's own likeliest class, which an unsure answer may have overruled
-    pictures: Sequence[bytes]  # JPEGs: the scan, then its heat maps for that class
+_HERE = Path(__file__).parent
+_SCRIPTS = ("common.js", "viewer.js", "worklist.js")
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What a page shows: a card for each answer, notes on them all, and the files that got none."""
+    """A run's worklist with its pictures, ready to be shown or saved."""
 
-    cards: Sequence[Card] = ()
+    run: Run
+    policy: Policy
+    worklist: Worklist
+    views: Views
+    remarks: Mapping[str, Sequence[str]]  # by scan: what had to be put right in its picture
     notes: Sequence[str] = ()
-    omitted: Sequence[Omission] = ()
+
+    def as_list(self, addresses: Mapping[bytes, str]) -> dict[str, str]:
+        """The HTML of the served page's two parts, whose pictures are at these `addresses`."""
+        return {part: self._render(f"{part}.html", addresses) for part in ("about", "answers")}
+
+    def as_page(self) -> str:
+        """One HTML file that needs no other."""
+        entries = self.worklist.entries
+        modules = ((_HERE / "static" / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+        script = "".join(re.sub(r"^import .*\n", "", module, flags=re.MULTILINE) for module in modules)
+        return self._render(
+            "page.html",
+            embedded(entries, self.views),
+            script=script,
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+            table=self.as_table(),
+            unpictured=sum(len(entry.scans) for entry in entries) - len(for_one_page(entries)),
+        )
+
+    def as_table(self) -> bytes:
+        """A CSV file with the columns of `predict --level eye`. Excel knows UTF-8 only by the mark at its start."""
+        columns = [*prediction_columns(self.policy, pooled=True), "visit"]
+        rows = (
+            answer.row(columns) | {"eye": answer.case.eye, "person": answer.case.person}
+            for answer in self.worklist.answers()
+        )
+        return to_csv(rows, [*columns, "eye", "person"]).encode("utf-8-sig", "backslashreplace")
+
+    def _render(self, template: str, addresses: Mapping[bytes, str], **more: Any) -> str:
+        entries, record = self.worklist.entries, self.run.record
+        counts = Counter(entry.status for entry in entries)
+        facts = {
+            "about": about_model(self.run),
+            "model": f"{self.run.path.resolve().name} ({(record.model_sha256 or 'no checksum')[:12]})",
+            "date": datetime.now().astimezone().strftime("%Y-%m-%d %H:%M"),
+            "policy": self.policy,
+            "worklist": self.worklist,
+            "views": self.views,
+            "counts": {status: counts[status] for status in STATUSES if counts[status]},
+            "for_viewer": lambda entry: for_viewer(entry, self.views, addresses),
+            "cautions": list(self._cautions()),
+            "notes": list(self._notes()),
+        }
+        return _templates().get_template(template).render(facts | more).encode(errors="backslashreplace").decode()
+
+    def _cautions(self) -> Iterator[str]:
+        """What bears on the accuracy, and stands beside it."""
+        record = self.run.record
+        yield from [SYNTHETIC_WARNING] if record.synthetic else record.warnings
+        if self.worklist.domain_shift:
+            yield (
+                "As a group, these scans are unlike those that the model learnt from, as another device's or "
+                "hospital's are. Its accuracy may not hold for them."
+            )
+        if "healthy" in record.cautions:
+            yield "This model's figures rest on a guess at which class is the healthy one. Ask whoever trained it."
+
+    def _notes(self) -> Iterator[str]:
+        entries, own = self.worklist.entries, self.run.record.level
+        diagnosed = {scan.case.id for entry in entries if entry.status != "failed" for scan in entry.scans}
+        for kind, (what, _) in REMARKS.items():
+            if names := sorted(name for name in diagnosed if kind in self.remarks.get(name, ())):
+                remedy = "An answer for it may mean nothing" if kind == NO_RETINA else "The model saw each put right"
+                yield f"Found {counted(len(names), 'picture')} {what}, such as {names[0]}. {remedy}."
+        yield from self.notes
+        levels = {entry.level for entry in entries if len(entry.scans) > 1 and entry.status != "failed"}
+        if levels:
+            yield "Where an answer rests on several scans, the most abnormal ones decide it."
+        if entries and (levels or {"scan"}) != {own}:
+            yield f"The model's accuracy and its limit for being unsure were found for single {own}s."
+        if any(entry.status == "answered" for entry in entries):
+            yield "This model does not know which class is the healthy one, so each scan has its own answer."
 
 
-def answers_for(
-    run: Run, scans: Predictions, policy: Policy, explainer: Explaining | None, level: str | None = None
-) -> Answers:
-    """From scans' predictions, a page's answers at `level`.
-
-    By default there is one for each eye and visit, where the scans say whose they are; else for each volume or scan.
-    """
-    notes = [DOMAIN_SHIFT] if scans.domain_shift else []
-    if not scans.cases:
-        level = "scan"
-    elif level is None:
-        level = _widest_level(scans.cases)
-        if policy.healthy is None and needs_healthy(scans.cases, level, policy):
-            notes.append(f"Each scan has its own answer. One for each {level} needs the option --healthy CLASS.")
-            level = "scan"
-    by_id = {case.id: case for case in (*scans.cases, *(each.case for each in scans.undiagnosed))}
-    answers = at_level(scans, level, policy).answers(policy)
-    sizes = {name: len(rows) for name, rows in groups_of(scans.cases, level).items()}
-    pooled = len(sizes) < len(scans.cases)
-    if pooled:
-        notes.append("Where an answer rests on several scans, the most abnormal ones decide it.")
-    if (level if pooled else "scan") != run.record.level:
-        notes.append(f"The model's figures and its limit for being unsure were found for single {run.record.level}s.")
-    if caution := run.record.cautions.get("healthy"):
-        notes.append(caution)
-    likeliest = {case.id: int(own.argmax()) for case, own in zip(scans.cases, scans.probabilities, strict=True)}
-    cards = []
-    for number, answer in enumerate(answers):
-        shown = by_id[answer.decided_by or answer.case.id]
-        column = likeliest.get(shown.id)
-        explained = None if column is None else scans.classes[column]
-        pictures = _pictures(shown, column, explainer) if number < MOST_PICTURED else ()
-        title = _title(answer.case, level if answer.decided_by else "scan")
-        cards.append(Card(answer, title, sizes.get(answer.case.id, 1), shown.id, explained, pictures))
-    if len(answers) > MOST_PICTURED:
-        notes.append(f"Only the first {MOST_PICTURED} answers have pictures.")
-    return Answers(cards, notes)
+def noting_remarks(outputs: Iterable[Embedded], remarks: dict[str, Sequence[str]]) -> Iterator[Embedded]:
+    """Pass on a model's outputs, and add to `remarks` what was put right in each picture."""
+    for some in outputs:
+        remarks |= {case.id: own.remarks for case, own in zip(some.cases, some.qualities, strict=False) if own.remarks}
+        yield some
 
 
-def about_model(run: Run) -> list[str]:
-    """The sentences that a reader needs about a run's model. The first says what it does."""
+def about_model(run: Run) -> str:
+    """What a run's model does, and how well."""
     record, figures = run.record, run.metrics[run.record.scored_on]
-    sentences = [f"This model {record.task.wording.verb} {in_prose(record.classes)}. It knows no other condition."]
+    purpose = f"This model {record.task.wording.verb} {in_prose(record.classes)}."
     if record.synthetic:
-        return [*sentences, SYNTHETIC_WARNING]
+        return purpose
     trial = "In its test" if record.tested else "In validation, with no separate test,"
     accuracy = figures["accuracy"]
     share = f"{percent(accuracy['value'])} of {counted(figures['n'], record.level)} (95% interval {span(accuracy)})"
-    sentences.append(f"{trial} its answer was right for {share}. Other devices and patients can give other results.")
-    return [*sentences, *record.warnings]
-
-
-def render(template: str, run: Run, answers: Answers) -> str:
-    """The HTML of a `template`, filled with a run's answers."""
-    templates = environment(Path(__file__).parent / "templates", Path(__file__).parent / "static")
-    facts = {"about": about_model(run), "policy": run.record.policy, **vars(answers)}
-    return templates.get_template(template).render(facts).encode(errors="backslashreplace").decode()
+    return f"{purpose} {trial} its answer was right for {share}. Other devices and patients can give other results."
 
 
 def require_page_path(path: Path) -> None:
@@ -111,19 +140,6 @@ def require_page_path(path: Path) -> None:
         raise UserError(f"'{path}' exists, and is no page of predictions. Give another --report.")
 
 
-def _widest_level(cases: Sequence[Case]) -> str:
-    if any(case.patient and case.eye for case in cases):
-        return "eye"
-    return "volume" if any(case.volume for case in cases) else "scan"
-
-
-def _title(unit: Case, level: str) -> str:
-    eye = _EYES.get(unit.eye or "")
-    name = f"Patient {unit.patient}" if level == "eye" and unit.patient and eye else unit.id
-    return ", ".join(filter(None, (name, eye, unit.visit if unit.visit and unit.visit not in name else None)))
-
-
-def _pictures(case: Case, column: int | None, explainer: Explaining | None) -> list[bytes]:
-    maps = explainer.maps([case], [column])[0] if explainer and column is not None else []
-    scan = maps[0][0] if maps else read_image(next(iter(case.images.values())))
-    return [thumbnail(picture, _PICTURE_SIDE) for picture in (scan, *(overlay(*each) for each in maps))]
+@cache
+def _templates() -> jinja2.Environment:
+    return environment(_HERE / "templates", _HERE / "static")

@@ -1,28 +1,27 @@
 """The server's side of the prediction page. An upload lives in a temporary folder for as long as its request."""
 
-import os
 import threading
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
+from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ..data.dataset import Case, Omission
+from ..data.dataset import Case
 from ..data.formats.spool import spool
-from ..data.readers.discovery import find_images
 from ..engine.plan.report_options import with_healthy
-from ..evaluation.decisions import prediction_columns
-from ..inference.predictor import embed_files, predictions_for_files
-from ..inference.stored_model import detector_of, explainer_of, runner_of
 from ..runs.run import Run
+from ..support.console import say
 from ..support.errors import UserError
-from ..support.spreadsheet import to_csv
-from .answers import Answers, about_model, answers_for, render
+from .answers import Answers
+from .dropped import DroppedScans
 from .uploads import store_uploads
 
 LARGEST_UPLOAD = 2 * 10**9  # bytes at a time
@@ -30,7 +29,7 @@ MOST_FILES = 5000
 
 
 class PredictionPage:
-    """The routes by which `static/serve.js` gets a run's answers for uploaded scans."""
+    """The routes by which `static/serve.js` adds scans to the list, and gets it as HTML, as a page or as a table."""
 
     def __init__(self, run: Run, healthy: str | None) -> None:
         if len({spec.modality for spec in run.inputs}) > 1:
@@ -38,49 +37,73 @@ class PredictionPage:
                 "This model needs a scan and a photograph of each eye, which only a table can pair. "
                 "Use `octkeras predict RUN TABLE --report PAGE.html`."
             )
-        self._run, self._policy = run, run.record.policy
+        policy = run.record.policy
         if healthy is not None:
-            self._policy = with_healthy(self._policy, [Case("", {})], "scan", healthy, None)
-        self._model, self._detector, self._explainer = runner_of(run), detector_of(run), explainer_of(run)
+            policy = with_healthy(policy, [Case("", {})], "scan", healthy, None)
+        elif (
+            policy.healthy is None
+            and policy.task.severity(None, policy.positive).all()
+            and policy.task.healthy_candidates
+        ):
+            say("This run does not know its healthy class. Add --healthy CLASS for one answer for each eye.")
+        if caution := run.record.cautions.get("healthy"):
+            say(caution)
+        self._dropped = DroppedScans(run, policy)
         self._one_at_a_time = threading.Lock()
+        self._addresses: dict[bytes, str] = {}
+        self._last_saved: Answers | None = None
+        self._change(self._dropped.clear)
 
     def routes(self) -> list[Route]:
-        about = {"model": about_model(self._run), "largest": LARGEST_UPLOAD, "mostFiles": MOST_FILES}
-        return [Route("/about", lambda _: JSONResponse(about)), Route("/predict", self._predict, methods=["POST"])]
+        return [
+            Route("/limits", lambda _: JSONResponse({"largest": LARGEST_UPLOAD, "mostFiles": MOST_FILES})),
+            Route("/list", lambda _: JSONResponse(self._list())),
+            Route("/progress", lambda _: JSONResponse(self._dropped.progress)),
+            Route("/pictures/{name}", self._picture),
+            Route("/predict", self._predict, methods=["POST"]),
+            Route("/lost", self._lost, methods=["POST"]),
+            Route("/clear", lambda _: self._change(self._dropped.clear), methods=["POST"]),
+            Route("/answers.{kind}", self._saved),
+        ]
 
     async def _predict(self, request: Request) -> Response:
+        self._dropped.progress = 0
         with TemporaryDirectory(prefix="octkeras-upload-") as folder:
             await store_uploads(request, Path(folder), MOST_FILES)
-            return JSONResponse(await run_in_threadpool(self._reply_to, Path(folder)))
+            return await run_in_threadpool(self._change, lambda: self._dropped.add(Path(folder)))
 
-    def _reply_to(self, folder: Path) -> dict[str, Any]:
+    async def _lost(self, request: Request) -> Response:
+        try:
+            names = TypeAdapter(list[str]).validate_json(await request.body())
+        except ValidationError:
+            raise UserError("The request is not the page's. Reload the page.") from None
+        return await run_in_threadpool(self._change, lambda: self._dropped.add_lost(names))
+
+    def _change(self, change: Callable[[], None]) -> Response:
         with self._one_at_a_time:
             try:
-                answers = self._answers_in(folder)
+                change()
             finally:
                 spool.clear()  # it holds the frames of compressed volumes
-        columns = [*prediction_columns(self._policy, pooled=True), "visit"]  # always all, so that drops' tables join
-        return {
-            "html": render("answers.html", self._run, answers),
-            "page": render("page.html", self._run, answers),
-            "csv": to_csv([card.answer.row(columns) for card in answers.cards], columns),
-        }
+            answers = self._dropped.answers()
+            addresses = {
+                each: self._addresses.get(each) or f"pictures/{uuid4().hex}" for each in answers.views.pictures()
+            }
+            self._pictures = {address: picture for picture, address in addresses.items()}
+            self._answers, self._addresses, self._html = answers, addresses, answers.as_list(addresses)
+            return JSONResponse(self._list())
 
-    def _answers_in(self, folder: Path) -> Answers:
-        inputs = self._run.inputs
-        cases, omitted = find_images([folder], inputs[0].modality)
-        put_right: list[str] = []
-        embedded = embed_files(self._model, inputs, cases, omitted.append, put_right.append)
-        scans = predictions_for_files(embedded, self._policy.task, self._detector, cases, omitted)
-        omitted = [Omission(each.image, each.reason, _cause(each, folder)) for each in omitted]
-        if not cases and not omitted:
-            raise UserError("None of those files is a scan. Drop pictures, DICOM files or a device's export.")
-        if not scans.cases and not scans.undiagnosed:
-            return Answers(omitted=omitted)
-        answers = answers_for(self._run, scans, self._policy, self._explainer)
-        return replace(answers, notes=[*put_right, *answers.notes], omitted=omitted)
+    def _list(self) -> dict[str, Any]:
+        filled = bool(self._answers.worklist.rows or self._answers.worklist.unused)
+        return {**self._html, "filled": filled, "unsaved": filled and self._last_saved is not self._answers}
 
+    def _saved(self, request: Request) -> Response:
+        answers, is_table = self._answers, request.path_params["kind"] == "csv"
+        content = answers.as_table() if is_table else answers.as_page().encode()
+        self._last_saved = answers
+        return Response(content, media_type="text/csv" if is_table else "text/html")
 
-def _cause(omission: Omission, folder: Path) -> str:
-    """Without the temporary path, which means nothing to the reader."""
-    return omission.detail.removeprefix(f"Cannot read '{folder / omission.image}': ").replace(f"{folder}{os.sep}", "")
+    def _picture(self, request: Request) -> Response:
+        if not (picture := self._pictures.get(f"pictures/{request.path_params['name']}")):
+            raise HTTPException(404, "There is no such picture.")
+        return Response(picture, media_type="image/webp" if picture.startswith(b"RIFF") else "image/jpeg")

@@ -5,14 +5,10 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from PIL import Image
 
-import octkeras
-from octkeras import UserError
 from octkeras.support.spreadsheet import read_csv
 
 WITHOUT_KERAS = "import sys; sys.modules.update(keras=None, tensorflow=None, jax=None); "
@@ -117,55 +113,18 @@ def served(learned, tmp_path_factory):
         yield address, temporary
 
 
-def test_serve_answers_for_a_dropped_scan_and_names_a_damaged_file(browser, served, learned, many_scans):
+def test_serve_answers_without_keras_and_keeps_no_file(browser, served, many_scans):
     address, temporary = served
-    scan = next((many_scans / "CNV").iterdir())
-    [expected] = octkeras.predict(learned, scan)
+    scan = next((many_scans / "CNV").iterdir()).read_bytes()
+    files = {"whole.png": scan, "cut.png": scan[:500]}
     with opened(browser, address) as page:
-        page.wait_for_selector("#model:has-text('synthetic')")
-        dropped = page.evaluate_handle(
-            """(files) => {
-                const dropped = new DataTransfer();
-                for (const [name, bytes] of files) dropped.items.add(new File([new Uint8Array(bytes)], name));
-                return dropped;
-            }""",
-            [[f"{MARKUP}.png", list(scan.read_bytes())], ["cut.png", list(scan.read_bytes()[:500])]],
+        page.wait_for_selector("#about:has-text('synthetic')")
+        page.set_input_files(
+            "#files", [{"name": name, "mimeType": "image/png", "buffer": files[name]} for name in files]
         )
-        page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
-        assert page.text_content(".called b") == expected["predicted"]
-        assert page.text_content(".answer h3") == f"{MARKUP}.png"
-        assert page.eval_on_selector_all(".answer img", "all => all.map(each => each.alt)") == ["The scan", "Heat map"]
-        assert "cut.png" in page.text_content("#left-out") and str(temporary) not in page.content()
-        with page.expect_download() as saving:
-            page.click("#save-table")
-        [row] = read_csv(Path(saving.value.path()))
-        assert float(row["confidence"]) == pytest.approx(expected["confidence"], abs=1e-5)
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert "cut.png" in page.text_content(".entry.failed") and str(temporary) not in page.content()
+        assert '"explained"' in page.get_attribute(".entry:not(.failed)", "data-series")
     assert not list(temporary.iterdir())
-
-
-def test_a_drop_during_reading_waits_and_gets_its_own_answer(browser, served, many_scans):
-    scans = [[f"{name}.png", list(next((many_scans / name).iterdir()).read_bytes())] for name in ("CNV", "NORMAL")]
-    with opened(browser, served[0]) as page:
-        page.wait_for_selector("#model:has-text('synthetic')")
-        page.evaluate(
-            """(files) => files.forEach(([name, bytes]) => {
-                const dataTransfer = new DataTransfer();
-                dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-                document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
-            })""",
-            [*scans, ["letter.pdf", [37]]],
-        )
-        with page.expect_download() as saving:
-            page.click("#save-table")
-        names = [name for name, _ in scans]
-        assert [row["image"] for row in read_csv(Path(saving.value.path()))] == names
-        assert page.locator("section h3").all_text_contents() == names
-        assert "letter.pdf" in page.text_content("section:last-child #left-out")
-        with page.expect_download() as saving:
-            page.click("#save-page")
-        assert Path(saving.value.path()).read_text(encoding="utf-8").count("<article") == 2
 
 
 def test_the_server_wants_its_token_its_host_and_a_bounded_upload(served):
@@ -185,19 +144,3 @@ def test_the_server_wants_its_token_its_host_and_a_bounded_upload(served):
         body = f'--x\r\nContent-Disposition: form-data; name="files"; filename="{name}"\r\n\r\nscan\r\n--x--\r\n'
         assert status("POST", f"{address.path}predict", body, Content_Type="multipart/form-data; boundary=x") == 400
     assert not list(temporary.iterdir())
-
-
-def test_the_offline_page_has_one_answer_for_each_eye(browser, learned, many_scans, tmp_path):
-    for eye, name in (("OD", "CNV"), ("OS", "NORMAL")):
-        slices = [Image.open(path) for path in sorted((many_scans / name).iterdir())[:3]]
-        (tmp_path / "scans").mkdir(exist_ok=True)
-        slices[0].save(tmp_path / "scans" / f"patient 7 {eye}.tif", save_all=True, append_images=slices[1:])
-    eyes = octkeras.predict(learned, tmp_path / "scans", level="eye", report=tmp_path / "page.html")
-    assert len(octkeras.predict(learned, tmp_path / "scans", report=tmp_path / "page.html")) == 6
-    with opened(browser, (tmp_path / "page.html").as_uri()) as page:
-        assert page.locator("h3").all_text_contents() == ["Patient 7, right eye", "Patient 7, left eye"]
-        assert page.locator(".called b").all_text_contents() == [row["predicted"] for row in eyes]
-        assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 4
-    (tmp_path / "mine.html").write_text("<p>mine")
-    with pytest.raises(UserError, match="exists"):
-        octkeras.predict(learned, tmp_path / "scans", report=tmp_path / "mine.html")

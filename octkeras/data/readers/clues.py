@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
@@ -22,7 +22,7 @@ from .visits import visits_in_paths
 
 FILE_NAMES, FOLDER_NAMES = Origin("file names"), Origin("folder names")
 FOLDERS_IN_A_TABLE = Origin("the folders that a table names")
-_PATHS = Origin("the names of folders and files")
+PATHS = Origin("the names of folders and files")
 
 YEAR, MONTH, DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"[ _T-]?(?:[01]\d|2[0-3])[-_.:]?[0-5]\d[-_.:]?[0-5]\d"
@@ -106,20 +106,23 @@ class CasePath:
 
 
 def paths_of(cases: Sequence[Case]) -> list[CasePath]:
-    """The path of each case, with its eye in any form."""
-    split = [case.id.partition("#")[0].split("/") for case in cases]
-    holding = Counter(folder for parts in split for folder in set(parts[:-1]))
-    paths = []
-    for case, (*folders, file) in zip(cases, split, strict=True):
-        labels = set(map(folded, case.labels or ()))
-        folders = [folder for folder in folders if holding[folder] < len(cases) and folded(folder) not in labels]
-        dated = [*folders, file.rpartition(".")[0] or file]
-        parts = list(map(without_dates, dated))
-        eyes = [token for depth, part in enumerate(parts) for token in _eyes_in(part, depth)]
-        eyes = [token for token in eyes if token.text.lower() in _PLAIN_EYES] or eyes
-        eye = eyes[0] if len({eye_named(token.text) for token in eyes}) == 1 else None
-        paths.append(CasePath(case, "/".join(dated), parts, eye))
-    return paths
+    """The path of each case, less the folders that hold them all."""
+    holding = Counter(folder for case in cases for folder in set(case.id.partition("#")[0].split("/")[:-1]))
+    common = {folder for folder, count in holding.items() if count == len(cases)}
+    return [path_of(case, common) for case in cases]
+
+
+def path_of(case: Case, ignored: Collection[str] = ()) -> CasePath:
+    """A case's path without the `ignored` folders, with its eye in any form."""
+    *folders, file = case.id.partition("#")[0].split("/")
+    labels = set(map(folded, case.labels or ()))
+    folders = [folder for folder in folders if folder not in ignored and folded(folder) not in labels]
+    dated = [*folders, file.rpartition(".")[0] or file]
+    parts = list(map(without_dates, dated))
+    eyes = [token for depth, part in enumerate(parts) for token in _eyes_in(part, depth)]
+    eyes = [token for token in eyes if token.text.lower() in _PLAIN_EYES] or eyes
+    eye = eyes[0] if len({eye_named(token.text) for token in eyes}) == 1 else None
+    return CasePath(case, "/".join(dated), parts, eye)
 
 
 def with_eyes(paths: Sequence[CasePath], eyes: str) -> Sequence[CasePath]:
@@ -141,7 +144,7 @@ def with_names(paths: Sequence[CasePath], names: Names) -> list[Case]:
     owners = [case.patient or next(iter(case.links), None) for case in cases]
     visits = visits_in_paths([path.dated for path in paths], owners)
     pairs = zip(cases, visits, strict=True)
-    return [case.with_facts(_PATHS, visit=own) if own and not case.visit else case for case, own in pairs]
+    return [case.with_facts(PATHS, visit=own) if own and not case.visit else case for case, own in pairs]
 
 
 def _with_id_and_eye(path: CasePath, names: Names) -> Case:

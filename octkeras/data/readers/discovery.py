@@ -16,6 +16,7 @@ from ..formats.images import Unreadable, contents_of
 from ..formats.registry import SCAN_SUFFIXES
 from ..formats.slices import join_slices, series_name, with_positions
 from .identity import with_identities
+from .own_identity import with_missing_identities
 from .slice_folders import with_folders_as_volumes
 from .xml_exports import files_of, with_xml_facts
 
@@ -179,7 +180,8 @@ def find_images(
         )
         omitted += [Omission(prefix + name, "not-read", _why_not_read(name)) for name in others]
     cases = [case for path, name in files.items() for case in cases_in(path, name, omitted, modality)]
-    cases = join_slices(with_identities(with_xml_facts(cases, omitted, modality)), omitted)
+    cases = with_missing_identities(with_identities(with_xml_facts(cases, omitted, modality)))
+    cases = join_slices(cases, omitted)
     if folders_as_volumes:  # after the grey scales, which no guess may change
         cases = with_folders_as_volumes(cases)
     return with_positions(cases), omitted

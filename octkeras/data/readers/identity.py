@@ -13,7 +13,7 @@ from .clues import DAY, MONTH, RANKS, YEAR, CasePath, Names, Token, paths_of, wi
 _FEWEST_PATIENTS = 6  # a short number with fewer values is more likely a site or a visit
 _MOST_YEARS = 15
 # One id can look like this by chance. Nearly all of a data set's cannot.
-_LIKE_A_DATE = re.compile(rf"(?:{YEAR}|\d\d){MONTH}{DAY}|(?:{DAY}{MONTH}|{MONTH}{DAY})(?:{YEAR}|\d\d)|{YEAR}{MONTH}")
+LIKE_A_DATE = re.compile(rf"(?:{YEAR}|\d\d){MONTH}{DAY}|(?:{DAY}{MONTH}|{MONTH}{DAY})(?:{YEAR}|\d\d)|{YEAR}{MONTH}")
 
 _Found = list[tuple[CasePath, Token]]
 _Kind = Literal["patient", "link"]
@@ -124,7 +124,7 @@ def _count_files(found: _Found) -> bool:
 def _unless_dates(found: _Found) -> _Kind | None:
     """What the ids may be taken for. 2001, 2002 and so on are years if most of them have several diagnoses."""
     classes = grouped({(token.text, tuple(path.classes)) for path, token in found})
-    like_dates = [bool(_LIKE_A_DATE.fullmatch(name)) for name in classes if len(classes) > 2 or len(name) == 8]
+    like_dates = [bool(LIKE_A_DATE.fullmatch(name)) for name in classes if len(classes) > 2 or len(name) == 8]
     if not found or sum(like_dates) > 0.9 * len(like_dates):
         return None
     if len(classes) > _MOST_YEARS or not all(re.fullmatch(r"199\d|20[0-2]\d", name) for name in classes):

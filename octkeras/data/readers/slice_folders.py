@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ...support.grouping import grouped
 from ..dataset import Case, Origin
-from ..formats.slices import numbers_in, unnumbered
+from ..formats.slices import numbers_in, unnumbered, with_positions
 from ..names import names_a_diagnosis
 from .clues import FOLDER_NAMES
 
@@ -20,6 +20,20 @@ def with_folders_as_volumes(cases: Sequence[Case]) -> list[Case]:
     loose = (case for case in cases if not case.volume and "oct" in case.images)
     found = {case.id: case for members in _by_folder(loose) for case in _volumes_in(members)}
     return [found.get(case.id, case) for case in cases]
+
+
+def with_eyes_as_volumes(cases: Sequence[Case]) -> list[Case]:
+    """The cases, with a volume for each run of numbered pictures of one known eye, whatever else its folder holds."""
+    loose = (case for case in cases if case.patient and case.eye and not case.volume and "oct" in case.images)
+    paths = ((case, case.images["oct"].path) for case in loose)
+    runs = grouped(((path.parent, unnumbered(path), case.patient, case.eye), case) for case, path in paths)
+    found = {
+        case.id: case.with_facts(_NUMBERED, volume=posixpath.join(posixpath.dirname(case.id), name))
+        for (_, name, *_), members in runs.items()
+        if _is_a_run(members)
+        for case in members
+    }
+    return with_positions([found.get(case.id, case) for case in cases])
 
 
 def with_inner_volumes(cases: Sequence[Case]) -> list[Case]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..dataset import Case, Omission
 from .identity import with_identities
+from .own_identity import with_missing_identities
 
 
 def unread_scans(cases: Sequence[Case], omitted: Sequence[Omission]) -> list[Case]:
@@ -22,7 +23,7 @@ def unread_scans(cases: Sequence[Case], omitted: Sequence[Omission]) -> list[Cas
         if case.volume:
             whole = all(ref.frame is None for ref in case.images.values())
             volumes[posixpath.dirname(case.id) if whole else case.id.rpartition("#")[0]][case.volume] = case
-    for case in with_identities([*cases, *unlisted])[len(cases) :]:
+    for case in with_missing_identities(with_identities([*cases, *unlisted]))[len(cases) :]:
         beside = volumes.get(case.id) or volumes.get(posixpath.dirname(case.id), {})
         owners = [
             other

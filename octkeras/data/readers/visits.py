@@ -76,6 +76,14 @@ def visits_in_paths(paths: Sequence[str], patients: Sequence[str | None]) -> lis
     return [visits.get(row, "") for row in range(len(paths))]
 
 
+def own_visit(path: str, has_patient: bool) -> str:
+    """All that one path shows of a visit, or an empty text: with no others to go by, any of it may be what tells."""
+    found = [_name_in(path, _NAME), _date_in(path, _DATES, None)]
+    if has_patient:
+        found += [_name_in(path, _SHORT_NAME), _date_in(path, (_DIGITS_ONLY,), None)]
+    return " ".join(dict.fromkeys(filter(None, found)))
+
+
 def is_same_visit(first: str, second: str) -> bool:
     """Whether two names may be one visit's, as `2`, `V2` and `visit 02` are."""
     one, other = (re.sub(r"^v(isit)?|[\W_]", "", without_zeros(folded(name))) for name in (first, second))

@@ -42,11 +42,11 @@ def with_xml_facts(cases: Sequence[Case], omitted: list[Omission], modality: str
 def files_of(export: Path) -> list[str]:
     """The names of the files beside an export's XML file that it lists."""
     with reading(export):
-        listed = {_key(picture.name) for picture in heidelberg_xml.pictures(export)}
-    return sorted(path.name for path in export.parent.iterdir() if _key(path.name) in listed and path != export)
+        listed = {picture_key(picture.name) for picture in heidelberg_xml.pictures(export)}
+    return sorted(path.name for path in export.parent.iterdir() if picture_key(path.name) in listed and path != export)
 
 
-def _key(name: str) -> str:
+def picture_key(name: str) -> str:
     """A picture may have been converted to another format, or have its name in brackets inside a longer one."""
     return PurePath(renamed[1] if (renamed := _RENAMED.fullmatch(name)) else name).stem.lower()
 
@@ -54,8 +54,8 @@ def _key(name: str) -> str:
 def _named_in(folder: Path, cases: Sequence[Case], modality: str, left_out: list[Omission]) -> _Named:
     if not (exports := sorted(filter(is_export, folder.glob("*.[xX][mM][lL]")))):
         return {}
-    place, present = posixpath.dirname(cases[0].id), {_key(path.name) for path in folder.iterdir()}
-    given = {_key(case.images[modality].path.name) for case in cases}
+    place, present = posixpath.dirname(cases[0].id), {picture_key(path.name) for path in folder.iterdir()}
+    given = {picture_key(case.images[modality].path.name) for case in cases}
     listed: _Named = {}
     damage = None
     for export in exports:
@@ -64,16 +64,16 @@ def _named_in(folder: Path, cases: Sequence[Case], modality: str, left_out: list
         except Unreadable as error:
             damage = f"{export.name}, which says what these pictures are, cannot be read: {error.cause}"
             continue
-        listed |= {_key(picture.name): (picture, volume) for picture, volume in own}
-        if any(_key(picture.name) in given for picture, _ in own):
+        listed |= {picture_key(picture.name): (picture, volume) for picture, volume in own}
+        if any(picture_key(picture.name) in given for picture, _ in own):
             left_out += [
                 Omission(posixpath.join(place, picture.name), "missing", f"{export.name} lists it")
                 for picture, _ in own
-                if picture.modality == modality and _key(picture.name) not in present
+                if picture.modality == modality and picture_key(picture.name) not in present
             ]
     named = {}
     for case in cases:
-        entry = listed.get(_key(case.images[modality].path.name))
+        entry = listed.get(picture_key(case.images[modality].path.name))
         if entry and entry[0].modality == modality:
             named[case.id] = entry
         elif entry:
@@ -94,7 +94,7 @@ def _volumes_in(export: Path, name: str) -> Iterator[tuple[Picture, str]]:
 
 def _with_facts(case: Case, picture: Picture, volume: str, people: dict[str | None, list[str]]) -> Case:
     if picture.patient and not case.patient:
-        names = len(people[picture.patient])
+        case, names = replace(case, person=picture.person), len(people[picture.patient])
         if names == 1:
             case = case.with_facts(_XML, patient=picture.patient)
         else:

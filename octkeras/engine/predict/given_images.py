@@ -16,6 +16,7 @@ from ...data.readers.as_given import AsGiven
 from ...data.readers.discovery import find_images
 from ...data.readers.manifest import MANIFEST_SUFFIXES
 from ...data.readers.read import READERS, reading_of
+from ...data.readers.slice_folders import with_eyes_as_volumes
 from ...data.readers.sources import Data, is_frame, is_path, read_frame
 from ...data.readers.tables.sheets import TABLE_SUFFIXES
 from ...support.console import say
@@ -109,6 +110,7 @@ def _saved(item: Any, position: int, folder: Path, modality: str) -> Case:
 def _from_files(texts: Sequence[str], modality: str, folders_as_volumes: bool) -> GivenImages:
     paths = [Path(text).expanduser() for text in texts]
     cases, omitted = find_images(paths, modality, folders_as_volumes=folders_as_volumes)
+    cases = with_eyes_as_volumes(cases)
     if len(paths) == 1 and paths[0].is_dir():  # its files are named relative to it
         return GivenImages(cases, omitted)
     names = AsGiven((path.as_posix(), text) for path, text in zip(paths, texts, strict=True))

@@ -1,95 +1,113 @@
-import { ask, element, say } from "./common.js";
+// Sending what is dropped to the server, which keeps the list, and saving that list.
+import { ask, element, make, request, say } from "./common.js";
+import { filesChosen, filesDropped, partsOf, sizeOf } from "./drops.js";
+import { showList } from "./worklist.js";
 
-const about = await ask("about");
-const limits = `${about.largest / 1e9} GB and ${about.mostFiles.toLocaleString("en")} files`;
-let replies = []; // of the drops that are on the page
-let waiting = 0;
+const limits = await ask("limits");
+const limit = `${limits.largest / 1e9} GB and ${limits.mostFiles.toLocaleString("en")} files`;
+const progress = { drops: 0, done: 0, sending: 0, total: 0 }; // the last three count files
 let queue = Promise.resolve();
+let lost = []; // files whose request failed
+let unsaved = false;
 
-const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+function show(list) {
+  element("about").innerHTML = list.about; // escaped by the server's template
+  showList(list.answers);
+  document.body.classList.toggle("filled", list.filled);
+  unsaved = list.unsaved;
+}
 
-/** `listing` promises pairs of a relative name and a file. A drop during reading waits, and has its own section. */
+function showProgress(share = 0) {
+  const { drops, done, sending, total } = progress;
+  element("busy").hidden = !drops;
+  element("bar").value = (done + sending * share) / (total || 1);
+  say("count", total ? `Reading… ${Math.floor(done + sending * share)} of ${total} files` : "Reading…");
+  for (const button of element("saving").children) button.disabled = drops > 0;
+}
+
+function complain(message) {
+  say("error", message);
+  element("trouble").hidden = !message && !lost.length;
+  element("retry").hidden = !lost.length;
+  say("lost", lost.length ? `Not read: ${lost[0].name}${lost.length > 1 ? ` and ${lost.length - 1} more` : ""}.` : "");
+}
+
+/** `listing` promises a drop's files. A drop during reading waits its turn. */
 function enqueue(listing) {
-  if (!waiting++) {
-    // Earlier answers go first, so that none is taken for these scans'.
-    replies = [];
-    element("answers").replaceChildren();
-    say("error", "");
-  }
-  element("saving").hidden = true;
-  say("busy", waiting > 1 ? `Reading… ${waiting - 1} more ${waiting > 2 ? "drops wait" : "drop waits"}.` : "Reading…");
-  const section = element("answers").appendChild(make("section"));
-  const heading = section.appendChild(make("p", { className: "dropped" }));
-  const named = listing.then(
-    (files) => {
-      const names = [...new Set(files.map(([name]) => name.split("/")[0]))];
-      const rest = names.length > 3 ? ` and ${names.length - 3} more` : "";
-      heading.textContent = `Dropped: ${names.slice(0, 3).join(", ") || "an empty folder"}${rest}`;
-      return files;
-    },
-    (error) => new Error(`The browser cannot read those files: ${error.message}`),
-  );
-  const status = section.appendChild(make("p", { className: "muted", textContent: "No answer yet." }));
+  if (!progress.drops++) Object.assign(progress, { done: 0, total: 0 });
+  complain("");
+  showProgress();
+  const parts = listing.then(accepted).catch((error) => (complain(error.message), []));
   queue = queue.then(async () => {
-    try {
-      const reply = await predict(await named);
-      replies.push(reply);
-      status.outerHTML = reply.html; // escaped by the server's template
-    } catch (error) {
-      status.textContent = "No answer.";
-      say("error", `${element("error").textContent} ${heading.textContent}. ${error.message}`.replace(/^[ .]+/, ""));
-    }
-    say("busy", --waiting ? "Reading…" : "");
-    element("saving").hidden = waiting > 0 || !replies.length;
+    for (const part of await parts) await send(part);
+    progress.drops--;
+    showProgress();
   });
 }
 
-async function predict(files) {
-  if (files instanceof Error) throw files;
-  const size = files.reduce((sum, [, file]) => sum + file.size, 0);
-  if (size > about.largest || files.length > about.mostFiles) {
-    throw new Error(`That is more than the limit of ${limits}. Drop fewer at a time.`);
+function accepted(files) {
+  if (!files.length) throw new Error("That holds no file. Drop pictures, DICOM files or a device’s export.");
+  if (sizeOf(files) > limits.largest || files.length > limits.mostFiles) {
+    throw new Error(`That is more than the limit of ${limit}. Drop fewer at a time.`);
   }
+  progress.total += files.length;
+  return partsOf(files);
+}
+
+async function send(part) {
   const form = new FormData();
-  for (const [name, file] of files) form.append("files", file, name);
-  return ask("predict", form);
-}
-
-async function filesIn(entry) {
-  if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...ends) => entry.file(...ends))]];
-  const reader = entry.createReader();
-  const found = [];
-  for (;;) {
-    const some = await new Promise((...ends) => reader.readEntries(...ends)); // a hundred at a time
-    if (!some.length) return found;
-    for (const inner of some) found.push(...(await filesIn(inner)));
+  for (const { name, file } of part) form.append("files", file, name);
+  const names = new Set(part.map(({ name }) => name));
+  lost = lost.filter(({ name }) => !names.has(name));
+  progress.sending = part.length;
+  showProgress();
+  const update = (share) => progress.sending && showProgress(0.9 * share); // the pictures take the rest
+  const watch = setInterval(() => ask("progress").then(update, () => {}), 500);
+  try {
+    show(await ask("predict", form));
+    complain(element("error").textContent); // fewer files may be lost now
+  } catch (error) {
+    lost.push(...part);
+    complain(error.message);
+    await reportLost().catch(() => {}); // saving tries again
   }
+  clearInterval(watch);
+  Object.assign(progress, { done: progress.done + part.length, sending: 0 });
 }
 
-function dropped(event) {
-  event.preventDefault();
-  element("drop").classList.remove("over");
-  const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-  const found = items.map((item) => {
-    const entry = item.webkitGetAsEntry();
-    return entry ? filesIn(entry) : [[item.getAsFile().name, item.getAsFile()]];
-  });
-  if (items.length) enqueue(Promise.all(found).then((lists) => lists.flat()));
+/** So that the list, and what is saved of it, names them. */
+async function reportLost() {
+  if (lost.length) show(await ask("lost", JSON.stringify(lost.map(({ name }) => name))));
 }
 
-function save(name, type, text) {
-  const link = make("a", { download: name });
-  link.href = URL.createObjectURL(new Blob([text], { type }));
-  link.click();
+async function save(kind) {
+  await reportLost();
+  const content = await (await request(`answers.${kind}`)).blob();
+  const time = new Date().toLocaleString("sv").slice(0, 16).replace(":", "."); // Swedish dates are ISO's
+  make("a", { download: `answers ${time}.${kind}`, href: URL.createObjectURL(content) }).click();
+  unsaved = false;
 }
 
-say("model", about.model.join(" "));
-say("limits", `Up to ${limits} at a time.`);
+async function clear() {
+  if (unsaved && !confirm("These answers have not been saved. Clear them?")) return;
+  show(await ask("clear", ""));
+  lost = [];
+  complain("");
+}
+
+const commands = { "save-table": () => save("csv"), "save-page": () => save("html"), print: async () => print(), clear };
+for (const [id, command] of Object.entries(commands)) {
+  element(id).onclick = async () => {
+    element(id).disabled = true;
+    await command().catch((error) => complain(error.message));
+    showProgress();
+  };
+}
+element("retry").onclick = () => enqueue(Promise.resolve(lost.splice(0)));
 for (const id of ["files", "folder"]) {
   element(`choose-${id}`).onclick = () => element(id).click();
   element(id).onchange = ({ target }) => {
-    const files = [...target.files].map((file) => [file.webkitRelativePath || file.name, file]);
-    if (files.length) enqueue(Promise.resolve(files));
+    if (target.files.length) enqueue(Promise.resolve(filesChosen(target)));
     target.value = "";
   };
 }
@@ -98,12 +116,14 @@ document.ondragover = (event) => {
   element("drop").classList.add("over");
 };
 document.ondragleave = () => element("drop").classList.remove("over");
-document.ondrop = dropped;
-element("save-table").onclick = () => {
-  const parts = replies.map(({ csv }, number) => (number ? csv.slice(csv.indexOf("\n") + 1) : csv)); // one header
-  save("predictions.csv", "text/csv", parts.join(""));
+document.ondrop = (event) => {
+  event.preventDefault();
+  element("drop").classList.remove("over");
+  if (event.dataTransfer.types.includes("Files")) enqueue(filesDropped(event.dataTransfer));
 };
-element("save-page").onclick = () => {
-  const page = replies[0].page.replace(/<main>.*<\/main>/s, () => `<main>${element("answers").innerHTML}</main>`);
-  save("predictions.html", "text/html", page);
+window.onbeforeunload = (event) => {
+  if (unsaved || progress.drops || lost.length) event.preventDefault();
 };
+
+say("limits", `Up to ${limit} at a time.`);
+await ask("list").then(show, (error) => complain(error.message));

@@ -37,7 +37,7 @@ export class Viewer {
   index = 0;
   #root;
   #slices = [];
-  #total = 0;
+  #caption = null;
   #pan = [0, 0];
   #zoom = 1;
 
@@ -74,10 +74,10 @@ export class Viewer {
     return !this.#part("scan").hidden;
   }
 
-  /** Open `{ slices, photograph, total }` at an index. Resolves to whether that slice could be shown. */
-  show({ slices, photograph, total }, index = 0) {
+  /** Open `{ slices, photograph, total, noun }` at an index. Resolves to whether that slice could be shown. */
+  show({ slices, photograph, total = slices.length, noun = "Slice" }, index = 0) {
     this.#slices = slices;
-    this.#total = total ?? slices.length;
+    this.#caption = (number) => `${noun} ${number} of ${total}`;
     this.#part("scan").hidden = this.#part("no-picture").hidden = this.#part("heat").hidden = true;
     this.#part("slices").hidden = slices.length < 2;
     this.#part("slice").max = slices.length - 1;
@@ -113,7 +113,7 @@ export class Viewer {
     this.index = this.#part("slice").value = Math.max(0, Math.min(this.#slices.length - 1, index));
     cells[this.index].ariaCurrent = true;
     const { picture, line, number = this.index + 1 } = this.#slices[this.index];
-    this.#part("slice-number").textContent = this.#part("slice").ariaValueText = `Slice ${number} of ${this.#total}`;
+    this.#part("slice-number").textContent = this.#part("slice").ariaValueText = this.#caption(number);
     this.#part("line").setAttribute("d", pathOf(line));
     if (picture) scan.src = picture;
     else scan.removeAttribute("src");

@@ -1,0 +1,130 @@
+// The worklist's filter, and the dialog that shows one answer's scans. A saved page holds a copy of this.
+import { element, make, say } from "./common.js";
+import { Viewer } from "./viewer.js";
+
+const DIALOG = `
+  <div id="viewer"></div>
+  <aside>
+    <nav>
+      <button id="close" autofocus>Back to the list</button>
+      <button id="previous" title="Up arrow">↑ Previous</button>
+      <button id="next" title="Down arrow">↓ Next</button>
+    </nav>
+    <div id="details"></div>
+    <div id="about-again"></div>
+    <section id="own">
+      <select id="series" aria-label="Series"></select>
+      <p id="own-answer"></p>
+      <p id="own-why" class="warning"></p>
+      <p id="own-heat" class="muted"></p>
+      <code id="own-file" class="muted"></code>
+      <p id="legend" class="muted">On the strip, a tall bar is an abnormal slice, a short one an unsure slice, and × one with no answer.</p>
+      <p class="muted hint">Keys: ←&nbsp;→&nbsp;slices, ↑&nbsp;↓&nbsp;answers, +&nbsp;−&nbsp;zoom, H&nbsp;heat&nbsp;map, Esc&nbsp;closes</p>
+    </section>
+  </aside>`;
+
+const dialog = document.body.appendChild(make("dialog", { innerHTML: DIALOG, ariaLabel: "An answer’s scans" }));
+const viewer = new Viewer(element("viewer"));
+const filter = { status: "", text: "" };
+let opened = null; // the key of the entry in the dialog, as the list under it may be replaced
+let series = [];
+
+const all = (selector, parent = element("answers")) => [...parent.querySelectorAll(selector)];
+const listed = () => all("tr:not([hidden]) .entry:not(.passed)");
+const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+
+/** Replace the list, and keep the reader's filter and place. */
+export function showList(html) {
+  const typing = document.activeElement === element("search");
+  element("answers").innerHTML = html; // escaped by the server's template
+  if (!element("search")) return Object.assign(filter, { status: "", text: "" });
+  element("search").value = filter.text;
+  if (typing) element("search").focus();
+  applyFilter();
+}
+
+function applyFilter() {
+  if (!all("[data-filter]").some((button) => button.dataset.filter === filter.status)) filter.status = "";
+  const words = plain(filter.text).split(/\s+/);
+  const rows = all("#worklist > tbody > tr");
+  for (const row of rows) {
+    const whose = all(".name, .visit", row).map((part) => part.textContent);
+    for (const entry of all(".entry", row)) {
+      const text = plain([...whose, entry.querySelector("button b").textContent].join(" "));
+      const fits = ["", entry.dataset.status].includes(filter.status) && words.every((word) => text.includes(word));
+      entry.classList.toggle("passed", !fits); // the fellow eye stays in view
+    }
+    row.hidden = !row.querySelector(".entry:not(.passed)");
+  }
+  for (const button of all("[data-filter]")) button.ariaPressed = button.dataset.filter === filter.status;
+  const shown = rows.filter((row) => !row.hidden).length;
+  element("filtered").textContent = shown < rows.length ? `The filter shows ${shown} of the rows.` : "";
+}
+
+function openEntry(entry) {
+  opened = entry.dataset.key;
+  series = JSON.parse(entry.dataset.series);
+  element("details").replaceChildren(entry.querySelector("template").content.cloneNode(true));
+  element("about-again").replaceChildren(...element("about").cloneNode(true).children);
+  element("series").replaceChildren(...series.map(({ name }, index) => new Option(`${index + 1}: ${name}`)));
+  element("series").hidden = series.length < 2;
+  element("series").selectedIndex = series.findIndex(({ start }) => start !== null);
+  element("own").hidden = !series.length;
+  element("previous").ariaDisabled = !neighbour(-1);
+  element("next").ariaDisabled = !neighbour(1);
+  if (!dialog.open) dialog.showModal();
+  showSeries();
+}
+
+const current = () => series[element("series").selectedIndex] ?? { slices: [] };
+
+function showSeries() {
+  const { slices, start } = current();
+  element("legend").hidden = slices.length < 2;
+  viewer.show(current(), start ?? Math.max(0, slices.findIndex(({ mark }) => mark === "full")));
+}
+
+function neighbour(step) {
+  const entries = listed();
+  return entries[entries.findIndex((entry) => entry.dataset.key === opened) + step];
+}
+
+function turn(step) {
+  if (neighbour(step)) openEntry(neighbour(step));
+}
+
+viewer.onslice = (index) => {
+  const { slices, noun } = current();
+  const { name, title, why, heat, explained } = slices[index];
+  const alone = series.length === 1 && slices.length === 1; // then the answer above is this scan's
+  say("own-answer", alone ? "" : `${noun} ${index + 1} by itself: ${title}`);
+  say("own-why", alone ? "" : why);
+  say("own-file", name);
+  const drawn = heat ? `Heat map: what spoke for ${explained}. It is no outline of a lesion.` : "";
+  const none = slices.some((slice) => slice.explained) ? "This slice has no heat map." : "";
+  say("own-heat", drawn || (explained ? `The heat map marks nothing here for ${explained}.` : none));
+};
+
+element("answers").onclick = ({ target }) => {
+  if (target.closest(".entry")) return openEntry(target.closest(".entry"));
+  if (!target.closest("[data-filter]")) return;
+  filter.status = target.closest("[data-filter]").dataset.filter;
+  applyFilter();
+};
+element("answers").oninput = ({ target }) => {
+  filter.text = target.value;
+  applyFilter();
+};
+element("series").onchange = showSeries;
+element("previous").onclick = () => turn(-1);
+element("next").onclick = () => turn(1);
+element("close").onclick = () => dialog.close();
+dialog.onclose = () => all(".entry").find((entry) => entry.dataset.key === opened)?.querySelector("button").focus();
+document.onkeydown = (event) => {
+  if (!dialog.open || viewer.handleKey(event) || event.ctrlKey || event.metaKey || event.altKey) return;
+  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (event.key.toLowerCase() === "h") element("show-heat").click();
+  if (!step || event.target.closest("select")) return;
+  event.preventDefault();
+  turn(step);
+};

@@ -1,0 +1,103 @@
+"""The worklist's rows and pictures, from made-up probabilities."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from octkeras.data.dataset import Case, Omission
+from octkeras.evaluation.decisions import Policy
+from octkeras.evaluation.predictions import Predictions
+from octkeras.tasks.registry import TASKS
+from octkeras.web import views
+from octkeras.web.worklist import worklist
+
+TASK = TASKS["classes"](("DME", "NORMAL"))
+POLICY = Policy(TASK, unsure_below=0.8, healthy="NORMAL", level_calibration={"volume": [0.5, 0.0]})
+
+
+def scan(name, disease, patient=None, eye=None, **facts):
+    return Case(name, {}, patient=patient, eye=eye, **facts), disease
+
+
+def listed(scans, policy=POLICY, omitted=(), **more):
+    probabilities = np.array([[disease, 1 - disease] for _, disease in scans])
+    return worklist(Predictions([case for case, _ in scans], policy.task, probabilities, **more), policy, omitted)
+
+
+def statuses(found):
+    return [(row.name, row.case.visit, [entry.status for entry in row.entries]) for row in found.rows]
+
+
+def test_rows_are_patients_and_visits_with_findings_first_and_healthy_eyes_last():
+    scans = [
+        scan("a", 0.01, "1", "OD"),
+        scan("b", 0.4, "2", "OD"),
+        scan("c", 0.7, "3", "OS"),
+        scan("d", 0.01, "4", "OD", visit="May"),
+        scan("e", 0.99, "4", "OS", visit="May"),
+        scan("f", 0.1, "4", "OS", visit="June"),
+    ]
+    assert statuses(listed(scans)) == [
+        ("4", "May", ["finding", "clear"]),
+        ("3", None, ["unsure"]),
+        ("2", None, ["unsure"]),
+        ("4", "June", ["clear"]),
+        ("1", None, ["clear"]),
+    ]
+
+
+def test_a_healthy_answer_that_screens_positive_is_a_finding():
+    screening = replace(POLICY, positive=["DME"], screening_threshold=0.05)
+    assert statuses(listed([scan("a", 0.1)], screening)) == [("a", None, ["finding"])]
+
+
+def test_without_a_healthy_class_nothing_is_pooled_or_called_a_finding():
+    found = listed([scan("a", 0.01, "1", "OD"), scan("b", 0.99, "1", "OD")], replace(POLICY, healthy=None))
+    assert statuses(found) == [("1", None, ["answered", "answered"])]
+
+
+def test_an_answer_and_its_name_do_not_depend_on_other_eyes():
+    volume = [scan(f"v#{n}", 0.95, volume="v", position=n) for n in range(3)]
+    eye = [scan("a", 0.9, "1", "OD", visit="May", person="x")]
+    others = [scan("b", 0.1, "1", "OD", visit="June", person="x"), scan("c", 0.1, "1", "OD", visit="May", person="y")]
+    together = listed([*others, *volume, *eye])
+    assert all(next(listed(alone).answers()) in list(together.answers()) for alone in (volume, eye))
+    assert [row.shares_id for row in together.rows if row.name == "1"] == [True] * 3
+
+
+def test_each_failed_file_is_on_its_eye_and_in_the_table():
+    unread = [scan(name, 0, "1", eye)[0] for name, eye in (("b", "OD"), ("c", "OS"))]
+    omitted = [Omission(name, "unreadable", "it is cut short") for name in "bc"]
+    omitted += [Omission("d", "not-read", "no scan"), Omission("e", "not-oct", "its XML says that it is a photograph")]
+    found = listed([scan("a", 0.01, "1", "OD")], omitted=omitted, unread=unread)
+    assert [(entry.status, list(entry.failed)) for entry in found.entries] == [("unsure", ["b"]), ("failed", ["c"])]
+    assert [(each.case.id, each.case.eye) for each in found.answers()] == [
+        ("1 OD", "OD"),
+        ("b", "OD"),
+        ("c", "OS"),
+        ("d", None),
+    ]
+
+
+def test_a_photograph_that_comes_with_no_scan_is_named():
+    omitted = [Omission("other/e.dcm", "not-oct", "its header says that it is a photograph")]
+    assert listed([scan("a", 0.01)], omitted=omitted).unused == omitted
+
+
+def test_reasons_name_slices_by_their_numbers():
+    slices = [scan(f"v#{n}", 0.01, volume="v", position=n) for n in range(12)]
+    [entry] = listed(slices, doubts=[("blurred",) if n in (1, 11) else () for n in range(12)]).entries
+    assert entry.reasons == ["slice 2, slice 12: blurred"]
+
+
+def test_a_saved_page_keeps_to_its_size_and_gives_up_the_least_urgent_slices_first(monkeypatch):
+    monkeypatch.setattr(views, "_PAGE_BYTES", 60_000)
+    monkeypatch.setattr(views, "_MOST_SHARES", 11)
+    slices = [scan(f"{v}#{n}", p, volume=v, position=n) for v, p in (("well", 0.001), ("ill", 0.999)) for n in range(6)]
+    noise = np.random.default_rng(0).integers(256, size=(12, 200, 200), dtype=np.uint8)
+    pictures = {case.id: cv2.imencode(".jpg", own)[1].tobytes() for (case, _), own in zip(slices, noise, strict=True)}
+    stored = views.Views({name: {"oct": views.View(picture)} for name, picture in pictures.items()})
+    addresses = views.embedded(listed(slices).entries, stored)
+    assert [name for name, own in pictures.items() if own in addresses] == ["well#0", *(f"ill#{n}" for n in range(6))]
+    assert 50_000 < sum(map(len, addresses.values())) < 60_000 * 4 / 3 + 200
