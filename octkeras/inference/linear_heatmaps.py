@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ..data.dataset import Case
 from ..data.prepare import Input, prepare
-from ..models.onnx.runner import onnx_runner
+from ..models.onnx.runner import onnx_runner, onnx_session
 from ..support.threads import in_threads
 from ..tasks.task import Task
 from .heat import Maps, heat_map
@@ -114,9 +114,10 @@ def _pools_before(name: str, makers: dict[str, onnx.NodeProto], constants: dict[
 
 def _slopes(head: onnx.ModelProto, width: int) -> np.ndarray:
     """Features x classes: what each feature adds to each logit."""
-    run = onnx_runner(head.SerializeToString())
-    [offset], *rows = run(lambda n: [(np.arange(width) == n).astype(np.float32)], range(-1, width))
-    return np.array([logits - offset for [logits] in rows])
+    session, name = onnx_session(head.SerializeToString()), head.graph.input[0].name
+    batches = (np.eye(64, width, first, np.float32) for first in range(-1, width, 64))  # no feature, then each alone
+    logits = np.concatenate([session.run(None, {name: batch})[0] for batch in batches])
+    return logits[1 : 1 + width] - logits[0]
 
 
 def _part(model: onnx.ModelProto, start: onnx.ValueInfoProto, outputs: Sequence[str]) -> onnx.ModelProto:

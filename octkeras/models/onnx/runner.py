@@ -12,19 +12,24 @@ from ...support.threads import in_threads
 Runner = Callable[[Callable[[Any], Sequence[np.ndarray]], Iterable[Any]], Iterator[list[np.ndarray]]]
 
 
-def onnx_runner(graph: bytes) -> Runner:
-    """From an ONNX graph to a runner in which each core takes whole images, from file to output.
-
-    That beats sharing one batch among the cores: none waits for another, and the activations stay in
-    its cache. It also makes an image's result independent of the images around it.
-    """
+def onnx_session(graph: bytes) -> Any:
+    """From an ONNX graph to a session of ONNX Runtime, which runs in the thread that calls it."""
     import onnxruntime  # only now that its telemetry is off
 
     onnxruntime.disable_telemetry_events()  # some builds for Windows do not read the variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runner(graph: bytes) -> Runner:
+    """From an ONNX graph to a runner in which each core takes whole images, from file to output.
+
+    That beats sharing one batch among the cores: none waits for another, and the activations stay in
+    its cache. It also makes an image's result independent of the images around it.
+    """
+    session = onnx_session(graph)
     names = [tensor.name for tensor in session.get_inputs()]
 
     def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
