@@ -5,6 +5,7 @@ import errno
 import gc
 import inspect
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -35,6 +36,7 @@ def main() -> None:
     """Run the command in `sys.argv`. A mistake of the user's ends it with one message and status 2."""
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     atexit.register(gc.freeze)  # else Python's last act is to collect all of TensorFlow, for most of a second
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # each core has its own image, so OpenCV's pool only spins
     if sys.argv[1:] == ["list"]:  # starting Typer's parser would double its time
         list_command()
         return

@@ -68,7 +68,7 @@ class AScans:
 
     def valley(self) -> float:
         """The height of the darkness that lies between two bright bands, in most A-scans."""
-        coarse = cv2.blur(self._signal, (5, len(self._signal) // 32 | 1))[:, ::2]
+        coarse = cv2.blur(self._signal, (5, len(self._signal) // 32 | 1))[:, ::2].copy()
         coarse /= np.maximum(coarse.max(axis=0), 0.2)
         walls = np.minimum(np.maximum.accumulate(coarse), np.maximum.accumulate(coarse[::-1])[::-1])
         between = ((walls > 0.35) & (coarse < 0.4 * walls)).sum(axis=0)
@@ -114,4 +114,5 @@ def _profiles(grid: np.ndarray) -> np.ndarray:
 
 def _quantile(values: np.ndarray, share: float) -> float:
     """0 of no values."""
-    return float(np.sort(values)[int(share * len(values))]) if len(values) else 0
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank]) if len(values) else 0

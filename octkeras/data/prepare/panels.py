@@ -122,8 +122,8 @@ def _at_bars(grey: np.ndarray, box: Box) -> list[Box]:
 
 def _edge_rows(grey: np.ndarray, share: float) -> np.ndarray:
     """The rows at which the grey level steps far more than just before and after."""
-    smooth = cv2.blur(grey.astype(np.float32), (9, 1))
-    steps = np.abs(smooth[2:] - smooth[:-2])
+    smooth = cv2.blur(grey.astype(np.float32, order="C"), (9, 1))
+    steps = cv2.absdiff(smooth[2:], smooth[:-2])
     sharp = steps[2:-2] > 3 + 2.5 * np.minimum(steps[:-4], steps[4:]) + np.maximum(steps[:-4], steps[4:])
     edges = np.zeros(len(grey), bool)
     edges[_REACH:-_REACH] = sharp.sum(axis=1, dtype=np.int32) / grey.shape[1] > share
