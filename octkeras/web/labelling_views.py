@@ -56,11 +56,13 @@ class Views:
 
     def gallery(self) -> list[Json]:
         """Cards of the grader's own answers and skips, the skipped and then the latest first."""
-        grader = self.grader
+        grader, is_blind = self.grader, self.grader.is_blind
         own = [scan for scan in self._table.rows if grader.opinion(scan).grader or grader.opinion(scan).is_begun]
 
         def content(scan: int) -> Json:
-            facts = {"skipped": scan in grader.skipped, "compared": grader.has_compared(scan)}
+            is_known = not is_blind and self._table.grading(scan).is_settled and grader.has_compared(scan)
+            settled = self._opinion(grader.opinion(scan, settling=True)) if is_known else None
+            facts = {"skipped": scan in grader.skipped, "settled": settled}
             return self._opinion(grader.opinion(scan)) | facts
 
         def recency(card: Json) -> tuple[bool, int, str]:
@@ -93,7 +95,7 @@ class Views:
             "checklist": task.allows(task.classes),  # several names can be ticked, and are then saved together
             "names": [{"name": name, "count": counts[name]} for name in task.classes],
             "grader": _text(grader.name),
-            "graders": self._table.graders(),
+            "graders": list(map(_text, self._table.graders())),
             "theirs": theirs,
             "gradesTheirs": grader.grades_theirs,
             # After each answer, it would tell a blind grader whether that was the other's too.

@@ -1,6 +1,7 @@
 """Several graders, ranges of slices, and changes of the names: no answer is lost, and training gets the right one."""
 
 import json
+import random
 import shutil
 from types import SimpleNamespace
 
@@ -209,3 +210,34 @@ def test_a_table_among_the_scans_changes_no_volume_and_prints_no_label(real_data
     pools = session.pool, read_pool(folder)
     before, after = ([(pool.slice_number(n), pool.slices_beside(n)) for n in range(98)] for pool in pools)
     assert before == after and "rare" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("findings", [(), FINDINGS])
+def test_no_order_of_answers_settlements_removals_and_restarts_loses_an_answer(tmp_path, table, findings):
+    def start():
+        return session_at(folder, table, () if findings else FINDINGS, findings)
+
+    folder, chance = write_pool(tmp_path / "scans", 4), random.Random(0)
+    session, given, settled = start(), {}, {}
+    for step in range(150):
+        scan, name, answer = chance.randrange(4), chance.choice("ABC"), chance.choice([None, *zip(FINDINGS)])
+        grader = at(session, name)
+        if step % 10 == 9:
+            session.rename(removed := chance.choice(FINDINGS), "")
+            (session := start()).rename("", removed)
+        elif (scan in settled or session.table.grading(scan).is_disputed) and step > 60 and chance.random() < 0.3:
+            settle(session, answer, scan, name)
+            settled[scan] = answer
+        elif not grader.has_compared(scan):
+            action = f"{scan} after {grader.version(scan)}"
+            give(session, answer, scan, by=name)
+            if chance.random() < 0.3 and not grader.has_compared(scan):
+                grader.undo(scan, action)
+            else:
+                given[scan, name] = answer
+        for (scan, name), answer in given.items():
+            opinion = at(session, name).opinion(scan)
+            assert (None if opinion.is_ungradable else session.table.ticked(opinion)) == answer
+        firsts = {scan: answer for (scan, _), answer in reversed(given.items())}
+        assert all(session.table.labels_of(scan) == answer for scan, answer in (firsts | settled).items())
+    assert settled

@@ -262,6 +262,8 @@ def test_a_second_grader_is_blind_and_the_disagreement_is_settled(open_tab, site
     says(page, "agree on 5 of 6 scans")
     row = session.table.rows[wrong]
     assert (row["label"], row["grader1_label"], row["grader2_note"]) == ("rare", truth(wrong)[0], "cannot grade")
+    first.click("#to-gallery")
+    says(first, "Settled as rare")
     page.keyboard.press("Backspace")
     says(page, "Taken back")
     assert session.table.labels_of(wrong) == truth(wrong) and not site.background.training
@@ -292,6 +294,18 @@ def test_findings_are_renamed_and_removed_and_train_warns_of_a_regrade(open_tab,
     page.click("#train")
     says(page, "leave out 2 scans")
     assert not site.background.training
+
+
+def test_a_scan_that_is_deleted_meanwhile_gets_no_label_and_can_be_skipped(open_tab, tmp_path):
+    session = session_at(write_pool(tmp_path / "scans", 4), tmp_path / "labels.csv")
+    page = open_tab(session)
+    gone = shown(page)
+    session.pool.image(gone).path.unlink()
+    page.reload()
+    says(page, "may have been deleted")
+    page.keyboard.press("1")
+    page.keyboard.press("Space")
+    assert shown(page) != gone and not session.table.rows
 
 
 def test_undo_after_a_skip_in_review_takes_back_the_skip(open_tab, session):

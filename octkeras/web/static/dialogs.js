@@ -5,7 +5,8 @@ import { confirmed, counted, openDialog } from "./label_common.js";
 export function chooseGrader({ grader, graders }) {
   const become = (name) => location.replace(`?${new URLSearchParams({ grader: name })}`);
   const others = graders.filter((name) => name !== grader);
-  element("graders").replaceChildren(...others.map((name) => make("button", { textContent: name, onclick: () => become(name) })));
+  const buttons = others.map((name) => make("button", { textContent: name, onclick: () => become(name) }));
+  element("graders").replaceChildren(...buttons);
   element("new-grader").onsubmit = (event) => {
     event.preventDefault();
     become(element("grader-name").value);

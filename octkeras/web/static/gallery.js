@@ -57,10 +57,12 @@ function heading(card) {
 
 function cardOf(card) {
   const button = make("button", { className: card.answered ? "card" : "card open", onclick: () => open(card) });
-  const place = [eyeName(card.eye), card.numbers[0] && sliceRange(...card.numbers), card.compared && "compared"];
+  const place = [eyeName(card.eye), card.numbers[0] && sliceRange(...card.numbers)];
+  const settled = card.settled && `Settled as ${named(card.settled.labels)}`;
   const title = make("b", { textContent: heading(card) });
   if (card.unsure) title.append(" ", make("span", { className: "tag", textContent: "unsure" }));
-  const lines = [...(card.opinions ?? []).map(opinionText), card.note && `“${card.note}”`, place.filter(Boolean).join(", ")];
+  const opinions = (card.opinions ?? []).map(opinionText);
+  const lines = [...opinions, settled, card.note && `“${card.note}”`, place.filter(Boolean).join(", ")];
   button.dataset.id = card.id;
   button.append(
     make("img", { loading: "lazy", src: `scans/${card.id}/thumbnail`, alt: "" }),

@@ -7,6 +7,7 @@ import { agreementTexts, showProgress } from "./progress.js";
 import * as question from "./question.js";
 
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
+const INSTEAD_OF_SKIP = { review: "Keep", compare: "Leave it", gallery: "Back" };
 
 let state = null;
 let scan = null; // null too while cards are shown
@@ -100,8 +101,8 @@ function moveOn(reply) {
 function purpose() {
   const more = walk?.rest.length ? ` ${walk.rest.length} more to come.` : "";
   if (scan.settling) return `Settle this: your answer is the one that is learned, and theirs are kept.${more}`;
-  if (walk?.from === "review") return `The model doubts this label, and may be the one that errs. Answer again, or keep it.${more}`;
-  if (walk) return "Give an answer to change this one.";
+  if (walk?.from === "review") return `The model doubts this label, and may itself err. Answer, or keep it.${more}`;
+  if (walk) return "After your answer, the gallery returns.";
   return state.theirs && state.gradesTheirs ? `Blind second grading: ${counted(state.theirs, "scan")} to go.` : "";
 }
 
@@ -120,7 +121,7 @@ function showAnswers() {
   element("cannot").ariaPressed = answered && !labels;
   element("save").hidden = !state.checklist && !answered;
   element("save").lastChild.textContent = state.checklist ? "Save these findings" : "Save with the same label";
-  element("skip").lastChild.textContent = { review: "Keep", compare: "Leave it", gallery: "Back" }[walk?.from] ?? "Skip";
+  element("skip").lastChild.textContent = INSTEAD_OF_SKIP[walk?.from] ?? "Skip";
   say("purpose", purpose());
 }
 
@@ -203,10 +204,16 @@ async function undo() {
 
 // Commands
 
-const mayLeave = () => !question.hasUnsavedEdits() || confirmed(["What you have ticked or typed for this scan is not saved."], "Discard it");
+async function mayLeave() {
+  const texts = ["What you have ticked or typed for this scan is not saved."];
+  return !question.hasUnsavedEdits() || confirmed(texts, "Discard it");
+}
 
 async function compare() {
-  const texts = ["You are still grading blind. This shows the other answers wherever graders have disagreed so far, and your own for those scans can then no longer be changed."];
+  const texts = [
+    "You are still grading blind. This shows the other answers wherever graders have disagreed so far.",
+    "Your own for those scans can then no longer be changed.",
+  ];
   if (state.agreement || (await confirmed(texts, "Compare"))) await showGallery("compare");
 }
 
@@ -257,7 +264,9 @@ const departures = {
     await (view === "label" && !walk ? showScan(reply) : showState(reply.state));
   },
 };
-for (const [id, work] of Object.entries(departures)) element(id).onclick = () => act(async () => (await mayLeave()) && work());
+for (const [id, work] of Object.entries(departures)) {
+  element(id).onclick = () => act(async () => (await mayLeave()) && work());
+}
 
 element("train").onclick = () => act(train);
 element("change-grader").onclick = () => chooseGrader(state);

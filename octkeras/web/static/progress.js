@@ -29,7 +29,8 @@ export function showProgress(state) {
 
 export function agreementTexts({ pairs, disputed }, { names, checklist }) {
   const texts = pairs.map(({ graders, scans, agreed, kappas }) => {
-    const figures = kappas.map((kappa, column) => `${checklist ? `${names[column].name} ` : ""}${kappa?.toFixed(2) ?? "undefined"}`);
+    let figures = kappas.map((kappa) => kappa?.toFixed(2) ?? "not defined, as all answers are the same");
+    if (checklist) figures = kappas.map((kappa, column) => `${names[column]?.name} ${kappa?.toFixed(2) ?? "not defined"}`);
     return `${graders.join(" and ")} agree on ${number(agreed)} of ${counted(scans, "scan")}. Kappa: ${figures.join(", ")}.`;
   });
   if (disputed) texts.push(`${counted(disputed, "disagreement")} to settle. Until then, training uses the first answer.`);

@@ -44,8 +44,8 @@ export async function view(next, selection = []) {
   const total = scan?.total ?? slices.at(-1)?.number;
   const shown = await viewer.show({ slices, total }, indexOf(extent === "range" ? selection.at(-1) : scan?.id));
   if (!scan) return;
-  seenAt = performance.now() + REACTION_TIME;
-  if (!shown) throw new Error(`Cannot show ${onScreen().name}. It may have been deleted. Skip it.`);
+  seenAt = performance.now() + (shown ? REACTION_TIME : 0); // it can only be skipped
+  requireShown();
   marking = setTimeout(() => (picture.dataset.id = scan.id), REACTION_TIME + 5); // clocks are rounded
 }
 
