@@ -199,7 +199,7 @@ def _training(content: RunContent) -> Iterator[str]:
     if record.earlier_search:
         yield "We started from the result of an earlier run's search."
     if search := record.search or record.earlier_search:
-        yield from _search(search)
+        yield from _search(search, content.setup.recipe.oracle)
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest belongs to the run that it continued."
     refitted = (bool(record.folds) or not record.tested) and not record.fine_tuning
@@ -266,10 +266,11 @@ def _supplement(content: RunContent) -> Iterator[str]:
             yield "The log-loss in that comparison weighted the classes equally."
 
 
-def _search(search: SearchFacts) -> Iterator[str]:
+def _search(search: SearchFacts, oracle: str) -> Iterator[str]:
     searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
     trials, scored_on = counted(search.trials, "trial"), "out-of-fold" if search.outcome else "validation"
-    yield f"A Bayesian search of {trials} over {searched} minimized the {scored_on} log-loss."
+    optimizer = " (keras-tuner's optimizer)" if oracle == "keras-tuner" else ""
+    yield f"A Bayesian search{optimizer} of {trials} over {searched} minimized the {scored_on} log-loss."
     if search.outcome:
         yield search.outcome
     elif chosen := list(chosen_settings(search.best)):

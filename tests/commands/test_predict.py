@@ -90,6 +90,7 @@ def test_a_paired_model_needs_a_table_and_draws_a_map_on_each_image(papers, pair
     octkeras.predict(papers["m2lc-net"], tmp_path / "new.csv", heatmaps=tmp_path / "maps")
     sizes = [Image.open(path).size for path in sorted(tmp_path.glob("maps/**/*.png"))]
     assert sizes == [Image.open(case.images[kind].path).size for kind in ("fundus", "oct")]
+    assert [heat.shape[::-1] for heat in octkeras.explain(papers["m2lc-net"], tmp_path / "new.csv")] == sizes[::-1]
 
 
 def test_lossless_forms_agree_and_an_unreadable_file_is_named(learned, many_scans, tmp_path, capsys):

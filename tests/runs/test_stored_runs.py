@@ -9,6 +9,7 @@ import shutil
 import tarfile
 
 import keras
+import numpy as np
 import pytest
 from helpers import PROJECT, probabilities
 from PIL import Image
@@ -46,6 +47,9 @@ def test_a_run_of_format_1_opens_and_predicts_as_it_did(study, name):
     assert keras.saving.load_model(run.path / "model.keras").output_shape == (None, len(run.classes))
     then, now = read_csv(study / "predicted" / f"{name}.csv"), octkeras.predict(run, study / "other/labels.csv")
     assert probabilities(now) == pytest.approx(probabilities(then), abs=0.01)
+    maps = octkeras.explain(run, study / "other/labels.csv")
+    assert len(maps) == len(now) * len({spec.modality for spec in run.inputs})
+    assert np.any(maps[0]) or name == "srn-folds"  # whose map is one cell
 
 
 @pytest.mark.parametrize(("name", "data"), [("cbam-findings", "findings/labels.csv"), ("srn-folds", "classes")])
@@ -165,6 +169,8 @@ def test_a_run_of_format_2_opens_and_predicts_as_it_did(study_2, name):
     then, now = read_csv(table), octkeras.predict(run, study_2 / "other", out=table)
     assert probabilities(now) == pytest.approx(probabilities(then), abs=1e-3)
     assert [row["predicted"] for row in now] == [row["predicted"] for row in then]
+    [heat] = octkeras.explain(run, scan := study_2 / "other" / now[0]["image"])
+    assert heat.shape[::-1] == Image.open(scan).size and 0 < heat.max() < 1
     assert contents(study_2 / "runs") == before
 
 
