@@ -20,7 +20,7 @@ def batched_runner(forward: Callable[[list[np.ndarray]], list[np.ndarray]], size
     """From `forward`, which maps a batch of each input to a batch of each output, to a runner of single items."""
 
     def run(load: Callable[[Any], Sequence[np.ndarray]], items: Iterable[Any]) -> Iterator[list[np.ndarray]]:
-        loaded = in_threads(load, items)
+        loaded = in_threads(load, items, ahead=2 * size)  # the next batches load while this one runs
         while rows := list(islice(loaded, size)):
             padded = rows + rows[:1] * (size - len(rows))  # one shape, so one compilation
             outputs = forward([np.stack(x) for x in zip(*padded, strict=True)])

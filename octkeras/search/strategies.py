@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.dataset import Case
+from ..models.devices import device
 from ..recipe import MAX_BRANCHES, Recipe
 from ..support import deadline
 from ..support.cache import DiskCache
@@ -55,7 +56,7 @@ class CrossValidatedSearch(Search):
         self._default = self._probe_at(space.initial_points[0], shift=False)
         self._probes = {point: with_weak_penalty_probe(self._probe_at(point)) for point in space.initial_points}
         self._cv = CrossValidation.of(inputs.audit, cases, self._default.stages[0].balance, self._default.seed)
-        self._cache = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases])
+        self._cache = DiskCache(inputs.cache, "trials", _VERSION, request, [case.id for case in cases], device().gpu)
         self._fitted: dict[Recipe, tuple[np.ndarray, float]] = {}  # out-of-fold logits, and the backbones' cost
 
     def run(self, budget: int) -> Choice:

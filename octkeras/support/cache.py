@@ -47,26 +47,27 @@ class DiskCache:
     """The entries of one `kind`, such as pixels. `made_by` holds every setting and version that they depend on."""
 
     def __init__(self, cache: Path, kind: str, *made_by: object) -> None:
-        self._folder = cache / kind / key_of(*made_by)
+        self.name = key_of(*made_by)
+        self._folder = str(cache / kind / self.name)  # a Path takes as long to join as a small entry does to read
 
     def has(self, key: str) -> bool:
-        return self._path(key).exists()
+        return os.path.exists(self._path(key))  # noqa: PTH110
 
     def get(self, key: str) -> bytes | None:
         """The entry's content, or None if it is absent or damaged."""
         try:
-            stored = self._path(key).read_bytes()
+            with open(self._path(key), "rb", buffering=0) as file:  # noqa: PTH123
+                checksum, content = file.read(4), file.read()
         except FileNotFoundError:
             return None
-        content = stored[4:]
-        return content if stored[:4] == self._checksum(key, content) else None
+        return content if checksum == self._checksum(key, content) else None
 
     def put(self, key: str, content: bytes) -> None:
-        with atomic_path(self._path(key)) as partial:
+        with atomic_path(Path(self._path(key))) as partial:
             partial.write_bytes(self._checksum(key, content) + content)
 
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / key
+    def _path(self, key: str) -> str:
+        return f"{self._folder}/{key[:2]}/{key}"
 
     def _checksum(self, key: str, content: bytes) -> bytes:
-        return zlib.crc32(content, zlib.crc32(f"{self._folder.name}{key}".encode())).to_bytes(4)
+        return zlib.crc32(content, zlib.crc32(f"{self.name}{key}".encode())).to_bytes(4)

@@ -12,14 +12,14 @@ Result = TypeVar("Result")
 CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 32)
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The result of `work` for each item, in order. Only a few wait at a time, so that memory does not grow."""
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0) -> Iterator[Result]:
+    """The result of `work` for each item, in order. Only a few wait at a time, and `ahead` more, so memory is flat."""
     pool = ThreadPoolExecutor(CORES)
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) > 4 * CORES:
+            if len(waiting) > 4 * CORES + ahead:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -18,11 +18,14 @@ from ..models.forward import runner
 from ..models.keras_internals import nodes
 from ..models.onnx.runner import Runner
 from ..support import deadline
-from ..support.cache import DiskCache, has_room
+from ..support.cache import DiskCache, has_room, key_of
 from ..support.console import progress_bar, say
+from ..support.threads import in_threads
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
 _IRRELEVANT = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
+_WRITES_BEHIND = 64  # so that a batch is written while the next one runs
+_VIEW_LAG = 48  # places in a pass between an image's views, by when its pixels are prepared and stored
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -32,11 +35,12 @@ class Activations:
     def __init__(self, branch: keras.Model, tensors: list[keras.KerasTensor], pixels: PixelCache, cache: Path) -> None:
         self.input, self.tensors, self.pixels, self.cache = branch.inputs[0], tensors, pixels, cache
         self._front = _front(self.input, tensors)
-        # Maps are large, and half precision is ample for them; pooled features are small.
-        kinds = [(str(n), "<f2" if len(x.shape) > 2 else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
+        # Maps are large, and half precision is ample for them. A GPU computes pooled features in no more.
+        precision = device().gpu and "float16"
+        halved = [precision or len(x.shape) > 2 for x in tensors]
+        kinds = [(str(n), "<f2" if halved[n] else "<f4", tuple(x.shape[1:])) for n, x in enumerate(tensors)]
         self._layout = np.dtype(kinds)
         self.bytes_per_view = self._layout.itemsize
-        precision = device().gpu and "float16"
         self._disk = DiskCache(cache, "activations", pixels.made_by, _identity(self._front), kinds, precision)
         self._held: dict[str, bytes] = {}
         self._keys: dict[tuple[str, bool, View], str] = {}
@@ -69,6 +73,10 @@ class Activations:
             self._disk.put(self._key(case, view), record)
         return record
 
+    def identity(self, cases: Sequence[Case], view: View) -> str:
+        """A hash of all that decides these cases' activations in a fixed view."""
+        return key_of(self._disk.name, [self._key(case, view) for case in cases])
+
     def _stored(self, case: Case, view: View) -> bytes | None:
         if view.draw:
             return None
@@ -97,20 +105,29 @@ def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tup
     """Store the activations that these fronts of one branch do not have yet, in one pass over the images."""
     fronts = [source for source in sources if isinstance(source, Activations)]
     misses = _that_fit({front: items for front in fronts if (items := front.missing(wanted))})
-    if not misses:
-        return
+    if misses:
+        _run_pass(misses)
+
+
+def _run_pass(misses: CacheMisses) -> None:
+    fronts = list(misses)
     items = list({(case.id, view): (case, view) for some in misses.values() for case, view in some}.values())
     pixels = fronts[0].pixels
     if not has_room(fronts[0].cache, _size(misses) + len(items) * math.prod(pixels.spec.shape)):
         pixels.storing = False  # activations save far more time
     tensors = {id(x): x for front in misses for x in front.tensors}
     run = runner(_front(fronts[0].input, list(tensors.values())))
+
+    def store(done: tuple[list[np.ndarray], tuple[Case, View]]) -> None:
+        outputs, item = done
+        by_tensor = dict(zip(tensors, outputs, strict=True))
+        for front in fronts:
+            front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
+
     with progress_bar("Running the backbone", len(items)) as advance:
-        started, finished = tee(_still_missing(items, list(misses), advance))
-        for outputs, item in zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True):
-            by_tensor = dict(zip(tensors, outputs, strict=True))
-            for front in misses:
-                front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
+        started, finished = tee(_still_missing(items, fronts, advance))
+        done = zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True)
+        for _ in in_threads(store, done, ahead=_WRITES_BEHIND * device().gpu):
             deadline.check()
 
 
@@ -130,10 +147,14 @@ def _that_fit(misses: CacheMisses) -> CacheMisses:
 def _still_missing(
     items: Sequence[tuple[Case, View]], fronts: Sequence[Activations], advance: Callable[[int], object]
 ) -> Iterator[tuple[Case, View]]:
-    """Each process takes its own order and skips what is there by then, so several share one pass."""
-    for row in np.random.default_rng().permutation(len(items)):
-        if any(front.missing([items[row]]) for front in fronts):
-            yield items[row]
+    """Each process takes its own order and skips what is there by then, so several share one pass.
+
+    An image's views come close together. Otherwise the preparing would crowd the start, and leave a card waiting.
+    """
+    places = dict(zip((case.id for case, _ in items), np.random.default_rng().permutation(len(items)), strict=True))
+    for item in sorted(items, key=lambda item: places[item[0].id] + _VIEW_LAG * item[1].number):
+        if any(front.missing([item]) for front in fronts):
+            yield item
         advance(1)
 
 

@@ -1,6 +1,6 @@
 """The cache of column maps (features of narrow strips of a scan), which come from the same pass as the features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import keras
@@ -16,14 +16,19 @@ from .activations import Activations
 class Columns(Activations):
     """From cases to their column maps, cached. Only the scans themselves are judged, so no other view is stored."""
 
+    skipped: Collection[str] = ()  # ids of the cases whose maps a pass does not store
+
     def missing(self, wanted: Sequence[tuple[Case, View]]) -> list[tuple[Case, View]]:
-        return super().missing([(case, view) for case, view in wanted if view == PLAIN])
+        return super().missing([item for item in wanted if self._is_stored(*item)])
 
     def keep(self, case: Case, view: View, outputs: Sequence[np.ndarray]) -> bytes:
-        return super().keep(case, view, outputs) if view == PLAIN else b""
+        return super().keep(case, view, outputs) if self._is_stored(case, view) else b""
 
     def of(self, cases: Sequence[Case]) -> np.ndarray:
         return self.batch(cases, [PLAIN] * len(cases))[0]
+
+    def _is_stored(self, case: Case, view: View) -> bool:
+        return view == PLAIN and case.id not in self.skipped
 
 
 def cached_columns(network: Network, digests: Mapping[ImageRef, str], cache: Path) -> Columns | None:

@@ -62,9 +62,9 @@ class Batches:
 
 
 @contextmanager
-def stream(batches: Batches, first_epoch: int, epochs: int) -> Iterator[Any]:
+def stream(batches: Batches, first_epoch: int, epochs: int, first_step: int = 0) -> Iterator[Any]:
     """The batches of these epochs in one run, for `fit` with `steps_per_epoch`."""
-    numbers = range(first_epoch * batches.steps, epochs * batches.steps)
+    numbers = range(first_epoch * batches.steps + first_step, epochs * batches.steps)
     if keras.backend.backend() == "tensorflow":
         yield _tf_dataset(batches, numbers)
         return

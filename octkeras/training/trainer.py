@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import keras
 import numpy as np
 
 from ..data.audit.audit import Audit
 from ..data.dataset import Case
-from ..data.pixel_cache import View
+from ..data.pixel_cache import PLAIN, View
 from ..evaluation.calibration import fit_temperature
 from ..models.builders import BRANCH_PREFIX, build_branch, build_head, set_standardization
 from ..models.devices import device, mixed_precision
@@ -24,9 +25,10 @@ from .checkpoints import file_of
 from .columns import Columns, cached_columns, in_same_pass
 from .fallback import Outcome
 from .inputs import TrainingInputs
+from .partial_results import UNCACHED, PartialResults
 from .solvers.registry import solver_of
-from .solvers.solver import Problem, Row
-from .unfrozen import Fronts, Unfrozen, cached_features, trainable_copy
+from .solvers.solver import MANY_CASES, Problem, Row, standardizing_cases
+from .unfrozen import Front, Fronts, Unfrozen, cached_features, trainable_copy
 
 _RESULTS_KEPT = 96  # enough for a few for each backbone and pooling of a search
 # Building a backbone takes seconds. Folds and trials can share one, since a fit trains a copy of its layers.
@@ -70,6 +72,9 @@ class Trainer:
         self._fronts = Fronts(inputs.audit.digests, inputs.cache)
         self._results: dict[object, Any] = {}
         self._columns_stored: set[object] = set()
+        self._passed: WeakKeyDictionary[Front, tuple[int, int]] = (
+            WeakKeyDictionary()
+        )  # cases and views of its last pass
 
     def fit(self, recipe: Recipe, *, checkpoints: Path | None = None, to_beat: float | None = None) -> Fit:
         """Fit every stage. The last one is stopped when it cannot reach the score `to_beat`."""
@@ -125,6 +130,10 @@ class Trainer:
                 unfrozen = self._unfrozen(network, position, cases, origin)
                 if position == 0 and recipe.head.standardize:
                     set_standardization(network.head, *memoize("moments", partial(_moments, unfrozen, cases)))
+                results = UNCACHED
+                if len(cases) > MANY_CASES and not solver.iterative:
+                    identity = memoize("identity", partial(unfrozen.identity, cases, recipe.augment.fixed_views))
+                    results = PartialResults(self._inputs.cache).given(identity)
                 problem = Problem(
                     recipe,
                     position,
@@ -133,6 +142,7 @@ class Trainer:
                     cases,
                     validation,
                     memoize,
+                    results,
                     checkpoint=folder and file_of(folder, position),
                     to_beat=to_beat if is_last else None,
                     rates=_rates(repeat, position) if repeat else None,
@@ -173,7 +183,10 @@ class Trainer:
         if key in self._columns_stored:
             return None
         self._columns_stored.add(key)
-        return cached_columns(network, self.audit.digests, self._inputs.cache)
+        columns = cached_columns(network, self.audit.digests, self._inputs.cache)
+        if columns and len(learned := [*self._train, *self._validation]) > MANY_CASES:
+            columns.skipped = {case.id for case in learned}  # the detector computes those of its small sample
+        return columns
 
     def _unfrozen(self, network: Network, position: int, cases: Sequence[Case], origin: object) -> Unfrozen:
         """Split the network for a stage, and store what its frozen layers give."""
@@ -182,14 +195,16 @@ class Trainer:
         # Training the head leaves the backbone as it is, so one pass can also serve a later stage that trains the top.
         top_is_next = next((part for part in parts if part != "head"), None) == "top" and not recipe.stages[-1].augment
         served = ["head", "top"] if parts[0] == "head" and top_is_next else parts[:1]
-        fresh = recipe.augment.views == "fresh" and not recipe.head.standardize
-        views = [] if fresh else [(case, View(n)) for case in cases for n in range(recipe.augment.fixed_views)]
-        views += [(case, View()) for case in (*self._validation, *self._prefetch)]
+        views = 0 if recipe.augment.views == "fresh" and not recipe.head.standardize else recipe.augment.fixed_views
         fronts = []
         columns = self._columns_to_store(network, origin) if parts[0] == "head" else None
         for branch, model in zip(recipe.branches, network.branches, strict=True):
             own = [self._fronts.of(recipe, branch, model, part) for part in served]
-            precompute([*own, *in_same_pass(columns, model)], views)
+            sources = [*own, *in_same_pass(columns, model)]
+            if any(self._passed.get(source) != (len(cases), views) for source in sources):  # so not for every trial
+                wanted = [(case, view) for view in map(View, range(views)) for case in cases]
+                precompute(sources, wanted + [(case, PLAIN) for case in (*self._validation, *self._prefetch)])
+                self._passed.update(dict.fromkeys(sources, (len(cases), views)))
             fronts.append(own[0])
         return Unfrozen(network, fronts, parts[0])
 
@@ -221,4 +236,4 @@ def _rates(fit: Fit, position: int) -> list[float]:
 
 
 def _moments(unfrozen: Unfrozen, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
-    return feature_moments(unfrozen.features(cases))
+    return feature_moments(unfrozen.features(standardizing_cases(cases)))

@@ -4,6 +4,8 @@ The activation cache stands in for the fronts.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import keras
@@ -15,16 +17,19 @@ from ..data.prepare import Input
 from ..models.backbones.registry import backbone_named
 from ..models.builders import set_trainable, trained_layers
 from ..models.devices import device, mixed_precision
-from ..models.forward import eager_outputs
+from ..models.forward import eager_outputs, keras_runner
 from ..models.graph import call, inputs_of, nodes_from, single_or_list, with_copies
 from ..models.keras_internals import nodes
 from ..models.layers.folded import Folded
 from ..models.network import Network, head_logits
+from ..models.onnx.runner import Runner
 from ..models.pooling import pooled_within
 from ..recipe import Branch, Reading, Recipe, Stage
+from ..support.threads import in_threads
 from .activations import Activations, precompute
 from .columns import Columns, in_same_pass
 
+_MOST_EAGER = 128  # cases on a GPU; for more, compiling and loading ahead cost less than Python's calls of each layer
 Front = PixelCache | Activations  # where a branch's batches come from: pixels, if nothing is frozen
 
 
@@ -77,7 +82,8 @@ class Unfrozen:
         with device().scope():  # a model trains on the devices of the scope that it was made in
             self.model = keras.Model(single_or_list(inputs), network.head(features))
         all_frozen = list(map(id, parts)) == list(map(id, inputs))
-        self._features = None if all_frozen else keras.Model(single_or_list(inputs), features)
+        with device().scope():
+            self._features = None if all_frozen else keras.Model(single_or_list(inputs), features)
         self._chunk = 32 if any(len(x.shape) > 2 for x in inputs) else 256
         if trainable == "all" and not device().gpu:
             self._chunk = 8  # an eager call holds every layer's output until it ends
@@ -88,11 +94,25 @@ class Unfrozen:
 
     def features(self, cases: Sequence[Case], view: View = PLAIN) -> Iterator[np.ndarray]:
         """What enters the head, some cases at a time."""
-        for start in range(0, len(cases), self._chunk):
-            some = cases[start : start + self._chunk]
-            arrays = self.load(some, [view] * len(some))
+        chunks = [cases[start : start + self._chunk] for start in range(0, len(cases), self._chunk)]
+
+        def load(some: Sequence[Case]) -> list[np.ndarray]:
+            return self.load(some, [view] * len(some))
+
+        if self._features and device().gpu and len(cases) > _MOST_EAGER:
+            rows = self._compiled(
+                list, (row for arrays in in_threads(load, chunks) for row in zip(*arrays, strict=True))
+            )
+            yield from (np.stack([outputs[0] for outputs in islice(rows, len(some))]) for some in chunks)
+            return
+        for arrays in map(load, chunks):
             features = eager_outputs(self._features, arrays)[0] if self._features else np.hstack(arrays)
             yield np.asarray(features, np.float32)
+
+    def identity(self, cases: Sequence[Case], views: int) -> list[str]:
+        """Hashes of all that decides the frozen fronts' outputs for so many views of these cases."""
+        fronts = [front for front in self._fronts if isinstance(front, Activations)]
+        return [front.identity(cases, View(number)) for front in fronts for number in range(views)]
 
     def feature_indices(self, readings: Sequence[Reading]) -> np.ndarray:
         """From the depths that are read of some branches, to the positions of those features."""
@@ -106,6 +126,10 @@ class Unfrozen:
     def logits(self, cases: Sequence[Case]) -> np.ndarray:
         """The cases' logits, unaugmented, with the present weights."""
         return head_logits(self.head, self.features(cases))
+
+    @cached_property
+    def _compiled(self) -> Runner:
+        return keras_runner(self._features, mixed_precision)
 
 
 def cached_features(

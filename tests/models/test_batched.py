@@ -1,4 +1,5 @@
 import re
+from threading import Semaphore
 
 import keras
 import numpy as np
@@ -47,3 +48,13 @@ def test_padding_changes_no_output(count):
     assert np.array_equal(eager_outputs(model, [pixels]), expected)
     rows = batched_runner(lambda batches: eager_outputs(model, batches), 4)(lambda row: [row], pixels)
     assert np.array_equal(list(rows), expected.swapaxes(0, 1))
+
+
+def test_the_next_batch_loads_while_one_runs():
+    loaded = Semaphore(0)
+
+    def forward(batches):
+        assert all(loaded.acquire(timeout=20) for _ in range(2 * 64))
+        return batches
+
+    next(batched_runner(forward, 64)(lambda n: loaded.release() or [np.float32(n)], range(1000)))

@@ -21,7 +21,7 @@ from octkeras.report.terminal import run_summary
 from octkeras.resolve import Draft
 from octkeras.tasks.classes import Classes
 from octkeras.tasks.findings import Findings
-from octkeras.training import checkpoints, fine_tuning, pipeline
+from octkeras.training import callbacks, checkpoints, fine_tuning, pipeline
 from octkeras.training.fallback import Outcome
 from octkeras.training.solvers import gradient_descent
 from octkeras.training.solvers.early_stopping import EarlyStopping
@@ -326,3 +326,28 @@ def test_without_tensorflow_batches_load_ahead_in_threads_and_come_in_order(monk
         data[0]
         assert all(loads.acquire(timeout=60) for _ in range(5))
         assert [data[n][0].tolist() for n in range(len(data))] == [batches(n)[0].tolist() for n in range(6, 18)]
+
+
+@pytest.mark.parametrize("settings", [{"average": 0.6}, {"average": 0, "refit": False, "learning_rate": 0.05}])
+def test_a_long_epoch_continues_from_the_step_where_it_was_stopped(scans, tiny, tmp_path, monkeypatch, settings):
+    job, steps = job_for(scans, tiny, batch_size=9, epochs=2, **settings), []
+    trainer = Trainer(job.inputs, job.split.train, job.split.validation)
+
+    def fit(**options):
+        with callbacks.using(
+            [keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: steps.append(1))], None
+        ):
+            return trainer.fit(job.recipe, **options)
+
+    def stop_in_the_last_epoch(text):
+        if text.startswith("Epoch 2/2: 50% done"):
+            raise KeyboardInterrupt
+
+    whole = fit()
+    monkeypatch.setattr(checkpoints, "_MOST_LOST", 0)
+    monkeypatch.setattr(gradient_descent, "say", stop_in_the_last_epoch)
+    with pytest.raises(KeyboardInterrupt):
+        fit(checkpoints=tmp_path)
+    resumed = fit(checkpoints=tmp_path)
+    assert len(steps) == 2 * 8, "no step was taken again"
+    assert resumed.history == whole.history and np.array_equal(resumed.logits, whole.logits)

@@ -27,6 +27,7 @@ from ...runs.record import Status
 from ...runs.run import Run
 from ...runs.stored_predictions import pooled_folds
 from ...runs.writer import write_model, write_results
+from ...support.sampling import sample
 from ...training.checkpoints import discard
 from ...training.columns import Columns, cached_columns
 from ...training.cross_validation import FOLDS
@@ -90,7 +91,7 @@ def _policy_for(job: Job, held_out: Predictions) -> Policy:
 
 def _detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> OutOfDistributionDetector:
     """The out-of-distribution detector for a model that has learned from these cases."""
-    cases = [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
+    cases = sample(cases, SAMPLE)
     targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
     folds = grouped_folds(targets, patients, FOLDS, 0)
     detector = fit_detector(np.concatenate(list(fit.features(cases))), targets, folds)

@@ -5,6 +5,7 @@ A member is a linear probe, or the mean of a probe and a network with hidden lay
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from ...evaluation.calibration import fit_temperature
 from ...recipe import Member, Recipe, Stage
 from ...support.errors import UserError
 from ...support.linear_algebra import feature_moments, principal_axes
+from ...support.sampling import sample
 from ...support.wording import counted
 from ..cross_validation import CrossValidation
 from .perceptron import Layer, Perceptron
 from .probe import PENALTIES, Features, ridge_path
-from .solver import Diverged, Problem, Row, Solution, Solver
+from .solver import Diverged, Problem, Row, Solution, Solver, standardizing_cases
 
 AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
 _AXES_SAMPLE = 1000  # cases
@@ -99,14 +101,17 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     """
     cases, unfrozen, cv, stored = problem.cases, problem.unfrozen, problem.cv, problem.recipe.augment.fixed_views
     views, columns = min(member.views or stored, stored), unfrozen.feature_indices(member.reads)
-    mean, variance = problem.memoize(
-        ("moments", member.reads), lambda: feature_moments(x.take(columns, axis=1) for x in unfrozen.features(cases))
-    )
-    mean, deviation = mean.astype(np.float32), np.sqrt(variance.astype(np.float32))
+    some = standardizing_cases(cases)
+
+    def own(x: np.ndarray) -> np.ndarray:
+        return x if np.array_equal(columns, np.arange(x.shape[1])) else x.take(columns, axis=1)
+
+    moments = problem.memoize(("moments", member.reads), lambda: feature_moments(map(own, unfrozen.features(some))))
+    mean, deviation = moments[0].astype(np.float32), np.sqrt(moments[1].astype(np.float32))
+    problem = replace(problem, results=problem.results.given(columns, mean, deviation))
 
     def features(rows: Sequence[int], view: int) -> Iterator[np.ndarray]:
-        for chunk in problem.features(rows, view):
-            x = chunk.take(columns, axis=1)
+        for x in map(own, problem.features(rows, view)):
             x -= mean
             x /= deviation
             yield x
@@ -114,7 +119,7 @@ def fit_member(problem: Problem, member: Member) -> MemberFit:
     wanted = PENALTIES if member.penalty is None else (member.penalty,)
     penalties = _SOLVED_TOGETHER if set(wanted) <= set(_SOLVED_TOGETHER) else wanted
     key = "ridges", member.reads, views, penalties, problem.stage.balance
-    path = problem.memoize(key, lambda: ridge_path(features, views, cv, penalties))
+    path = problem.memoize(key, lambda: ridge_path(features, views, cv, penalties, problem.results))
     ridge = min((each for each in path if each.penalty in wanted), key=lambda each: cv.score(each.held_out))
     fit = MemberFit(columns, deviation, ridge.kernel, ridge.bias, [], ridge.held_out)
     if member.layers:
@@ -128,8 +133,11 @@ def _with_network(probe: MemberFit, problem: Problem, member: Member, features: 
     cases, cv = problem.cases, problem.cv
     axes = problem.memoize(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
+    def of_view(view: int) -> np.ndarray:
+        return np.vstack([x @ axes for x in features(range(len(cases)), view)])
+
     def coordinates() -> np.ndarray:
-        return np.array([np.vstack([x @ axes for x in features(range(len(cases)), view)]) for view in range(views)])
+        return np.array([problem.results.given("axes", axes, n).get(partial(of_view, n)) for n in range(views)])
 
     def fit_network() -> tuple[list[Layer], np.ndarray]:
         x = problem.memoize(("coordinates", member.reads, views), coordinates)  # so a trial reads no features
@@ -170,9 +178,9 @@ def _scaled(layers: Sequence[Layer], factor: float) -> list[Layer]:
 
 def _principal_axes(features: Features, cases: int) -> np.ndarray:
     """As columns, scaled so that the coordinates along them have a mean square of 1."""
-    sample = np.vstack(list(features(np.random.default_rng(0).permutation(cases)[:_AXES_SAMPLE].tolist(), 0)))
-    axes, sums = principal_axes(sample)
-    return axes[:, :AXES] / float(np.sqrt(sums[:AXES].mean() / len(sample)))
+    rows = np.vstack(list(features(sample(range(cases), _AXES_SAMPLE), 0)))
+    axes, sums = principal_axes(rows)
+    return axes[:, :AXES] / float(np.sqrt(sums[:AXES].mean() / len(rows)))
 
 
 def _balanced(fit: MemberFit, cv: CrossValidation) -> MemberFit:

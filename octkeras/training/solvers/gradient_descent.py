@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from ...data.dataset import Case
 from ...evaluation.calibration import log_loss
 from ...models.devices import bfloat16_steps, device, has_bfloat16
 from ...models.keras_internals import all_layers, own_parameters
@@ -17,6 +16,7 @@ from ...models.losses import TaskLoss, smoothed
 from ...recipe import Recipe, Stage
 from ...support import deadline
 from ...support.console import duration, say
+from ...support.sampling import sample
 from .. import callbacks
 from ..checkpoints import Arrays, Checkpoint
 from ..cross_validation import case_weights
@@ -48,19 +48,26 @@ def train(problem: Problem) -> Solution:
         optimizer = optimizer_for(stage, batches.steps, layer_shares(model, unfrozen.head, stage))
         model.compile(optimizer, loss, steps_per_execution=together)
         model.optimizer.build(model.trainable_variables)
-    epochs = _Epochs(problem, stopping)
+    epochs, model.stop_training = _Epochs(problem, stopping, batches.steps), False
+
+    def fit(until: int, step: int = 0) -> None:
+        options = {"initial_epoch": stopping.epoch, "epochs": until, "steps_per_epoch": batches.steps - step}
+        with stream(batches, stopping.epoch, until, step) as data, _precision(stage):
+            model.fit(data, shuffle=False, verbose=0, callbacks=[epochs, *given], **options)
+
     try:
-        if not stopping.finished:
-            options = {"initial_epoch": stopping.epoch, "epochs": stage.epochs, "steps_per_epoch": batches.steps}
-            with stream(batches, stopping.epoch, stage.epochs) as data, _precision(stage):
-                model.fit(data, shuffle=False, verbose=0, callbacks=[epochs, *given], **options)
+        if epochs.first_step:  # other hardware may have taken its steps in other groups
+            fit(stopping.epoch + 1, min(epochs.first_step, batches.steps - 1) // together * together)
+        if not stopping.finished and not model.stop_training:
+            fit(stage.epochs)
     except Exception as error:
         raise batches.failure or error from None
     _set_l2(model, 0)
     if stopping.kept is None:
         raise Diverged
     _assign(epochs.changing, epochs.kept)
-    weights, logits = list(zip(epochs.changing, epochs.kept, strict=True)), unfrozen.logits(problem.validation)
+    weights = list(zip(epochs.changing, epochs.kept, strict=True))
+    logits = unfrozen.logits(problem.validation) if epochs.kept_logits is None else epochs.kept_logits
     return Solution(weights, problem.validation, logits, stopping.rows, stopping.kept, stopping.status)
 
 
@@ -91,7 +98,7 @@ def _soften(problem: Problem) -> None:
     A probe fits those scans almost exactly, which leaves nothing to learn. No decision changes.
     """
     dataset = problem.audit.dataset
-    cases = _sample(problem.cases, _SOFTENING_CASES)
+    cases = sample(problem.cases, _SOFTENING_CASES)
     logits = problem.unfrozen.logits(cases)
     targets = smoothed(dataset.task, dataset.targets(cases), problem.stage.smoothing)
     scale = min(np.geomspace(0.05, 1, 30), key=lambda scale: log_loss(dataset.task, logits * scale, targets))
@@ -103,46 +110,59 @@ def _soften(problem: Problem) -> None:
             layer.set_weights([weight * scale for weight in layer.get_weights()])
 
 
-def _sample(cases: Sequence[Case], count: int) -> list[Case]:
-    """At most so many of the cases, the same ones each time."""
-    return [cases[row] for row in np.random.default_rng(0).permutation(len(cases))[:count]]
-
-
 class _Epochs(keras.callbacks.Callback):
     """Validates each epoch and holds the weights to keep. With a checkpoint, it stores its state and shows each."""
 
-    def __init__(self, problem: Problem, stopping: EarlyStopping) -> None:
+    def __init__(self, problem: Problem, stopping: EarlyStopping, steps: int) -> None:
         super().__init__()
-        self._problem, self._stopping = problem, stopping
+        self._problem, self._stopping, self._steps = problem, stopping, steps
         self.changing = changing_variables(problem.unfrozen.model)
         optimizer = problem.unfrozen.model.optimizer  # without a GPU's loss scaling, so that a CPU can take over
         self._state = [*self.changing, *getattr(optimizer, "inner_optimizer", optimizer).variables]
         self.kept: list[np.ndarray] = []
+        self.kept_logits: np.ndarray | None = None  # of the validation cases, unless an earlier process had them
+        self.first_step = 0  # of the next epoch, which is not 0 if the checkpoint was written within it
+        self._losses: list[np.ndarray] = []  # then, the sums behind the mean loss of its steps so far
         self._mean: list[np.ndarray] = []  # of the weights after each averaged epoch so far
         self._checkpoint = Checkpoint(problem.checkpoint) if problem.checkpoint else None
         if self._checkpoint and self._checkpoint.path.exists():
             self._restore(*self._checkpoint.read())
         else:
             if stopping.continues:
-                self._record(self._validate())
+                self._validate({})
             is_linear = not problem.recipe.head.layers and not problem.recipe.head.members
             if problem.position and problem.stage.smoothing and is_linear:
                 _soften(problem)
         if self._checkpoint and self._is_sampled() and not stopping.finished:
             say(f"Validation picks no epoch here, so all but the last are scored on a sample of {_CURVE_CASES}.")
-        self._first_epoch, self._started = stopping.epoch, monotonic()
+        self._done_before, self._started = stopping.epoch + self.first_step / steps, monotonic()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.model.optimizer.learning_rate = self._stopping.learning_rate
+        if self.first_step:
+            _assign(self.model.metrics_variables, self._losses)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Store a long epoch's state. A hook at a batch's end would make the host wait for each step's loss."""
+        if batch and self._checkpoint and self._checkpoint.is_overdue():
+            step, stopping = self.first_step + batch, self._stopping
+            self._checkpoint.write(stopping.rows, self._arrays_within_an_epoch, step)
+            share = step / self._steps
+            say(f"Epoch {stopping.epoch + 1}/{self._problem.stage.epochs}: {share:.0%} done{self._time_left(share)}")
+            deadline.check()
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self._stopping.cut_short():
-            self.kept = _values(self.changing)
+        if self.model.stop_training and self._stopping.cut_short():
+            self.kept, self.kept_logits = _values(self.changing), None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         loss, stopping = float(logs["loss"]), self._stopping
         self._average(stopping.epoch + 1)
-        self._record({"loss": loss, **self._validate()} if math.isfinite(loss) else {"loss": math.nan})
+        self.first_step = 0
+        if math.isfinite(loss):
+            self._validate({"loss": loss})
+        else:
+            stopping.record({"loss": math.nan})
         logs.update({name: value for name, value in stopping.rows[-1].items() if name.startswith("val_")})
         self.model.stop_training = stopping.finished
         if self._checkpoint:
@@ -172,17 +192,17 @@ class _Epochs(keras.callbacks.Callback):
     def _is_sampled(self) -> bool:
         return len(self._problem.validation) > _CURVE_CASES and not self._stopping.next_decides
 
-    def _validate(self) -> Row:
-        cases = _sample(self._problem.validation, _CURVE_CASES) if self._is_sampled() else self._problem.validation
-        return validation_figures(self._problem.audit, self._problem.unfrozen.logits(cases), cases) if cases else {}
+    def _validate(self, row: Row) -> None:
+        """Record the row with the validation figures, and hold the weights if they are the ones to keep."""
+        cases = sample(self._problem.validation, _CURVE_CASES) if self._is_sampled() else self._problem.validation
+        logits = self._problem.unfrozen.logits(cases)
+        if self._stopping.record(row | (validation_figures(self._problem.audit, logits, cases) if cases else {})):
+            self.kept, self.kept_logits = _values(self.changing), logits
 
-    def _record(self, row: Row) -> None:
-        if self._stopping.record(row):
-            self.kept = _values(self.changing)
-
-    def _time_left(self) -> str:
-        epoch, stage = self._stopping.epoch, self._problem.stage
-        seconds = (monotonic() - self._started) / (epoch - self._first_epoch) * (stage.epochs - epoch)
+    def _time_left(self, share: float = 0) -> str:
+        """`share` is how much of the next epoch is done."""
+        done, stage = self._stopping.epoch + share, self._problem.stage
+        seconds = (monotonic() - self._started) / (done - self._done_before) * (stage.epochs - done)
         if self._stopping.finished or seconds < 10:
             return ""
         return f"; {'at most' if stage.patience else 'about'} {duration(seconds)} left"
@@ -194,7 +214,12 @@ class _Epochs(keras.callbacks.Callback):
         kept_is_latest = self._stopping.kept is self._stopping.rows[-1]
         return {"state": _values(self._state), "mean": self._mean, "kept": [] if kept_is_latest else self.kept}
 
-    def _restore(self, rows: Sequence[Row], arrays: Arrays) -> None:
+    def _arrays_within_an_epoch(self) -> Arrays:
+        losses = _values(self.model.metrics_variables)  # first: under JAX, asking for the model brings its state back
+        return {"losses": losses, "state": _values(self._state), "mean": self._mean, "kept": self.kept}
+
+    def _restore(self, rows: Sequence[Row], arrays: Arrays, step: int) -> None:
+        self.first_step, self._losses = step, arrays["losses"]
         for row in rows:
             self._stopping.record(row)
         if arrays["state"]:

@@ -6,6 +6,7 @@ not grow with the data.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,12 +14,15 @@ from ...evaluation.calibration import fit_temperature
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
 from ...support.linear_algebra import principal_axes
+from ...support.sampling import sample
 from ...tasks.task import Task
 from ..cross_validation import CrossValidation
+from ..partial_results import UNCACHED, PartialResults
 from .solver import Problem, Row, Solution, Solver
 
 PENALTIES = (0.1, 0.3, 1.0, 3.0)  # for features scaled to a mean square length of 1
 MAX_RANK = 2048  # exact up to this many views or features; past both, within the span of so many views
+_SUMMED_TOGETHER = 1024  # cases
 
 # Given the rows of some cases and the number of a view, yields their standardized features in chunks.
 Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
@@ -32,7 +36,7 @@ class Probe(Solver):
     settings = ("solver", "balance", "penalty")
 
     def solve(self, problem: Problem) -> Solution:
-        from ...models.builders import linear_layer, standardized
+        from ...models.builders import linear_layer, standardization, standardized
 
         head, cases, views = problem.unfrozen.head, problem.cases, problem.recipe.augment.fixed_views
         penalties = PENALTIES if problem.stage.penalty is None else (problem.stage.penalty,)
@@ -41,7 +45,8 @@ class Probe(Solver):
             return (standardized(head, x) for x in problem.features(rows, view))
 
         key, layer = (self.name, problem.stage.balance, penalties), linear_layer(head)
-        ridge = problem.memoize(key, lambda: fit_ridge(features, views, problem.cv, penalties))
+        results = problem.results.given(*standardization(head))
+        ridge = problem.memoize(key, lambda: fit_ridge(features, views, problem.cv, penalties, results))
         row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out)}
         return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
 
@@ -67,36 +72,36 @@ class Ridge:
     held_out: np.ndarray  # each case's logits from the folds that did not hold it
 
 
-def fit_ridge(features: Features, views: int, cv: CrossValidation, penalties: Sequence[float] = PENALTIES) -> Ridge:
+def fit_ridge(
+    features: Features,
+    views: int,
+    cv: CrossValidation,
+    penalties: Sequence[float] = PENALTIES,
+    results: PartialResults = UNCACHED,
+) -> Ridge:
     """From the cases' features to the ridge classifier whose penalty has the best out-of-fold score."""
-    return min(ridge_path(features, views, cv, penalties), key=lambda ridge: cv.score(ridge.held_out))
+    return min(ridge_path(features, views, cv, penalties, results), key=lambda ridge: cv.score(ridge.held_out))
 
 
-def ridge_path(features: Features, views: int, cv: CrossValidation, penalties: Sequence[float]) -> list[Ridge]:
-    """From the cases' features to a calibrated ridge for each penalty. It learns from every view; view 0 is scored."""
-    targets, weights, folds = cv.targets, cv.weights, cv.folds
-    basis = _basis(features, views, len(targets))
-    rank, numbers = basis.shape[1], np.unique(folds)
+def ridge_path(
+    features: Features, views: int, cv: CrossValidation, penalties: Sequence[float], results: PartialResults
+) -> list[Ridge]:
+    """From the cases' features to a calibrated ridge for each penalty. It learns from every view; view 0 is scored.
 
-    def projected(rows: np.ndarray, view: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-        done = 0
-        for chunk in features(rows.tolist(), view):
-            yield rows[done : done + len(chunk)], (chunk @ basis).astype(np.float64)
-            done += len(chunk)
-
-    moments = np.zeros((len(numbers), 1 + rank, 1 + rank + targets.shape[1]))
-    for fold, number in enumerate(numbers):
-        for view in range(views):
-            for rows, x in projected(np.flatnonzero(folds == number), view):
-                x = np.column_stack([np.ones(len(x)), x])
-                moments[fold] += (x.T * weights[rows] / views) @ np.column_stack([x, targets[rows]])
-    total = moments.sum(axis=0)
+    `results` are those of these features, and keep each fold's sums.
+    """
+    basis, targets = _basis(features, views, len(cv.targets)), cv.targets
+    folds = [np.flatnonzero(cv.folds == number) for number in np.unique(cv.folds)]
+    results = results.given("sums", basis, views, targets, cv.weights)
+    moments = [results.given(rows).get(partial(_sums, features, views, cv, basis, rows)) for rows in folds]
+    total = reduce(np.add, moments)
 
     scores = np.zeros((len(penalties), *targets.shape))
-    for fold, number in enumerate(numbers):
-        kernels, biases = _solve(total - moments[fold], penalties)
-        for rows, x in projected(np.flatnonzero(folds == number), 0):
-            scores[:, rows] = x @ kernels + biases[:, None]
+    for rows, own in zip(folds, moments, strict=True):
+        kernels, biases = _solve(total - own, penalties)
+        side_by_side = basis @ np.hstack(list(kernels)).astype(np.float32)
+        products = np.vstack([x @ side_by_side for x in features(rows.tolist(), 0)])
+        scores[:, rows] = (products.reshape(len(rows), *biases.shape) + biases).swapaxes(0, 1)
     ridges = []
     for penalty, held_out, kernel, bias in zip(penalties, scores, *_solve(total, penalties), strict=True):
         slope, offset = _to_logits(cv.task, held_out, targets)
@@ -105,15 +110,26 @@ def ridge_path(features: Features, views: int, cv: CrossValidation, penalties: S
     return ridges
 
 
+def _sums(features: Features, views: int, cv: CrossValidation, basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Over these cases' views, the weighted products of (1, coordinates) with (1, coordinates, targets)."""
+    rank = basis.shape[1]
+    sums = np.zeros((1 + rank + cv.targets.shape[1],) * 2)
+    for some in np.split(rows, range(_SUMMED_TOGETHER, len(rows), _SUMMED_TOGETHER)):
+        for view in range(views):
+            x = np.vstack(list(features(some.tolist(), view))) @ basis
+            x = np.column_stack([np.ones(len(x)), x, cv.targets[some]]) * np.sqrt(cv.weights[some, None] / views)
+            sums += x.T @ x  # NumPy computes only half of such a product
+    return sums[: 1 + rank]
+
+
 def _basis(features: Features, views: int, cases: int) -> np.ndarray:
     """Orthogonal columns that span the features, scaled so that a case's coordinates have a length of about 1."""
-    rows = np.random.default_rng(0).permutation(cases)[:MAX_RANK].tolist()
-    sample = np.concatenate([x for view in range(min(views, -(-MAX_RANK // cases))) for x in features(rows, view)])
-    sample = sample[:MAX_RANK]
-    width = sample.shape[1]
-    if width <= len(sample):
+    rows, needed = sample(range(cases), MAX_RANK), min(views, -(-MAX_RANK // cases))
+    spanning = np.concatenate([x for view in range(needed) for x in features(rows, view)])[:MAX_RANK]
+    width = spanning.shape[1]
+    if width <= len(spanning):
         return np.eye(width, dtype=np.float32) / width**0.5
-    return principal_axes(sample)[0] / width**0.5
+    return principal_axes(spanning)[0] / width**0.5
 
 
 def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
@@ -123,8 +139,14 @@ def _solve(moments: np.ndarray, penalties: Sequence[float]) -> tuple[np.ndarray,
     rank = len(moments) - 1
     means = moments[0, 1:] / moments[0, 0]
     centred = moments[1:, 1:] - np.outer(moments[1:, 0], means)
-    factors = (cho_factor(centred[:, :rank] + penalty * np.eye(rank), check_finite=False) for penalty in penalties)
-    kernels = np.array([cho_solve(factor, centred[:, rank:], check_finite=False) for factor in factors])
+
+    def kernel(penalty: float) -> np.ndarray:
+        penalized = centred[:, :rank].copy().T  # symmetric, and so in the order that LAPACK works in
+        penalized[np.diag_indices(rank)] += penalty
+        factor = cho_factor(penalized, lower=True, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, centred[:, rank:], check_finite=False)
+
+    kernels = np.array([kernel(penalty) for penalty in penalties])
     return kernels, means[rank:] - means[:rank] @ kernels
 
 

@@ -12,13 +12,16 @@ from ...data.dataset import Case
 from ...data.pixel_cache import View
 from ...evaluation.calibration import calibrated, fit_temperature, log_loss
 from ...recipe import Recipe, Stage
+from ...support.sampling import sample
 from ..cross_validation import CrossValidation
+from ..partial_results import UNCACHED, PartialResults
 
 if TYPE_CHECKING:
     from ...data.audit.audit import Audit
     from ..unfrozen import Unfrozen
 
 Row = dict[str, Any]  # of history.csv
+MANY_CASES = 10_000  # past these, a pass over the features takes seconds, and their column maps a gigabyte
 
 
 class Diverged(Exception):
@@ -36,6 +39,7 @@ class Problem:
     cases: Sequence[Case]  # to learn from
     validation: Sequence[Case]
     memoize: Callable[[object, Callable[[], Any]], Any]  # (name, compute); fits on the same features share the result
+    results: PartialResults = UNCACHED  # of its frozen features, if there are many
     checkpoint: Path | None = None
     to_beat: float | None = None  # the best trial's score
     rates: Sequence[float] | None = None  # of each epoch of an earlier fit, which is repeated with no validation
@@ -57,6 +61,11 @@ class Problem:
     def figures(self, logits: np.ndarray) -> Row:
         """From the cases' out-of-fold logits to a row of history."""
         return validation_figures(self.audit, logits, self.cases)
+
+
+def standardizing_cases(cases: Sequence[Case]) -> Sequence[Case]:
+    """The cases whose features' mean and variance standardize them all."""
+    return sample(cases, MANY_CASES) if len(cases) > MANY_CASES else cases
 
 
 def validation_figures(audit: "Audit", logits: np.ndarray, cases: Sequence[Case]) -> Row:
