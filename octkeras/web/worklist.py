@@ -136,7 +136,7 @@ def _own_level(case: Case) -> tuple[str | None, ...]:
     """With the person and the visit, so that neither a name nor an answer depends on other eyes."""
     if case.patient and case.eye:
         return "eye", case.person, case.visit
-    return ("volume", None, case.visit) if case.volume else ("scan",)
+    return ("volume", case.person, case.visit) if case.volume else ("scan",)
 
 
 def _answered(part: Predictions, scans: Sequence[Scan], policy: Policy, level: str) -> Iterator[Entry]:

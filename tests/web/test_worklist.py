@@ -1,11 +1,12 @@
 """The worklist's rows and pictures, from made-up probabilities."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
-from octkeras.data.dataset import Case, Omission
+from octkeras.data.dataset import Case, ImageRef, Omission
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.predictions import Predictions
 from octkeras.tasks.registry import TASKS
@@ -101,3 +102,26 @@ def test_a_saved_page_keeps_to_its_size_and_gives_up_the_least_urgent_slices_fir
     addresses = views.embedded(listed(slices).entries, stored)
     assert [name for name, own in pictures.items() if own in addresses] == ["well#0", *(f"ill#{n}" for n in range(6))]
     assert 50_000 < sum(map(len, addresses.values())) < 60_000 * 4 / 3 + 200
+
+
+def test_findings_and_grades_have_their_own_idea_of_healthy():
+    findings = Policy(TASKS["findings"](("fluid", "hole")))
+    cases = [Case(name, {}) for name in ("neither", "both")]
+    found = worklist(Predictions(cases, findings.task, np.array([[0.01, 0.02], [0.9, 0.9]])), findings, [])
+    assert statuses(found) == [("both", None, ["finding"]), ("neither", None, ["clear"])]
+    grades = Policy(TASKS["grades"](("none", "mild", "severe")))
+    found = worklist(Predictions([Case(name, {}) for name in grades.task.classes], grades.task, np.eye(3)), grades, [])
+    assert statuses(found) == [("severe", None, ["finding"]), ("mild", None, ["finding"]), ("none", None, ["clear"])]
+
+
+def test_each_picture_of_a_pair_has_its_own_map_and_a_faint_map_is_not_brightened(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), picture := np.zeros((40, 60), np.uint8))
+    case = Case("a", dict.fromkeys(("fundus", "oct"), ImageRef(tmp_path / "a.png")))
+    maps = [(picture, np.full((40, 60), strength, np.float32)) for strength in (0.05, 0.9)]
+    [entry] = listed([(case, 0.9)]).entries
+    found = views.views_of([entry], entry.scans, SimpleNamespace(maps=lambda *_: [maps]), ["oct", "fundus"], POLICY)
+    series = views.for_viewer(entry, found, views.embedded([entry], found))
+    assert [(each["name"], bool(each["slices"][0]["heat"])) for each in series] == [
+        ("Single scans", False),
+        ("Photograph", True),
+    ]

@@ -10,10 +10,10 @@ const DIALOG = `
       <button id="previous" title="Up arrow">↑ Previous</button>
       <button id="next" title="Down arrow">↓ Next</button>
     </nav>
+    <label id="choice">Series <select id="series"></select></label>
     <div id="details"></div>
     <div id="about-again"></div>
     <section id="own">
-      <select id="series" aria-label="Series"></select>
       <p id="own-answer"></p>
       <p id="own-why" class="warning"></p>
       <p id="own-heat" class="muted"></p>
@@ -58,7 +58,7 @@ function applyFilter() {
   }
   for (const button of all("[data-filter]")) button.ariaPressed = button.dataset.filter === filter.status;
   const shown = rows.filter((row) => !row.hidden).length;
-  element("filtered").textContent = shown < rows.length ? `The filter shows ${shown} of the rows.` : "";
+  element("filtered").textContent = shown < rows.length ? `The filter shows ${shown} of ${rows.length} rows.` : "";
 }
 
 function openEntry(entry) {
@@ -67,9 +67,9 @@ function openEntry(entry) {
   element("details").replaceChildren(entry.querySelector("template").content.cloneNode(true));
   element("about-again").replaceChildren(...element("about").cloneNode(true).children);
   element("series").replaceChildren(...series.map(({ name }, index) => new Option(`${index + 1}: ${name}`)));
-  element("series").hidden = series.length < 2;
+  element("choice").hidden = series.length < 2;
   element("series").selectedIndex = series.findIndex(({ start }) => start !== null);
-  element("own").hidden = !series.length;
+  element("own").hidden = element("controls").hidden = !series.length;
   element("previous").ariaDisabled = !neighbour(-1);
   element("next").ariaDisabled = !neighbour(1);
   if (!dialog.open) dialog.showModal();
