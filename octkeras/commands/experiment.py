@@ -25,6 +25,7 @@ from ..resolve import Draft, resolve
 from ..runs.lock import locked
 from ..runs.run import Run
 from ..runs.writer import write_status
+from ..search.space import default_space
 from ..support import deadline, yaml_files
 from ..support.cache import key_of, made_cache_folder
 from ..support.errors import UserError
@@ -86,18 +87,19 @@ def experiment(
     weights = weights_for(recipes)
     check_files(recipes, weights)
     audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label, cache=cache)
-    check_metric(plan.metric, audit.dataset.task)
+    for metric in (plan.metric, *plan.further_metrics):
+        check_metric(metric, audit.dataset.task)
     other = _other_data(external, plan.external, audit.dataset.classes, cache) if external is not None else None
     request = {"command": "experiment", "data": audit.fingerprint}
     suffix = key_of(request, epochs, settings)[:6]
     folder = Path(out).expanduser() if out else Path("runs") / slug(f"{path.stem}-{audit.dataset.source.stem}-{suffix}")
     jobs, places = {}, {}
-    for (column, name), (_, draft) in cells.items():
+    for (column, name), (row, draft) in cells.items():
         cell = folder / slug(f"{name} {plan.heading(column)}")
         places[column, name] = [cell / f"seed-{seed}" for seed in numbers]
         for place, seed in zip(places[column, name], numbers, strict=True):
             seeded = replace(draft, settings={**draft.settings, "seed": seed})
-            jobs[place] = _job(seeded, TrainingInputs(audit, weights, cache), label)
+            jobs[place] = _job(seeded, TrainingInputs(audit, weights, cache), label, row.trials)
     with deadline.within(time_limit), locked(folder, request) as status:
         with executor_at(ray) as executor:
             execute_all(jobs, executor)
@@ -105,8 +107,9 @@ def experiment(
         for (column, name), (row, _) in cells.items():
             runs = [Run(place) for place in places[column, name]]
             entries.append(Entry(name, plan.heading(column), runs, plan.metric, row.published_in(column)))
+        last = [entry for entry in entries if entry.condition == plan.heading(len(values) - 1)]
+        entries += [_by_metric(entry, metric) for metric in plan.further_metrics for entry in entries]
         if other:
-            last = [entry for entry in entries if entry.condition == plan.heading(len(values) - 1)]
             entries += [_on_other_data(entry, other, plan.external, cache) for entry in last]
         table = tabulate(entries, plan.published_on)
         table.write(folder)
@@ -115,14 +118,20 @@ def experiment(
     return None
 
 
-def _job(draft: Draft, inputs: TrainingInputs, label: str | None) -> Job:
+def _job(draft: Draft, inputs: TrainingInputs, label: str | None, trials: int) -> Job:
     audit, notes = with_modalities_for(draft, inputs.audit)
-    recipe = resolve(replace(draft, modalities=audit.dataset.modalities))
-    own = {(branch.backbone, branch.weights): inputs.weights_of(branch) for branch in recipe.branches}
+    draft = replace(draft, modalities=audit.dataset.modalities, add_head=bool(trials))
+    recipe, space = resolve(draft), default_space(draft) if trials else None
+    own = weights_for([recipe, *(space.variants if space else ())], inputs.weights)
     reporting, audit = reporting_for(audit, {})
     split = make_split(audit, recipe.split, recipe.seed)
     inputs = TrainingInputs(audit, own, inputs.cache)
-    return Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True)
+    job = Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True)
+    return replace(job, command="tune", space=space, trials=min(trials, space.size)) if space else job
+
+
+def _by_metric(entry: Entry, metric: str) -> Entry:
+    return replace(entry, condition=f"{entry.condition} {metric}".strip(), metric=metric, published=None)
 
 
 @contextmanager

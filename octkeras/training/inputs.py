@@ -9,32 +9,34 @@ from ..models.start import start_keras
 from ..models.weights import Weights, fetch_weights, require_described
 from ..recipe import Branch, Recipe
 
+WeightFiles = Mapping[tuple[str, str], Weights | None]  # by a branch's `backbone` and `weights`
+
 
 @dataclass(frozen=True)
 class TrainingInputs:
     """The audited data, the backbones' weight files, and the cache's folder."""
 
     audit: Audit
-    weights: Mapping[tuple[str, str], Weights | None]  # by a branch's `backbone` and `weights`
+    weights: WeightFiles
     cache: Path
 
     def weights_of(self, branch: Branch) -> Weights | None:
         return self.weights[branch.backbone, branch.weights]
 
 
-def weights_for(recipes: Iterable[Recipe]) -> dict[tuple[str, str], Weights | None]:
-    """From recipes to the weight file of each of their branches, as `TrainingInputs.weights`."""
+def weights_for(recipes: Iterable[Recipe], fetched: WeightFiles | None = None) -> WeightFiles:
+    """From recipes to the weight file of each of their branches. Those `fetched` before are not read again."""
     found: dict[tuple[str, str], Weights | None] = {}
     for recipe in recipes:
         for position, branch in enumerate(recipe.branches):
             key = branch.backbone, branch.weights
             if key not in found:
-                found[key] = fetch_weights(branch)
+                found[key] = fetched[key] if fetched and key in fetched else fetch_weights(branch)
             require_described(branch, found[key], f"branches.{position}")
     return found
 
 
-def check_files(recipes: Iterable[Recipe], weights: Mapping[tuple[str, str], Weights | None]) -> None:
+def check_files(recipes: Iterable[Recipe], weights: WeightFiles) -> None:
     """Raise a UserError if a user's file does not fit one of the ways in which these recipes use it.
 
     Only Keras can tell, so each is built now, and none fails after the others ran.

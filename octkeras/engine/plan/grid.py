@@ -17,6 +17,7 @@ class GridRow(Settings):
     name: str
     recipe: str
     settings: dict[str, Any] = Field(default_factory=dict)
+    trials: Annotated[int, Field(ge=0)] = 0  # with any, search the recipe's space, as `tune --recipe` does
     published: float | list[float | None] | None = None  # the paper's figure, or one for each value of `vary`
 
     def published_in(self, column: int) -> float | None:
@@ -53,6 +54,7 @@ class Grid(Settings):
 
     description: str = ""
     metric: str = "accuracy"
+    further_metrics: list[str] = Field(default_factory=list)  # each gets rows of its own
     seeds: Annotated[list[int], Field(min_length=1)] = [0, 1, 2]  # noqa: RUF012 (pydantic copies it)
     settings: dict[str, Any] = Field(default_factory=dict)  # for every row
     vary: Vary | None = None

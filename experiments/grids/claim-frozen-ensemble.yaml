@@ -1,0 +1,8 @@
+description: The frozen ensemble's claim, that three backbones beat each one; all frozen, under the same head
+settings: {split.method: third}
+vary: {setting: split.train_shots, values: [20, null]}
+rows:
+  - {name: all three, recipe: frozen-ensemble}
+  - {name: resnet18, recipe: frozen-ensemble, settings: {branches: [{backbone: resnet18}]}}
+  - {name: densenet121, recipe: frozen-ensemble, settings: {branches: [{backbone: densenet121}]}}
+  - {name: inceptionv3, recipe: frozen-ensemble, settings: {branches: [{backbone: inceptionv3, size: 224}]}}
