@@ -106,7 +106,7 @@ def check(name, folder, arguments):
     recipe = load_recipe(name)
     kind = "paired" if len({branch.modality for branch in recipe.branches}) > 1 else "classes"
     data = write_phantoms(folder / name, kind, arguments.patients, scans=2)
-    given = {key: value for key in ("backbone", "size") if (value := getattr(arguments, key))}
+    given = {key: value for key in ("backbone", "size", "weights") if (value := getattr(arguments, key))}
     settings = {f"branches.{n}.{key}": value for n in range(len(recipe.branches)) for key, value in given.items()}
     if name == "fine-tuner":
         settings["stages.last.trainable"] = "all"  # as `finetune` does on a GPU
@@ -133,6 +133,7 @@ def main(words=None):
     parser.add_argument("--patients", type=int, default=128, help="with two phantoms each")
     parser.add_argument("--backbone", help="in place of each recipe's own")
     parser.add_argument("--size", type=int, help="in pixels, in place of each recipe's own")
+    parser.add_argument("--weights", choices=["none"], help="start from random weights, and download nothing")
     arguments, failed = parser.parse_args(words), []
     print(f"Device: {device().name}" + ("" if device().gpu else ". No GPU was found, so none is checked."), flush=True)
     with tempfile.TemporaryDirectory() as folder:
