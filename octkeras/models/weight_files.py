@@ -10,7 +10,6 @@ from ..support.errors import UserError
 from ..support.shell import quoted
 from .backbones.backbone import Backbone, Shapes
 from .backbones.registry import BACKBONES, backbone_named
-from .backbones.vit import VisionTransformer
 
 PYTORCH_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar")
 # Training scripts keep the weights under one of these keys, and RETFound's keeps its arguments beside them.
@@ -52,14 +51,14 @@ def require_no_other_fits(backbone: Backbone, path: Path, shapes: Shapes) -> Non
         )
 
 
-def transformer_in(weights: str, instead_of: str) -> str | None:
-    """The backbone for a user who gave a vision transformer's file and named none; None to keep the recipe's."""
+def backbone_in(weights: str, instead_of: str) -> str | None:
+    """The backbone for a user who gave a weight file and named none; None to keep the recipe's."""
     path = Path(weights).expanduser()
-    shapes = shapes_in(path) if is_safetensors(path) else {}
+    shapes = shapes_in(path)
     backbone = _first_fitting(shapes)
-    if not isinstance(backbone, VisionTransformer) or backbone_named(instead_of).fits(shapes):
+    if backbone is None or backbone_named(instead_of).fits(shapes):
         return None
-    say(f"'{path.name}' holds a vision transformer, so the backbone is {backbone.name}.")
+    say(f"'{path.name}' holds the weights of {backbone.name}, so that is the backbone.")
     return backbone.name
 
 

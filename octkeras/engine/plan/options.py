@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from ...data.readers.sources import Data
-from ...models.weight_files import transformer_in
+from ...models.weight_files import backbone_in
 from ...recipe import Recipe, load_recipe, own_settings
 from ...resolve import Draft
 from ...runs.run import Run
@@ -87,7 +87,7 @@ def draft_of(recipe: Recipe | PathLike, options: Options, backbone: PathLike | N
     if options.get("weights") is not None:
         settings["branches.all.weights"] = str(options["weights"])
         if backbone is None and len(recipe.branches) == 1 and not any("backbone" in path for path in settings):
-            backbone = transformer_in(str(options["weights"]), instead_of=recipe.branches[0].backbone)
+            backbone = backbone_in(str(options["weights"]), instead_of=recipe.branches[0].backbone)
     return Draft(
         recipe, None if backbone is None else str(backbone), settings=settings, epochs=options.get("epochs"), own=own
     )

@@ -16,18 +16,18 @@ Layer = Any
 Model = Any
 Shapes = Mapping[str, tuple[int, ...]]  # of a weight file's tensors, by name
 
-_TIMM_VARIABLES = {"kernel": "weight", "gamma": "weight", "bias": "bias", "beta": "bias"}
-_TIMM_VARIABLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
-_TIMM_KERNEL_AXES = {"Dense": (1, 0), "Conv2D": (2, 3, 1, 0), "DepthwiseConv2D": (2, 3, 0, 1)}
+TIMM_VARIABLES = {"kernel": "weight", "gamma": "weight", "bias": "bias", "beta": "bias"}
+TIMM_VARIABLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
+TIMM_KERNEL_AXES = {"Dense": (1, 0), "Conv2D": (2, 3, 1, 0), "DepthwiseConv2D": (2, 3, 0, 1)}
 
 
 @dataclass(frozen=True)
 class Source:
     """Where a backbone's pretrained weights are published."""
 
-    publisher: Literal["timm", "keras"]
-    location: str  # a repository on huggingface.co, or a URL
-    digest: str | None  # SHA-256 of timm's file; of Keras's, the MD5 that Keras itself checks
+    publisher: Literal["timm", "keras", "octkeras"]
+    location: str  # a repository on huggingface.co, a URL, or the name of a file beside this one
+    digest: str | None  # the file's SHA-256; of Keras's, the MD5 that Keras itself checks
 
 
 def timm_source(model: str, sha256: str) -> Source:
@@ -50,10 +50,16 @@ class Backbone:
     normalization: Normalization = "imagenet"
     size: tuple[int, int] = (224, 224)
     smallest: int = 32  # side of the input
+    for_photographs: str = ""  # the backbone that reads them in its place, if its weights know only scans
 
     is_own: ClassVar[bool] = False  # whether it is the user's own model file
     timm_unused: ClassVar[tuple[str, ...]] = ("classifier.", "fc.", "AuxLogits.")  # tensors that we leave out
     timm_assumed: ClassVar[str] = ""  # what neither a file's tensors nor the user can tell us
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether its weights come with the package."""
+        return bool(self.weights and self.weights.publisher == "octkeras")
 
     def build(self, x: Tensor, keras_layout: bool) -> Tensor:
         """From normalized pixels to the last map, or to every tap if the last does not follow from the others.
@@ -103,10 +109,10 @@ class Backbone:
 
         Override it for tensors that are fused, split or resized, such as attention's and position embeddings.
         """
-        prefix, axes = self.timm_name(layer.name), _TIMM_KERNEL_AXES.get(type(layer).__name__)
+        prefix, axes = self.timm_name(layer.name), TIMM_KERNEL_AXES.get(type(layer).__name__)
         if type(layer).__name__ == "LayerScale":
             return [take(f"{prefix}.gamma")]
-        arrays = [take(f"{prefix}.{_TIMM_VARIABLES[variable.name]}") for variable in layer.weights]
+        arrays = [take(f"{prefix}.{TIMM_VARIABLES[variable.name]}") for variable in layer.weights]
         if axes is None and any(array.ndim > 1 for array in arrays):
             raise NotImplementedError(f"{type(self).__name__}.from_timm must order the axes of {layer.name}.")
         return [array.transpose(axes) if axes and array.ndim == len(axes) else array for array in arrays]

@@ -1,10 +1,10 @@
 """Every backbone, by name."""
 
 from ...support.errors import unknown
-from . import applications, convnext, densenet, efficientnet, inception, own, resnet, srn, vit
+from . import applications, convnext, densenet, efficientnet, inception, mobilenet, own, resnet, srn, vit
 from .backbone import Backbone
 
-_FAMILIES = (densenet, resnet, inception, efficientnet, convnext, vit, applications, srn)
+_FAMILIES = (mobilenet, densenet, resnet, inception, efficientnet, convnext, vit, applications, srn)
 BACKBONES: dict[str, Backbone] = {entry.name: entry for family in _FAMILIES for entry in family.BACKBONES}
 
 

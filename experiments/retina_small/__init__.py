@@ -1,0 +1,1 @@
+"""How the weights of the backbone `retina-small` are made."""
