@@ -80,7 +80,7 @@ def adapt(
 def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: bool, options: Options) -> Job:
     """The job that fits a new head on the parent's backbone, from the patients that the parent has not seen."""
     model, cache = parent.file("model.keras"), made_cache_folder(options.get("cache_dir"))
-    audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order"), cache))
+    audit = for_model(parent, read_and_audit(data, options.get("label"), options.get("order"), cache, parent.recipe))
     # The data may have classes that the model lacks.
     mapping, _ = match_classes(parent.classes, audit, EvaluationOptions(mapping, exclude=audit.dataset.classes))
     seen = read_seen(parent)

@@ -69,7 +69,7 @@ def evaluate(
     run = as_run(run)
     run.file("model.keras")
     cache = made_cache_folder(cache_dir)
-    audit = read_and_audit(data, label, cache=cache)
+    audit = read_and_audit(data, label, None, cache, run.recipe)
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
     reporting = replace(reporting, positive=names(positive))
     options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)

@@ -86,7 +86,7 @@ def experiment(
     recipes = [resolve(draft) for _, draft in cells.values()]
     weights = weights_for(recipes)
     check_files(recipes, weights)
-    audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label, cache=cache)
+    audit = read_and_audit(phantoms_for(recipes[0], cache) if data is None else data, label, None, cache, recipes[0])
     for metric in (plan.metric, *plan.further_metrics):
         check_metric(metric, audit.dataset.task)
     other = _other_data(external, plan.external, audit.dataset.classes, cache) if external is not None else None
@@ -148,7 +148,7 @@ def _about_other_data() -> Iterator[None]:
 def _other_data(data: Data, external: External, classes: Sequence[str], cache: Path) -> Audit:
     """The --external data, audited and matched with the classes, so that a mistake is refused before any training."""
     with _about_other_data():
-        audit = read_and_audit(data, external.label, cache=cache)
+        audit = read_and_audit(data, external.label, None, cache)
         match_classes(classes, audit, external.options)
     check_metric(external.metric, audit.dataset.task)
     return audit

@@ -47,22 +47,36 @@ def survey(
 
     With a `cache`, an image that was surveyed before is only hashed.
     """
-    disk = None
-    if cache and has_room(cache, 2 * len(cases) * (SIGNATURE_BYTES + THUMBNAIL_BYTES)):
-        disk = DiskCache(cache, "traits", VERSION, images.VERSION, prepare.VERSION, cv2.__version__, PIL.__version__)
+    disk = traits_cache(cache, len(cases)) if cache else None
 
-    def inspect(case: Case) -> dict[ImageRef, Traits | str]:
-        return {ref: _inspect(ref, kind, disk) for kind, ref in case.images.items()}
+    def inspected(case: Case) -> dict[ImageRef, Traits | str]:
+        return {ref: inspect(ref, kind, disk) for kind, ref in case.images.items()}
 
     found: dict[ImageRef, Traits | str] = {}
-    for results in in_threads(inspect, cases):
+    for results in in_threads(inspected, cases):
         found.update(results)
         if progress:
             progress(1)
     return found
 
 
-def _inspect(ref: ImageRef, modality: str, disk: DiskCache | None) -> Traits | str:
+def traits_cache(cache: Path, count: int) -> DiskCache | None:
+    """Where traits are stored, or None if there is no room for those of `count` images."""
+    if not has_room(cache, 2 * count * (SIGNATURE_BYTES + THUMBNAIL_BYTES)):
+        return None
+    return DiskCache(cache, "traits", VERSION, images.VERSION, prepare.VERSION, cv2.__version__, PIL.__version__)
+
+
+def is_surveyed(case: Case, disk: DiskCache) -> bool:
+    """Whether the traits of all the case's images are stored."""
+    try:
+        return all(disk.has(key_of(images.digest(ref), modality)) for modality, ref in case.images.items())
+    except images.Unreadable:
+        return False
+
+
+def inspect(ref: ImageRef, modality: str, disk: DiskCache | None) -> Traits | str:
+    """One image's traits, or why it cannot be read."""
     try:
         digest = images.digest(ref)
         key = key_of(digest, modality)

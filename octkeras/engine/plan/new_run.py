@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...data.audit.audit import Audit, audit_dataset
+from ...data.cache_filling import fill_cache
 from ...data.order import with_order
 from ...data.phantoms.data_sets import demo_phantoms
 from ...data.readers.provenance import how_it_was_read
 from ...data.readers.read import require_present
 from ...data.readers.sources import Data, is_path, read_data
 from ...data.splits.splits import Split, fold_splits, make_split, refit_split, split_as
+from ...models.start import start_keras
 from ...recipe import Recipe
 from ...resolve import Draft, notes_on, resolve, starts_at_random
 from ...runs.pseudonyms import naming_of
@@ -47,7 +49,7 @@ def plan(
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants if space else ())])
     source = phantoms_for(recipe, cache) if data is None else data
-    audit = read_and_audit(source, options.get("label"), options.get("order"), cache)
+    audit = read_and_audit(source, options.get("label"), options.get("order"), cache, recipe)
     audit, notes = with_modalities_for(draft, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
@@ -134,12 +136,14 @@ def phantoms_for(recipe: Recipe, cache: Path) -> Path:
 
 
 def read_and_audit(
-    data: Data, label: str | None, order: Sequence[object] | None = None, cache: Path | None = None
+    data: Data, label: str | None, order: Sequence[object] | None, cache: Path, recipe: Recipe | None = None
 ) -> Audit:
-    """Read and audit the data, say what it holds, and return the audit."""
+    """Read and audit the data, say what it holds, and return the audit. Give the `recipe` that is to run on it."""
     dataset = with_order(read_data(data, label), order)
     for line in how_it_was_read(dataset):
         say(line)
+    if recipe:
+        fill_cache(dataset.cases, recipe, cache, meanwhile=start_keras)
     with progress_bar("Checking the images", len(dataset.cases)) as advance:
         audit = audit_dataset(dataset, advance, cache)
     summary = audit.summary()
