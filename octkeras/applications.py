@@ -70,7 +70,12 @@ def feature_extractor(
 
 
 def fine_tuner(
-    backbone: str | Path, classes: int, *, size: Size = None, trainable: str = "top", **options: Unpack[ModelOptions]
+    backbone: str | Path,
+    classes: int,
+    *,
+    size: Size = None,
+    trainable: str | None = None,
+    **options: Unpack[ModelOptions],
 ) -> keras.Model:
     """As `feature_extractor`, with the backbone's top trainable. A pretrained BatchNorm stays frozen.
 
@@ -78,7 +83,7 @@ def fine_tuner(
         backbone: A name from `octkeras.list()`, or your own .keras file.
         classes: How many outputs it has.
         size: The height and width of its input; by default those of `octkeras.datasets`.
-        trainable: "top", or "all" for the whole backbone. One with random weights trains whole.
+        trainable: "top" or "all". By default a pretrained backbone's top trains, and all of one with random weights.
         **options
 
     Example:
@@ -86,6 +91,7 @@ def fine_tuner(
         >>> model.compile(keras.optimizers.Adam(1e-4), "sparse_categorical_crossentropy")
     """
     recipe = _recipe("bayesian-densenet201-finetune", options, [_branch(backbone, size, options)])
+    trainable = trainable or ("all" if starts_at_random(recipe.branches[0]) else "top")
     return _model("fine_tuner", recipe, classes, trainable, options)
 
 
@@ -229,7 +235,7 @@ def _model(
     shape: tuple[int, int] | None = None,
 ) -> keras.Model:
     stage = Recipe().with_settings({"stages.0.trainable": trainable}).stages[0]
-    if trainable != "head" and any(map(starts_at_random, recipe.branches)):
+    if trainable == "all" and any(map(starts_at_random, recipe.branches)):
         stage = Stage(trainable="all", batch_norm="train")
     multilabel = bool(options.get("multilabel"))
     return assembled(name, recipe, stage, classes, multilabel, bool(options.get("logits")), shape)

@@ -17,6 +17,7 @@ from octkeras.support.spreadsheet import read_csv, write_csv
 
 GUIDES = PROJECT / "docs" / "guides"
 FIRST = GUIDES / "first-model.md"  # the others start from its run
+IN_PYTHON = GUIDES / "your-own-model.md"
 SIZE = (128, 192)
 ELSEWHERE = {"CNV": "AMD", "DRUSEN": "AMD", "DME": "DME", "NORMAL": "NORMAL"}
 GRADES = {"NORMAL": "0", "DRUSEN": "0", "DME": "NPDR", "CNV": "PDR"}
@@ -57,9 +58,12 @@ def write_data(folder):
     return diagnoses
 
 
+def blocks(guide, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", guide.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
 def commands(guide):
-    blocks = re.findall(r"^```sh\n(.*?)^```", guide.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-    return [shlex.split(line) for block in blocks for line in block.splitlines()]
+    return [shlex.split(line) for block in blocks(guide, "sh") for line in block.splitlines()]
 
 
 def open_page(words):
@@ -114,9 +118,16 @@ def diagnoses(tmp_path_factory):
         yield diagnoses
 
 
-@pytest.mark.parametrize("guide", sorted(set(GUIDES.glob("*.md")) - {FIRST}), ids=lambda guide: guide.stem)
+@pytest.mark.parametrize("guide", sorted(set(GUIDES.glob("*.md")) - {FIRST, IN_PYTHON}), ids=lambda guide: guide.stem)
 def test_a_guide_can_be_followed(guide, diagnoses):
     follow(guide, diagnoses)
+
+
+def test_the_guide_in_python_runs_with_a_shorter_search(diagnoses):
+    names = {}
+    exec(re.sub(r"\b(max_trials|epochs)=\d+", r"\1=2", "".join(blocks(IN_PYTHON, "python"))), names)
+    assert [trial.status for trial in names["tuner"].oracle.trials.values()] == ["COMPLETED"] * 2
+    assert names["probabilities"].shape == (4,) and names["probabilities"].sum() == pytest.approx(1, 1e-4)
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -10,7 +10,6 @@ from keras import layers
 from ..recipe import Branch, Recipe, Stage
 from ..support.errors import BadValue
 from ..tasks.registry import numbered_task
-from .backbones.registry import backbone_named
 from .builders import BRANCH_PREFIX, CHANNELS, build_branch, build_head, set_trainable
 from .graph import single_or_list
 from .layers.cbam import CBAM
@@ -61,9 +60,8 @@ def _branch(branch: Branch, stage: Stage, name: str) -> keras.Model:
     for layer in model.layers:
         if isinstance(layer, CBAM):
             layer.trainable = True
-    if weights is None and stage.trainable == "head":
-        backbone = backbone_named(branch.backbone).name
-        warnings.warn(f"{backbone} is frozen at random weights. Load some, or train it with fine_tuner.", stacklevel=5)
+    if weights is None and stage.trainable != "all":
+        warnings.warn(f"{branch.backbone} has layers frozen at random weights. Load some, or train all.", stacklevel=5)
     return model
 
 

@@ -23,7 +23,8 @@ def test_an_extractor_is_frozen_and_a_fine_tuner_trains_no_pretrained_batch_norm
     assert list(map(trained, models)) == [0, 2, 8] and trained(feature_extractor(tiny, 3, attention=True)) == 3
     np.testing.assert_allclose(np.sum(models[0](PIXELS), axis=1), 1, rtol=1e-5)
     with pytest.warns(UserWarning, match="frozen at random"):
-        feature_extractor("srn8", 3, size=32)
+        top = fine_tuner("srn8", 3, size=32, trainable="top")
+    assert 0 < trained(top) < trained(fine_tuner("srn8", 3, size=32))
 
 
 def test_a_backbone_gives_the_maps_that_the_commands_pool(tiny, scans):
