@@ -76,7 +76,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 _CLASSES = {"Classifier": ".classifier", "HyperModel": ".hypermodel", "Oracle": ".search.oracle", "Run": ".runs.run"}
 _MODULES = ("applications", "layers", "losses")
 
-if "keras" in sys.modules:  # it has cost its seconds already, and `load_model` needs to know our layers
+if sys.modules.get("keras"):  # it has cost its seconds already, and `load_model` needs to know our layers
     import_module(".layers", __name__)
 
 
