@@ -152,7 +152,7 @@ def copy_distinct_scans(folders, out):
         (out / "all" / f"{number}.jpeg").write_bytes(content)
 
 
-def default_pairs(data, work, folders, earlier_python):
+def default_pairs(data, work, folders, earlier_python, backbone):
     """The default's `train` beside an earlier release's, and its `predict` beside plain ONNX Runtime on DenseNet121."""
     from octkeras.models.builders import build_branch
     from octkeras.models.weights import fetch_weights
@@ -163,7 +163,8 @@ def default_pairs(data, work, folders, earlier_python):
     branch = Branch(backbone="densenet121", size=(128, 384))
     save_plain_graph(build_branch(branch, "branch_0", fetch_weights(branch), 0), graph)
 
-    ours, memory = timed(*OURS, "train", data, "--out", run, "--cache-dir", work / "cache-ours")
+    chosen = ("--backbone", backbone) if backbone else ()
+    ours, memory = timed(*OURS, "train", data, *chosen, "--out", run, "--cache-dir", work / "cache-ours")
     print(f"train on {octkeras.Run(run).recipe.branches[0].backbone}: {ours:.1f} s, {memory:.1f} GB", flush=True)
     if earlier_python:  # -P keeps it from finding this checkout in the working folder
         command = earlier_python, "-P", "-m", "octkeras", "train", data
@@ -182,6 +183,7 @@ def main():
     parser.add_argument("--torch-python", help="a Python that has timm")
     parser.add_argument("--earlier-python", help="a Python that has an earlier octkeras")
     parser.add_argument("--scans", type=Path, nargs="+", default=(), help="more folders of scans, for `default`")
+    parser.add_argument("--backbone", help="in place of the default's, for `default`")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -189,7 +191,7 @@ def main():
         others = (*default_backbones(), "resnet18", "inceptionv3") if options.only != ["default"] else ()
         octkeras.weights(*{"densenet121", *others}, out=work / "downloaded")
         if "default" in options.only:
-            default_pairs(data, work, options.scans, options.earlier_python)
+            default_pairs(data, work, options.scans, options.earlier_python, options.backbone)
         if "start" in options.only:
             for word in ("--help", "list"):
                 show(word, f"{median(timed(*OURS, word)[0] for _ in range(5)):.2f} s", "under 0.5 s", "median of 5")
