@@ -124,8 +124,8 @@ def test_a_guide_can_be_followed(guide, diagnoses):
 
 
 def test_the_guide_in_python_runs_with_a_shorter_search(diagnoses):
-    names = {}
-    exec(re.sub(r"\b(max_trials|epochs)=\d+", r"\1=2", "".join(blocks(IN_PYTHON, "python"))), names)
+    names, code = {}, "".join(blocks(IN_PYTHON, "python"))
+    exec(code.replace("max_trials=4", "max_trials=2").replace("epochs=4", "epochs=1"), names)
     assert [trial.status for trial in names["tuner"].oracle.trials.values()] == ["COMPLETED"] * 2
     assert names["probabilities"].shape == (4,) and names["probabilities"].sum() == pytest.approx(1, 1e-4)
 

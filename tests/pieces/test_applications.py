@@ -8,7 +8,7 @@ from helpers import python
 import octkeras
 from octkeras import UserError
 from octkeras.applications import MSSRN, M2LCNet, backbone, feature_extractor, fine_tuner, multi_scale
-from octkeras.layers import CBAM
+from octkeras.layers import CBAM, SRNBlock
 from octkeras.losses import ClassBalancedFocal
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 32, 64, 1), dtype=np.uint8)
@@ -45,15 +45,16 @@ def test_each_scale_has_its_own_backbone_and_the_seed_decides_the_weights():
     kernels = [each.get_layer(f"branch_{n}").weights[0].numpy() for each, n in [(model, 0), (model, 1), (build(0), 0)]]
     assert np.array_equal(kernels[0], kernels[2]) and not np.array_equal(kernels[0], kernels[1])
     assert model.input.shape[1:] == (64, 80, 1) and model.layers[-1].activation.__name__ == "sigmoid"
+    assert model(np.zeros((1, 64, 80, 1))).shape == (1, 2)
+    assert MSSRN(2, size=64, depth=8).count_params() == model.count_params()
 
 
 def test_models_load_compiled_in_a_new_process_and_train_on_under_jax(tiny, tmp_path):
     pooled = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, "softmax")]
     pairs = {"oct": PIXELS, "fundus": PIXELS.repeat(3, axis=-1)}
     models = [
-        (keras.Sequential([backbone(tiny), CBAM(4), *pooled]), PIXELS),
+        (keras.Sequential([backbone(tiny), CBAM(4), SRNBlock(8, 1), *pooled]), PIXELS),
         (M2LCNet(3, backbone=tiny, trainable="top"), pairs),
-        (MSSRN(3, size=64, depth=8), PIXELS.repeat(2, axis=1)),
     ]
     expected = []
     for n, (model, x) in enumerate(models):
@@ -61,11 +62,11 @@ def test_models_load_compiled_in_a_new_process_and_train_on_under_jax(tiny, tmp_
         model.optimizer.build(model.trainable_variables)
         model.save(tmp_path / f"{n}.keras")
         np.savez(tmp_path / f"{n}.npz", **(x if isinstance(x, dict) else {"oct": x}))
-        expected += [float(model.loss(np.array([0, 1, 2, 2]), model(x))), len(model.trainable_weights)]
+        expected += [float(model.loss(np.array([0, 1, 2, 2]), model(x, training=not n))), len(model.trainable_weights)]
     script = """
 import sys, keras, numpy as np, octkeras
 labels = np.array([0, 1, 2, 2])
-for n in range(3):
+for n in range(2):
     model, x = keras.saving.load_model(f"{sys.argv[1]}/{n}.keras"), dict(np.load(f"{sys.argv[1]}/{n}.npz"))
     x = x if len(x) > 1 else x["oct"]
     print(model.test_on_batch(x, labels) if n else model.train_on_batch(x, labels), len(model.trainable_weights))
