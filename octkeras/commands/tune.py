@@ -5,6 +5,7 @@ from typing import Unpack
 
 from ..data.readers.sources import Data
 from ..engine.launch import launch
+from ..engine.plan.growth import with_grown_search
 from ..engine.plan.new_run import plan
 from ..engine.plan.options import Options, PathLike, check_options, documents_options, draft_of
 from ..recipe import load_recipe
@@ -67,6 +68,8 @@ def tune(
     else:
         searched = default_space(draft)
     job = plan("tune", data, draft, options, searched)
+    if space is None and recipe == "extractor":
+        job = with_grown_search(job)
     return launch(replace(job, trials=min(trials, (job.space or searched).size)), options)
 
 
