@@ -47,6 +47,10 @@ class PixelCache:
         content = self._digests[case.images[self.spec.modality]]
         return key_of(content, view.number, self._changes, middle_kept(case.healthy)) if view.number else content
 
+    def has(self, case: Case) -> bool:
+        """Whether the case's prepared picture is stored."""
+        return self._disk.has(self.key(case, PLAIN))
+
     def view(self, case: Case, view: View = PLAIN) -> np.ndarray:
         """From a case to one view of its prepared picture, as uint8 of `spec.shape`."""
         ref = case.images[self.spec.modality]

@@ -7,6 +7,7 @@ the ensemble starts as the mean of the backbones' probes, and moves far from it 
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def select(candidates: Sequence[Candidate], cv: CrossValidation) -> tuple[Counte
     for fold in np.unique(cv.folds):
         rows = cv.folds == fold
         picks = _Selection(candidates, cv, ~rows).best()
-        nested[rows] = _mean(candidates, picks, rows)
+        nested[rows] = np.mean([candidates[n].logits[rows] for n in picks], axis=0)
     return Counter(_Selection(candidates, cv, np.ones(len(nested), bool)).best()), nested
 
 
@@ -51,7 +52,9 @@ class _Selection:
     """The picks that the cases marked in `rows` lead to."""
 
     def __init__(self, candidates: Sequence[Candidate], cv: CrossValidation, rows: np.ndarray) -> None:
-        self._candidates, self._cv, self._rows = candidates, cv.part(rows), rows
+        self._candidates, self._cv = candidates, cv.part(rows)
+        self._own = [np.asfortranarray(candidate.logits[rows]) for candidate in candidates]
+        self._sum = lru_cache(maxsize=1)(lambda picks: sum(self._own[n] for n in picks))
 
     def best(self) -> Picks:
         groups: dict[Hashable, Picks] = {}
@@ -92,8 +95,5 @@ class _Selection:
         return self._cv.score(self._logits(picks)) * (1 + price)
 
     def _logits(self, picks: Picks) -> np.ndarray:
-        return _mean(self._candidates, picks, self._rows)
-
-
-def _mean(candidates: Sequence[Candidate], picks: Picks, rows: np.ndarray) -> np.ndarray:
-    return np.mean([candidates[n].logits[rows] for n in picks], axis=0)
+        """Their mean. One choice after another is tried as the last pick, so the others' sum is kept."""
+        return (self._sum(tuple(picks[:-1])) + self._own[picks[-1]]) / len(picks)

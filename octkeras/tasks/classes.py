@@ -130,6 +130,7 @@ class Classes(Task):
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    logits = np.asfortranarray(logits)  # NumPy reduces a few long columns far faster than many short rows
     shifted = logits - logits.max(axis=1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 

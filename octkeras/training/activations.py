@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import tee
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..data.cache_filling import preparing
 from ..data.dataset import Case
 from ..data.pixel_cache import PLAIN, PixelCache, View
 from ..models.devices import device
@@ -20,11 +21,9 @@ from ..models.onnx.runner import Runner
 from ..support import deadline
 from ..support.cache import DiskCache, has_room, key_of
 from ..support.console import progress_bar, say
-from ..support.threads import in_threads
 
 MEMORY_BUDGET = 2**29  # bytes of one front's activations kept in memory; the rest are read for each batch
 _IRRELEVANT = ("name", "trainable", "dtype", "shared_object_id")  # in a layer's configuration
-_WRITES_BEHIND = 64  # so that a batch is written while the next one runs
 _VIEW_LAG = 48  # places in a pass between an image's views, by when its pixels are prepared and stored
 _HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -111,23 +110,27 @@ def precompute(sources: Sequence[Activations | PixelCache], wanted: Sequence[tup
 
 def _run_pass(misses: CacheMisses) -> None:
     fronts = list(misses)
-    items = list({(case.id, view): (case, view) for some in misses.values() for case, view in some}.values())
+    items = _shuffled({(case.id, view): (case, view) for some in misses.values() for case, view in some}.values())
     pixels = fronts[0].pixels
     if not has_room(fronts[0].cache, _size(misses) + len(items) * math.prod(pixels.spec.shape)):
         pixels.storing = False  # activations save far more time
     tensors = {id(x): x for front in misses for x in front.tensors}
     run = runner(_front(fronts[0].input, list(tensors.values())))
 
-    def store(done: tuple[list[np.ndarray], tuple[Case, View]]) -> None:
-        outputs, item = done
-        by_tensor = dict(zip(tensors, outputs, strict=True))
-        for front in fronts:
-            front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
+    def still_missing() -> Iterator[tuple[Case, View]]:
+        for item in items:
+            wait(item[0])
+            if any(front.missing([item]) for front in fronts):
+                yield item
+            advance(1)
 
-    with progress_bar("Running the backbone", len(items)) as advance:
-        started, finished = tee(_still_missing(items, fronts, advance))
-        done = zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True)
-        for _ in in_threads(store, done, ahead=_WRITES_BEHIND * device().gpu):
+    cases = list({case.id: case for case, _ in items}.values())
+    with preparing(pixels, cases) as wait, progress_bar("Running the backbone", len(items)) as advance:
+        started, finished = tee(still_missing())
+        for outputs, item in zip(run(lambda item: [pixels.view(*item)], started), finished, strict=True):
+            by_tensor = dict(zip(tensors, outputs, strict=True))
+            for front in fronts:
+                front.keep(*item, [by_tensor[id(x)] for x in front.tensors])
             deadline.check()
 
 
@@ -144,18 +147,13 @@ def _that_fit(misses: CacheMisses) -> CacheMisses:
     return misses
 
 
-def _still_missing(
-    items: Sequence[tuple[Case, View]], fronts: Sequence[Activations], advance: Callable[[int], object]
-) -> Iterator[tuple[Case, View]]:
+def _shuffled(items: Collection[tuple[Case, View]]) -> list[tuple[Case, View]]:
     """Each process takes its own order and skips what is there by then, so several share one pass.
 
     An image's views come close together. Otherwise the preparing would crowd the start, and leave a card waiting.
     """
     places = dict(zip((case.id for case, _ in items), np.random.default_rng().permutation(len(items)), strict=True))
-    for item in sorted(items, key=lambda item: places[item[0].id] + _VIEW_LAG * item[1].number):
-        if any(front.missing([item]) for front in fronts):
-            yield item
-        advance(1)
+    return sorted(items, key=lambda item: places[item[0].id] + _VIEW_LAG * item[1].number)
 
 
 def _front(pixels: keras.KerasTensor, tensors: list[keras.KerasTensor]) -> keras.Model:

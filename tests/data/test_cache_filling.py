@@ -51,3 +51,12 @@ def test_an_error_leaves_no_process(cases, tmp_path):
     with pytest.raises(RuntimeError):
         cache_filling.fill_cache(cases, RECIPE, tmp_path / "cache", fail)
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_case_that_was_waited_for_is_prepared_and_a_changed_file_is_left_to_this_process(cases, tmp_path):
+    spec, refs = Input(*RECIPE.inputs[0], RECIPE.prepare), [case.images["oct"] for case in cases]
+    pixels = PixelCache(spec, RECIPE.augment, {ref: digest(ref) for ref in refs}, tmp_path)
+    refs[-1].path.write_bytes(refs[0].path.read_bytes())
+    with cache_filling.preparing(pixels, cases) as wait:
+        assert [wait(case) or pixels.has(case) for case in cases] == [True] * 7 + [False]
+    assert np.array_equal(pixels.view(cases[1]), prepare(read_image(refs[1]), spec))

@@ -126,7 +126,7 @@ def test_a_pass_skips_what_another_process_stores_meanwhile(scans, tiny, tmp_pat
     monkeypatch.setattr(activations.Activations, "keep", keep)
     monkeypatch.setattr("octkeras.support.threads.CORES", 1)
     trainer_for(scans, recipe, cache_dir=tmp_path / "own")[0].fit(recipe)
-    assert 1 <= len(done) <= 20  # of 168; these were under way
+    assert 1 <= len(done) <= 10  # of 168; these were under way
 
 
 def test_other_test_images_change_no_trial_and_no_weight(scans, tiny, tuned, tmp_path):

@@ -3,9 +3,10 @@
 A member is a linear probe, or the mean of a probe and a network with hidden layers. The members' logits are averaged.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -204,4 +205,9 @@ def _offsets(logits: np.ndarray, cv: CrossValidation) -> np.ndarray:
     task, targets, weights = cv.task, cv.targets, cv.weights
     rarity = task.centred(np.log((weights @ targets + 1e-9) / (targets.sum(axis=0) + 1e-9)))
     choices = np.outer(_STRENGTHS, rarity)
-    return min(choices, key=lambda shift: weights @ task.log_losses(logits + shift, targets) + shift @ shift / 2)
+
+    @cache
+    def loss(n: int) -> float:
+        return weights @ task.log_losses(logits + choices[n], targets) + choices[n] @ choices[n] / 2
+
+    return choices[bisect_left(range(len(choices) - 1), True, key=lambda n: loss(n) <= loss(n + 1))]  # it is convex
