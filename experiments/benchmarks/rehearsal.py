@@ -12,6 +12,7 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 
@@ -31,7 +32,7 @@ TRAIN = {"CNV": 37_205, "DME": 11_348, "DRUSEN": 8_616, "NORMAL": 26_315}  # as 
 PARTS = {"train": TRAIN, "val": dict.fromkeys(TRAIN, 8), "test": dict.fromkeys(TRAIN, 242)}
 SCANS_A_PATIENT = {"train": 18, "val": 1, "test": 2}
 FULL_SIZE = sum(sum(counts.values()) for counts in PARTS.values())
-BARE_SAMPLE = 2000
+BARE_SAMPLE = 1500
 
 
 def planned_scans(real, data, count):
@@ -71,8 +72,8 @@ def make_scan(planned):
 
 def on_every_core(work, items):
     """Seconds for all the items, in one process a core, so that no lock is shared."""
-    with ProcessPoolExecutor(CORES, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
-        list(pool.map(work, items[: 4 * CORES]))
+    with ProcessPoolExecutor(CORES, get_context("spawn"), cv2.setNumThreads, (1,)) as pool:
+        list(pool.map(work, items[:200]))  # so that every process has started
         started = perf_counter()
         list(pool.map(work, items, chunksize=16))
         return perf_counter() - started

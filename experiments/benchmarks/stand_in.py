@@ -48,7 +48,9 @@ def pairs_of_cells():
 def predict_on_batch(model, pixels):
     """Outputs of the model's shapes. They are contrasts within the scan, so that a probe has something to learn."""
     since, outputs = perf_counter(), []
-    cells = np.stack([cv2.resize(scan, GRID, interpolation=cv2.INTER_AREA).ravel() for scan in pixels], axis=1)
+    cells = np.stack(
+        [cv2.resize(scan[::4, ::4], GRID, interpolation=cv2.INTER_AREA).ravel() for scan in pixels], axis=1
+    )
     for output in model.outputs:
         first, second = pairs_of_cells()[:, : output.shape[-1]]
         contrasts = cv2.absdiff(cells[first], cells[second]).T.astype(np.float32, order="C") / 64
