@@ -40,7 +40,7 @@ def features_of(pool):
 def session_at(folder, table, classes=NAMES, findings=(), grader="Dr Ö"):
     pool = read_pool(folder)
     kind = FindingTable if findings else ClassTable
-    return LabellingSession(features_of(pool), kind(table, pool, task_of(classes, findings)), grader, 0)
+    return LabellingSession(features_of(pool), kind(table, pool, task_of(classes, findings), grader), grader, 0)
 
 
 @cache

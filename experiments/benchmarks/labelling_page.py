@@ -1,6 +1,6 @@
-"""How quick the labelling page is with 10,000 scans: python -m experiments.benchmarks.labelling_page DATA
+"""How quick the labelling page is: python -m experiments.benchmarks.labelling_page DATA [SCANS]
 
-The pool is DATA's scans, each shifted a little to make 10,000 files. Chromium must be on PATH.
+The pool is DATA's scans, each shifted a little to make SCANS files: 10,000, or at least 600. Chromium must be on PATH.
 Cold: `octkeras label` with an empty cache, until the first scan is on the screen, and then 30 labels during the pass.
 Warm: the backbone is too slow to run on all the files here, so each has the features of its original, with noise.
 """
@@ -32,7 +32,7 @@ from octkeras.support.cache import made_cache_folder
 from octkeras.web.labelling_page import LARGEST_REQUEST, LabellingPage
 from octkeras.web.server import application, listen
 
-SCANS = 10_000
+SCANS = int(sys.argv[2]) if sys.argv[2:] else 10_000
 # In the page: from a key to the next scan, decoded and shown.
 TIME_A_KEY = """(key) => new Promise((done) => {
     const scan = document.getElementById("scan"), started = performance.now();

@@ -61,8 +61,9 @@ def label(
     with locked(path), listen(port) as listener:
         pool = read_pool(Path(data))
         features = Features(pool, recipe_for(pool, backbone), made_cache_folder(cache_dir))
-        table = (FindingTable if findings else ClassTable)(path, pool, task)
-        session = LabellingSession(features, table, " ".join((grader or "").split()) or getpass.getuser(), seed or 0)
+        grader = " ".join((grader or "").split()) or getpass.getuser()
+        table = (FindingTable if findings else ClassTable)(path, pool, task, grader)
+        session = LabellingSession(features, table, grader, seed or 0)
         background = Background(session, lambda: train(path, backbone=backbone, seed=seed, cache_dir=cache_dir))
         say(f"Each label is saved at once in '{path}'.")
         background.start()

@@ -19,13 +19,14 @@ Row = dict[str, str]  # cells by their column's folded name
 GRADER, TIME, NOTE, UNSURE = "labelled_by", "labelled_at", "note", "marked_unsure"
 EXTENT, WHOLE_EYE = "labelled_for", "whole eye"
 SETTLER, SLICE = "settled_by", "slice_number"
+COMPARED = "compared_by"  # those who have seen how the graders disagree
 NAMES = "labelled_among"  # the classes or findings, in the order of their keys
 FORMER_NAMES = "former_names"  # JSON: from each to its successor, or to "" if it was removed
 EARLIER = "earlier_answers"  # JSON: the cells of each replaced opinion, the oldest first
 REMOVED = "removed_"  # starts the columns that keep the answers of a removed class or finding
 CANNOT_GRADE = "cannot grade"  # starts the note, beside an empty label
 _BESIDE_THE_LABEL = (NOTE, UNSURE, EXTENT, GRADER, TIME)
-_BOOKKEEPING = {*_BESIDE_THE_LABEL, SETTLER, SLICE, NAMES, FORMER_NAMES, EARLIER}
+_BOOKKEEPING = {*_BESIDE_THE_LABEL, SETTLER, COMPARED, SLICE, NAMES, FORMER_NAMES, EARLIER}
 _PREFIX = re.compile(r"grader(\d{1,3})_")
 _BAR = "\N{FULLWIDTH VERTICAL LINE}"  # stands for a | inside a class's name
 
@@ -55,7 +56,7 @@ def names_cell(names: Sequence[str]) -> str:
 
 
 def names_in(cells: Iterable[str]) -> list[str]:
-    """From the cells of `labelled_among` to the names that they state."""
+    """From the cells of `labelled_among` or `compared_by` to the names that they state."""
     names = (name for cell in dict.fromkeys(cells) for name in cell.split(LABEL_SEPARATOR))
     return [name.replace(_BAR, LABEL_SEPARATOR) for name in dict.fromkeys(names) if name]
 
@@ -150,9 +151,9 @@ class Layout:
         return Grading([first, *others] if first.cells else others)
 
     def written(self, row: Row, grading: Grading) -> Row:
-        """The row with this grading in place of its own."""
-        settlement = grading.settlement
-        opinions = sorted((each for each in grading.opinions if each.cells), key=lambda each: not each.is_begun)
+        """The row with this grading in place of its own. An answer goes before one that waits to be given again."""
+        settlement, opinions = grading.settlement, [each for each in grading.opinions if each.cells]
+        opinions.sort(key=lambda each: (each.answer is None, not each.is_begun))
         places = {f"grader{number}_": opinion for number, opinion in enumerate(opinions, 1)}
         places = {"": settlement if settlement.cells else places.pop("grader1_", NO_OPINION), **places}
         cleared = {prefix + key for prefix in prefixes_in(tuple(row)) for key in (*self.keys, SETTLER)}

@@ -9,6 +9,7 @@ from ..runs.run import Run
 from ..support.console import say
 from ..support.errors import UserError
 from ..support.wording import counted
+from ..tasks.task import Labels
 from .session import LabellingSession
 
 _REFIT_EVERY = 5  # seconds, during the pass
@@ -27,7 +28,7 @@ class Background:
         self.training = False
         self.training_fault = ""
         self.run: Run | None = None
-        self._trained_at = 0  # the table's revision
+        self._trained_on: list[dict[int, Labels]] = []
 
     def start(self) -> None:
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._pass, self._refits)]
@@ -44,7 +45,7 @@ class Background:
         with self._session.lock:
             if not self.training:
                 self.training, self.training_fault, self.run = True, "", None
-                self._trained_at = self._session.table.revision
+                self._trained_on = self._labels()
                 threading.Thread(target=self._training, daemon=True).start()
 
     def about_the_report(self, run: Run) -> str:
@@ -56,12 +57,15 @@ class Background:
         reasons = []
         if progress.curve and f"{progress.curve[-1][1]:.1%}" != accuracy:
             reasons.append("The report's model is trained in full, and the page's is a quick stand-in.")
-        if self._session.table.revision != self._trained_at:
+        if self._labels() != self._trained_on:
             reasons.append("Labels have changed since it was trained.")
         elif progress.tested != scores["n"]:
             reasons.append("The page counts the scans that it has read so far, and the report all but the left out.")
         same = ", as above" if progress.curve and not reasons else ""
         return " ".join([f"The report has {accuracy} on {scored} that were set aside{same}.", *reasons])
+
+    def _labels(self) -> list[dict[int, Labels]]:
+        return [self._session.labels(test=test) for test in (False, True)]
 
     def _pass(self) -> None:
         steps, told = self._session.features.fill(), 0.0

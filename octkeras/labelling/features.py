@@ -11,10 +11,9 @@ from ..data.dataset import ImageRef
 from ..data.formats.images import Unreadable, digest, read_image
 from ..data.pixel_cache import PLAIN
 from ..models.start import start_keras
-from ..recipe import Recipe, load_recipe
-from ..resolve import Draft, resolve, starts_at_random
+from ..recipe import Recipe
+from ..resolve import frozen_recipe
 from ..support.cache import has_room
-from ..support.errors import UserError
 from ..support.linear_algebra import standardizer
 from ..training.inputs import weights_for
 from .pool import Pool
@@ -25,11 +24,7 @@ _FOR_SCALING = 2000  # scans that the mean and the spread of each feature come f
 
 def recipe_for(pool: Pool, backbone: str | Path | None) -> Recipe:
     """The default recipe for the pool's modality, on `backbone` if given. Training then finds its features cached."""
-    name = None if backbone is None else str(backbone)
-    recipe = resolve(Draft(load_recipe("default"), name, modalities=[pool.modality]))
-    if any(map(starts_at_random, recipe.branches)):
-        raise UserError(f"'{backbone}' has no pretrained weights, so it cannot tell scans apart. Give another.")
-    return recipe
+    return frozen_recipe(backbone, pool.modality)
 
 
 class Features:

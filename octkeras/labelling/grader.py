@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from ..data.gradings import Opinion, Row
+from ..data.gradings import COMPARED, Opinion, Row, names_cell, names_in
 from ..data.names import folded, shuffle_key
 from ..support.errors import UserError
 from ..tasks.task import Labels
@@ -37,7 +37,6 @@ class Grader:
         self.grades_theirs = True  # else the graders share the work
         self._key = folded(name)
         self.skipped = session.skipped.setdefault(self._key, set())
-        self._revealed: set[int] = set()
         self._changes: dict[tuple[int, bool], list[_Change]] = {}  # by scan, and by whether they settle it
 
     def opinion(self, scan: int, *, settling: bool = False) -> Opinion:
@@ -80,26 +79,37 @@ class Grader:
 
     def reveal(self, scans: Collection[int]) -> list[int]:
         """Those of the scans on which graders have disagreed. From now on this grader can only settle them."""
-        contested = list(filter(self._is_contested, scans))
-        self._revealed.update(contested)
-        return contested
+        with self._session.lock:
+            contested = list(filter(self._is_contested, scans))
+            rows = {
+                scan: self._table.rows[scan] | {COMPARED: names_cell([*self._comparers(scan), self.name])}
+                for scan in contested
+                if not self.has_seen(scan)
+            }
+            if rows:
+                self._session.put(rows)
+            return contested
+
+    def has_seen(self, scan: int) -> bool:
+        """Whether `reveal` has given the grader this scan, in any session."""
+        return self._key in map(folded, self._comparers(scan))
 
     def has_compared(self, scan: int) -> bool:
         """Whether the others' answers may be known to the grader, whose own would then no longer be independent."""
-        grading = self._table.grading(scan)
-        if grading.is_settled and (self.opinion(scan).answer or folded(grading.settlement.grader) == self._key):
+        if self._table.grading(scan).is_settled and self.opinion(scan).answer:
             return True
-        return scan in self._revealed and self._is_contested(scan)
+        return self._is_contested(scan) and self.has_seen(scan)
 
     def answer(self, versions: Mapping[int, int], response: Response, action: str, *, settling: bool = False) -> int:
         """Store a response for the scans whose `versions` the page has, and return for how many it was taken.
 
-        An `action` that comes again, because its reply was lost, replaces its own answers.
+        An `action` that comes again, because its reply was lost, replaces its own answers, for whichever slices.
         """
         with self._session.lock:
             task = self._table.task
             if response.labels is not None and not task.allows(response.labels):
                 raise UserError(f"That is no answer. The {task.wording.plural} are: {', '.join(task.classes)}.")
+            self._take_back(action)
             scans = [scan for scan in versions if self.has_compared(scan) == settling]
             if not scans:
                 raise AnswerStands(
@@ -116,6 +126,7 @@ class Grader:
     def skip(self, scan: int, version: int, response: Response, action: str) -> None:
         """Ask no more for this scan in this session. A note or "unsure" is stored with no answer."""
         with self._session.lock:
+            self._take_back(action)  # an answer whose reply was lost, and which the page has called not saved
             if self._is_open(scan, skipped_too=True):
                 if response.note is not None or response.unsure:
                     self._store({scan: version}, response, action, settling=False, answers=False)
@@ -128,27 +139,26 @@ class Grader:
         The rows stay, and so the scans keep their side of the split.
         """
         with self._session.lock:
-            places = [place for place, own in self._changes.items() if any(each.action == action for each in own)]
-            if places and all(self._can_undo(*place, action) for place in places):
-                self._session.put({own: self._row_before(own, settling) for own, settling in places})
-                for place in places:
-                    self._changes[place].pop()
+            self._take_back(action)
             self.skipped.discard(scan)
             if self._is_open(scan):
                 self._session.shown[self._key] = scan
+
+    def _take_back(self, action: str) -> None:
+        places = [place for place, own in self._changes.items() if any(each.action == action for each in own)]
+        if places and all(self._can_undo(*place, action) for place in places):
+            self._session.put({scan: self._row_before(scan, settling) for scan, settling in places})
+            for place in places:
+                self._changes[place].pop()
 
     def _store(
         self, versions: Mapping[int, int], response: Response, action: str, *, settling: bool, answers: bool
     ) -> None:
         table, who, rows, changes = self._table, None if settling else self.name, {}, {}
         for scan, version in versions.items():
-            earlier = self._changes.get((scan, settling), [])
-            if self._can_undo(scan, settling, action):
-                row, earlier = self._row_before(scan, settling), earlier[:-1]
-            elif version == self.version(scan, settling=settling):
-                row = self._session.row(scan)
-            else:
+            if version != self.version(scan, settling=settling):
                 raise AnswerStands("That scan has been answered in another tab meanwhile, and that answer stands.")
+            row, earlier = self._session.row(scan), self._changes.get((scan, settling), [])
             old = table.opinion_in(table.layout.read(row), who)
             rows[scan] = table.with_opinion(row, who, table.cells_for(response, old, self.name, answers=answers))
             changes[scan, settling] = [*earlier, _Change(next(_versions), action, old.cells, table.former_names)]
@@ -168,6 +178,9 @@ class Grader:
     def _row_before(self, scan: int, settling: bool) -> Row:
         cells = self._changes[scan, settling][-1].before
         return self._table.with_opinion(self._table.rows[scan], None if settling else self.name, cells, undoing=True)
+
+    def _comparers(self, scan: int) -> list[str]:
+        return names_in([self._table.rows[scan].get(COMPARED, "")])
 
     def _is_contested(self, scan: int) -> bool:
         grading = self._table.grading(scan)

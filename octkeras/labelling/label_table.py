@@ -87,8 +87,8 @@ class LabelTable(ABC):
 
     _dropped: ClassVar[str | None] = None  # a column that the file loses
 
-    def __init__(self, path: Path, pool: Pool, task: Task) -> None:
-        self.path, self._pool, self.file = path, pool, TableFile(path)
+    def __init__(self, path: Path, pool: Pool, task: Task, grader: str = "") -> None:
+        self.path, self._pool, self.file = path, pool, TableFile(path, (*task.classes, grader))
         self._numbers, self.other_rows = self._by_scan()
         self.rows = {scan: self.file.rows[number] for scan, number in self._numbers.items()}
         cells = {row.get(FORMER_NAMES, ""): None for row in self.file.rows}
@@ -178,6 +178,8 @@ class LabelTable(ABC):
             new if each is old else replace(each, cells={GRADER: self.owner} | each.cells) for each in grading.opinions
         ]
         row = layout.written(row, Grading([*opinions, new] if grader and not old.cells else opinions, settlement))
+        if grader and old.is_begun and old.answer is None and row.get(gradings.COMPARED):  # as was the comparison
+            row[gradings.COMPARED] = ""
         return row | {EARLIER: _json_cell(earlier)} if earlier or EARLIER in row else row
 
     def put(self, rows: Mapping[int, Row]) -> None:
@@ -285,11 +287,11 @@ def is_test_row(row: Row) -> bool:
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """The first spelling of each name, without those that mean none."""
+    """The first spelling of each name."""
     first: dict[str, str] = {}
     for name in names:
         first.setdefault(folded(name), name)
-    return [name for key, name in first.items() if key and key not in NO_LABEL]
+    return [name for key, name in first.items() if key]
 
 
 def _json_in(cell: str, empty: _Json) -> _Json:

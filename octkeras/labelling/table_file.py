@@ -13,13 +13,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..data.gradings import Row
+from ..data.gradings import Row, is_from_the_page
 from ..data.names import folded
 from ..support import files
 from ..support.console import say
 from ..support.encodings import encoding_of
 from ..support.errors import UserError
 from ..support.spreadsheet import safe_cell
+
+_CODE_PAGES = ("cp1252", "mac_roman", "cp1250", "cp1254", "cp1257", "cp1251", "cp1253")  # in which Excel saves
 
 
 @contextmanager
@@ -42,13 +44,17 @@ def locked(table: Path) -> Iterator[None]:
 
 
 class TableFile:
-    """The CSV file at `path`, which need not exist yet. `rows` has each line's cells by their `folded` column name."""
+    """The CSV file at `path`, which need not exist yet. `rows` has each line's cells by their `folded` column name.
 
-    def __init__(self, path: Path) -> None:
+    If it is not UTF-8, the `names` that it is likely to hold tell its code page.
+    """
+
+    def __init__(self, path: Path, names: Sequence[str] = ()) -> None:
         self.path = path
         self._content = self._read()
         self._has_written = False
-        text, self._encoding = self._decoded()
+        self._is_recoded = False  # the first write changes the encoding
+        text, self._encoding = self._decoded(names)
         self._newline = "\n" if text and "\r\n" not in text else "\r\n"
         self._separator, self._header, self._lines = self._parsed(text.lstrip("\r\n"))
         keys = _keys(self._header)
@@ -69,8 +75,7 @@ class TableFile:
         fault = f"Another program has changed '{self.path}'. Run the command again, to read it."
         if not self._has_written:
             raise UserError(fault)
-        copy = self.path.with_name(f"{self.path.name}.{hashlib.sha256(self._content).hexdigest()[:8]}.bak")
-        _replace(copy, self._content, like=self.path)
+        copy = self._copy()
         raise UserError(f"{fault} If it lacks any of your answers, '{copy.name}' has the table as the page left it.")
 
     def write(
@@ -104,7 +109,11 @@ class TableFile:
             header, *lines = (cells[: keys[without]] + cells[keys[without] + 1 :] for cells in [header, *lines])
         text = io.StringIO()
         csv.writer(text, delimiter=self._separator, lineterminator=self._newline).writerows([header, *lines])
-        content = text.getvalue().encode(self._encoding, errors="backslashreplace")
+        # With no byte order mark, Excel garbles the accents of names and notes, and saves them so.
+        marked = is_from_the_page(keys) and not text.getvalue().isascii()
+        content = text.getvalue().encode("utf-8-sig" if marked else self._encoding, errors="backslashreplace")
+        if self._is_recoded and not self._has_written:  # a wrong guess could not be undone
+            say(f"'{self.path}' is now saved as UTF-8. '{self._copy().name}' has it as it was.")
         _replace(self.path.resolve(), content, like=self.path)
         self._content, self._header, self._lines, self._has_written = content, header, lines, True
         keys = _keys(header)
@@ -113,13 +122,26 @@ class TableFile:
     def _read(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
 
-    def _decoded(self) -> tuple[str, str]:
+    def _copy(self) -> Path:
+        copy = self.path.with_name(f"{self.path.name}.{hashlib.sha256(self._content).hexdigest()[:8]}.bak")
+        _replace(copy, self._content, like=self.path)
+        return copy
+
+    def _decoded(self, names: Sequence[str]) -> tuple[str, str]:
         """The text, and the encoding to write it in. A spreadsheet's own code page might not hold the next note."""
         with suppress(UnicodeError):
             return self._content.decode("utf-8-sig"), "utf-8-sig" if self._content[:3] == codecs.BOM_UTF8 else "utf-8"
         encoding, is_sure = encoding_of(self._content)
+        accented = [folded(name) for name in names if not name.isascii()]
+
+        def names_read(codec: str) -> int:
+            return sum(map(folded(self._content.decode(codec, "replace")).__contains__, accented))
+
+        if encoding and accented and names_read(best := max((encoding, *_CODE_PAGES), key=names_read)):
+            encoding, is_sure = best, True  # a few accents among much ASCII are too little to guess from
         with suppress(UnicodeError):
             if encoding and is_sure and (text := self._content.decode(encoding)):
+                self._is_recoded = True
                 say(f"'{self.path}' was read as {encoding}. If its letters come out wrong, save it as CSV UTF-8 first.")
                 return text, "utf-8-sig"
         raise UserError(f"Cannot tell the encoding of '{self.path}'. Save it as CSV UTF-8, or name a new table.")

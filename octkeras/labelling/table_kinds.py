@@ -34,7 +34,8 @@ class ClassTable(LabelTable):
                 f"'{self.path}' holds findings. Give --findings; or, if its 0/1 columns are none, add a column `label`."
             )
         used = [row.get(f"{prefix}label", "") for prefix in self._prefixes() for row in self.rows.values()]
-        return self._task_of(distinct([*given, *self._stated_names(), *used]))
+        names = distinct([*given, *self._stated_names(), *used])
+        return self._task_of([name for name in names if folded(name) not in NO_LABEL])
 
     def _renaming(self, old: str, new: str) -> tuple[dict[int, Row], dict[str, str]]:
         rows: dict[int, Row] = {}

@@ -14,6 +14,7 @@ from ..labelling.grader import Grader
 from ..labelling.label_table import LabelTable
 from ..labelling.session import LabellingSession
 from ..runs.pseudonyms import naming
+from ..support.errors import UserError
 from ..support.wording import counted
 
 Json = dict[str, Any]
@@ -40,6 +41,8 @@ class Views:
         """A scan with the slices of its volume. One that has been compared is to be settled, and shows all opinions."""
         grader, case = self.grader, self._pool.cases[scan]
         settling = grader.has_compared(scan)
+        if settling and grader.is_blind and not grader.has_seen(scan):
+            raise UserError("Somebody has settled that scan, so your answer stays as it is. Compare shows theirs.")
         slices = [
             {
                 "id": own,

@@ -14,9 +14,11 @@ from octkeras.data.readers.read import read_dataset
 from octkeras.data.splits.splits import Split
 from octkeras.engine.fit.volume_labels import with_slice_labels
 from octkeras.labelling.agreement import agreements
+from octkeras.labelling.background import Background
 from octkeras.labelling.label_table import Response
 from octkeras.labelling.pool import read_pool
 from octkeras.support.spreadsheet import read_csv
+from octkeras.web.labelling_views import Views
 
 FINDINGS = ("fluid", "drusen", "hole")
 
@@ -80,6 +82,73 @@ def test_kappa_is_cohens(folder, table):
             give(session, [NAMES[answer]], scan, by=name)
     [agreement] = agreements(session.table.gradings.values())
     assert agreement.kappas == [pytest.approx(0.4)]
+
+
+def test_who_has_seen_a_disagreement_cannot_join_the_other_after_a_restart(folder, table):
+    session = session_at(folder, table, (), FINDINGS[:2])
+    give(session, ["fluid"], 0, by="Ada")
+    give(session, [], 0, by="Bo")
+    at(session, "Bo").reveal([0])
+    session = session_at(folder, table, (), FINDINGS[:2])
+    with pytest.raises(UserError, match="compared"):
+        give(session, ["fluid"], 0, by="bo")
+    assert learned(table) == [("fluid",)] and not at(session, "Ada").has_compared(0)
+
+    session.rename("", "hole")
+    give(session, ["hole"], 0, by="Ada")
+    give(session, [], 0, by="Bo")
+    assert not at(session, "Bo").has_compared(0)
+
+
+def test_a_settled_scan_shows_a_blind_grader_no_other_answer(folder, table):
+    session = session_at(folder, table)
+    for scan in (0, 1):
+        give(session, ["well"], scan, by="Ada")
+    give(session, ["rare"], 0, by="Bo")
+    settle(session, ["well"], 0, by="Ada")
+    views = Views(session, None, at(session, "Bo"))
+    with pytest.raises(UserError, match="settled"):
+        views.scan(0)
+    views.disagreements()
+    assert len(views.scan(0)["slices"][0]["opinions"]) == 2
+
+
+def test_a_graders_initials_may_be_what_a_table_reads_as_no_label(folder, table):
+    session = session_at(folder, table)
+    for name in ("NA", "Bo"):
+        give(session, ["well"], 0, by=name)
+    assert session.table.graders() == ["NA", "Bo"]
+
+
+@pytest.mark.parametrize("findings", [(), FINDINGS])
+def test_another_grader_can_finish_a_regrade(folder, table, findings):
+    session = session_at(folder, table, () if findings else FINDINGS, findings)
+    give(session, ["hole"], 0, by="Ada")
+    session.rename(*(("", "scar") if findings else ("hole", "")))
+    assert give(session, ["fluid"], by="Bo") == 0 == at(session, "Ada").current()
+    assert learned(table) == [("fluid",)]
+
+
+def test_an_answer_that_the_page_called_not_saved_gives_way_to_the_next(tmp_path, table):
+    grader = at(session_at(write_eyes(tmp_path / "scans"), table))
+    grader.answer(dict.fromkeys(range(7), 0), Response(["rare"]), "reply lost")
+    grader.answer({3: 0}, Response(["well"]), "reply lost")
+    assert learned(table) == [("well",)]
+    grader.skip(3, 0, Response(None), "reply lost")
+    assert not any(row["label"] for row in read_csv(table)) and grader.skipped == {3}
+
+
+def test_only_a_learned_label_counts_as_changed_since_training(folder, table):
+    record = SimpleNamespace(scored_on="test", tested=True, case_name="scan")
+    run = SimpleNamespace(record=record, metrics={"test": {"accuracy": {"value": 1}, "n": 5}})
+    session = session_at(folder, table)
+    give(session, ["well"], 0)
+    background = Background(session, lambda: run)
+    background.start_training()
+    give(session, ["rare"], 0, by="Bo")
+    assert "have changed" not in background.about_the_report(run)
+    settle(session, ["rare"], 0)
+    assert "have changed" in background.about_the_report(run)
 
 
 def test_undo_by_one_grader_leaves_the_others_answer_to_be_learned(folder, table):

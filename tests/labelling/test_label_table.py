@@ -1,5 +1,6 @@
 """The label table is also the user's file: `label` and `suggest` lose nothing that it holds."""
 
+import codecs
 import csv
 import json
 import os
@@ -119,10 +120,10 @@ def test_the_users_own_columns_rows_and_spelling_survive(write_to, table, separa
         csv.writer(file, delimiter=separator).writerows(own)
     start = table.read_bytes()[:9]
     write_to(table)
-    with table.open(encoding=encoding, newline="") as file:
+    with table.open(encoding="utf-8-sig", newline="") as file:
         lines = list(csv.reader(file, delimiter=separator))
     assert [cells[: len(mine)] for cells, mine in zip(lines, own, strict=False)] == own and len(lines) > len(own)
-    assert table.read_bytes().startswith(start)
+    assert table.read_bytes().startswith((start, codecs.BOM_UTF8 + start))
     assert len(read_dataset(table).cases) >= 2
 
 
@@ -179,6 +180,23 @@ def test_a_table_that_a_spreadsheet_saved_in_its_code_page_loses_no_letter(folde
     table.write_bytes(f'image;label;note\r\n{image(0)};well;"{note}"\r\n'.encode("cp1252"))
     give(session_at(folder, table), ["rare"], 2, note="黄斑")
     assert [case.columns["note"] for case in read_dataset(table).cases] == [note, "黄斑"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
+def test_a_lone_accent_makes_no_second_grader_and_the_original_is_kept(folder, table, encoding):
+    rows = "".join(f"{image(scan)},well,train,Muñoz,2027-01-12\n" for scan in range(9))
+    table.write_bytes(saved := f"image,label,split,labelled_by,labelled_at\n{rows}".encode(encoding))
+    give(session := session_at(folder, table, grader="Muñoz"), ["rare"], 10)
+    assert session.table.graders() == ["Muñoz"]
+    assert [copy.read_bytes() for copy in table.parent.glob("*.bak")] == [saved]
+
+
+def test_the_first_accent_brings_the_mark_by_which_excel_knows_utf8(folder, table):
+    session = session_at(folder, table, grader="Ada")
+    give(session, ["well"], 2)
+    assert table.read_bytes().isascii()
+    give(session, ["well"], 4, note="Ödem")
+    assert table.read_bytes().startswith(codecs.BOM_UTF8) and read_csv(table)[2]["note"] == "Ödem"
 
 
 def test_answers_that_a_spreadsheet_saves_over_are_kept_beside_the_table(folder, table):

@@ -7,13 +7,15 @@ from types import SimpleNamespace
 import pytest
 import uvicorn
 from made_up_pool import NAMES, at, give, session_at, truth, write_eyes, write_pool
+from starlette.responses import Response
 
 from octkeras.labelling.background import Background
 from octkeras.support.spreadsheet import read_csv
 from octkeras.web.labelling_page import LARGEST_REQUEST, LabellingPage
-from octkeras.web.server import application, listen
+from octkeras.web.server import STATIC, application, listen
 
 NOTE = "=<b>a cyst?</b>"
+WITH_NO_WAIT = (STATIC / "question.js").read_text("utf-8").replace("REACTION_TIME = 300", "REACTION_TIME = 0")
 # The second press comes in the moment that the next scan is on the screen.
 TWICE = """(press) => new Promise((done) => {
     const scan = document.getElementById("scan");
@@ -50,7 +52,8 @@ def site(browser):
     context.on("weberror", site.faults.append)
 
     async def app(scope, receive, send):
-        await site.app(scope, receive, send)
+        is_replaced = scope["path"].endswith("question.js") and not site.waits
+        await (Response(WITH_NO_WAIT, media_type="text/javascript") if is_replaced else site.app)(scope, receive, send)
 
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none"))
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
@@ -63,7 +66,9 @@ def site(browser):
 
 @pytest.fixture
 def open_tab(site):
-    def open_tab(session, number=0):
+    def open_tab(session, number=0, waits=False):
+        """Unless it `waits` as for a person, the page takes a key as soon as the scan is on the screen."""
+        site.waits = waits
         if not number:
             site.background = Background(session, None)
             site.app = application(
@@ -84,8 +89,8 @@ def session(folder, tmp_path):
 
 def shown(page, other_than=None):
     """The number of the scan on the screen, once it can be answered."""
-    page.wait_for_function("(old) => ![undefined, old].includes(scan.dataset.id)", arg=str(other_than), polling=20)
-    return int(page.get_attribute("#scan", "data-id"))
+    number = "(old) => scan.dataset.id !== old && scan.dataset.id"
+    return int(page.wait_for_function(number, arg=str(other_than), polling=20).json_value())
 
 
 def press(page, key):
@@ -95,7 +100,10 @@ def press(page, key):
 
 
 def says(page, text):
-    page.wait_for_selector(f"p:visible:has-text('{text}')")
+    """Playwright's own waiting looks ever more rarely."""
+    visible = "[...document.querySelectorAll('p')].filter((p) => p.checkVisibility())"
+    found = f"(text) => {visible}.some((p) => p.textContent.includes(text))"
+    page.wait_for_function(found, arg=text, polling=20)
 
 
 def stored(session):
@@ -112,7 +120,7 @@ def with_wrong_labels(session):
 
 
 def test_a_double_press_never_reaches_the_next_scan(open_tab, session):
-    page = open_tab(session)
+    page = open_tab(session, waits=True)
     for press_, expected in (("1", 1), ("#names button", 2), ("0", 3), (" ", 3)):
         before = shown(page)
         page.evaluate(TWICE, press_)
@@ -124,7 +132,7 @@ def test_a_double_press_never_reaches_the_next_scan(open_tab, session):
 
 def test_a_held_or_doubled_enter_saves_no_findings_for_unseen_scans(open_tab, folder, tmp_path):
     session = session_at(folder, tmp_path / "labels.csv", (), ("fluid", "drusen"))
-    page = open_tab(session)
+    page = open_tab(session, waits=True)
     first = shown(page)
     page.focus("#save")
     page.keyboard.down("Enter")
@@ -294,6 +302,19 @@ def test_findings_are_renamed_and_removed_and_train_warns_of_a_regrade(open_tab,
     page.click("#train")
     says(page, "leave out 2 scans")
     assert not site.background.training
+
+
+def test_a_finding_that_another_tab_renames_is_not_saved_as_absent(open_tab, folder, tmp_path):
+    session = session_at(folder, tmp_path / "labels.csv", (), ("fluid", "drusen"))
+    give(session, ["fluid"], 0)
+    session.rename("", "hole")
+    page = open_tab(session)
+    session.rename("fluid", "oedema")
+    page.wait_for_selector("#names:has-text('oedema')")
+    page.keyboard.press("Enter")
+    says(page, "Not saved. The findings have changed in another tab")
+    press(page, "Enter")
+    assert session.table.labels_of(0) == ("oedema",)
 
 
 def test_a_scan_that_is_deleted_meanwhile_gets_no_label_and_can_be_skipped(open_tab, tmp_path):

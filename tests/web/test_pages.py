@@ -66,13 +66,24 @@ def test_label_kill_go_on_and_train(browser, scans, tiny, tmp_path):
             given[f"flat/{name}"] = name.split("-")[0]
             press(page, str(1 + classes.index(name.split("-")[0])))
 
+    def label_with_no_wait(page, count):
+        """By the page's requests, since it takes a key only after the time that a person needs."""
+        scan = page.request.get(f"{page.url}next").json()["scan"]
+        for _ in range(count):
+            name = scan["slices"][0]["name"]
+            given[f"flat/{name}"] = name.split("-")[0]
+            answer = {"versions": {scan["id"]: 0}, "labels": [given[f"flat/{name}"]]}
+            scan = page.request.post(f"{page.url}answer", data=answer).json()["scan"]
+        page.reload()
+
     def stored():
         return {row["image"]: row["label"] for row in read_csv(tmp_path / "labels.csv") if row["label"]}
 
     # Without Keras the model fails, and labelling must go on.
     with server(*command, first=WITHOUT_KERAS, cwd=tmp_path) as address, opened(browser, address) as page:
-        label(page, 30)
+        label_with_no_wait(page, 28)
         page.wait_for_selector("#fault")
+        label(page, 2)
     assert stored() == given and len(given) == 30
 
     with server(*command, cwd=tmp_path) as address, opened(browser, address) as page:
@@ -95,7 +106,8 @@ def test_label_kill_go_on_and_train(browser, scans, tiny, tmp_path):
             press(second, "5")
             assert "another tab" in second.wait_for_selector("#error").text_content()
         page.wait_for_selector("#curve[points]", state="attached")
-        label(page, 9)
+        label_with_no_wait(page, 9)
+        shown(page)
         assert stored() == given
         with page.context.expect_page(timeout=180_000) as report:
             page.click("#train")

@@ -15,6 +15,7 @@ let view = "label"; // or the cards of "gallery" or "compare"
 let walk = null; // scans that were picked: `{ from, card, rest }`, where `from` is "review" or the view to return to
 let busy = false;
 let awaitsReport = false;
+let knownNames = null; // as this tab found them at its start, or has changed them or been told since
 let lastEnter = -Infinity;
 const done = []; // this tab's answers and skips, for undo, each with the scan and the walk as they were before it
 
@@ -39,9 +40,12 @@ function respond(event, work) {
   say("last", "A press came before this scan could be seen, and was not counted.");
 }
 
-/** The record of an action on this scan. It is made before the request, which may arrive though its reply does not. */
+/**
+ * The record of an action on this scan. It is made before the request, which may arrive though its reply does not.
+ * Until one `isSaved`, the next takes its place.
+ */
 function action(slices) {
-  if (done.at(-1)?.scan !== scan) done.push({ id: crypto.randomUUID(), scan, walk, versions: {} });
+  if (done.at(-1)?.scan !== scan || done.at(-1).isSaved) done.push({ id: crypto.randomUUID(), scan, walk, versions: {} });
   const versions = Object.fromEntries(slices.map(({ id, version }) => [id, version]));
   Object.assign(done.at(-1).versions, versions);
   return { id: done.at(-1).id, scan: scan.id, versions, settling: scan.settling, ...question.remarks() };
@@ -53,6 +57,8 @@ function notSaved(error) {
 }
 
 // What is on the screen
+
+const names = () => state.names.map(({ name }) => name);
 
 function setView(next) {
   view = next;
@@ -127,6 +133,7 @@ function showAnswers() {
 
 function showState(next) {
   state = next;
+  knownNames ??= names();
   say("grader", state.grader);
   say("edit-names", state.checklist ? "Edit findings" : "Edit classes");
   say("doubtful", walk?.from === "review" ? "Stop reviewing" : "Review doubtful labels");
@@ -148,13 +155,14 @@ function showState(next) {
 /** `labels` is null for a scan that cannot be graded. The page moves on only once the answer is on disk. */
 async function answer(labels) {
   question.requireShown();
+  await requireKnownNames().catch(notSaved);
   const [slices, which] = [question.selected(), question.selectionText()];
-  const among = state.names.map(({ name }) => name);
-  const reply = await post("answer", { ...action(slices), labels, among }).catch(notSaved);
+  const reply = await post("answer", { ...action(slices), labels, among: knownNames }).catch(notSaved);
   if (reply.refusal) {
     await moveOn(reply);
     notSaved(new Error(reply.refusal));
   }
+  done.at(-1).isSaved = true;
   const agrees = reply.guess?.length === labels?.length && reply.guess?.every((name) => labels.includes(name));
   const sentences = [
     `Saved ${which} as ${labels ? named(labels) : "not gradable"}.`,
@@ -166,9 +174,20 @@ async function answer(labels) {
   await moveOn(reply);
 }
 
+/** After a change in another tab, a key may stand for another class, and a renamed finding has lost its tick. */
+async function requireKnownNames() {
+  if (JSON.stringify(knownNames) === JSON.stringify(names())) return;
+  await followNames("", "");
+  throw new Error(`The ${state.checklist ? "findings" : "classes"} have changed in another tab. Look at the list, and answer again.`);
+}
+
+async function followNames(old, name) {
+  if (scan) question.rename(old, name, (await get(`scans/${scan.id}`)).slices);
+  knownNames = names();
+}
+
 function save() {
-  const ticked = state.names.map(({ name }) => name).filter(question.isTicked);
-  return answer(state.checklist ? ticked : question.onScreen().labels);
+  return answer(state.checklist ? names().filter(question.isTicked) : question.onScreen().labels);
 }
 
 async function choose(name) {
@@ -243,8 +262,8 @@ async function storeName(old, name) {
   state = reply.state;
   if (old) done.length = 0; // those answers are in the old names
   element("undo").disabled = !done.length;
-  if (scan) question.rename(old, name.trim(), (await get(`scans/${scan.id}`)).slices);
-  else await (view === "label" ? backToLabelling() : showGallery(view));
+  await followNames(old, name.trim().replace(/\s+/g, " ")); // as the table spells it
+  if (!scan) await (view === "label" ? backToLabelling() : showGallery(view));
   showState(reply.state);
   return state;
 }
