@@ -95,8 +95,9 @@ def predict(
             _require_replaceable(out, columns, _units(cases, policy, level) if cases else [])
         if run.record.synthetic:
             say(SYNTHETIC_WARNING)
-        if level != "scan":
-            say("\n".join(["Grouped like this:", *where_facts_came_from(cases)]))
+        is_grouped = level != "scan" or (report is not None and not asked_level)
+        if is_grouped and (sources := list(where_facts_came_from(cases))):
+            say("\n".join(["Grouped like this:", *sources]))
         notes = list(about_lone_slices(cases))
         for note in (*notes_on_use(run, level), *given.omitted, *notes):
             say(str(note))

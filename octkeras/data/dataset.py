@@ -68,6 +68,7 @@ class Omission:
     image: str
     reason: str  # such as "unreadable", "missing", "unlabelled", "conflicting-labels", "leak"
     detail: str = ""
+    row: Case | None = field(default=None, compare=False, repr=False)  # what a table says of whose it is
 
     def __str__(self) -> str:
         return f"Left out {self.image} ({self.reason})" + (f": {self.detail}" if self.detail else "")

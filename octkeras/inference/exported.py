@@ -12,6 +12,7 @@ import numpy as np
 from ..data.dataset import Case, ImageRef
 from ..data.prepare import Input
 from ..data.readers.discovery import find_images
+from ..data.readers.unread import without_own_photographs
 from ..evaluation.answers import table
 from ..evaluation.decisions import Policy
 from ..models.batched import SMALLEST_BATCH, batched_runner
@@ -88,7 +89,7 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         embedded = embed_files(open_model(folder, described["format"]), inputs, cases, omitted.append, say)
         detector = read_detector(folder / "familiarity.npz")
         predictions = predictions_for_files(embedded, policy.task, detector, cases, omitted)
-        for omission in omitted:
+        for omission in without_own_photographs(omitted, cases):
             say(omission)
         require_answers(predictions)
     except UserError as error:

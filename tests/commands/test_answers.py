@@ -58,6 +58,14 @@ def test_files_that_are_not_read_are_named_and_an_odd_picture_ends_nothing(learn
         assert all(name in text for name in ("nameless", "letter.pdf", "more.zip"))
 
 
+def test_an_eye_is_unsure_if_its_table_names_a_file_that_is_not_there(learned, plain, tmp_path):
+    for name in "ac":
+        shutil.copy(plain["NORMAL"], tmp_path / f"{name}.png")
+    (tmp_path / "t.csv").write_text("image,patient,eye\na.png,7,OD\nb.png,7,OD\nc.png,7,OS\n")
+    right, left = octkeras.predict(learned, tmp_path / "t.csv", level="eye")
+    assert "b.png" in right["why"] and not left["unsure"]
+
+
 def test_an_eye_with_a_scan_that_cannot_be_read_is_unsure(learned, plain, tmp_path):
     for eye in ("OD", "OS"):
         shutil.copy(plain["NORMAL"], tmp_path / f"patient 7 {eye} 1.png")

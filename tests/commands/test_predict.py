@@ -87,7 +87,8 @@ def test_a_paired_model_needs_a_table_and_draws_a_map_on_each_image(papers, pair
         octkeras.predict(papers["m2lc-net"], paired.parent)
     case = read_dataset(paired).cases[0]
     (tmp_path / "new.csv").write_text(f"image,fundus\n{case.images['oct'].path},{case.images['fundus'].path}\n")
-    octkeras.predict(papers["m2lc-net"], tmp_path / "new.csv", heatmaps=tmp_path / "maps")
+    octkeras.predict(papers["m2lc-net"], tmp_path / "new.csv", heatmaps=tmp_path / "maps", report=tmp_path / "a.html")
+    assert (tmp_path / "a.html").read_text(encoding="utf-8").count('"explained": "') == 2
     sizes = [Image.open(path).size for path in sorted(tmp_path.glob("maps/**/*.png"))]
     assert sizes == [Image.open(case.images[kind].path).size for kind in ("fundus", "oct")]
     assert [heat.shape[::-1] for heat in octkeras.explain(papers["m2lc-net"], tmp_path / "new.csv")] == sizes[::-1]

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from hashlib import sha256
 from typing import IO, Any, Literal
 
 import numpy as np
 
 from ..dataset import Origin
-from ..names import eye_named
+from ..names import eye_named, folded
 
 MAX_PIXELS = 50_000_000
 MAX_SLICES = 4096
@@ -33,6 +34,7 @@ class Series:
     other_kind: str | None = None  # what it is, if it is no macular scan
     slices: int | None = None  # how many its volume should have, if the file says
     positions: tuple[int, ...] = ()  # of its frames among those, if they are not simply the first
+    person: str | None = None  # from `person_of`, if the file has a name
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,11 @@ def series_of(frames: int, patient: object, eye: object, uid: object = None, **f
     name = unpadded(patient)
     known = name.lower() not in _NO_PATIENT
     return Series(frames, name if known else None, eye_named(unpadded(eye)), unpadded(uid) or None, **facts)
+
+
+def person_of(*facts: str) -> str:
+    """A short hash that differs by name and date of birth; these go no further."""
+    return sha256(repr(list(map(folded, facts))).encode()).hexdigest()[:6]
 
 
 def visit_on(year: Any, month: Any, day: Any) -> str | None:

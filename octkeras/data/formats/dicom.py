@@ -20,6 +20,7 @@ from .contents import (
     Refused,
     Series,
     check_size,
+    person_of,
     read_at,
     series_of,
     unpadded,
@@ -107,7 +108,10 @@ def _index(path: Path) -> tuple[Contents, _Layout | None]:
     check_size(header.Rows, header.Columns, frames)
     series = series_of(frames, header.get("PatientID"), _eye(header), header.get("SeriesInstanceUID"))
     other_kind = other_kind_of(_codes(header)) if kind.modality == "oct" else None
-    series = _placed(replace(series, visit=_visit(header), other_kind=other_kind), header)
+    raw = filter(None, map(header.get_item, ("PatientName", "PatientBirthDate")))  # a name's encoding may be wrong
+    personal = [unpadded(element.value).strip("^") for element in raw]
+    person = person_of(*personal) if series.patient and any(personal) else None
+    series = _placed(replace(series, visit=_visit(header), other_kind=other_kind, person=person), header)
     return replace(kind, series=(series,)), _layout(path, header, end, zeiss=zeiss)
 
 

@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from ..names import folded
-from .contents import CIRCLE, MAX_SLICES, Refused, series_of, visit_on
+from .contents import CIRCLE, MAX_SLICES, Refused, person_of, series_of, visit_on
 from .heidelberg import kind_examined
 from .memoize import MemoizedPerFile
 
@@ -28,7 +26,7 @@ class Picture:
     name: str  # of its file, which lies beside the XML
     modality: str | None  # None for what is neither a B-scan nor its photograph
     patient: str | None
-    person: str  # a short hash that differs by name and date of birth; these go no further
+    person: str
     eye: str | None
     series: int
     position: int  # among the pictures of its series and modality
@@ -60,7 +58,7 @@ def pictures(path: Path) -> list[Picture]:
 
 
 def _pictures_of(number: int, patient: Element, study: Element, series: Element) -> Iterator[Picture]:
-    person = sha256(repr([folded(patient.findtext(tag, "")) for tag in _PERSONAL]).encode()).hexdigest()[:6]
+    person = person_of(*(patient.findtext(tag, "") for tag in _PERSONAL))
     visit = visit_on(*(study.findtext(f".//StudyDate/Date/{part}") for part in ("Year", "Month", "Day")))
     examined = kind_examined(series.findtext("ExaminedStructure", ""))
     images = _with_unlisted(series)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 Value = TypeVar("Value")
 
@@ -11,10 +11,19 @@ Value = TypeVar("Value")
 class MemoizedPerFile(Generic[Value]):
     """A decorator: a function of a path runs once for each state of that file, however many threads ask."""
 
+    _all: ClassVar[list["MemoizedPerFile[Any]"]] = []
+
     def __init__(self, compute: Callable[..., Value]) -> None:
         self._compute = compute
         self._locks: dict[tuple[Any, ...], threading.Lock] = {}
         self._values: dict[tuple[Any, ...], Value] = {}
+        self._all.append(self)
+
+    @classmethod
+    def forget_all(cls) -> None:
+        """For a server, whose files are gone after each request. No file may be in reading."""
+        for each in cls._all:
+            each._locks, each._values = {}, {}
 
     def __call__(self, path: Path, *arguments: str) -> Value:
         state = path.stat()

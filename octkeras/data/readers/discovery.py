@@ -121,7 +121,7 @@ def cases_in(path: Path, name: str, omitted: list[Omission], modality: str = "oc
         omitted.append(Omission(f"the rest of {name}", "unreadable", f"{contents.loss}. Export or copy it again"))
     cases: list[Case] = []
     for series in contents.series:
-        case = Case(name, {modality: ImageRef(path)}, None, series.patient, series.eye)
+        case = Case(name, {modality: ImageRef(path)}, None, series.patient, series.eye, person=series.person)
         if series.visit or series.other_kind:
             case = replace(case, visit=series.visit, other_kind=series.other_kind)
         if len(contents.series) == series.frames == 1:

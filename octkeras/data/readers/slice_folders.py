@@ -26,7 +26,7 @@ def with_eyes_as_volumes(cases: Sequence[Case]) -> list[Case]:
     """The cases, with a volume for each run of numbered pictures of one known eye, whatever else its folder holds."""
     loose = (case for case in cases if case.patient and case.eye and not case.volume and "oct" in case.images)
     paths = ((case, case.images["oct"].path) for case in loose)
-    runs = grouped(((path.parent, unnumbered(path), case.patient, case.eye), case) for case, path in paths)
+    runs = grouped(((path.parent, unnumbered(path), case.patient, case.eye, case.visit), case) for case, path in paths)
     found = {
         case.id: case.with_facts(_NUMBERED, volume=posixpath.join(posixpath.dirname(case.id), name))
         for (_, name, *_), members in runs.items()

@@ -10,12 +10,26 @@ from .identity import with_identities
 from .own_identity import with_missing_identities
 
 
+def without_own_photographs(omitted: Sequence[Omission], cases: Sequence[Case]) -> list[Omission]:
+    """The omissions that a reader must hear of: all but the photographs that a device puts beside these scans."""
+    folders = {posixpath.dirname(case.id) for case in cases}
+    return [
+        each
+        for each in omitted
+        if not (each.detail.endswith("says that it is a photograph") and posixpath.dirname(each.image) in folders)
+    ]
+
+
 def unread_scans(cases: Sequence[Case], omitted: Sequence[Omission]) -> list[Case]:
     """A case for each scan that is unreadable or missing, once for each volume that it may belong to."""
     by_id = {case.id: case for case in cases}
-    names = dict.fromkeys(each.image for each in omitted if each.reason in ("unreadable", "missing"))
-    found = [by_id[name] for name in names if name in by_id]
-    unlisted = [Case(name.removeprefix("the rest of "), {}) for name in names if name not in by_id]
+    rows = {each.image: each.row for each in omitted if each.reason in ("unreadable", "missing")}
+    found = [by_id[name] for name in rows if name in by_id]
+    unlisted = [
+        replace(row or Case("", {}), id=name.removeprefix("the rest of "))
+        for name, row in rows.items()
+        if name not in by_id
+    ]
     if not unlisted:
         return found
     volumes: dict[str, dict[str, Case]] = defaultdict(dict)  # by their file, or by the folder of their files

@@ -19,6 +19,7 @@ from ...data.readers.read import READERS, reading_of
 from ...data.readers.slice_folders import with_eyes_as_volumes
 from ...data.readers.sources import Data, is_frame, is_path, read_frame
 from ...data.readers.tables.sheets import TABLE_SUFFIXES
+from ...data.readers.unread import without_own_photographs
 from ...support.console import say
 from ...support.errors import UserError
 
@@ -62,7 +63,7 @@ def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: b
     if len(sources) == 1 and is_frame(sources[0]):
         dataset, cells = read_frame(sources[0], labelled=False)
         unanswered = [each for each in dataset.omitted if each.reason != "second-copy"]
-        yield GivenImages(list(dataset.cases), unanswered, items=cells)
+        yield GivenImages(list(dataset.cases), without_own_photographs(unanswered, dataset.cases), items=cells)
         return
     items = [item for source in sources for item in _items(source)]
     if not items:
@@ -110,7 +111,7 @@ def _saved(item: Any, position: int, folder: Path, modality: str) -> Case:
 def _from_files(texts: Sequence[str], modality: str, folders_as_volumes: bool) -> GivenImages:
     paths = [Path(text).expanduser() for text in texts]
     cases, omitted = find_images(paths, modality, folders_as_volumes=folders_as_volumes)
-    cases = with_eyes_as_volumes(cases)
+    cases, omitted = with_eyes_as_volumes(cases), without_own_photographs(omitted, cases)
     if len(paths) == 1 and paths[0].is_dir():  # its files are named relative to it
         return GivenImages(cases, omitted)
     names = AsGiven((path.as_posix(), text) for path, text in zip(paths, texts, strict=True))
@@ -126,7 +127,7 @@ def _from_table(path: Path) -> GivenImages:
     for note in dataset.notes:
         say(note)
     cells = [] if path.suffix.lower() in _DESCRIPTIONS else [pair for table in tables for pair in table.typed_names()]
-    omitted = [each for each in dataset.omitted if each.reason != "unlisted"]
+    omitted = [each for each in without_own_photographs(dataset.omitted, dataset.cases) if each.reason != "unlisted"]
     return GivenImages(
         AsGiven(cells).cases(dataset.cases), omitted, dataset.healthy, list(dict.fromkeys(c for _, c in cells))
     )

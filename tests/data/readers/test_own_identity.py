@@ -1,8 +1,14 @@
-import pytest
+from pathlib import Path
 
-from octkeras.data.dataset import Case
+import pytest
+from device_files import FRAMES, dicom
+from reader_files import tree
+
+from octkeras.data.dataset import Case, ImageRef
+from octkeras.data.readers.discovery import find_images
 from octkeras.data.readers.identity import with_identities
 from octkeras.data.readers.own_identity import with_missing_identities, with_own_identities
+from octkeras.data.readers.slice_folders import with_eyes_as_volumes
 
 PATHS = {
     "1222_OD_o_1.jpg": ("1222", "OD", None),
@@ -17,6 +23,9 @@ PATHS = {
     "clinic2/OD/3.png": (None, "OD", None),
     "0017_5150_OD.png": (None, "OD", None),
     "Smith_OD.png": (None, "OD", None),
+    "5150/slice_100_OD.png": ("5150", "OD", None),
+    "Smith/IMG_1234_OD.jpg": (None, "OD", None),
+    "5150/7_OD.png": (None, "OD", None),
     "scan_R_3.png": (None, None, None),
 }
 
@@ -37,11 +46,44 @@ def test_a_path_says_the_same_alone_as_in_any_company(name):
 
 
 @pytest.mark.parametrize(
-    "names", [["monday/1_OD.png", "tuesday/1_OD.png"], ["a/E1/OD/x.png", "b/E1/OD/x.png", "c.png"]]
+    "names",
+    [
+        ["monday/1_OD.png", "tuesday/1_OD.png"],
+        ["a/E1/OD/x.png", "b/E1/OD/x.png", "c.png"],
+        ["Smith_1_OD.png", "Jones_1_OD.png"],
+        ["Smith_1950_OD.png", "Jones_1950_OD.png"],
+        ["Smith/2024_OD.png", "Jones/2024_OD.png"],
+        ["Smith/240304_OD.png", "Jones/240304_OD.png"],
+    ],
 )
-def test_small_numbers_in_two_folders_are_never_taken_for_one_person(names):
+def test_a_number_that_two_people_may_have_is_never_taken_for_one_person(names):
     assert len({(case.patient, case.person) for case in with_own_identities(cases(names))[:2]}) == 2
     assert not any(case.patient for case in with_missing_identities(cases(names)))
+
+
+def test_people_stay_apart_where_a_whole_data_set_takes_their_number_for_one_patient():
+    names = [f"{day}/{number}_{eye}.png" for day in ("mon", "tue") for number in range(11, 18) for eye in ("OD", "OS")]
+    found = with_missing_identities(cases(names))
+    assert len({case.patient for case in found}) == 7 and len({(case.patient, case.person) for case in found}) == 14
+
+
+def test_the_numbers_of_slices_are_no_patients(tmp_path):
+    tree(tmp_path, *(f"eye/{number:03}_OD.png" for number in range(1, 7)))
+    found, _ = find_images([tmp_path], folders_as_volumes=True)
+    assert {(case.patient, case.volume) for case in found} == {(None, "eye")}
+
+
+def test_numbered_visits_are_no_volume():
+    names = [f"1222_OD_month{number}.png" for number in range(1, 7)]
+    found = with_own_identities([Case(name, {"oct": ImageRef(Path(name))}) for name in names])
+    assert len({case.visit for case in found}) == 6 and not any(case.volume for case in with_eyes_as_volumes(found))
+
+
+def test_dicom_files_with_one_id_and_other_names_are_other_people(tmp_path):
+    for file, name in enumerate(("Müller^Eva", "MÜLLER^EVA^^", "Meier^Eva")):
+        dicom(tmp_path / f"{file}.dcm", FRAMES[0], PatientID="1111", PatientName=name)
+    first, same, other = with_own_identities(find_images([tmp_path])[0])
+    assert first.person == same.person != other.person and other.patient == "1111"
 
 
 def test_too_few_scans_to_bear_out_a_clue_get_their_own_ids():

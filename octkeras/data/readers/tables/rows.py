@@ -69,10 +69,12 @@ class TableReader:
         for (line, cells), row in zip(table.sheet.rows, _facts(table, labels, self.ids), strict=True):
             where = f"line {line} of {table.sheet.name}"
             typed = {modality: cells[table.roles[role]] for modality, role in roles.items()}
+            before = len(self.omitted)
             if not any(typed.values()):
                 self.omitted.append(Omission(where, "missing", "the row names no image"))
             found, *second = (self._cases(cell, table, kind, where) if cell else [] for kind, cell in typed.items())
             found = self._paired(found, second[0], where) if second else found
+            self.omitted[before:] = [replace(each, row=row) for each in self.omitted[before:]]
             cases += [with_row(case, row) for case in (_meant_by(row, cells, found) if len(found) > 1 else found)]
         return cases
 
