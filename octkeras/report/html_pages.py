@@ -32,10 +32,15 @@ def is_replaceable(path: Path, command: str) -> bool:
     return not start or f'<meta name="generator" content="octkeras {command}">'.encode() in start
 
 
-def thumbnail(picture: np.ndarray, longest_side: int) -> bytes:
-    """A JPEG of grey or RGB pixels. A smaller picture is not enlarged."""
-    scale = min(1, longest_side / max(picture.shape[:2]))
-    height, width = (max(1, round(side * scale)) for side in picture.shape[:2])
-    small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
-    _, jpeg = cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, [cv2.IMWRITE_JPEG_QUALITY, 80])
-    return jpeg.tobytes()
+def thumbnail(picture: np.ndarray, longest_side: int, quality: int = 80) -> bytes:
+    """A JPEG of grey or RGB pixels."""
+    small = shrunk(picture, longest_side)
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, options)[1].tobytes()
+
+
+def shrunk(picture: np.ndarray, longest_side: int) -> np.ndarray:
+    """A picture with no side over `longest_side`. A smaller one is not enlarged."""
+    scale = longest_side / max(picture.shape[:2])
+    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
+    return picture if scale >= 1 else cv2.resize(picture, size, interpolation=cv2.INTER_AREA)

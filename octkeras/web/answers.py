@@ -14,6 +14,7 @@ from typing import Any
 import jinja2
 
 from ..data.prepare.find_scan import NO_RETINA, REMARKS
+from ..data.readers.clues import FILE_NAMES, FOLDER_NAMES
 from ..evaluation.decisions import Policy, prediction_columns
 from ..inference.predictor import SYNTHETIC_WARNING, Embedded
 from ..report.html_pages import environment, is_replaceable
@@ -104,6 +105,9 @@ class Answers:
                 remedy = "An answer for it may mean nothing" if kind == NO_RETINA else "The model saw each put right"
                 yield f"Found {counted(len(names), 'picture')} {what}, such as {names[0]}. {remedy}."
         yield from self.notes
+        cases = (scan.case for entry in entries for scan in entry.scans if scan.case.patient)
+        if case := next((case for case in cases if case.origins.get("patient") in (FILE_NAMES, FOLDER_NAMES)), None):
+            yield f"Patients were read from the names of files or folders, such as {case.patient} from {case.id}."
         levels = {entry.level for entry in entries if len(entry.scans) > 1 and entry.status != "failed"}
         if levels:
             yield "Where an answer rests on several scans, the most abnormal ones decide it."

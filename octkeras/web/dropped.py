@@ -1,6 +1,7 @@
 """All that has been dropped on the served page. It is kept in memory, as answers and pictures, and never as files."""
 
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Case, Omission
-from ..data.formats.slices import about_lone_slices
+from ..data.formats.slices import about_lone_slices, unnumbered
 from ..data.readers.discovery import find_images
 from ..data.readers.own_identity import with_own_identities
 from ..data.readers.slice_folders import with_eyes_as_volumes
+from ..data.readers.unread import without_own_photographs
 from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions, Undiagnosed
 from ..inference.predictor import Embedded, embed_files, predictions_for_files
@@ -22,6 +24,7 @@ from ..inference.stored_model import detector_of, explainer_of, runner_of
 from ..runs.run import Run
 from ..support import files
 from ..support.errors import UserError
+from ..support.grouping import grouped
 from .answers import Answers, noting_remarks
 from .views import Views, views_of
 from .worklist import worklist
@@ -59,17 +62,18 @@ class DroppedScans:
 
     def add(self, folder: Path) -> None:
         """Answer for the files in a folder. One that is dropped again counts once, and mends an earlier failure."""
-        digests = self._set_apart_namesakes(folder)
+        digests, replaced = self._with_own_names(folder)
         inputs, policy = self._run.inputs, self._policy
         cases, omitted = find_images([folder], inputs[0].modality)
-        cases = with_eyes_as_volumes(with_own_identities(cases))
+        cases, omitted = with_eyes_as_volumes(_identified(cases)), without_own_photographs(omitted, cases)
         if len({*self._views.scans, *(case.id for case in cases)}) > MOST_SCANS:
             raise UserError(f"The list can hold {MOST_SCANS:,} scans. Save it, clear it, and drop the rest again.")
         features: dict[str, np.ndarray] = {}
+        remarks: dict[str, Sequence[str]] = {}
         outputs = embed_files(self._model, inputs, cases, omitted.append, lambda _: None)
-        outputs = noting_remarks(self._counted(outputs, features, len(cases)), self._remarks)
+        outputs = noting_remarks(self._counted(outputs, features, len(cases)), remarks)
         scans = predictions_for_files(outputs, policy.task, self._detector, cases, omitted)
-        scans = replace(scans, unread=with_own_identities(scans.unread))
+        scans = replace(scans, unread=_identified(scans.unread))
         entries = worklist(scans, policy, omitted).entries
         own = [scan for entry in entries for scan in entry.scans]
         views = views_of(entries, own, self._explainer, [spec.modality for spec in inputs], policy)
@@ -77,7 +81,8 @@ class DroppedScans:
 
         # Nothing fails from here on, so a drop counts wholly or not at all.
         failed = {_file_of(each.image) for each in omitted}
-        self._forget({*digests, *failed})
+        self._forget({*digests, *failed, *replaced})
+        self._remarks |= remarks
         flags = np.asarray(scans.unfamiliar).tolist()
         self._diagnosed += [
             _Diagnosed(case, scans.probabilities[row], features[case.id], flags[row], scans.doubts[row])
@@ -96,7 +101,7 @@ class DroppedScans:
         known = {*self._digests, *(_file_of(each.image) for each in self._omitted)}
         lost = [name for name in dict.fromkeys(names) if name not in known]
         self._omitted += [Omission(name, "unreadable", "it did not reach the model. Drop it again") for name in lost]
-        self._unread += with_own_identities([Case(name, {}) for name in lost])
+        self._unread += _identified([Case(name, {}) for name in lost])
 
     def answers(self) -> Answers:
         """The list as it is now. Later drops do not change it."""
@@ -117,16 +122,29 @@ class DroppedScans:
         listed = worklist(together, self._policy, self._omitted)
         return Answers(self._run, self._policy, listed, self._views, dict(self._remarks), self._notes)
 
-    def _set_apart_namesakes(self, folder: Path) -> dict[str, str]:
-        """The files' digests by name. If a name is in the list for other content, they all move to a folder first."""
+    def _with_own_names(self, folder: Path) -> tuple[dict[str, str], list[str]]:
+        """Leave a folder's files under their names in the list. Returns their digests, and the names that they replace.
+
+        Where a name is in the list for other content, its volume moves to a folder. A file that comes with more or
+        fewer of the folders around it keeps its longer name.
+        """
         found = {
             path.relative_to(folder).as_posix(): files.sha256(path) for path in folder.rglob("*") if path.is_file()
         }
-        places = ("" if number == 1 else f"drop{number}/" for number in count(1))
-        place = next(p for p in places if all(self._digests.get(p + name, own) == own for name, own in found.items()))
-        for name in found if place else ():
-            os.renames(folder / name, folder / place / name)
-        return {place + name: digest for name, digest in found.items()}
+        known = grouped((digest, name) for name, digest in self._digests.items())
+        earlier = {name: known.get(digest, []) for name, digest in found.items()}
+        digests: dict[str, str] = {}
+        for names in _read_together(found):
+            if all(any(old.endswith(f"/{name}") for old in earlier[name]) for name in names):
+                for name in names:
+                    (folder / name).unlink()
+                continue
+            places = ("" if number == 1 else f"drop{number}/" for number in count(1))
+            place = next(p for p in places if all(self._digests.get(p + n, found[n]) == found[n] for n in names))
+            for name in names if place else ():
+                os.renames(folder / name, folder / place / name)
+            digests |= {place + name: found[name] for name in names}
+        return digests, [old for name in found for old in earlier[name] if name.endswith(f"/{old}")]
 
     def _counted(self, outputs: Iterable[Embedded], features: dict[str, np.ndarray], total: int) -> Iterator[Embedded]:
         for some in outputs:
@@ -139,6 +157,29 @@ class DroppedScans:
         self._undiagnosed = [each for each in self._undiagnosed if _file_of(each.case.id) not in names]
         self._unread = [case for case in self._unread if _file_of(case.id) not in names]
         self._omitted = [each for each in self._omitted if _file_of(each.image) not in names]
+        self._digests = {name: digest for name, digest in self._digests.items() if name not in names}
+        self._remarks = {scan: own for scan, own in self._remarks.items() if _file_of(scan) not in names}
+        kept = {scan: own for scan, own in self._views.scans.items() if _file_of(scan) not in names}
+        self._views = Views(kept, self._views.volumes)
+
+
+def _read_together(names: Collection[str]) -> Iterable[list[str]]:
+    """The files of each folder with an XML file, and elsewhere those of one patient that differ in a last number."""
+    exports = {posixpath.dirname(name) for name in names if name.lower().endswith(".xml")}
+
+    def kind(case: Case) -> object:
+        folder = posixpath.dirname(case.id)
+        return folder if folder in exports else (folder, unnumbered(Path(Path(case.id).stem)), case.patient)
+
+    return grouped((kind(case), case.id) for case in with_own_identities([Case(name, {}) for name in names])).values()
+
+
+def _identified(cases: Sequence[Case]) -> list[Case]:
+    """With whose they are. An undated scan that came under an earlier one's name is of another visit."""
+    return [
+        replace(case, visit=drop[0]) if not case.visit and (drop := re.match(r"drop\d+(?=/)", case.id)) else case
+        for case in with_own_identities(cases)
+    ]
 
 
 def _file_of(name: str) -> str:

@@ -15,12 +15,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from ..data.dataset import Case
+from ..data.formats.memoize import MemoizedPerFile
 from ..data.formats.spool import spool
 from ..engine.plan.report_options import with_healthy
 from ..runs.run import Run
 from ..support.console import say
 from ..support.errors import UserError
-from .answers import Answers
 from .dropped import DroppedScans
 from .uploads import store_uploads
 
@@ -51,7 +51,6 @@ class PredictionPage:
         self._dropped = DroppedScans(run, policy)
         self._one_at_a_time = threading.Lock()
         self._addresses: dict[bytes, str] = {}
-        self._last_saved: Answers | None = None
         self._change(self._dropped.clear)
 
     def routes(self) -> list[Route]:
@@ -85,22 +84,24 @@ class PredictionPage:
                 change()
             finally:
                 spool.clear()  # it holds the frames of compressed volumes
+                MemoizedPerFile.forget_all()
             answers = self._dropped.answers()
             addresses = {
                 each: self._addresses.get(each) or f"pictures/{uuid4().hex}" for each in answers.views.pictures()
             }
             self._pictures = {address: picture for picture, address in addresses.items()}
             self._answers, self._addresses, self._html = answers, addresses, answers.as_list(addresses)
+            self._is_saved = False
             return JSONResponse(self._list())
 
     def _list(self) -> dict[str, Any]:
         filled = bool(self._answers.worklist.rows or self._answers.worklist.unused)
-        return {**self._html, "filled": filled, "unsaved": filled and self._last_saved is not self._answers}
+        return {**self._html, "filled": filled, "unsaved": filled and not self._is_saved}
 
     def _saved(self, request: Request) -> Response:
         answers, is_table = self._answers, request.path_params["kind"] == "csv"
         content = answers.as_table() if is_table else answers.as_page().encode()
-        self._last_saved = answers
+        self._is_saved = answers is self._answers
         return Response(content, media_type="text/csv" if is_table else "text/html")
 
     def _picture(self, request: Request) -> Response:

@@ -16,6 +16,7 @@ from ..data.readers.localizers import Thickness, localizer_of
 from ..evaluation.decisions import Policy
 from ..evaluation.neighbours import FEWEST_SLICES
 from ..inference.heat import QUIET, Explaining, explained_classes, heat_layer
+from ..report.html_pages import shrunk, thumbnail
 from ..report.wording import percent
 from ..support.threads import in_threads
 from .worklist import Entry, Scan
@@ -141,18 +142,22 @@ def for_viewer(entry: Entry, views: Views, addresses: Mapping[bytes, str]) -> li
         for modality in sorted(case.images, reverse=True):  # the scan before a paired photograph
             slices = [_slice(scan, views.scans.get(scan.case.id, {}).get(modality), addresses) for scan in scans]
             by_position = {scan.case.position: each for scan, each in zip(scans, slices, strict=True)}
+            total = len(slices)
             if case.volume and None not in by_position:
                 total = max(case.slices or 0, (scans[-1].case.position or 0) + 1)
-                lost = {"mark": "cross", "title": "No answer for this slice"}
-                slices = [by_position.get(position, lost) for position in range(total)]
+                if entry.level != "scan":  # else the other slices have answers of their own
+                    lost = {"mark": "cross", "title": "No answer for this slice"}
+                    slices = [by_position.get(position, lost) for position in range(total)]
             for position, each in by_position.items():
                 each["line"] = around.lines.get(position)
+                each |= {"number": position + 1} if case.volume and position is not None else {}
             first = entry.first and entry.first.case.id
             found.append(
                 {
                     "name": "Photograph" if modality != max(case.images) else case.volume or "Single scans",
                     "noun": "Slice" if case.volume else "Scan",
                     "slices": slices,
+                    "total": total,
                     "start": next((n for n, each in enumerate(slices) if each.get("name") == first), None),
                     "photograph": around.photograph and addresses.get(around.photograph),
                 }
@@ -177,21 +182,21 @@ def _slice(scan: Scan, view: View | None, addresses: Mapping[bytes, str]) -> dic
 
 def _plain_views(scan: Scan) -> dict[str, View]:
     try:
-        return {kind: View(_jpeg(read_image(ref), _LONGEST_SIDE, 90)) for kind, ref in scan.case.images.items()}
+        return {kind: View(thumbnail(read_image(ref), _LONGEST_SIDE, 90)) for kind, ref in scan.case.images.items()}
     except Unreadable:  # it has gone since it was answered, and the viewer says that it cannot be shown
         return {}
 
 
 def _surroundings(case: Case) -> Surroundings:
     found = localizer_of(case)
-    photograph = None if found.photograph is None else _jpeg(found.photograph, _PHOTOGRAPH_SIDE, 75)
+    photograph = None if found.photograph is None else thumbnail(found.photograph, _PHOTOGRAPH_SIDE, 75)
     return Surroundings(photograph, {} if case.other_kind else found.lines, found.thickness)  # a circle has no line
 
 
 def _layer(heat: np.ndarray) -> bytes | None:
     if heat.max() < QUIET:
         return None
-    layer = cv2.cvtColor(heat_layer(_shrunk(heat, _HEAT_SIDE)), cv2.COLOR_RGBA2BGRA)
+    layer = cv2.cvtColor(heat_layer(shrunk(heat, _HEAT_SIDE)), cv2.COLOR_RGBA2BGRA)
     return cv2.imencode(".webp", layer, [cv2.IMWRITE_WEBP_QUALITY, 70])[1].tobytes()
 
 
@@ -202,24 +207,12 @@ def _compressed(jpeg: bytes, room: float) -> bytes:
     pixels = np.asarray(Image.open(io.BytesIO(jpeg)))
     side = max(pixels.shape)
     for quality in (75, 55, 40, 33, 28):
-        if len(jpeg := _jpeg(pixels, side, quality)) <= room:
+        if len(jpeg := thumbnail(pixels, side, quality)) <= room:
             break
     while len(jpeg) > room and side > 64:
         side = int(side * min(0.95, (room / len(jpeg)) ** 0.5))
-        jpeg = _jpeg(pixels, side, 35)
+        jpeg = thumbnail(pixels, side, 35)
     return jpeg
-
-
-def _jpeg(pixels: np.ndarray, longest_side: int, quality: int) -> bytes:
-    small = _shrunk(pixels, longest_side)
-    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    return cv2.imencode(".jpg", small[..., ::-1] if small.ndim == 3 else small, options)[1].tobytes()
-
-
-def _shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
-    scale = longest_side / max(pixels.shape[:2])
-    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
-    return pixels if scale >= 1 else cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 def _address(kind: str, content: bytes) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..data.dataset import Case, Omission
+from ..data.readers.own_identity import stated_id
 from ..evaluation.answers import Answer
 from ..evaluation.decisions import Policy
 from ..evaluation.levels import at_level, groups_of, needs_healthy
@@ -65,6 +66,12 @@ class Entry:
         return [ids.sub(lambda match: numbers[match[0]], reason) for reason in self.answer.why]
 
     @property
+    def undated_folders(self) -> int:
+        """In how many folders an eye's scans lie, if nothing says that they are of one visit."""
+        is_undated = self.level == "eye" and not self.answer.case.visit
+        return len({posixpath.dirname(scan.case.id) for scan in self.scans if is_undated})
+
+    @property
     def urgency(self) -> tuple[int, int, float]:
         """A sort key. Of findings the surest come first, and of the rest the least sure."""
         confidence = self.answer.confidence or 0
@@ -86,7 +93,7 @@ class Worklist:
     """All that a page of answers lists."""
 
     rows: Sequence[Row] = ()
-    unused: Sequence[Omission] = ()  # files that are no scans, but for the photographs that come with scans
+    unused: Sequence[Omission] = ()  # files that are no scans
     domain_shift: bool = False
 
     @cached_property
@@ -124,11 +131,7 @@ def worklist(scans: Predictions, policy: Policy, omitted: Sequence[Omission], le
     entries += [Entry(members[0].answer, "failed", scans=members) for members in kinds.values()]
     entries += _with_no_answer(scans.unread, omitted, entries)
     failed = {name for entry in entries for name in entry.failed}
-    folders = {posixpath.dirname(scan.case.id) for scan in own}
-    photographs = {
-        each for each in omitted if each.detail.endswith("is a photograph") and posixpath.dirname(each.image) in folders
-    }
-    unused = [each for each in omitted if _file_of(each) not in failed and each not in photographs]
+    unused = [each for each in omitted if _file_of(each) not in failed]
     return Worklist(_rows(entries), unused, scans.domain_shift)
 
 
@@ -207,10 +210,11 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
     def owner(entry: Entry) -> tuple[str, str | None, str | None]:
         case = entry.answer.case
         many = len(entry.failed) > 1 and not entry.scans
-        name = case.patient or (posixpath.dirname(case.id) if many else entry.status == "failed" and case.volume)
+        name = stated_id(case) or (posixpath.dirname(case.id) if many else entry.status == "failed" and case.volume)
         return name or case.id, case.person, case.visit
 
     ordered = sorted(entries, key=lambda entry: (entry.urgency, entry.answer.case.id))
     rows = grouped((owner(entry), entry) for entry in ordered)
-    people = Counter(name for name, _ in {key[:2] for key in rows if key[1] is not None})
+    known = {key[:2] for key, own in rows.items() if key[1] is not None or any(entry.scans for entry in own)}
+    people = Counter(name for name, _ in known)
     return [Row(name, own[0].answer.case, own, people[name] > 1) for (name, *_), own in rows.items()]

@@ -1,5 +1,6 @@
 """The page of answers in a real browser, served and saved."""
 
+import gc
 import re
 import shutil
 import threading
@@ -14,10 +15,12 @@ from device_files import spectralis_export
 from PIL import Image
 
 import octkeras
+from octkeras.data.formats.heidelberg_xml import Picture
 from octkeras.support.spreadsheet import read_csv
 from octkeras.web import dropped
 from octkeras.web.prediction_page import LARGEST_UPLOAD, PredictionPage
 from octkeras.web.server import application, listen
+from octkeras.web.views import View
 
 MARKUP = "<img src=x onerror=alert(1)>'"
 DROP = """(files) => {
@@ -122,6 +125,7 @@ def check_the_worklist_and_the_viewer(page):
     assert rows(page) == everyone
     assert page.locator("#filter button").all_inner_texts()[1:] == ["▲ Finding 1", "? Unsure 1", "○ No finding 2"]
     assert "1002_OS_2.png" in page.inner_text(".entry.unsure") and "Überweisung.pdf" in page.inner_text("#left-out")
+    assert "Patients were read from the names of files" in page.inner_text("#answers")
     assert not re.search(r"photograph|octkeras|--\w", page.inner_text("body"))
     page.click("[data-filter=clear]")
     assert rows(page) == everyone[::2]
@@ -179,8 +183,10 @@ def test_a_morning_is_a_worklist_when_served_and_when_saved(page, morning, learn
     check_the_worklist_and_the_viewer(page)
 
 
-def test_the_report_shows_each_scan_as_the_table_has_it(page, morning, learned, tmp_path):
+def test_the_report_shows_each_scan_as_the_table_has_it(page, morning, learned, tmp_path, capsys):
     scans = octkeras.predict(learned, morning, report=tmp_path / "page.html")
+    said = capsys.readouterr().err
+    assert "(1001_OD_1.png -> 1001)" in said and "photograph" not in said
     page.goto((tmp_path / "page.html").as_uri())
     shown = page.eval_on_selector_all(".entry", "all => all.flatMap(each => JSON.parse(each.dataset.series)[0].slices)")
     assert {each["name"]: each["title"].split(",")[0] for each in shown} == {
@@ -217,12 +223,60 @@ def test_another_file_of_the_same_name_replaces_nothing(page, plain):
     assert rows(page) == [["scan.png", "finding"], ["drop2/scan.png", "clear"]]
 
 
-def test_people_who_share_a_number_have_a_row_each(page, plain, tmp_path):
+def test_people_who_share_a_number_have_a_row_each(page, plain, learned, tmp_path):
     for name, kind in (("Müller", "DME"), ("Meier", "NORMAL")):
         spectralis_export(tmp_path / "both" / name, [Image.open(plain[kind][0])] * 2, "1111", name)
     drop(page, tmp_path / "both")
     assert rows(page) == [["1111", "finding", ""], ["1111", "clear", ""]]
     assert "Another person" in page.inner_text("#worklist")
+    table = octkeras.predict(learned, tmp_path / "both", level="eye", report=tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    assert rows(page) == [["1111", "finding", ""], ["1111", "clear", ""]]
+    assert all(f"{row['patient']} in tables" in page.inner_text("#worklist") for row in table)
+
+
+def test_a_namesake_is_another_visit_and_takes_no_other_patient_with_it(page, plain):
+    well, ill = plain["NORMAL"][0], plain["DME"][0]
+    drop(page, {"1001_OD.png": well, "7_OD.png": well}, {"1001_OD.png": ill, "7_OD.png": well, "7_OS.png": well})
+    assert rows(page) == [["1001", "finding", ""], ["1001", "clear", ""], ["7", "clear", "clear"]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_folder_that_comes_alone_and_in_its_parent_counts_once(page, plain, tmp_path, order):
+    export = spectralis_export(tmp_path / "all" / "eye", [Image.open(plain["NORMAL"][0])] * 2)
+    drop(page, *[export, export.parent][::order])
+    assert page.inner_text("#summary") == "1 answer from 2 scans."
+
+
+def test_undated_folders_of_one_eye_are_pointed_out_and_heat_maps_are_no_scans(page, plain, tmp_path):
+    names = ["spring/1001_OD.png", "autumn/1001_OD.png", *(f"maps/{n}_OD_1.png" for n in range(1001, 1011))]
+    for name in (*names, "maps/.octkeras-heatmaps"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(plain["NORMAL"][0], tmp_path / name)
+    drop(page, tmp_path)
+    assert rows(page) == [["1001", "clear", ""]] and "Undated scans from 2 folders" in page.inner_text(".entry")
+
+
+def test_an_open_eye_follows_a_later_drop_and_says_why_a_slice_has_no_map(page, plain):
+    drop(page, {f"1001_OD_{n}.png": plain["NORMAL"][0] for n in range(16)})
+    page.click(".entry button")
+    page.keyboard.press("End")
+    assert "only the marked ones get one" in page.inner_text("#own-heat")
+    drop(page, {"1001_OD_extra.png": plain["DME"][0]})
+    assert page.locator("#details .called:not(.clear)").count() == 1
+
+
+def test_a_cleared_list_leaves_nothing_in_memory(page, plain, tmp_path):
+    def held():
+        gc.collect()
+        return sum(type(each) in (View, Picture) for each in gc.get_objects())
+
+    before = held()
+    drop(page, spectralis_export(tmp_path / "eye", [Image.open(plain["NORMAL"][0])]))
+    saved(page, "table", tmp_path / "a.csv")
+    page.click("#clear")
+    page.wait_for_selector("#worklist", state="detached")
+    assert held() <= before
 
 
 def test_a_missing_slice_keeps_its_place_and_a_whole_copy_mends_the_eye(page, plain, tmp_path):

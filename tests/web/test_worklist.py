@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from octkeras.data.dataset import Case, ImageRef, Omission
+from octkeras.data.readers.unread import without_own_photographs
 from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.predictions import Predictions
 from octkeras.tasks.registry import TASKS
@@ -70,7 +71,7 @@ def test_an_answer_and_its_name_do_not_depend_on_other_eyes():
 def test_each_failed_file_is_on_its_eye_and_in_the_table():
     unread = [scan(name, 0, "1", eye)[0] for name, eye in (("b", "OD"), ("c", "OS"))]
     omitted = [Omission(name, "unreadable", "it is cut short") for name in "bc"]
-    omitted += [Omission("d", "not-read", "no scan"), Omission("e", "not-oct", "its XML says that it is a photograph")]
+    omitted += [Omission("d", "not-read", "no scan")]
     found = listed([scan("a", 0.01, "1", "OD")], omitted=omitted, unread=unread)
     assert [(entry.status, list(entry.failed)) for entry in found.entries] == [("unsure", ["b"]), ("failed", ["c"])]
     assert [(each.case.id, each.case.eye) for each in found.answers()] == [
@@ -81,9 +82,26 @@ def test_each_failed_file_is_on_its_eye_and_in_the_table():
     ]
 
 
-def test_a_photograph_that_comes_with_no_scan_is_named():
-    omitted = [Omission("other/e.dcm", "not-oct", "its header says that it is a photograph")]
-    assert listed([scan("a", 0.01)], omitted=omitted).unused == omitted
+def test_only_a_photograph_that_comes_with_no_scan_is_named():
+    omitted = [Omission(name, "not-oct", "its header says that it is a photograph") for name in ("e", "other/e")]
+    assert without_own_photographs(omitted, [Case("a", {})]) == omitted[1:]
+
+
+def test_a_row_has_the_devices_id_and_says_who_may_share_it():
+    suffixed = [scan(person, 0.01, f"1111-{person}", "OD", person=person) for person in "ab"]
+    nameless = [scan("c", 0.01, "7", "OD", person="c"), scan("d", 0.01, "7", "OD")]
+    assert [(row.name, row.shares_id) for row in listed(suffixed + nameless).rows] == [
+        *[("1111", True)] * 2,
+        *[("7", True)] * 2,
+    ]
+
+
+def test_slices_that_have_their_own_answers_are_not_shown_as_lost():
+    slices = [scan(f"v#{n}", 0.01, volume="v", position=n) for n in range(3)]
+    slices = [(replace(case, images={"oct": None}), disease) for case, disease in slices]
+    entry = listed(slices, replace(POLICY, healthy=None)).entries[-1]
+    [series] = views.for_viewer(entry, views.Views(), {})
+    assert ([each["number"] for each in series["slices"]], series["total"]) == ([3], 3)
 
 
 def test_reasons_name_slices_by_their_numbers():

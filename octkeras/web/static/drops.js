@@ -33,7 +33,9 @@ async function filesIn(entry) {
 
 /** Lists of files. The first are small, so that rows come soon; later ones grow, as each reply holds the whole list. */
 export async function partsOf(files) {
-  const sorted = files.toSorted((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
+  const heatMaps = files.filter(({ name }) => name.endsWith("/.octkeras-heatmaps")).map(({ name }) => folderOf(name));
+  const scans = files.filter(({ name }) => !heatMaps.some((folder) => name.startsWith(folder)));
+  const sorted = scans.toSorted((one, other) => one.name.localeCompare(other.name, "en", { numeric: true }));
   const folders = Map.groupBy(sorted, ({ name }) => folderOf(name));
   const bundles = (await Promise.all([...folders.values()].map(bundlesIn))).flat();
   const parts = [[]];

@@ -9,6 +9,7 @@ const progress = { drops: 0, done: 0, sending: 0, total: 0 }; // the last three 
 let queue = Promise.resolve();
 let lost = []; // files whose request failed
 let unsaved = false;
+let lastSaved = ""; // the address of a file, which the browser holds until that is revoked
 
 function show(list) {
   element("about").innerHTML = list.about; // escaped by the server's template
@@ -84,7 +85,9 @@ async function save(kind) {
   await reportLost();
   const content = await (await request(`answers.${kind}`)).blob();
   const time = new Date().toLocaleString("sv").slice(0, 16).replace(":", "."); // Swedish dates are ISO's
-  make("a", { download: `answers ${time}.${kind}`, href: URL.createObjectURL(content) }).click();
+  URL.revokeObjectURL(lastSaved);
+  lastSaved = URL.createObjectURL(content);
+  make("a", { download: `answers ${time}.${kind}`, href: lastSaved }).click();
   unsaved = false;
 }
 

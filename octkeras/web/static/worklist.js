@@ -27,10 +27,14 @@ const dialog = document.body.appendChild(make("dialog", { innerHTML: DIALOG, ari
 const viewer = new Viewer(element("viewer"));
 const filter = { status: "", text: "" };
 let opened = null; // the key of the entry in the dialog, as the list under it may be replaced
+let shownFrom = ""; // that entry's HTML
 let series = [];
+let ahead = []; // the next slices' pictures, which the browser keeps while they are held
 
 const all = (selector, parent = element("answers")) => [...parent.querySelectorAll(selector)];
 const listed = () => all("tr:not([hidden]) .entry:not(.passed)");
+const openedEntry = () => all(".entry").find((entry) => entry.dataset.key === opened);
+const repeatAbout = () => element("about-again").replaceChildren(...element("about").cloneNode(true).children);
 const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 /** Replace the list, and keep the reader's filter and place. */
@@ -41,6 +45,9 @@ export function showList(html) {
   element("search").value = filter.text;
   if (typing) element("search").focus();
   applyFilter();
+  const entry = dialog.open && openedEntry();
+  if (entry && entry.innerHTML + entry.dataset.series !== shownFrom) openEntry(entry); // more of its eye has come
+  repeatAbout();
 }
 
 function applyFilter() {
@@ -63,9 +70,10 @@ function applyFilter() {
 
 function openEntry(entry) {
   opened = entry.dataset.key;
+  shownFrom = entry.innerHTML + entry.dataset.series;
   series = JSON.parse(entry.dataset.series);
   element("details").replaceChildren(entry.querySelector("template").content.cloneNode(true));
-  element("about-again").replaceChildren(...element("about").cloneNode(true).children);
+  repeatAbout();
   element("series").replaceChildren(...series.map(({ name }, index) => new Option(`${index + 1}: ${name}`)));
   element("choice").hidden = series.length < 2;
   element("series").selectedIndex = series.findIndex(({ start }) => start !== null);
@@ -95,14 +103,17 @@ function turn(step) {
 
 viewer.onslice = (index) => {
   const { slices, noun } = current();
-  const { name, title, why, heat, explained } = slices[index];
+  const { name, title, why, picture, heat, explained, number = index + 1 } = slices[index];
   const alone = series.length === 1 && slices.length === 1; // then the answer above is this scan's
-  say("own-answer", alone ? "" : `${noun} ${index + 1} by itself: ${title}`);
+  say("own-answer", alone ? "" : `${noun} ${number} by itself: ${title}`);
   say("own-why", alone ? "" : why);
   say("own-file", name);
   const drawn = heat ? `Heat map: what spoke for ${explained}. It is no outline of a lesion.` : "";
-  const none = slices.some((slice) => slice.explained) ? "This slice has no heat map." : "";
+  const skipped = picture && series.some((each) => each.slices.some((slice) => slice.explained));
+  const none = skipped ? "No heat map was drawn for this slice. In an eye of many slices, only the marked ones get one." : "";
   say("own-heat", drawn || (explained ? `The heat map marks nothing here for ${explained}.` : none));
+  const near = slices.slice(Math.max(0, index - 2), index + 3).flatMap((slice) => [slice.picture, slice.heat]);
+  ahead = near.filter(Boolean).map((src) => ahead.find((image) => image.getAttribute("src") === src) ?? make("img", { src }));
 };
 
 element("answers").onclick = ({ target }) => {
@@ -119,7 +130,7 @@ element("series").onchange = showSeries;
 element("previous").onclick = () => turn(-1);
 element("next").onclick = () => turn(1);
 element("close").onclick = () => dialog.close();
-dialog.onclose = () => all(".entry").find((entry) => entry.dataset.key === opened)?.querySelector("button").focus();
+dialog.onclose = () => openedEntry()?.querySelector("button").focus();
 document.onkeydown = (event) => {
   if (!dialog.open || viewer.handleKey(event) || event.ctrlKey || event.metaKey || event.altKey) return;
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
