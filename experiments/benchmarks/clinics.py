@@ -4,9 +4,9 @@ DATA holds kermany, neh, octid, oct-and-fundus and devices/heidelberg-xml. A fix
 choice, and only that third is scored. Runs stay in OUT, so the same command continues.
 """
 
+import argparse
 import re
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,6 +50,10 @@ def columns(rows):
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
+def same_backbone(run):
+    return {"branches.0.backbone": run.recipe.branches[0].backbone}
+
+
 def detection(truth, called):
     return f"sensitivity {called[truth].mean():.1%} of {truth.sum()}, specificity {1 - called[~truth].mean():.1%}"
 
@@ -87,7 +91,7 @@ def volumes(data, out, run):
                 rows.append({"image": image, "volume": number, "label": label, "truth": name})
         write_csv(folder / "labels.csv", rows)
         for method, label, relabel in (("copied", "label", False), ("default", "label", True), ("true", "truth", True)):
-            settings = {"relabel_slices": relabel, "split.test": 0}
+            settings = {"relabel_slices": relabel, "split.test": 0, **same_backbone(run)}
             own = octkeras.train(folder / "labels.csv", label=label, settings=settings, out=out / f"{method}-{seed}")
             slices = scored(own, aside, out)
             results.setdefault(method, []).append((slices["label"] == slices["predicted"]).mean())
@@ -113,7 +117,8 @@ def adapting(data, out, run):
 def unlabelled(data, out, run):
     development, aside = thirds(data / "neh")
     scans = table_of(out / "neh-unlabelled.csv", development, labelled=False)
-    own = octkeras.train(data / "kermany", split="third", unlabelled=scans, out=out / "with-neh")
+    options = {"split": "third", "unlabelled": scans, "settings": same_backbone(run)}
+    own = octkeras.train(data / "kermany", out=out / "with-neh", **options)
     neh = scored(own, aside, out, mapping={"CNV": "AMD", "DRUSEN": "AMD"})
     yield f"NEH, with its unlabelled scans: {detection(neh['label'] != 'NORMAL', neh['predicted'] != 'NORMAL')}"
 
@@ -128,14 +133,20 @@ def pictures(data, out, run):
         yield f"Kermany as {kind}: accuracy {(predicted == [case.labels[0] for case in aside]).mean():.1%}"
 
 
-def main(data, out, *wanted):
-    data, out = Path(data).resolve(), Path(out).resolve()
-    run = octkeras.train(data / "kermany", split="third", out=out / "kermany")
+def main():
     parts = {part.__name__: part for part in (hospitals, volumes, adapting, unlabelled, pictures)}
-    for name in wanted or parts:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
+    parser.add_argument("--backbone", help="in place of the default's")
+    options = parser.parse_args()
+    data, out = options.data.resolve(), options.out.resolve()
+    run = octkeras.train(data / "kermany", backbone=options.backbone, split="third", out=out / "kermany")
+    for name in options.parts or parts:
         for line in parts[name](data, out, run):
             print(line, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -109,18 +109,22 @@ def main():
     parser.add_argument("out", type=Path, help="where the results are kept; a new one for each version of the code")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[task for task in TASKS if task != "kermany"])
     parser.add_argument("--against-train", nargs="+", choices=COMMANDS[1:], default=COMMANDS[1:])
+    parser.add_argument("--against-backbone", help="compare `train` on this backbone instead")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--backbone", help="for every command")
     parser.add_argument("--size", nargs=2, type=int, default=[], metavar=("HEIGHT", "WIDTH"), help="of its input")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    fewer = {command: [] for command in options.against_train}
-    print(f"| balanced accuracy | train | {' | '.join(f'{command} (gain, 95%)' for command in fewer)} |")
+    rivals = {command: (command, options) for command in options.against_train}
+    if name := options.against_backbone:
+        rivals = {name: ("train", argparse.Namespace(**vars(options) | {"backbone": name}))}
+    fewer = {name: [] for name in rivals}
+    print(f"| balanced accuracy | train | {' | '.join(f'{name} (gain, 95%)' for name in fewer)} |")
     for task in options.tasks:
         trained = [out_of_fold("train", task, seed, options) for seed in options.seeds]
         cells = [task, f"{1 - balanced_errors(trained):.1%}"]
-        for command, shares in fewer.items():
-            seeds = [out_of_fold(command, task, seed, options) for seed in options.seeds]
+        for (command, own), shares in zip(rivals.values(), fewer.values(), strict=True):
+            seeds = [out_of_fold(command, task, seed, own) for seed in options.seeds]
             gain = paired_difference(seeds, trained, "balanced_accuracy")
             shares.append(1 - balanced_errors(seeds) / balanced_errors(trained))
             span = f"{100 * gain['value']:+.1f}, {100 * gain['low']:+.1f} to {100 * gain['high']:+.1f}"
