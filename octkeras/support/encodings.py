@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 _LATIN = ("cp1252", "cp1250", "cp1254", "cp1257")
+_NO_LONE_ACCENT = re.compile(rb"[\x80-\xff]{2}|\0|(?<![A-Za-z])[\x80-\xff](?![A-Za-z])")
 _SURE = 0.8  # chardet 5 gives all text in Latin letters 0.73 at most
 
 
@@ -13,7 +14,11 @@ def encoding_of(content: bytes) -> tuple[str | None, bool]:
     import chardet
 
     if int(chardet.__version__.partition(".")[0]) >= 7:
-        return chardet.detect(content, max_bytes=len(content) + 1, no_match_encoding=None)["encoding"], True
+        # Lone accents are of Latin letters. They are so little to go on that `Muñoz` would be taken for Chinese.
+        is_latin = not content.isascii() and not _NO_LONE_ACCENT.search(content)
+        pages = (*_LATIN, "mac_roman", "iso8859-2", "cp850") if is_latin else None
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=pages, no_match_encoding=None)
+        return guess["encoding"], True
     # Kaggle has chardet 5, which takes short UTF-8, and most code pages that it does not know, for Western European.
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "UTF-16", True

@@ -35,5 +35,12 @@ def test_notes_in_an_unknown_code_page_stop_nothing(tmp_path):
     assert read_dataset(tmp_path).classes == ("CNV", "DME")
 
 
+@pytest.mark.parametrize("name", ["Muñoz", "Ödem", "Åsa", "Zoé"])
+def test_a_lone_accent_among_much_ascii_is_a_latin_letter(name):
+    rows = "".join(f"scans/patient {n}.png,DME,{name},2027-01-12T14:02:11+00:00\n" for n in range(9))
+    content = f"image,label,by\n{rows}".encode("cp1252")
+    assert name in content.decode(encoding_of(content)[0])
+
+
 def test_binary_data_is_no_text():
     assert encoding_of(b"image,label\na.png,x\n" + bytes(4000))[0] is None
