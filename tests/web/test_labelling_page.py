@@ -45,11 +45,12 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def site(browser):
     """One server and two tabs. Each test puts its own `app` behind the server."""
-    listener, context = listen(None), browser.new_context(viewport={"width": 1366, "height": 650})
+    listener = listen(None)
     site = SimpleNamespace(address=f"http://127.0.0.1:{listener.getsockname()[1]}/token/", faults=[])
-    site.tabs = [context.new_page(), context.new_page()]
-    context.set_default_timeout(30_000)
-    context.on("weberror", site.faults.append)
+    # Each has its own window. Behind another, a tab is drawn once a second, and a click waits for two frames.
+    site.tabs = [browser.new_page(viewport={"width": 1366, "height": 650}) for _ in range(2)]
+    for tab in site.tabs:
+        tab.on("pageerror", lambda error: site.faults.append(error))
 
     async def app(scope, receive, send):
         is_replaced = scope["path"].endswith("question.js") and not site.waits
@@ -59,7 +60,8 @@ def site(browser):
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()
     yield site
-    context.close()
+    for tab in site.tabs:
+        tab.close()
     server.should_exit = True
     thread.join()
 
