@@ -104,7 +104,7 @@ function turn(step) {
 viewer.onslice = (index) => {
   const { slices, noun } = current();
   const { name, title, why, picture, heat, explained, number = index + 1 } = slices[index];
-  const alone = series.length === 1 && slices.length === 1; // then the answer above is this scan's
+  const alone = series.every((each) => each.slices.length === 1 && each.slices[0].name === name); // then the answer above is this scan's
   say("own-answer", alone ? "" : `${noun} ${number} by itself: ${title}`);
   say("own-why", alone ? "" : why);
   say("own-file", name);
