@@ -6,9 +6,12 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partialmethod
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
+import keras
 import nbformat
 import psutil
 import pytest
@@ -19,6 +22,7 @@ import octkeras
 from octkeras.engine.executors.ray_cluster import RayExecutor
 from octkeras.engine.launch import execute, execute_all
 from octkeras.engine.plan.new_run import plan
+from octkeras.models import devices
 from octkeras.recipe import load_recipe
 from octkeras.resolve import Draft
 
@@ -40,6 +44,22 @@ octkeras.finetune(data, backbone=backbone, epochs=2, settings=settings, out=out)
 streamed = {"augment.views": "fresh", "search": "held-out"}
 octkeras.tune(data, backbone=backbone, trials=1, epochs=1, settings=streamed, out=out + "-head")
 assert replicas == {2}
+
+from octkeras.training import checkpoints, unfrozen
+from octkeras.training.solvers import gradient_descent
+unfrozen._MOST_EAGER = checkpoints._MOST_LOST = 0  # as with many scans
+from functools import partialmethod
+scaling = keras.optimizers.LossScaleOptimizer
+scaling.__init__ = partialmethod(scaling.__init__, initial_scale=128.0)
+searched = octkeras.tune(data, backbone=backbone, trials=2, settings={"split.validation": 0.35}, out=out + "-tune")
+gradient_descent.say = lambda text: text.startswith("Epoch 2/2: 50% done") and sys.exit()
+try:
+    octkeras.finetune(from_run=searched, epochs=2, out=out + "-finetune")
+except SystemExit:
+    gradient_descent.say = print
+    octkeras.finetune(from_run=searched, epochs=2, out=out + "-finetune")
+else:
+    raise AssertionError("it was never stopped")
 
 import numpy as np
 from octkeras.models.forward import keras_runner
@@ -82,9 +102,10 @@ octkeras.predict(out, data + "/CNV", heatmaps=out + "-maps")
 
 options = {"backbone": backbone, "epochs": 3, "settings": {"split.validation": 0.35, "stages.last.average": 0.6}}
 whole = octkeras.finetune(data, out=out + "-whole", **options)
-from octkeras.training.solvers.early_stopping import EarlyStopping
-describe = EarlyStopping.describe
-EarlyStopping.describe = lambda stopping: sys.exit() if stopping.epoch == 2 else describe(stopping)
+from octkeras.training import checkpoints
+from octkeras.training.solvers import gradient_descent
+checkpoints._MOST_LOST = 0
+gradient_descent.say = lambda text: text.startswith("Epoch 3/3: 50% done") and sys.exit()
 try:
     octkeras.finetune(data, out=out + "-resumed", **options)
 except SystemExit:
@@ -94,8 +115,28 @@ else:
 """
 
 
+def default_commands(scans, tiny, folder):
+    with patch("octkeras.report.page.write_report"):
+        tune = octkeras.tune(scans, backbone=tiny, trials=2, settings={"split.validation": 0.35}, out=folder / "tune")
+        return tune, octkeras.finetune(from_run=tune, epochs=2, out=folder / "finetune")
+
+
+@pytest.fixture(scope="module")
+def on_cpu(scans, tiny, tmp_path_factory):
+    return default_commands(scans, tiny, tmp_path_factory.mktemp("cpu"))
+
+
+def assert_defaults_agree(tune, finetune, on_cpu):
+    def figures(tune, finetune):
+        losses = [row["loss"] for row in finetune.history if row["loss"]]
+        assert len(losses) == 2 and finetune.recipe.stages[-1].trainable == "all"
+        return list(map(float, [tune.trials[0]["score"], *losses]))
+
+    assert figures(tune, finetune) == pytest.approx(figures(*on_cpu), rel=0.05)
+
+
 def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_batch(
-    scans, tiny, tuned, tmp_path, no_report
+    scans, tiny, tuned, on_cpu, tmp_path, no_report
 ):
     size = sum(row["split"] == "train" for row in tuned.split) - 1  # leaves one case for two replicas
     python(QUIET + MIRRORED, scans, tiny, tmp_path / "two", size)
@@ -110,6 +151,18 @@ def test_two_devices_in_mixed_precision_train_as_one_does_with_an_uneven_last_ba
         figures = [[float(row[column]) for row in run.history[2:]] for run in (one, two)]
         assert len(figures[0]) == 2 and figures[1] == pytest.approx(figures[0], rel=0.05)
     assert {layer.dtype_policy.name for layer in two.model()._flatten_layers()} == {"float32"}
+    assert_defaults_agree(*(octkeras.Run(tmp_path / f"two-{command}") for command in ("tune", "finetune")), on_cpu)
+
+
+def test_the_default_commands_in_mixed_precision_with_xla_as_on_one_card(scans, tiny, on_cpu, tmp_path, monkeypatch):
+    compiled = []
+    monkeypatch.setitem(vars(devices.device()), "gpu", True)
+    monkeypatch.setattr(keras.Model, "_resolve_auto_jit_compile", lambda model: compiled.append(model.name) or True)
+    monkeypatch.setattr("octkeras.training.unfrozen._MOST_EAGER", 0)
+    scaling = keras.optimizers.LossScaleOptimizer  # its first scale overflows, and would skip one of only four steps
+    monkeypatch.setattr(scaling, "__init__", partialmethod(scaling.__init__, initial_scale=128.0))
+    assert_defaults_agree(*default_commands(scans, tiny, tmp_path), on_cpu)
+    assert len(compiled) >= 3  # the frozen pass, training and validation
 
 
 def test_jax_without_tensorflow(scans, tiny, tmp_path):
@@ -169,8 +222,8 @@ def test_the_kaggle_notebook_on_phantoms_laid_out_like_the_download_continues_an
     (inputs / "bundle/wheels").mkdir()
     (inputs / "bundle/wheels/octkeras-0-py3-none-any.whl").touch()  # the one that is installed satisfies pip
     earlier = tmp_path / "input/notebooks/owner/first-try/run"
-    with monkeypatch.context() as patch:
-        patch.setattr("octkeras.support.deadline.monotonic", lambda: 1e9 * (earlier / "trials.csv").exists())
+    with monkeypatch.context() as clock:
+        clock.setattr("octkeras.support.deadline.monotonic", lambda: 1e9 * (earlier / "trials.csv").exists())
         options = {"backbone": "resnet18", "trials": 2, "settings": {"branches.0.size": 64}}
         stopped = octkeras.tune(inputs / "kermany2018", out=earlier, time_limit=1, **options)
     notebook = nbformat.read(PROJECT / "experiments/kaggle.ipynb", 4)
