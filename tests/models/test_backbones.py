@@ -27,6 +27,7 @@ KERAS_PREPROCESSING = {
     "mobilenetv2": applications.mobilenet_v2.preprocess_input,
     "nasnetmobile": applications.nasnet.preprocess_input,
     "efficientnetb3": applications.densenet.preprocess_input,  # what its built-in layers amount to
+    "retina-small": applications.densenet.preprocess_input,
     "resnet34": applications.densenet.preprocess_input,
     "vit": applications.densenet.preprocess_input,
 }
@@ -81,7 +82,8 @@ def test_each_backbone_is_flat_and_quiet_with_taps_from_deep_to_shallow(built):
     assert widths == sorted(widths) and (widths[0] < widths[-1] or is_transformer)
     assert list(map(id, pooled_maps(model))) == [id(tap.output) for tap in taps]
     assert model.output.shape == (None, sum(tap.output.shape[-1] for tap in taps))
-    needed = [tap.output for tap in taps] if is_transformer else taps[0].output
+    has_side_taps = is_transformer or branch.backbone == "retina-small"
+    needed = [tap.output for tap in taps] if has_side_taps else taps[0].output
     before_pooling = {layer.name for layer in keras.Model(model.input, needed).layers}
     assert all(layer.name.startswith("pooled") for layer in model.layers if layer.name not in before_pooling)
 

@@ -85,7 +85,7 @@ BACKBONES = (
         None,
         widened=((2, 192), (4, 384)),
         taps=("blocks.6.0.bn1.act", "taps.4.bn.act", "taps.2.bn.act", "blocks.2.0.bn1.act"),
-        top_after="taps.2.bn.act",
+        top_after="blocks.4.1.out",
         timm=("retina_small",),
         kernel_values=_KERNEL_VALUES + 40 * 192 + 112 * 384,
         for_photographs="densenet121",
