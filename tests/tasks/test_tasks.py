@@ -70,7 +70,7 @@ def test_labels_come_back_from_a_mask_and_from_a_cell(kind):
 
 def test_nothing_outside_tasks_asks_which_kind_a_task_is():
     kinds = "|".join(kind.__name__ for kind in TASKS.values())
-    flags = r"\.exclusive\b|task\)?\.(ordered|name)\b|\.multilabel\b"
+    flags = r"\.exclusive\b|task\)?\.(ordered|name)\b|(?<!self)\.multilabel\b"  # the public loss has that argument
     asking = re.compile(rf"{flags}|type\([\w.]*task\)|(isinstance\(.*|case |is )\b({kinds})\b")
     package = Path(octkeras.__file__).parent
     sources = [path for path in package.rglob("*") if path.suffix in (".py", ".html", ".js")]
