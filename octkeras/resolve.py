@@ -61,7 +61,7 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     if fallback_obstacle(recipe):  # `notes_on` tells the user
         recipe = recipe.with_settings({"stages.last.refit": False})
     if _follows_photographs(recipe, draft.modalities) and not draft.continues:
-        recipe = _adjusted(recipe, _for_photographs(recipe, draft), unless=choices)
+        recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated), unless=choices)
     if draft.modalities:
         _check_modalities(recipe, draft.modalities)
     recipe = recipe.with_settings(_for_each_branch(recipe, _from_the_registry))
@@ -245,19 +245,11 @@ def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
     return len(wanted) == 1 and "fundus" in given and "oct" not in wanted.intersection(given)
 
 
-def _for_photographs(recipe: Recipe, draft: Draft) -> dict[str, Any]:
-    """No preparation of scans, and no shape or backbone that was meant for one, unless the user has stated it."""
-    changes = _for_each_branch(recipe, _without_the_shape_of_a_retina) if recipe.prepare else {}
-    if draft.backbone is None:
-        changes |= _for_each_branch(recipe, _without_a_backbone_for_scans)
-    stated = draft.stated
-    changes = {path: value for path, value in changes.items() if path not in stated}
-    return {**changes, "prepare": [], **_for_each_branch(recipe, lambda _: {"modality": "fundus"})}
-
-
-def _without_a_backbone_for_scans(branch: Branch) -> dict[str, Any]:
-    other = backbone_named(branch.backbone).for_photographs
-    return {"backbone": other} if other and branch.weights.lower() == "default" else {}
+def _for_photographs(recipe: Recipe, stated: Collection[str]) -> dict[str, Any]:
+    """No preparation of scans, and no shape that was meant for one, unless the user has `stated` it."""
+    shape = _for_each_branch(recipe, _without_the_shape_of_a_retina) if recipe.prepare else {}
+    shape = {path: value for path, value in shape.items() if path not in stated}
+    return {**shape, "prepare": [], **_for_each_branch(recipe, lambda _: {"modality": "fundus"})}
 
 
 def _without_the_shape_of_a_retina(branch: Branch) -> dict[str, Any]:

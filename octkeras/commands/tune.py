@@ -62,8 +62,7 @@ def tune(
     if space is not None:
         searched = load_space(space, draft)
     elif backbone is None and recipe == "extractor" and _leaves_the_backbone_open(draft):
-        first = {"branches.0.backbone": load_recipe("default").branches[0].backbone}
-        draft = replace(draft, recipe=draft.recipe.with_settings(first))
+        draft = replace(draft, backbone=load_recipe("default").branches[0].backbone)
         searched = default_space(draft, backbones=True)
     else:
         searched = default_space(draft)

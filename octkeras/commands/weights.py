@@ -41,11 +41,10 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
 
 
 def default_backbones() -> list[str]:
-    """The names of the backbones that `train` and `tune` download by default."""
+    """The names of the backbones that `train` and `tune` use by default."""
     default, extractor = load_recipe("default"), load_recipe("extractor")
     (searched,) = load_space("backbones", Draft(default)).choices.values()
-    names = default.branches[0].backbone, extractor.branches[0].backbone, *searched
-    return [name for name in names if not backbone_named(name).is_shipped]
+    return [default.branches[0].backbone, extractor.branches[0].backbone, *searched]
 
 
 def _default_file(backbone: str) -> Path:

@@ -9,15 +9,7 @@ from ..runs.pseudonyms import without_paths
 from ..runs.run import Run
 from ..support.wording import counted
 from .methods import escaped
-from .wording import (
-    TAUGHT_ON_KERMANY,
-    backbone_caveats,
-    estimate,
-    in_prose,
-    is_taught_on_kermany,
-    percent,
-    screening_caveats,
-)
+from .wording import estimate, in_prose, percent, screening_caveats
 
 
 def model_card(run: Run, check: str) -> str:
@@ -57,7 +49,7 @@ def model_card(run: Run, check: str) -> str:
         "\n".join(["| class | n | sensitivity | specificity | AUROC |", "|---|---|---|---|---|", *rows]),
         *_grading(test),
         *_screening(test, bool(record.folds)),
-        *(f"**{caveat.title}.** {caveat.text}" for caveat in (*backbone_caveats(record), *screening_caveats(test))),
+        *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test)),
         f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
         "## Check of this export",
@@ -79,8 +71,6 @@ def _training_data(run: Run) -> Iterator[str]:
     public = [facts for facts, branch in pairs if branch.weights == "default" and not PurePath(branch.backbone).suffix]
     if sources := [facts.source for facts in public if facts.source]:
         yield f"Its pretrained weights were {escaped(in_prose(dict.fromkeys(sources)))}."
-    if is_taught_on_kermany(record):
-        yield TAUGHT_ON_KERMANY
     yield "**[Author: name the hospital or data set, its dates, devices and patients, and who graded the images.]**"
 
 

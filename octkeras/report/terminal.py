@@ -9,7 +9,7 @@ from ..evaluation.intervals import Interval
 from ..runs.run import Run
 from ..support.wording import counted, listed
 from .tables import detections
-from .wording import NO_TEST, UNDEFINED, backbone_caveats, decimal, percent, screening_caveats, span
+from .wording import NO_TEST, UNDEFINED, decimal, percent, screening_caveats, span
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
@@ -73,7 +73,7 @@ def _result_lines(run: Run) -> Iterator[str]:
     if not record.tested:
         yield f"Caution: There is no test split. {NO_TEST}"
     yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
-    yield from (f"Caution: {caveat.text}" for caveat in (*backbone_caveats(record), *screening_caveats(test)))
+    yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))
     yield from (f"Caution: {text}" for text in record.cautions.values())
     yield f"Report: {run.path / 'report.html'}"
 

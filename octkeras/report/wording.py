@@ -7,7 +7,6 @@ from typing import Any
 
 from ..evaluation.intervals import Interval
 from ..runs.content import RunContent
-from ..runs.record import Record
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
@@ -15,10 +14,6 @@ NO_TEST = (
     "The model was trained on every label, and was calibrated on the predictions that are scored. "
     "If a model chose the scans, they are its hardest, and the figures can be far too low. "
     "For a figure to publish, label new patients at random."
-)
-TAUGHT_ON_KERMANY = (
-    "The backbone retina-small was distilled from ImageNet and DINOv2 networks, on generated scans and on 3,781 CNV "
-    "and healthy scans, with their labels, of the training set of Kermany et al. (2018; CC BY 4.0)."
 )
 
 
@@ -173,24 +168,7 @@ def caveats(content: RunContent) -> list[Caveat]:
     if share > 0.2:
         text = f"{percent(share)} of the {record.case_name}s are unlike the training data. The figures include them."
         found.append(Caveat("Unfamiliar input", text))
-    return found + backbone_caveats(record) + screening_caveats(block)
-
-
-def is_taught_on_kermany(record: Record) -> bool:
-    """Whether a backbone started from the weights of `retina-small` that come with the package."""
-    return any((facts.source or "").startswith("octkeras/retina-small") for facts in record.weights)
-
-
-def backbone_caveats(record: Record) -> list[Caveat]:
-    """For data that may be Kermany's. Its class names are the only sign that renamed files and pseudonyms keep."""
-    may_be_kermanys = not record.synthetic and any(name.upper() in ("CNV", "DRUSEN") for name in record.classes)
-    if not (may_be_kermanys and is_taught_on_kermany(record)):
-        return []
-    text = (
-        "If these scans are Kermany's, which OCT-C8 and OCTMNIST reuse, retina-small has seen other scans of some test "
-        "patients, and perhaps some test scans. For a figure that is free of this, add --backbone densenet121."
-    )
-    return [Caveat("The backbone may know these patients", text)]
+    return found + screening_caveats(block)
 
 
 def screening_caveats(block: Mapping[str, Any]) -> list[Caveat]:
