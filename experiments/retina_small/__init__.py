@@ -1,1 +1,1 @@
-"""How the weights of the backbone `retina-small` are made."""
+"""Making weights for the backbone `retina-small` from a folder of scans."""

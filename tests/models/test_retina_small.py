@@ -1,0 +1,49 @@
+"""The script that teaches `retina-small`, and the way of its weights into a run."""
+
+import numpy as np
+import pytest
+from helpers import PROJECT
+from safetensors.numpy import save_file
+
+from octkeras.engine.plan.options import draft_of
+from octkeras.models.backbones.registry import BACKBONES
+from octkeras.models.builders import build_branch
+from octkeras.models.weights import fetch_weights
+from octkeras.recipe import Branch
+
+
+@pytest.fixture
+def teaching(monkeypatch):
+    monkeypatch.syspath_prepend(PROJECT)
+    from experiments.retina_small import distil, lesions, views
+
+    return distil, lesions, views
+
+
+def test_a_weight_file_names_its_own_backbone(tmp_path):
+    save_file({"kernel": np.zeros((BACKBONES["densenet201"].kernel_values, 1), "uint8")}, tmp_path / "a.safetensors")
+    assert draft_of("default", {"weights": tmp_path / "a.safetensors"}).backbone == "densenet201"
+    assert draft_of("default", {"weights": tmp_path / "a.safetensors"}, "resnet18").backbone == "resnet18"
+    assert draft_of("default", {"weights": "none"}).backbone is None
+
+
+def test_saved_weights_load_as_they_were(teaching, tmp_path):
+    untaught = Branch(backbone="retina-small", size=(32, 64), pooling={"depths": 3})
+    own = untaught.model_copy(update={"weights": str(tmp_path / "own.safetensors")})
+    first = build_branch(untaught, "branch_0", None, 0)
+    teaching[0].save_as_timm(first, tmp_path / "own.safetensors")
+    loaded = build_branch(own, "branch_0", fetch_weights(own), 1)
+    for saved, read in zip(first.get_weights(), loaded.get_weights(), strict=True):
+        np.testing.assert_array_equal(read, saved.astype(np.float16))
+    assert draft_of("default", {"weights": own.weights}).backbone == "retina-small"
+
+
+def test_views_repeat_and_their_masks_lie_on_the_drawn_fluid(teaching, scans):
+    _, lesions, views = teaching
+    pool = views.Pool.of(scans, prepared=False, phantoms=2)
+    batch = pool.batch(seed=0, number=3, size=48)
+    np.testing.assert_array_equal(batch["poor"][:4], pool.batch(seed=0, number=3, size=4)["poor"])
+    assert not batch["lesions"][batch["marked"][:, 0] == 0].any()
+    cells = batch["clean"].reshape(48, 16, views.CELL, 48, views.CELL).mean(axis=(2, 4))
+    is_cyst = batch["lesions"][..., lesions.KINDS.index("cyst")] > 230
+    assert is_cyst.sum() > 10 and cells[is_cyst].mean() < 50 < cells[:, 6:12].mean()
