@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ from octkeras.data.phantoms.data_sets import write_phantoms
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+gc.set_threshold(20_000)  # Keras makes objects by the million, and each full collection walks all of TensorFlow
 
 
 @pytest.fixture(autouse=True)

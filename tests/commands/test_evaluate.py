@@ -166,3 +166,16 @@ def test_levels_need_to_know_the_healthy_class_and_subgroups_follow_the_table(sc
     for site in "AB":
         assert list(octkeras.evaluate(run, table("WNL", site), by="site").metrics["by"]["site"]) == [site]
     assert "targets hold with --level patient" in capsys.readouterr().err
+
+
+def test_a_row_can_be_a_search_and_a_table_can_hold_further_metrics(scans, tiny, tmp_path):
+    settings = {"branches.0": {"backbone": str(tiny)}, "stages.last.epochs": 2}
+    rows = [{"name": "plain", "recipe": "extractor"}, {"name": "searched", "recipe": "extractor", "trials": 2}]
+    grid = {"seeds": [0], "further_metrics": ["classes.DME.sensitivity"], "settings": settings, "rows": rows}
+    (tmp_path / "grid.yaml").write_text(json.dumps(grid))
+    table = octkeras.experiment(tmp_path / "grid.yaml", scans, out=tmp_path / "out")
+    plain, searched = (octkeras.Run(tmp_path / "out" / row["name"] / "seed-0") for row in rows)
+    assert not plain.trials and len(searched.trials) == 2
+    assert [row["metric"] for row in table.rows] == ["accuracy"] * 2 + ["classes.DME.sensitivity"] * 2
+    assert table.rows[3]["mean"] == pytest.approx(searched.metrics["test"]["classes"]["DME"]["sensitivity"]["value"])
+    assert table.rows[3]["difference"] == pytest.approx(table.rows[3]["mean"] - table.rows[2]["mean"])
