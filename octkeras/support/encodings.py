@@ -13,9 +13,9 @@ def encoding_of(content: bytes) -> tuple[str | None, bool]:
     """The name of the codec for a file's content, or None if it is no text; and whether that can be relied on."""
     import chardet
 
+    # Lone accents are of Latin letters. They are so little to go on that `Muñoz` would be taken for Chinese.
+    is_latin = not content.isascii() and not _NO_LONE_ACCENT.search(content)
     if int(chardet.__version__.partition(".")[0]) >= 7:
-        # Lone accents are of Latin letters. They are so little to go on that `Muñoz` would be taken for Chinese.
-        is_latin = not content.isascii() and not _NO_LONE_ACCENT.search(content)
         pages = (*_LATIN, "mac_roman", "iso8859-2", "cp850") if is_latin else None
         guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=pages, no_match_encoding=None)
         return guess["encoding"], True
@@ -29,7 +29,7 @@ def encoding_of(content: bytes) -> tuple[str | None, bool]:
         return "utf-8-sig", True
     guess = chardet.detect(b"\n".join(line for line in content.splitlines() if not line.isascii())[: 2**16])
     with suppress(UnicodeDecodeError, LookupError):
-        if guess["confidence"] > _SURE and content.decode(guess["encoding"] or ""):
+        if not is_latin and guess["confidence"] > _SURE and content.decode(guess["encoding"] or ""):
             return guess["encoding"], True
     return "Windows-1252", _is_alike_in_all_latin(content)
 
