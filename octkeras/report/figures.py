@@ -1,11 +1,13 @@
-"""The figures, as SVG files that stand alone: each carries its title and the caveats."""
+"""The figures, as SVG and PDF files that stand alone: each carries its title and the caveats."""
 
 import io
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -18,6 +20,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ..evaluation.calibration import reliability
 from ..evaluation.operating import counts_above, is_positive, net_benefit, risk_coverage
 from ..runs.content import RunContent
+from ..support import files
 from . import wording
 from .flow import draw_flow, short_label
 from .tables import scored_trials
@@ -31,6 +34,7 @@ MAX_POINTS = 1000
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the viewer's fonts cover every script, and the text can be edited
     "svg.hashsalt": "octkeras",
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3
     "text.parse_math": False,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
@@ -51,11 +55,16 @@ class Plot:
 
     title: str
     svg: bytes
+    pdf: bytes
+
+    def write(self, folder: Path, name: str) -> None:
+        files.write(folder / f"{name}.svg", self.svg)
+        files.write(folder / f"{name}.pdf", self.pdf)
 
 
 def draw_figures(content: RunContent) -> dict[str, Plot]:
     """The figures that this run has data for, by file name."""
-    plans: dict[str, tuple[str, Callable[[Axes, RunContent], None], object]] = {
+    plans: dict[str, tuple[str, Callable[..., None], object]] = {
         "confusion": ("Confusion matrix", _confusion, len(content.predictions.classes) <= MAX_MATRIX),
         "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
         "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
@@ -69,21 +78,27 @@ def draw_figures(content: RunContent) -> dict[str, Plot]:
         "training-accuracy": ("Validation accuracy (optimistic)", _training_accuracy, len(_epochs(content)) > 1),
         "search": ("Progress of the search", _search, scored_trials(content.trials)),
     }
-    stamp = textwrap.fill(" · ".join(caveat.title for caveat in wording.caveats(content)), 70)
-    plots = {}
+    caveats = [caveat.title for caveat in wording.caveats(content)]
+    return {
+        name: plot(title, partial(draw, content=content), caveats)
+        for name, (title, draw, wanted) in plans.items()
+        if wanted
+    }
+
+
+def plot(title: str, draw: Callable[[Axes], None], caveats: Sequence[str]) -> Plot:
+    """From a function that draws on axes, to a figure in the report's style, with the caveats at its foot."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        for name, (title, draw, wanted) in plans.items():
-            if wanted:
-                figure = Figure((4.2, 3.9), layout="constrained")
-                figure.suptitle(title, x=0.01, ha="left", size=11, weight="bold")
-                draw(figure.subplots(), content)
-                if stamp:
-                    figure.supxlabel(stamp, x=0.01, ha="left", size=8.5, color=WARNING)
-                svg = io.BytesIO()
-                figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Title": title})
-                plots[name] = Plot(title, svg.getvalue())
-    return plots
+        figure, svg, pdf = Figure((4.2, 3.9), layout="constrained"), io.BytesIO(), io.BytesIO()
+        figure.suptitle(title, x=0.01, ha="left", size=11, weight="bold")
+        draw(figure.subplots())
+        if caveats:
+            figure.supxlabel(textwrap.fill(" · ".join(caveats), 70), x=0.01, ha="left", size=8.5, color=WARNING)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Title": title})
+        figure.set_layout_engine(None)  # it is laid out already
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None, "Title": title})
+    return Plot(title, svg.getvalue(), pdf.getvalue())
 
 
 def _thinned(*series: np.ndarray) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from .previews import previews_of_run
 
 
 def write_report(folder: Path, content: RunContent) -> None:
-    """Write report.html, which needs no other file, and figures/*.svg and methods.md for a manuscript."""
+    """Write report.html, which needs no other file, and figures/ and methods.md for a manuscript."""
     figures, paragraphs = draw_figures(content), methods(content)
     templates = environment()
     templates.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
@@ -48,6 +48,6 @@ def write_report(folder: Path, content: RunContent) -> None:
         methods=paragraphs,
     )
     for name, figure in figures.items():
-        files.write(folder / "figures" / f"{name}.svg", figure.svg)
+        figure.write(folder / "figures", name)
     files.write(folder / "methods.md", to_markdown(paragraphs, content))
     files.write(folder / "report.html", page)

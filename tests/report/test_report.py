@@ -263,3 +263,11 @@ def test_nothing_tells_the_reader_to_refer(folder):
     for path in (folder / "report.html", folder / "methods.md", folder / "figures/risk-coverage.svg"):
         text = re.sub(r"base64,[^\"]+", "", path.read_text(encoding="utf-8")).lower()
         assert "unsure" in text and not re.search(r"\brefer(s|red|ral)?\b", text)
+
+
+def test_each_figure_is_also_a_pdf_with_its_fonts_as_journals_ask(folder):
+    drawings = list((folder / "figures").glob("*.svg"))
+    assert len(drawings) == 10
+    for drawing in drawings:
+        pdf = drawing.with_suffix(".pdf").read_bytes()
+        assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
