@@ -38,6 +38,14 @@ class Grades(Classes):
         neighbours = all(upper == lower + 1 for group in columns.values() for lower, upper in pairwise(group))
         return Grades(tuple(columns)) if neighbours else Classes(tuple(columns))
 
+    def measures(self, probabilities: np.ndarray, healthy: str | None) -> dict[str, np.ndarray]:
+        """The mean grade, in steps from the mildest."""
+        return {"grade": probabilities @ np.arange(len(self.classes))}
+
+    @property
+    def measure_range(self) -> tuple[float, float]:
+        return 0, len(self.classes) - 1
+
     def cutoffs(self) -> dict[str, np.ndarray]:
         steps = np.arange(len(self.classes))
         return {self.classes[step]: steps >= step for step in steps[1:]}

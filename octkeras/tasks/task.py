@@ -184,6 +184,23 @@ class Task(ABC):
     def pooled_labels(self, labels: Sequence[Labels], ranks: np.ndarray) -> Labels | None:
         """The truth for such a unit, from that of its slices."""
 
+    # From visit to visit
+
+    def measures(self, probabilities: np.ndarray, healthy: str | None) -> dict[str, np.ndarray]:
+        """By name, the numbers that an eye's course follows. For the `healthy` class it is the opposite."""
+        own = dict(zip(self.classes, probabilities.T, strict=True))
+        diseases = {f"p_{name}": values for name, values in own.items() if name != healthy}
+        return diseases | {"any disease": 1 - values for name, values in own.items() if name == healthy}
+
+    @property
+    def measure_range(self) -> tuple[float, float] | None:
+        """The least and the most that those numbers can be, if they have bounds."""
+        return 0, 1
+
+    def states(self, targets: np.ndarray) -> np.ndarray:
+        """A number for each case, equal for those that could be two visits of an eye that has not changed."""
+        return np.unique(targets, axis=0, return_inverse=True)[1].ravel()
+
     # Metrics
 
     def cutoffs(self) -> dict[str, np.ndarray]:
