@@ -190,7 +190,7 @@ class Task(ABC):
         """By name, the numbers that an eye's course follows. For the `healthy` class it is the opposite."""
         own = dict(zip(self.classes, probabilities.T, strict=True))
         diseases = {f"p_{name}": values for name, values in own.items() if name != healthy}
-        return diseases | {"any disease": 1 - values for name, values in own.items() if name == healthy}
+        return diseases | ({"any disease": 1 - own[healthy]} if healthy else {})
 
     @property
     def measure_range(self) -> tuple[float, float] | None:
