@@ -49,6 +49,11 @@ class Draft:
             for place in _named_places(recipe, path, value)
         }
 
+    @property
+    def names_a_modality(self) -> bool:
+        """Whether the user has said which kind of image a branch reads."""
+        return any(path.endswith(".modality") for path in self.stated)
+
 
 def _of_branches(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {path: value for path, value in settings.items() if path.strip().lower().startswith("branches")}
@@ -62,6 +67,8 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
         recipe = recipe.with_settings({"stages.last.refit": False})
     if _follows_photographs(recipe, draft.modalities) and not draft.continues:
         recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated), unless=choices)
+    if _adds_the_photograph(recipe, draft):
+        recipe = recipe.model_copy(update={"branches": (*recipe.branches, _branch_for_photographs(draft))})
     if draft.modalities:
         _check_modalities(recipe, draft.modalities)
     recipe = recipe.with_settings(_for_each_branch(recipe, _from_the_registry))
@@ -243,6 +250,18 @@ def _follows_photographs(recipe: Recipe, given: Collection[str]) -> bool:
     """A recipe for one kind of image follows data that has only photographs, or takes only those of paired data."""
     wanted = {branch.modality for branch in recipe.branches}
     return len(wanted) == 1 and "fundus" in given and "oct" not in wanted.intersection(given)
+
+
+def _adds_the_photograph(recipe: Recipe, draft: Draft) -> bool:
+    """A probe of one backbone, as the default is, reads both images of paired data unless the user has named one."""
+    is_a_probe = len(recipe.branches) == 1 and solver_of(recipe.stages[0]).name == "probe"
+    return len(draft.modalities) > 1 and is_a_probe and not draft.continues and not draft.names_a_modality
+
+
+def _branch_for_photographs(draft: Draft) -> Branch:
+    """What the recipe would have for photographs alone. It is the same in every trial, so one pass serves them all."""
+    recipe = _as_asked(draft, {})
+    return recipe.with_settings(_for_photographs(recipe, stated=())).branches[0]
 
 
 def _for_photographs(recipe: Recipe, stated: Collection[str]) -> dict[str, Any]:

@@ -35,7 +35,9 @@ def no_training(monkeypatch):
 def test_a_shipped_recipe_resolves_to_itself(name):
     recipe = load_recipe(name)
     own_size = {"branches.0.size": 299} if recipe.branches[0].backbone in ("inceptionv3", "xception") else {}
-    assert resolve(Draft(recipe, modalities=("oct", "fundus"))) == recipe.with_settings(own_size)
+    assert resolve(Draft(recipe, modalities={branch.modality for branch in recipe.branches})) == recipe.with_settings(
+        own_size
+    )
 
 
 @pytest.mark.parametrize(
@@ -144,7 +146,7 @@ def test_the_size_and_pooling_of_a_users_recipe_file_hold_for_photographs(lines,
 
 def test_paired_data_needs_both_branches_or_a_named_modality(paired):
     audit = audit_dataset(read_dataset(paired))
-    for name in ("default", "ms-srn"):
+    for name in ("bayesian-transfer", "ms-srn"):
         with pytest.raises(UserError, match=r"--recipe m2lc-net.*--set branches\.all\.modality=oct"):
             with_modalities_for(draft_of(name, {}), audit)
     draft = draft_of("default", {"settings": {"branches.all.modality": "fundus"}})
@@ -153,6 +155,15 @@ def test_paired_data_needs_both_branches_or_a_named_modality(paired):
     for row in yaml_files.read_yaml(yaml_files.locate("experiment", "m2lc-net"))["rows"]:
         notes = with_modalities_for(draft_of(row["recipe"], {"settings": row.get("settings")}), audit)[1]
         assert bool(notes) == row["name"].endswith("alone")
+
+
+@pytest.mark.parametrize("name", ["default", "extractor", "fine-tuner"])
+def test_the_default_reads_both_images_of_paired_data(name):
+    draft = Draft(load_recipe(name), "resnet18", modalities=("oct", "fundus"))
+    scan, photograph = (resolve(replace(draft, modalities=[kind])).branches[0] for kind in draft.modalities)
+    assert resolve(draft).branches == (scan, photograph)
+    assert resolve(draft).prepare == load_recipe("default").prepare
+    assert resolve(draft, {"branches.0.backbone": "densenet121"}).branches[1] == photograph
 
 
 def test_a_recipes_square_size_holds_for_photographs():

@@ -80,14 +80,16 @@ def with_modalities_for(draft: Draft, audit: Audit) -> tuple[Audit, list[str]]:
     recipe = resolve(draft)
     wanted, given = {branch.modality for branch in recipe.branches}, set(audit.dataset.modalities)
     if len(given) > 1:
-        unused = len(wanted) == 1
-        if unused and not draft.continues and not any(path.endswith(".modality") for path in draft.stated):
+        read = {branch.modality for branch in resolve(replace(draft, modalities=given)).branches}
+        unused = len(read) == 1
+        if unused and not draft.continues and not draft.names_a_modality:
             raise UserError(
                 f"The data pairs each scan with a photograph, and '{recipe.name}' reads one kind of image. To learn "
-                "from both, use `train --recipe m2lc-net`. To learn from one, add --set branches.all.modality=oct "
-                "(or fundus), or give the data without the other."
+                "from both, use the default recipe, or `train --recipe m2lc-net`. To learn from one, add "
+                "--set branches.all.modality=oct (or fundus), or give the data without the other."
             )
-        return audit, [f"The data is paired, and this recipe uses only its {wanted.pop()} images."] if unused else []
+        what = f"uses only its {read.pop()} images" if unused else "reads both the scan and the photograph"
+        return audit, [f"The data is paired, and this recipe {what}."] if unused or len(wanted) == 1 else []
     if "fundus" in wanted | given:
         return audit.as_modality("fundus"), []
     if audit.colour:
