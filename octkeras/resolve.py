@@ -5,17 +5,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from .data.dataset import Dataset
 from .data.prepare import Input
 from .models.backbones.own import stored_size
 from .models.backbones.registry import backbone_named
 from .recipe import USUAL_SIZE, Branch, Pooling, Recipe, Stage, load_recipe
 from .support.errors import UserError, unknown
+from .tasks.task import Task
 from .training.fallback import fallback_obstacle
 from .training.solvers.registry import solver_of
 
 _FROM_SCRATCH = {"trainable": "all", "batch_norm": "train", "balance": True, "epochs": 60, "patience": 12}
 # A search has many trials to run, so each trains the top on cached activations, and stops early.
 _TOP_TRIAL = Stage(trainable="top", learning_rate=1e-5, momentum=0.9, epochs=10, patience=2, min_gain=0.002)
+
+_WITHOUT_CLASSES = {
+    **{"stages.all.balance": False, "stages.all.smoothing": 0, "stages.all.loss.beta": 0, "stages.all.loss.gamma": 0},
+    **{"stages.all.monitor": "loss", "relabel_slices": False, "split.shots": None, "split.train_shots": None},
+}
+_RESIZING = ("zoom", "axial_scale", "off_centre")  # these keep a diagnosis, and change a thickness or an area
 
 # A setting whose path has none of these words cannot make another setting invalid.
 INTERACTING = frozenset(
@@ -36,7 +44,12 @@ class Draft:
     settings: Mapping[str, Any] = field(default_factory=dict)  # by dotted path
     epochs: int | None = None
     modalities: Collection[str] = ()  # of the data, once it has been read
+    task: Task | None = None  # likewise
     own: Mapping[str, Any] = field(default_factory=dict)  # what the user's recipe file states, by dotted path
+
+    def for_data(self, dataset: Dataset) -> "Draft":
+        """The draft, with what the data decides."""
+        return replace(self, modalities=dataset.modalities, task=dataset.task)
 
     @property
     def stated(self) -> set[str]:
@@ -69,6 +82,8 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
         recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated), unless=choices)
     if _adds_the_photograph(recipe, draft):
         recipe = recipe.model_copy(update={"branches": (*recipe.branches, _branch_for_photographs(draft))})
+    if draft.task and draft.task.quantity:
+        recipe = _for_a_number(recipe, {**draft.own, **draft.settings, **choices})
     if draft.modalities:
         _check_modalities(recipe, draft.modalities)
     recipe = recipe.with_settings(_for_each_branch(recipe, _from_the_registry))
@@ -276,6 +291,18 @@ def _without_the_shape_of_a_retina(branch: Branch) -> dict[str, Any]:
     height, width = branch.shape
     size = {"size": None} if height != width and not backbone_named(branch.backbone).is_own else {}
     return {"pooling.bands": 1, "pooling.centre": Pooling().centre, **size}
+
+
+def _for_a_number(recipe: Recipe, stated: Mapping[str, Any]) -> Recipe:
+    """Without what needs classes, which is refused if the user has `stated` it; and by default with no resizing."""
+    neutral = {place: value for path, value in _WITHOUT_CLASSES.items() for place in recipe.places(path)}
+    named = {place for path, value in stated.items() for place in _named_places(recipe, path, value)}
+    for place, value in neutral.items():
+        if place in named | {"split.shots", "split.train_shots"} and (own := recipe.places(place)[place]) != value:
+            raise UserError(f"{place}={own} has no meaning in a regression: it needs classes. Leave it out.")
+    augments = ["augment", *(f"stages.{n}.augment" for n, stage in enumerate(recipe.stages) if stage.augment)]
+    unresized = {f"{augment}.{name}": 0 for augment in augments for name in _RESIZING}
+    return _adjusted(recipe.with_settings(neutral), unresized, unless=stated)
 
 
 def _check_modalities(recipe: Recipe, given: Collection[str]) -> None:

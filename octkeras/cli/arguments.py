@@ -18,6 +18,7 @@ Data = Annotated[
 RunFolder = Annotated[Path, Argument(metavar="RUN")]
 Set = Annotated[list[str] | None, Option(metavar="PATH=VALUE", help="Change a setting, as in head.units=256.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The table's column to predict.")]
+Regression = Annotated[bool, Option("--regression", help="That column is a number, and no class.")]
 Level = Annotated[str | None, Option(metavar="scan|volume|eye|patient", help="What one decision is about.")]
 ByColumn = Annotated[list[str] | None, Option(metavar="COLUMN...", help="Also give figures by these columns.")]
 Healthy = Annotated[str | None, Option(metavar="CLASS|none", help="The class that means no disease, for --level.")]
@@ -47,6 +48,7 @@ _TRAINING = {
     "set": Set,
     "weights": Annotated[str | None, Option(metavar="FILE|none", help="Your own weights, or none.")],
     "label": Label,
+    "regression": Regression,
     "order": Order,
     "unlabelled": Unlabelled,
     "shots": Annotated[int | None, Option(help="Labelled images a class, for training and validation together.")],
@@ -65,7 +67,7 @@ _TRAINING = {
     "resume_from": Annotated[Path | None, Option(metavar="RUN", help="Continue from a read-only earlier output.")],
     "tensorboard": TensorBoard,
 }
-_FLAGS = (Pseudonymize, TensorBoard)
+_FLAGS = (Pseudonymize, Regression, TensorBoard)
 SHARED = [
     Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind in _FLAGS else None, annotation=kind)
     for name, kind in _TRAINING.items()

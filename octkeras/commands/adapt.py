@@ -20,6 +20,7 @@ from ..recipe import Splitting, Stage
 from ..runs.run import Run, as_run
 from ..runs.seen_file import read_seen
 from ..support.cache import made_cache_folder
+from ..support.errors import UserError
 from ..training.inputs import TrainingInputs
 
 
@@ -71,6 +72,11 @@ def adapt(
         >>> local.record.adaptation.before, local.record.adaptation.after
     """
     parent = as_run(run)
+    if not parent.classes:
+        raise UserError(
+            f"`adapt` fits classes, and '{parent.path}' is a regression. To see the new site's bias, use `evaluate`; "
+            "to fit a model for it, use `train --regression` on its scans."
+        )
     options = Options(out=out, label=label, order=order, unlabelled=unlabelled, seed=seed)
     options |= Options(positive=positive, sensitivity=sensitivity, level=level, healthy=healthy, cache_dir=cache_dir)
     options["pseudonymize"] = pseudonymize or parent.record.pseudonymized

@@ -10,13 +10,19 @@ from ..support.errors import UserError
 
 
 def audit(
-    data: Data, *, label: str | None = None, report: str | Path | None = None, manifest: str | Path | None = None
+    data: Data,
+    *,
+    label: str | None = None,
+    regression: bool = False,
+    report: str | Path | None = None,
+    manifest: str | Path | None = None,
 ) -> Audit:
     """Read a data set, and find its copies, leaks, shortcuts and unusable files. It changes none of them.
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
         label: The table's column to predict.
+        regression: That column holds a number, and no class.
         report: An HTML file to write, with the findings and some scans beside what the default model sees of them.
         manifest: A new YAML file for how the data was read. Correct it, and give it as `data`.
 
@@ -27,11 +33,11 @@ def audit(
         >>> octkeras.audit("scans").summary()["findings"]
     """
     if is_path(data):
-        dataset, inferred, _ = read_with_any_labels(Path(data), label)
+        dataset, inferred, _ = read_with_any_labels(Path(data), label, regression)
         if manifest is not None:
             write_manifest(Path(manifest).expanduser(), inferred)
     elif manifest is None:
-        dataset = read_data(data, label)
+        dataset = read_data(data, label, regression=regression)
     else:
         raise UserError("A manifest describes files. Save the DataFrame as CSV, and audit that.")
     if report is None:

@@ -8,6 +8,7 @@ from typing import Any
 from ..data.readers.sources import Data
 from ..engine.evaluate.evaluation import evaluate_on
 from ..engine.plan.new_run import read_and_audit
+from ..engine.plan.numbers import refuse_class_options
 from ..engine.plan.options import Options, PathLike, names
 from ..engine.plan.other_data import EvaluationOptions
 from ..engine.plan.report_options import breakdown_for
@@ -53,7 +54,7 @@ def evaluate(
         level: What one decision is about: "scan" (the default), "volume", "eye" or "patient".
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
         by: Columns of the table; the figures are also given for each of their values.
-        label: The table's column that holds the truth.
+        label: The table's column that holds the truth. For a regression it is by default the run's own.
         other_patients: The data numbers its patients in its own way, so only images are matched.
         pseudonymize: Store no scan, file name, patient id or path in the evaluation's folder.
         out: That folder; by default inside the run's.
@@ -69,7 +70,10 @@ def evaluate(
     run = as_run(run)
     run.file("model.keras")
     cache = made_cache_folder(cache_dir)
-    audit = read_and_audit(data, label, None, cache, run.recipe)
+    if quantity := run.record.task.quantity:
+        refuse_class_options({"map": mapping, "exclude": exclude, "positive": positive, "healthy": healthy})
+        label = label or quantity.name
+    audit = read_and_audit(data, label, None, cache, run.recipe, regression=bool(quantity))
     reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
     reporting = replace(reporting, positive=names(positive))
     options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)

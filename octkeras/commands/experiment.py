@@ -120,7 +120,7 @@ def experiment(
 
 def _job(draft: Draft, inputs: TrainingInputs, label: str | None, trials: int) -> Job:
     audit, notes = with_modalities_for(draft, inputs.audit)
-    draft = replace(draft, modalities=audit.dataset.modalities, add_head=bool(trials))
+    draft = replace(draft.for_data(audit.dataset), add_head=bool(trials))
     recipe, space = resolve(draft), default_space(draft) if trials else None
     own = weights_for([recipe, *(space.variants if space else ())], inputs.weights)
     reporting, audit = reporting_for(audit, {})

@@ -24,6 +24,7 @@ def explain(run: Run | PathLike, paths: Images, target: str | float | None = Non
         run: A finished run, or its folder.
         paths: What `predict` takes: an image, a volume, a folder, a table, a DataFrame, or a list of paths or arrays.
         target: The class to explain. By default it is each picture's likeliest one, apart from the healthy class.
+            A regression takes none.
 
     Returns:
         A float32 array for each row that `predict` gives, of that picture's height and width. Values run from 0 to 1 on
@@ -35,6 +36,8 @@ def explain(run: Run | PathLike, paths: Images, target: str | float | None = Non
         >>> row, column = numpy.unravel_index(heat.argmax(), heat.shape)
     """
     run = as_run(run)
+    if target is not None and not run.classes:
+        raise UserError(f"`target` names a class. This run's maps show what spoke for {run.record.task.explained(0)}.")
     name = class_named(None if target is None else str(target), run.classes)
     if target is not None and name is None:
         raise unknown("class", str(target), run.classes)

@@ -133,7 +133,7 @@ def _test_cases(run: Run, data: Data | None) -> list[Case]:
     wanted = {row["image"] for row in run.split if row["split"] == part}
     try:
         if source is not None:
-            name, dataset = naming_of(run.record), read_data(source, run.record.data.label)
+            name, dataset = naming_of(run.record), read_data(source, run.record.data.label, regression=not run.classes)
             tested = sorted((case for case in dataset.cases if name(case.id) in wanted), key=lambda case: case.id)
             found = [case for case in tested if not any(map(fault_of, case.images.values()))]
     except UserError:

@@ -76,6 +76,7 @@ def _with_inherited(options: Options, record: Record) -> Options:
     """The options, with the earlier run's label, level, subgroups and screening for those that are not given."""
     inherited = {name: record.request[name] for name in ("positive", "level", "by", "pseudonymize")}
     inherited |= {"label": record.data.label, "healthy": record.policy.healthy, "order": record.request.get("order")}
+    inherited["regression"] = record.request.get("regression")
     if record.policy.positive:
         inherited["sensitivity"] = record.request["sensitivity"]
     given = {name: value for name, value in options.items() if value or name not in inherited}

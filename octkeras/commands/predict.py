@@ -134,7 +134,7 @@ def predict(
 
 
 def _summary(rows: Sequence[Mapping[str, Any]], level: str) -> str:
-    diagnosed = [row for row in rows if row["confidence"] is not None]
+    diagnosed = [row for row in rows if row.get("confidence", row.get("low")) is not None]
     unsure, unfamiliar = (sum(row[column] for row in diagnosed) for column in ("unsure", "unfamiliar"))
     units, rest = counted(len(diagnosed), "image" if level == "scan" else level), len(rows) - len(diagnosed)
     others = f" No diagnosis for {counted(rest, 'picture')} of another kind than the model's." if rest else ""
@@ -163,7 +163,7 @@ def _units(cases: Sequence[Case], policy: Policy, level: str) -> Sequence[Case]:
     """The scans, volumes, eyes or patients that can have a row, with their labels. These need no model."""
     units = list(cases)
     for some in (cases, [replace(case, visit=None) for case in cases]):  # an earlier table has no visits
-        blank = Predictions(some, policy.task, np.zeros((len(cases), len(policy.task.classes))))
+        blank = Predictions(some, policy.task, np.zeros((len(cases), len(policy.task.outputs))))
         units += at_level(blank, level, policy).cases
     return units
 

@@ -98,8 +98,16 @@ class Dataset:
         return self.task.classes
 
     def targets(self, cases: Sequence[Case]) -> np.ndarray:
-        """From cases to their float32 targets, cases x classes."""
+        """From cases to their float32 targets, cases x outputs."""
         return self.task.targets(case.labels for case in cases).astype(np.float32)
+
+    def strata(self, cases: Sequence[Case]) -> np.ndarray:
+        """From cases to a mask, cases x strata, by which to split them."""
+        return np.column_stack(list(self.task.strata(self.targets(cases)).values()))
+
+    def classes_of(self, cases: Sequence[Case]) -> Sequence[Case]:
+        """The cases, for a count by class. A number is no class, so its cases then all have the same empty label."""
+        return cases if self.classes else [replace(case, labels=()) for case in cases]
 
 
 def label_counts(cases: Iterable[Case]) -> Counter[str]:

@@ -16,7 +16,9 @@ def with_order(dataset: Dataset, order: Iterable[object] | None, where: str = "-
     if not stated:
         return dataset
     if dataset.task.labelling != Grades.labelling:
-        raise UserError(f"Grades need one label an image, and this data has findings. Leave out {where}.")
+        raise UserError(
+            f"Grades need one label an image, and this data has {dataset.task.wording.plural}. Leave out {where}."
+        )
     spelling = {folded(name): name for name in dataset.classes}
     grades = [spelling.get(folded(name), name) for name in stated]
     if len(set(map(folded, grades))) < len(grades):

@@ -83,12 +83,20 @@ def _marks_decimals(mark: str, numbers: Sequence[str]) -> bool:
     )
 
 
+def is_one_unit(units: Iterable[str]) -> bool:
+    """Whether the units that `read_numbers` gave are spellings of one."""
+    return len({_plain(unit) for unit in units if unit}) < 2
+
+
+def _plain(unit: str) -> str:
+    return "μm" if _MICROMETRES.fullmatch(unit.lower()) else unit.lower().rstrip(".").removesuffix("s")
+
+
 def _unit(units: dict[str, str]) -> str:
     """The one unit of the cells that name any."""
     found: dict[str, str] = {}
     for cell, unit in units.items():
-        key = "μm" if _MICROMETRES.fullmatch(unit.lower()) else unit.lower().rstrip(".").removesuffix("s") or "s"
-        found.setdefault(key, unit)
+        found.setdefault(_plain(unit), unit)
         if len(found) > 1:
             raise NotANumber(cell, f"is not in {next(iter(found.values()))}, as others are. Give all in one unit")
     return next(iter(found.values()), "")

@@ -48,7 +48,7 @@ def execute(job: Job, folder: Path, executor: Executor = _LOCAL, resume_from: Pa
         if is_done(job, folder):
             say(f"The run in '{folder}' is finished already.")
             return
-        device = start_keras()
+        job, device = job.with_task_fitted(), start_keras()
         from .fit.results import score_and_store
         from .fit.search_and_fit import search_and_fit
 

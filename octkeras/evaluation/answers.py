@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.dataset import Case
 from ..tasks.task import Labels, joined_labels
@@ -12,6 +12,14 @@ LOW_CONFIDENCE = "low confidence"
 UNFAMILIAR = "unlike the training data"
 SLIGHTLY_UNFAMILIAR = "one place is a little unlike the training data"
 REASON_SEPARATOR = "; "
+
+
+class Estimate(NamedTuple):
+    """A predicted number, with its 90% interval."""
+
+    predicted: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Answer:
     unfamiliar: bool = False
     screen_positive: bool | None = None
     decided_by: str | None = None  # of several scans, the one to look at
+    estimate: Estimate | None = None  # of a number, whose text is then `predicted`
 
     @property
     def unsure(self) -> bool:
@@ -47,6 +56,8 @@ class Answer:
             "decided_by": self.decided_by,
             "visit": self.case.visit,
         }
+        if self.estimate:
+            cells |= {name: float(f"{value:.7g}") for name, value in self.estimate._asdict().items()}
         return {column: cells.get(column) for column in columns}
 
 

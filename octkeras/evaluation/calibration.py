@@ -19,18 +19,11 @@ def log_loss(task: Task, logits: np.ndarray, targets: np.ndarray, weights: np.nd
 
 
 def fit_temperature(task: Task, logits: np.ndarray, targets: np.ndarray) -> float:
-    """The temperature of least log-loss on validation data, within `TEMPERATURE_BOUNDS`.
-
-    The targets are softened by 1/(n + 2), the rule of succession: n scans with no error justify a confidence
-    of (n + 1)/(n + 2), where hard targets would drive it to 1.
-    """
-    logits, truth = np.asarray(logits, np.float64), np.asarray(targets) > 0.5
+    """The temperature of least log-loss on validation data, within `TEMPERATURE_BOUNDS`."""
+    logits = np.asarray(logits, np.float64)
     if not np.ptp(task.probabilities(logits / (np.abs(logits).max() or 1))):
         return 1.0
-    # The doubt goes to the likely rivals. Spread evenly, it would let a remote class set the temperature.
-    rivals = task.rivals(logits, truth)
-    doubt = 1 / (len(logits) + 2)
-    soft = (1 - doubt) * truth + doubt * rivals
+    soft = task.calibration_targets(logits, np.asarray(targets))
     low, high = TEMPERATURE_BOUNDS
     for _ in range(30):  # the loss is convex in 1/temperature, so bisect on its slope
         middle = (low * high) ** 0.5

@@ -57,7 +57,7 @@ def paired_t_test(a: Sequence[float], b: Sequence[float]) -> float | None:
 
 def check_metric(metric: str, task: Task) -> None:
     """Refuse a `metric` that no run of this task would have, before the runs that it is to score."""
-    cases = [Case(name, {}, (name,)) for name in task.classes]
+    cases = [Case(name, {}, (name,)) for name in task.outputs]
     (sample,) = number_patients(Predictions(cases, task, np.eye(len(cases)), np.zeros(len(cases))))
     _named(sample, Policy(task), metric)
 

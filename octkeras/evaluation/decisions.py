@@ -9,6 +9,8 @@ import numpy as np
 from ..tasks.registry import TASKS
 from ..tasks.task import Task
 
+COVERAGE = 0.9  # of a number's interval
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -24,10 +26,18 @@ class Policy:
     healthy: str | None = None  # the class that means no disease; "" if there is none, and None if nobody knows
     # By level: the slope and the offset that calibrate a unit's log-odds of disease.
     level_calibration: dict[str, list[float]] = field(default_factory=dict)
+    # By level: half the width of a number's interval, and how many scans a unit usually had.
+    margins: Mapping[str, tuple[float, int]] = field(default_factory=dict)
+    margin_patients: int | None = None  # how many those were set on
 
     @property
     def positive_columns(self) -> np.ndarray:
-        return self.task.targets([tuple(self.positive)])[0]
+        return np.array([name in self.positive for name in self.task.outputs], bool)
+
+    def margin(self, level: str = "scan", scans: int = 1) -> float:
+        """Half the width of the interval for a mean of so many scans. A mean of fewer than usual gets a scan's."""
+        own, usual = self.margins.get(level, (0.0, scans + 1))
+        return own if scans >= usual else self.margins.get("scan", (0.0, 1))[0]
 
     def screening_score(self, probabilities: np.ndarray) -> np.ndarray:
         return self.task.any_of(probabilities[:, self.positive_columns])
@@ -37,8 +47,8 @@ class Policy:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
-        points = {name: value for name, value in stored.items() if name not in ("task", "classes", "multilabel")}
-        return cls(TASKS[stored["task"]](tuple(stored["classes"])), **points)
+        task = TASKS[stored["task"]].from_json(stored)
+        return cls(task, **{name: value for name, value in stored.items() if name not in task.to_json()})
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,8 @@ def verdicts(policy: Policy, probabilities: np.ndarray, doubted: np.ndarray | No
 
 def prediction_columns(policy: Policy, pooled: bool = False) -> list[str]:
     """The header of predictions.csv for a model of this policy. Volumes, eyes and patients are `pooled`."""
+    if policy.task.quantity:
+        return ["image", "patient", "label", "predicted", "low", "high", "unsure", "unfamiliar", "why"]
     probabilities = [f"p_{name}" for name in policy.task.classes]
     screening = [] if policy.screening_threshold is None else ["screen_positive"]
     decision = ["predicted", "confidence", *probabilities, "unsure", "unfamiliar", *screening, "why"]

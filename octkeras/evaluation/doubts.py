@@ -49,7 +49,7 @@ def doubted_scans(
 def _overruled(task: Task, chosen: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """A mask of the diseases that an answer leaves out, but for milder ones that it had no room to name."""
     named = task.labels(chosen)
-    has_room = np.array([task.allows((*named, name)) for name in task.classes])
+    has_room = np.array([task.allows((*named, name)) for name in task.classes], bool)
     return ~chosen & (ranks > 0) & (has_room | (ranks >= ranks[chosen].max(initial=0)))
 
 

@@ -1,4 +1,4 @@
-"""95% intervals with the patient as the unit: Wilson's, at an effective sample size."""
+"""95% intervals with the patient as the unit: Wilson's at an effective sample size, or Student's for errors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Statistic:
 
     at: Callable[[np.ndarray], np.ndarray]  # (patients, draws) weights -> one value for each draw; NaN if undefined
     patients: float  # the sample size if each patient's scans were copies of one
-    scale: str = "share"  # a key of _SCALES
+    scale: str = "share"  # a key of _SCALES or _UNBOUNDED
     size: float | None = None  # of a plain proportion, for which no resampling is needed
     variance: float | None = None
 
@@ -30,6 +30,12 @@ _SCALES: dict[str, tuple[Callable, Callable]] = {
     "correlation": (lambda value: (value + 1) / 2, lambda share: 2 * share - 1),
     "up-to-two": (lambda value: value / 2, lambda share: 2 * share),
     "log-loss": (lambda value: np.exp(-value), lambda share: -np.log(max(share, 1e-300))),
+}
+# Each of these maps a figure onto the whole line, where its estimate is near to normal, and back.
+_UNBOUNDED: dict[str, tuple[Callable, Callable]] = {
+    "any": (lambda value: value, lambda value: value),
+    "positive": (lambda value: np.log(np.where(value > 0, value, np.nan)), np.exp),
+    "up-to-one": (lambda value: np.log(np.where(value < 1, 1 - value, np.nan)), lambda log: 1 - np.exp(log)),
 }
 
 
@@ -74,6 +80,8 @@ def interval(statistic: Statistic, value: float, draws: np.ndarray | None = None
     """The figure with its bounds. A statistic with no variance of its own needs its bootstrap `draws`."""
     if np.isnan(value):
         return {"value": None, "low": None, "high": None}
+    if statistic.scale in _UNBOUNDED and draws is not None:
+        return _student(statistic, value, draws)
     to_share, from_share = _SCALES[statistic.scale]
     share = float(np.clip(to_share(value), 0, 1))
     variance = statistic.variance if draws is None else float(np.nanvar(to_share(draws)))
@@ -84,6 +92,19 @@ def interval(statistic: Statistic, value: float, draws: np.ndarray | None = None
     size = (share * (1 - share) + unseen) / (variance + unseen / statistic.patients)
     bounds = [float(from_share(bound)) for bound in wilson(share, min(size, statistic.size or size))]
     return {"value": value, "low": min(*bounds, value), "high": max(*bounds, value)}
+
+
+def _student(statistic: Statistic, value: float, draws: np.ndarray) -> Interval:
+    """A t interval on the bootstrap's standard error, whose own percentiles are too narrow for a few patients."""
+    from scipy.special import stdtrit
+
+    forth, back = _UNBOUNDED[statistic.scale]
+    centre, spread, freedom = forth(np.float64(value)), forth(draws), statistic.patients - 1
+    if freedom < 0.5 or np.isnan(centre) or np.isnan(spread).all():
+        return {"value": value, "low": None, "high": None}
+    half = stdtrit(max(freedom, 1), 0.975) * np.nanstd(spread) * (statistic.patients / freedom) ** 0.5
+    low, high = sorted(float(back(centre + side * half)) for side in (-1, 1))
+    return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:

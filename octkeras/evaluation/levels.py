@@ -60,13 +60,14 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
     ranks = task.severity(policy.healthy, policy.positive)
     agreed = with_neighbours_agreement(scans.cases, scans.probabilities, task, policy.healthy)
     unread = _by_holder(scans.unread, level)
-    cases, pooled, deciding, unfamiliar, doubts = [], [], [], [], []
+    cases, pooled, deciding, unfamiliar, doubts, margins = [], [], [], [], [], []
     for name, rows in groups.items():
         slices, members = agreed[rows], [scans.cases[row] for row in rows]
         labels = [case.labels for case in members if case.labels is not None]
         cases.append(_merged_case(name, members, task.pooled_labels(labels, ranks) if labels else None))
         own = scans.policies[rows[0]] if scans.policies else policy
         pooled.append(_calibrated(task.pooled_probabilities(slices, ranks), level, own))
+        margins.append(own.margin(level, len(rows)))
         chosen = task.decide(pooled[-1][None], own.thresholds)[0][0]
         doubted = doubted_scans(scans, rows, chosen, ranks)
         if ranks[chosen].any() or not ranks.any():
@@ -90,6 +91,7 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
         scans.policies and [scans.policies[rows[0]] for rows in groups.values()],
         deciding,
         doubts=doubts,
+        margins=margins,
         undiagnosed=[each._replace(place=len(cases) + each.place) for each in scans.undiagnosed],
     )
 

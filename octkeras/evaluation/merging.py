@@ -23,6 +23,8 @@ def _merged_columns(classes: Sequence[str], mapping: Mapping[str, str]) -> dict[
 
 def merge_classes(predictions: Predictions, mapping: Mapping[str, str]) -> Predictions:
     """Rename the model's classes. Those that share a name add their probabilities; findings take the largest."""
+    if not mapping:
+        return predictions
     columns = _merged_columns(predictions.classes, mapping)
     merged = [predictions.task.any_of(predictions.probabilities[:, group]) for group in columns.values()]
     task = predictions.task.merged(columns)
@@ -46,6 +48,8 @@ def _without_screening(policy: Policy) -> Policy:
 
 def only_classes(predictions: Predictions, policy: Policy, names: Sequence[str]) -> tuple[Predictions, Policy]:
     """The predictions and their policy, cut down to the classes of these `names`."""
+    if tuple(names) == predictions.classes:
+        return predictions, policy
     columns = [predictions.classes.index(name) for name in names]
     task = replace(policy.task, classes=tuple(names))
     policy = replace(policy, task=task, thresholds=policy.thresholds and [policy.thresholds[n] for n in columns])

@@ -24,7 +24,7 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
     if not predictions.cases:
         raise UserError("There is no labelled scan to score. Check the split and the classes that are excluded.")
     if not np.isfinite(predictions.probabilities).all():
-        raise UserError("The model's probabilities are not numbers: training diverged. Lower the learning rate.")
+        raise UserError("The model's outputs are not numbers: training diverged. Lower the learning rate.")
     (sample,) = number_patients(predictions)
     block = _counts(predictions, policy)
     figures, scans = statistics(sample, policy), len(predictions.cases)
@@ -36,12 +36,12 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
         for part in key[:-1]:
             parent = parent[part]
         parent[key[-1]] = interval(figure, value_of(figure, sample.patients), draws.get(key))
-    ece = block["ece"]
-    ece["low"] = min(ece["low"], max(0.0, ece["value"] - _calibration_noise(sample, count)))
-    block["calibration"] = {
-        name: slope_and_intercept(predictions.probabilities[:, n], predictions.targets[:, n], sample.patient_of)
-        for n, name in enumerate(predictions.classes)
-    }
+    if ece := block.get("ece"):
+        ece["low"] = min(ece["low"], max(0.0, ece["value"] - _calibration_noise(sample, count)))
+        block["calibration"] = {
+            name: slope_and_intercept(predictions.probabilities[:, n], predictions.targets[:, n], sample.patient_of)
+            for n, name in enumerate(predictions.classes)
+        }
     if by:
         block["by"] = {
             column: {value: score(predictions.subset(rows), policy) for value, rows in groups.items()}
@@ -53,10 +53,14 @@ def score(predictions: Predictions, policy: Policy, by: Sequence[str] = ()) -> d
 def _counts(predictions: Predictions, policy: Policy) -> dict[str, Any]:
     """The part of a block that has no interval."""
     truth, chosen = predictions.targets, predictions.verdicts(policy).chosen
-    block = {
+    block: dict[str, Any] = {
         "n": len(truth),
         "patients": len({case.patient for case in predictions.cases if case.patient}) or None,
         "interval_unit": predictions.interval_unit,
+    }
+    if not predictions.classes:
+        return block | {"referral": {}}
+    block |= {
         "majority_rate": float(np.unique(np.packbits(truth, axis=1), axis=0, return_counts=True)[1].max() / len(truth)),
         "confusion": predictions.task.confusion(truth, chosen).tolist(),
         "classes": {name: {"n": int(n)} for name, n in zip(predictions.classes, truth.sum(axis=0), strict=True)},

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.dataset import Case, Omission
 from ..tasks.task import Task
-from .answers import LOW_CONFIDENCE, UNFAMILIAR, Answer, table
+from .answers import LOW_CONFIDENCE, UNFAMILIAR, Answer, Estimate, table
 from .decisions import Policy, Verdicts, verdicts
 
 
@@ -27,7 +27,7 @@ class Predictions:
 
     cases: Sequence[Case]
     task: Task
-    probabilities: np.ndarray  # one row for each case, one column for each class
+    probabilities: np.ndarray  # one row for each case, one column for each class; or the one predicted number
     unfamiliar: np.ndarray | None = None
     policies: Sequence[Policy] = ()  # after cross-validation: for each case, that of the fold that predicted it
     decided_by: Sequence[str] = ()  # for a volume, an eye or a patient: the slice that decided it
@@ -36,6 +36,7 @@ class Predictions:
     doubts: Sequence[tuple[str, ...]] = ()  # for each case, the reasons to look at it, but for a low confidence
     undiagnosed: Sequence[Undiagnosed] = ()
     unread: Sequence[Case] = ()  # scans that gave no picture, with what is known of whose they are
+    margins: Sequence[float] = ()  # of each number's interval, where that is not its policy's for one scan
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -62,6 +63,13 @@ class Predictions:
                 values[rows] = getattr(theirs, name)[rows]
         return found
 
+    def intervals(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
+        """The low and the high end of each predicted number's 90% interval."""
+        assert self.task.quantity
+        policies, values = self.policies or [policy] * len(self.cases), self.probabilities[:, 0]
+        margins = np.array(self.margins or [own.margin() for own in policies])
+        return self.task.quantity.possible(values - margins), values + margins
+
     def answers(self, policy: Policy) -> list[Answer]:
         """One for each case, and one for each picture with no diagnosis."""
         decided = self.verdicts(policy)
@@ -69,18 +77,30 @@ class Predictions:
             Answer(
                 case,
                 self.doubts_of(row) + (LOW_CONFIDENCE,) * bool(decided.uncertain[row]),
-                self.task.labels(decided.chosen[row]),
-                float(decided.confidence[row]),
-                dict(zip(self.classes, self.probabilities[row].tolist(), strict=True)),
-                self.unfamiliar is not None and bool(self.unfamiliar[row]),
-                bool(decided.screen_positive[row]),
-                self.decided_by[row] if self.decided_by else None,
+                probabilities=dict(zip(self.task.outputs, self.probabilities[row].tolist(), strict=True)),
+                unfamiliar=self.unfamiliar is not None and bool(self.unfamiliar[row]),
+                decided_by=self.decided_by[row] if self.decided_by else None,
+                **said,
             )
-            for row, case in enumerate(self.cases)
+            for row, (case, said) in enumerate(zip(self.cases, self._said(policy, decided), strict=True))
         ]
         for each in self.undiagnosed:
             answers.insert(each.place, Answer(each.case, (each.why,), unfamiliar=True))
         return answers
+
+    def _said(self, policy: Policy, decided: Verdicts) -> list[dict[str, Any]]:
+        """For each case, the fields of its answer that hold a number, or else a decision."""
+        if quantity := self.task.quantity:
+            estimates = map(Estimate._make, np.column_stack([self.probabilities, *self.intervals(policy)]).tolist())
+            return [{"predicted": (quantity.text(each.predicted),), "estimate": each} for each in estimates]
+        return [
+            {
+                "predicted": self.task.labels(decided.chosen[row]),
+                "confidence": float(decided.confidence[row]),
+                "screen_positive": bool(decided.screen_positive[row]),
+            }
+            for row in range(len(self.cases))
+        ]
 
     def rows(self, policy: Policy) -> list[dict[str, Any]]:
         """The table of the cases that are scored."""
@@ -114,6 +134,7 @@ class Predictions:
             policies=self.policies and [self.policies[row] for row in rows],
             decided_by=self.decided_by and [self.decided_by[row] for row in rows],
             doubts=self.doubts and [self.doubts[row] for row in rows],
+            margins=self.margins and [self.margins[row] for row in rows],
             undiagnosed=(),
             unread=(),
         )

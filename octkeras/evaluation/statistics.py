@@ -57,6 +57,8 @@ def number_patients(*runs: Predictions) -> list[Sample]:
 def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
     """The figures of a score block, by their path in it."""
     given = sample.predictions
+    if given.task.quantity:
+        return _of_numbers(sample, policy)
     verdicts = given.verdicts(policy)
     truth, chosen, unsure = given.targets, verdicts.chosen, verdicts.unsure
     right, everyone = (chosen == truth).all(axis=1), np.ones(len(truth), bool)
@@ -83,6 +85,24 @@ def statistics(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
         figures = _detection(sample, is_positive(given, policy), verdicts.screen_positive, scores)
         found |= {("screening", figure): statistic for figure, statistic in figures.items()}
     return found
+
+
+def _of_numbers(sample: Sample, policy: Policy) -> dict[Key, Statistic]:
+    given = sample.predictions
+    verdicts, (low, high) = given.verdicts(policy), given.intervals(policy)
+    truth, everyone, sure = given.targets[:, 0], np.ones(len(low), bool), ~verdicts.unsure
+    metrics = given.task.metrics(given.targets, verdicts.chosen, given.probabilities.astype(np.float64))
+    metrics["coverage"] = Share((low <= truth) & (truth <= high), everyone)
+    metrics["interval_width"] = Mean(high - low, everyone, "positive")
+    if given.unfamiliar is not None:
+        metrics["unfamiliar"] = Share(np.asarray(given.unfamiliar, bool), everyone)
+    return {
+        **{(name,): _statistic(sample, metric) for name, metric in metrics.items()},
+        ("referral", "share"): sample.share(verdicts.unsure, everyone),
+        ("referral", "mae"): _statistic(
+            sample, Mean(np.abs(given.probabilities[:, 0] - truth) * sure, sure, "positive")
+        ),
+    }
 
 
 def _detection(sample: Sample, present: np.ndarray, called: np.ndarray, scores: np.ndarray) -> dict[str, Statistic]:
@@ -129,8 +149,10 @@ def _statistic(sample: Sample, metric: Metric) -> Statistic:
         return sample.share(metric.hits, metric.among)
     if isinstance(metric, Mean):
         return mean(sample.total(metric.values), sample.total(metric.counts), metric.scale)
-    sizes = np.array([effective_patients(scans) for scans in sample.total(sample.predictions.targets) if scans.any()])
-    patients = min(effective_patients(sample.scans), len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
+    given, patients = sample.predictions, effective_patients(sample.scans)
+    if given.classes:  # a figure of classes is no surer than that of the rarer ones
+        sizes = np.array([effective_patients(scans) for scans in sample.total(given.targets) if scans.any()])
+        patients = min(patients, len(sizes) ** 2 / (1 / sizes).sum() if sizes.size else 1)
     sums = [sample.total(term) for term in metric.terms]
     return Statistic(lambda weights: metric.figure(*(each @ weights for each in sums)), patients, metric.scale)
 

@@ -16,6 +16,7 @@ from ..models.onnx.runner import Runner
 from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.wording import counted
+from ..tasks.task import Task
 from .exported import open_model
 from .predictor import prepared
 from .stored_model import runner_of
@@ -23,7 +24,11 @@ from .stored_model import runner_of
 if TYPE_CHECKING:
     import keras
 
-TOLERANCES = {"float32": 1e-3, "float16": 0.02, "int8": 0.05}  # the most that a probability may move
+TOLERANCES = {
+    "float32": 1e-3,
+    "float16": 0.02,
+    "int8": 0.05,
+}  # the most that a probability, or a number in SDs, may move
 MAX_CHANGED = 0.01  # the share of the scans whose answer may change, rounded up: a near tie goes either way
 _CHECKED = 16  # scans at most, against Keras
 
@@ -39,32 +44,42 @@ def check_export(
 
     exported, inputs, policy = open_model(folder, format), run.inputs, run.record.policy
 
+    task = policy.task
+
     def probabilities(forward: Runner, some: Sequence[Case]) -> np.ndarray:
         return np.array([outputs[0] for outputs in forward(lambda case: prepared(case, inputs), some)])
 
     with tempfile.TemporaryDirectory() as phantoms:
         some = cases[:_CHECKED] or read_dataset(write_phantoms(Path(phantoms), "paired", patients=8, scans=1)).cases
-        gap = _gap(probabilities(keras_runner(model), some), probabilities(exported, some), precision)
+        gap = _gap(probabilities(keras_runner(model), some), probabilities(exported, some), precision, task)
     kind = "scans of the run" if cases else "phantoms"
-    text = f"On {len(some)} {kind}, probabilities are within {gap:.1g} of the Keras model's."
+    outputs = "probabilities" if task.classes else "predictions"
+    text = f"On {len(some)} {kind}, {outputs} are within {gap:.1g} of the Keras model's."
     if precision == "float32":
         return text
     before, after = probabilities(runner_of(run), cases), probabilities(exported, cases)
-    gap, changed = _gap(before, after, precision), _changed_answers(policy, before, after, precision)
+    gap, changed = _gap(before, after, precision, task), _changed_answers(policy, before, after, precision)
     truth = policy.task.targets(case.labels for case in cases)
-    accuracy = [f"{(verdicts(policy, each).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
     part = "training" if run.record.folds or not run.record.tested else "test"
+    if task.quantity:
+        errors = " to ".join(task.quantity.text(np.abs(each - truth).mean()) for each in (before, after))
+        return (
+            f"{text} On {len(cases):,} {part} scans, {precision} moves a prediction by at most {gap:.2g}, "
+            f"and takes the mean absolute error from {errors}."
+        )
+    accuracy = [f"{(verdicts(policy, each).chosen == truth).all(axis=1).mean():.1%}" for each in (before, after)]
     return (
         f"{text} On {len(cases):,} {part} scans, {precision} moves a probability by at most {gap:.2g}, "
         f"takes accuracy from {' to '.join(accuracy)} and changes {counted(changed, 'answer')}."
     )
 
 
-def _gap(before: np.ndarray, after: np.ndarray, precision: str) -> float:
-    """The most that a probability has moved, if that is tolerable."""
-    gap = float(np.abs(after - before).max())
-    if not gap <= TOLERANCES[precision]:
-        raise _refusal(f"by {gap:.2g} in a probability, and {precision} may by {TOLERANCES[precision]}")
+def _gap(before: np.ndarray, after: np.ndarray, precision: str, task: Task) -> float:
+    """The most that a probability or a number has moved, if that is tolerable."""
+    gap, tolerance = float(np.abs(after - before).max()), TOLERANCES[precision] * task.output_scale[0]
+    if not gap <= tolerance:
+        output = "probability" if task.classes else "prediction"
+        raise _refusal(f"by {gap:.2g} in a {output}, and {precision} may by {tolerance:.2g}")
     return gap
 
 

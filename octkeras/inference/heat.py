@@ -1,8 +1,8 @@
 """Heat maps on a scan, from a model's evidence or from where the scan is unfamiliar. It needs no Keras."""
 
 import math
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ..data.dataset import Case
 from ..data.prepare import Input, onto_picture
 from ..data.prepare.retina import as_grey, fill_mask
+from ..tasks.task import Task
 
 Maps = list[list[tuple[np.ndarray, np.ndarray]]]  # for each case and branch: the picture, and its map from 0 to 1
 
@@ -36,6 +37,13 @@ def typical_logit(accuracy: float, cases: int) -> float:
     A weak model's logits are small, and on a strong one's scale it would never show anything.
     """
     return max(math.log((accuracy * cases + 1) / ((1 - accuracy) * cases + 1)), 1)
+
+
+def heat_unit(task: Task, figures: Mapping[str, Any]) -> float:
+    """From a model's figures, the unit of its maps. A number's is its deviation, signed toward its long tail."""
+    if quantity := task.quantity:
+        return -quantity.deviation if quantity.tail_is_low else quantity.deviation
+    return typical_logit(figures["accuracy"]["value"], figures["n"])
 
 
 def heat_map(evidence: Sequence[np.ndarray], probability: float, picture: np.ndarray, spec: Input) -> np.ndarray:

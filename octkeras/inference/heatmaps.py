@@ -29,8 +29,8 @@ class Explainer:
     """From a network to its heat maps. A cell's evidence is its activations times the logit's gradient."""
 
     def __init__(self, network: Network, unit: float = 1) -> None:
-        """`unit` is the model's `typical_logit`."""
-        self._network, self._unit, recipe = network, unit, network.recipe
+        """`unit` is the model's `heat_unit`."""
+        self._network, self._unit, recipe = network, unit / network.task.output_scale[0], network.recipe
         self._inputs = [Input(branch.modality, branch.shape, recipe.prepare) for branch in recipe.branches]
         self._cuts = [(branch, pooled_maps(branch)) for branch in network.branches]
         self._rests = [keras.Model(single_or_list(maps), own.outputs[0]) if maps else None for own, maps in self._cuts]
@@ -51,13 +51,13 @@ class Explainer:
         task = self._network.task
         pictures = [list(in_threads(partial(picture_for, spec=spec), cases)) for spec in self._inputs]
         taps = list(map(_outputs, self._fronts, pictures, self._inputs))
-        wanted = np.eye(len(task.classes), dtype=np.float32)[list(classes)]
+        wanted = np.eye(len(task.outputs), dtype=np.float32)[list(classes)]
 
         def logit(flat: list[Any]) -> Any:
             return keras.ops.sum(task.centred(self._logits(keras.tree.pack_sequence_as(taps, flat))) * wanted)
 
         slopes = keras.tree.pack_sequence_as(taps, gradients(logit, keras.tree.flatten(taps)))
-        probabilities = (task.probabilities(np.asarray(self._logits(taps))) * wanted).sum(axis=1)
+        probabilities = (task.presence(task.probabilities(np.asarray(self._logits(taps)))) * wanted).sum(axis=1)
         found: Maps = [[] for _ in cases]
         for n, spec in enumerate(self._inputs):
             for row, picture in enumerate(pictures[n] if self._rests[n] else []):

@@ -34,7 +34,7 @@ class _Pool:
 def linear_explainer(stored: bytes, spec: Input, task: Task, unit: float) -> "LinearExplainer | None":
     """The explainer of a stored ONNX graph with one input; None unless its logits are linear in pooled maps.
 
-    `unit` is the model's `typical_logit`.
+    `unit` is the model's `heat_unit`.
     """
     model = onnx.load_from_string(stored)
     makers = {node.output[0]: node for node in model.graph.node}
@@ -47,17 +47,19 @@ def linear_explainer(stored: bytes, spec: Input, task: Task, unit: float) -> "Li
         return None
     taps = dict.fromkeys(pool.tap for pool in pools)
     graph = _part(model, model.graph.input[0], [_PROBABILITIES, _FEATURES, *taps])
-    return LinearExplainer(graph, pools, task.centred(_slopes(head, width)) / unit, spec)
+    return LinearExplainer(graph, pools, task.centred(_slopes(head, width)) / unit, spec, task)
 
 
 class LinearExplainer:
     """Heat maps for a linear head, from its constant `slopes`: what each feature adds to each logit."""
 
-    def __init__(self, graph: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input) -> None:
+    def __init__(
+        self, graph: onnx.ModelProto, pools: Sequence[_Pool], slopes: np.ndarray, spec: Input, task: Task
+    ) -> None:
         """`graph` gives the probabilities, the features, and then the maps that those are pooled from."""
         self._model = onnx_runner(graph.SerializeToString())
         self._taps = [output.name for output in graph.graph.output[2:]]
-        self._pools, self._slopes, self._spec = pools, slopes, spec
+        self._pools, self._slopes, self._spec, self._task = pools, slopes, spec, task
 
     def maps(self, cases: Sequence[Case], classes: Sequence[int]) -> Maps:
         spec = self._spec
@@ -65,7 +67,7 @@ class LinearExplainer:
         def explained(item: tuple[np.ndarray, int, list[np.ndarray]]) -> list[tuple[np.ndarray, np.ndarray]]:
             picture, column, (probabilities, features, *taps) = item
             evidence = self._evidence(features, dict(zip(self._taps, taps, strict=True)), self._slopes[:, column])
-            return [(picture, heat_map(evidence, probabilities[column], picture, spec))]
+            return [(picture, heat_map(evidence, self._task.presence(probabilities)[column], picture, spec))]
 
         pictures = list(in_threads(lambda case: picture_for(case, spec), cases))
         outputs = self._model(lambda picture: [prepare(picture, spec)], pictures)

@@ -102,7 +102,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
     return Predictions(
         cases,
         task,
-        np.array(probabilities, np.float64).reshape(len(cases), len(task.classes)),
+        np.array(probabilities, np.float64).reshape(len(cases), len(task.outputs)),
         np.array(unfamiliar, bool),
         unfamiliar_columns=np.array(where) if where else None,
         domain_shift=len(units) >= SMALLEST_GROUP and agreement(departures, len(units)) > detector.group_limit,

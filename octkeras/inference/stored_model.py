@@ -3,7 +3,7 @@
 from ..models.onnx.runner import Runner, onnx_runner
 from ..models.start import start_keras
 from ..runs.run import Run
-from .heat import Explaining, typical_logit
+from .heat import Explaining, heat_unit
 from .out_of_distribution import OutOfDistributionDetector, read_detector
 
 # Multiply-accumulates: 2,000 scans in DenseNet121. Less is done on a CPU while Keras starts and loads the model.
@@ -33,8 +33,7 @@ def explainer_of(run: Run) -> Explaining | None:
     record = run.record
     if not any(branch.map for branch in record.weights):
         return None
-    figures = run.metrics[record.scored_on]
-    unit = typical_logit(figures["accuracy"]["value"], figures["n"])
+    unit = heat_unit(record.task, run.metrics[record.scored_on])
     if len(record.weights) == 1 and record.onnx_sha256 and (run.path / "model.onnx").exists():
         from .linear_heatmaps import linear_explainer
 

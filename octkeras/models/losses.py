@@ -28,7 +28,7 @@ def class_weights(counts: Sequence[float], beta: float) -> np.ndarray:
 
 def smoothed(task: Task, targets: Any, smoothing: float) -> Any:
     """From targets to smoothed labels: that share of each becomes what a model that knows nothing would say."""
-    ignorant = task.probabilities(np.zeros((1, len(task.classes)), np.float32))
+    ignorant = task.probabilities(np.zeros((1, len(task.outputs)), np.float32))
     return targets * (1 - smoothing) + ignorant * smoothing
 
 

@@ -50,7 +50,9 @@ class Network:
         given = [keras.tree.flatten(model(inputs[branch.modality, branch.shape])) for branch, model in pairs]
         parts, columns = [own[0] for own in given], [own[1] for own in given if len(own) > 1]
         features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
-        x = layers.Rescaling(1 / float(self.temperature), dtype="float32", name=_TEMPERATURE)(self.head(features))
+        scale, offset = self.task.output_scale
+        x = self.head(features)
+        x = layers.Rescaling(scale / float(self.temperature), offset, dtype="float32", name=_TEMPERATURE)(x)
         x = layers.Activation(self.task.activation, dtype="float32", name="probabilities")(x)
         outputs = [x, features, *columns] if with_features else x
         return keras.Model(single_or_list(list(inputs.values())), outputs, name="octkeras")
@@ -89,4 +91,5 @@ def load_network(path: Path, recipe: Recipe, task: Task) -> Network:
     """From the path of a model.keras, with its recipe and task, to its branches and head."""
     model = load_model(path)
     branches = [model.get_layer(f"{BRANCH_PREFIX}{position}") for position in range(len(recipe.branches))]
-    return Network(recipe, branches, model.get_layer(HEAD), task, 1 / model.get_layer(_TEMPERATURE).scale)
+    temperature = task.output_scale[0] / model.get_layer(_TEMPERATURE).scale
+    return Network(recipe, branches, model.get_layer(HEAD), task, temperature)

@@ -1,15 +1,16 @@
 """The model card of an exported folder. It holds figures and settings, and nothing that names a scan or a person."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
 from ..runs.pseudonyms import without_paths
+from ..runs.record import Record
 from ..runs.run import Run
 from ..support.wording import counted
+from . import numbers
 from .methods import escaped
-from .wording import estimate, in_prose, percent, screening_caveats
+from .wording import estimate, in_prose, interval_caveats, percent, screening_caveats
 
 
 def model_card(run: Run, check: str) -> str:
@@ -20,21 +21,26 @@ def model_card(run: Run, check: str) -> str:
     tested = f"{record.folds}-fold cross-validation" if record.folds else "the test split"
     tested = tested if record.tested else f"the {record.validation_name} predictions, with no test split,"
     other_level = f"The thresholds were fitted for {record.level}s, and `predict.py` decides each scan."
-    rows = (
-        f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} "
-        f"| {estimate(own['auroc'], share=False)} |"
-        for name, own in test["classes"].items()
-    )
+    source = f"From {tested} of a data set of {record.data.images:,} images"
+    if quantity := record.task.quantity:
+        kind, stored = f"A regression from retinal images to {escaped(quantity.name)}", "the intervals' margins"
+        other_level = f"The figures are for the mean of each {record.level}, and `predict.py` answers for each scan."
+        figures = [
+            f"{source}. {escaped(' '.join(numbers.results(test, quantity, counted(test['n'], record.case_name))))}"
+        ]
+        figures.append("`low` and `high` bound each prediction's 90% interval. It may not hold where `unsure` is true.")
+    else:
+        kind = f"A classifier of retinal images into {escaped(', '.join(record.classes))}"
+        stored, figures = "the classes, the thresholds", list(_of_classes(record, test, source))
     blocks = [
         "# Model card",
         *(f"**{text}**" for text in record.warnings),
-        f"A classifier of retinal images into {escaped(', '.join(record.classes))}, made with octkeras "
-        f"{record.versions['octkeras']}. It is a research tool, not a medical device.",
+        f"{kind}, made with octkeras {record.versions['octkeras']}. It is a research tool, not a medical device.",
         "## Use",
         f"```\npip install -r requirements.txt\npython predict.py {images} > out.csv\n```",
         "Where `unsure` is true a person should look, and `why` gives the reasons; `unfamiliar` means that the image "
         "is unlike the training data. A model of OCT leaves `predicted` empty for what is no macular B-scan. "
-        "`model.json` has the classes, the thresholds and the inputs. "
+        f"`model.json` has {stored} and the inputs. "
         "DICOM files also need pydicom.",
         other_level if record.level != "scan" else "",
         "## Model",
@@ -43,13 +49,8 @@ def model_card(run: Run, check: str) -> str:
         "## Training data",
         " ".join(_training_data(run)),
         "## Results",
-        f"From {tested} of a data set of {record.data.images:,} images: accuracy {estimate(test['accuracy'])}, "
-        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], record.case_name)}. "
-        f"Intervals are 95%, {test['interval_unit']}-level.",
-        "\n".join(["| class | n | sensitivity | specificity | AUROC |", "|---|---|---|---|---|", *rows]),
-        *_grading(test),
-        *_screening(test, bool(record.folds)),
-        *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test)),
+        *figures,
+        *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test) + interval_caveats(record, test)),
         f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
         "## Check of this export",
@@ -58,13 +59,29 @@ def model_card(run: Run, check: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _of_classes(record: Record, test: Mapping[str, Any], source: str) -> Iterator[str]:
+    yield (
+        f"{source}: accuracy {estimate(test['accuracy'])}, "
+        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], record.case_name)}. "
+        f"Intervals are 95%, {test['interval_unit']}-level."
+    )
+    rows = (
+        f"| {escaped(name)} | {own['n']} | {estimate(own['sensitivity'])} | {estimate(own['specificity'])} "
+        f"| {estimate(own['auroc'], share=False)} |"
+        for name, own in test["classes"].items()
+    )
+    yield "\n".join(["| class | n | sensitivity | specificity | AUROC |", "|---|---|---|---|---|", *rows])
+    yield from _grading(test)
+    yield from _screening(test, bool(record.folds))
+
+
 def _training_data(run: Run) -> Iterator[str]:
     """The data is named by its fingerprint and its counts, since a folder's name may be a person's."""
     record, rows = run.record, [row for row in run.split if row["split"] != "test"]
     patients = len({row["patient"] for row in rows} - {""})
-    labels = Counter(label for row in rows for label in record.task.labels_in(row["label"]))
+    labels = [record.task.labels_in(row["label"]) for row in rows]
     source = f" from {counted(patients, 'patient')}" if patients else " with no patient ids"
-    counts = escaped(", ".join(f"{name} {labels[name]:,}" for name in record.classes))
+    counts = escaped(record.task.describe(record.task.targets(labels)))
     yield f"It was trained and validated on {counted(len(rows), record.image_name)}{source}: {counts}."
     yield f"The fingerprint of the data set is `{record.data.fingerprint[:16]}`."
     pairs = zip(record.weights, run.recipe.branches, strict=True)

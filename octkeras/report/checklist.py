@@ -24,7 +24,9 @@ def checklist(record: Record, block: Mapping[str, Any], shows_mistakes: bool) ->
     """The checklist's rows for a run, whose result is this `block` of metrics.json."""
     subgroups = ("subgroups",) if block.get("by") else ()
     groups = "Why these groups" if subgroups else "Figures by site, sex or age: add --by COLUMN"
-    utility = "" if block.get("screening") else "For a decision curve, train with --positive CLASS"
+    utility = (
+        "" if block.get("screening") or not record.classes else "For a decision curve, train with --positive CLASS"
+    )
     if record.command == "evaluate":
         building = [
             Item("12f, 12g, 24", "", "How the model was applied, and any updating", ("methods", "record")),

@@ -64,7 +64,10 @@ class Plot:
 
 def draw_figures(content: RunContent) -> dict[str, Plot]:
     """The figures that this run has data for, by file name."""
+    task = content.record.task
     plans: dict[str, tuple[str, Callable[..., None], object]] = {
+        "scatter": ("Predicted against true", _scatter, True),
+        "bland-altman": ("Bland-Altman plot", _bland_altman, True),
         "confusion": ("Confusion matrix", _confusion, len(content.predictions.classes) <= MAX_MATRIX),
         "roc": ("ROC, each class against the rest", _roc, _ranked_classes(content)),
         "precision-recall": ("Precision and recall", _precision_recall, _ranked_classes(content)),
@@ -72,10 +75,14 @@ def draw_figures(content: RunContent) -> dict[str, Plot]:
         "risk-coverage": ("Risk and coverage", _risk_coverage, True),
         "decision-curve": ("Decision curve for screening", _decision_curve, _screens_both_kinds(content)),
     }
-    plans = {name: plans[name] for name in content.record.task.plots} | {
+    plans = {name: plans[name] for name in task.plots} | {
         "flow": ("Flow of the data", draw_flow, True),
         "training-loss": ("Loss in training", _training_loss, len(_epochs(content)) > 1),
-        "training-accuracy": ("Validation accuracy (optimistic)", _training_accuracy, len(_epochs(content)) > 1),
+        "training-accuracy": (
+            f"Validation {task.wording.accuracy} (optimistic)",
+            _training_accuracy,
+            len(_epochs(content)) > 1,
+        ),
         "search": ("Progress of the search", _search, scored_trials(content.trials)),
     }
     caveats = [caveat.title for caveat in wording.caveats(content)]
@@ -132,7 +139,7 @@ def _confusion(axes: Axes, content: RunContent) -> None:
 
 def _ranked_classes(content: RunContent) -> list[str]:
     """The classes that get a curve: the commonest of those with both positive and negative scans."""
-    classes = content.result["classes"]
+    classes = content.result.get("classes", {})
     defined = [name for name in classes if classes[name]["auroc"]["value"] is not None]
     commonest = sorted(defined, key=lambda name: -classes[name]["n"])[:MAX_CURVES]
     return [name for name in defined if name in commonest]
@@ -192,8 +199,7 @@ def _risk_coverage(axes: Axes, content: RunContent) -> None:
 
 
 def _screens_both_kinds(content: RunContent) -> bool:
-    positive = is_positive(content.predictions, content.record.policy)
-    return bool(positive.any() and not positive.all())
+    return "screening" in content.result and 0 < content.result["screening"]["n"] < content.result["n"]
 
 
 def _decision_curve(axes: Axes, content: RunContent) -> None:
@@ -208,6 +214,38 @@ def _decision_curve(axes: Axes, content: RunContent) -> None:
     axes.set_ylim(max(min(benefit.min(), 0), -positive.mean()) - 0.1 * positive.mean(), 1.35 * positive.mean())
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper right")
+
+
+def _points(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    """Fainter the more there are; past a thousand as pixels, so that the file stays small."""
+    faint = float(np.clip(8 / len(x) ** 0.5, 0.1, 0.7))
+    axes.plot(x, y, "o", color=ACCENT, markersize=4, markeredgewidth=0, alpha=faint, rasterized=len(x) > MAX_POINTS)
+    axes.locator_params(nbins=5)
+
+
+def _scatter(axes: Axes, content: RunContent) -> None:
+    given, r2 = content.predictions, content.result["r2"]["value"]
+    true, predicted = given.targets[:, 0], given.probabilities[:, 0]
+    ends = [min(true.min(), predicted.min()), max(true.max(), predicted.max())]
+    axes.plot(ends, ends, color=MUTED, linewidth=1, ls=":", label="Exact")
+    _points(axes, true, predicted)
+    name = short_label(given.task.outputs[0])
+    axes.set(xlabel=f"True {name}", ylabel=f"Predicted {name}")
+    axes.legend(loc="upper left", title=None if r2 is None else f"R² {wording.decimal(r2)}", alignment="left")
+
+
+def _bland_altman(axes: Axes, content: RunContent) -> None:
+    given, block = content.predictions, content.result
+    true, predicted = given.targets[:, 0], given.probabilities[:, 0]
+    _points(axes, (true + predicted) / 2, predicted - true)
+    axes.axhline(0, color=RULE, linewidth=1, zorder=0)
+    lines = ("bias", "-", "Bias"), ("lower_limit", "--", "Limits of agreement"), ("upper_limit", "--", None)
+    for key, dashes, label in lines:
+        if block[key]["value"] is not None:
+            axes.axhline(block[key]["value"], color=PALETTE[1], linewidth=1.2, ls=dashes, label=label)
+    name = short_label(given.task.outputs[0])
+    axes.set(xlabel=f"Mean of true and predicted {name}", ylabel="Predicted less true")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
 
 def _epochs(content: RunContent) -> list[dict[str, Any]]:
@@ -234,7 +272,7 @@ def _training_loss(axes: Axes, content: RunContent) -> None:
 
 def _training_accuracy(axes: Axes, content: RunContent) -> None:
     _by_epoch(axes, _epochs(content), "val_accuracy", color=ACCENT)
-    axes.set_ylabel("Accuracy")
+    axes.set_ylabel(content.record.task.wording.accuracy.capitalize())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
@@ -243,6 +281,6 @@ def _search(axes: Axes, content: RunContent) -> None:
     numbers, scores = [trial["trial"] for trial in trials], np.array([trial["score"] for trial in trials])
     axes.plot(numbers, scores, "o", color=MUTED, markersize=4, label="Trial")
     axes.step(numbers, np.minimum.accumulate(scores), where="post", color=ACCENT, label="Best so far")
-    axes.set(xlabel="Trial", ylabel="Validation log-loss (optimistic)", ylim=(0, None))
+    axes.set(xlabel="Trial", ylabel=f"Validation {content.record.task.wording.loss} (optimistic)", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend()

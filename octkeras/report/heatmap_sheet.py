@@ -12,14 +12,15 @@ from .wording import percent
 _WIDTH, _GAP, _CAPTION = 480, 8, 36  # of one picture, between the two, and below them
 
 
-def heatmap_sheet(picture: np.ndarray, overlaid: np.ndarray, name: str, probability: float, remark: str) -> str:
+def heatmap_sheet(picture: np.ndarray, overlaid: np.ndarray, name: str, probability: float | None, remark: str) -> str:
     """An SVG of a picture and its heat map, over a caption. Unlike a PNG, it shows a class's name in any script."""
     height, width = round(_WIDTH * picture.shape[0] / picture.shape[1]), 2 * _WIDTH + _GAP
     images = [
         f'<image x="{x}" width="{_WIDTH}" height="{height}" xlink:href="data:image/png;base64,{_png(pixels)}"/>'
         for x, pixels in ((0, picture), (_WIDTH + _GAP, overlaid))
     ]
-    caption = f"Evidence for {name}, probability {percent(probability)}. {remark}"
+    likelihood = "" if probability is None else f", probability {percent(probability)}"
+    caption = f"Evidence for {name}{likelihood}. {remark}"
     text = escape("".join(letter if letter.isprintable() else " " for letter in caption.strip()))
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '

@@ -12,6 +12,7 @@ from ..runs.record import DataFacts, SearchFacts, WeightsFacts
 from ..support.wording import counted
 from ..training.fallback import Outcome
 from ..training.solvers.registry import solver_of
+from . import numbers
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
@@ -123,6 +124,10 @@ def _counts(content: RunContent) -> Iterator[str]:
         which = f"{total:,}: {reasons}" if len(omitted) > 1 else f"{total:,} ({next(iter(omitted))})"
         yield f"Of {counted(whole.images + total, 'image')}, we left out {which}."
     yield f"We analysed {size_of(whole)}{', all of them synthetic' if content.record.synthetic else ''}."
+    if task.quantity:
+        values = task.targets(case.labels for case in content.setup.split or content.scans.cases)
+        yield f"The outcome was a number: {task.describe(values)}."
+        return
     counts = in_prose(f"{name} ({counted(whole.classes[name], 'image')})" for name in task.classes)
     yield f"The {task.wording.plural}{task.wording.order} were {counts}."
 
@@ -160,7 +165,8 @@ def _model(content: RunContent) -> Iterator[str]:
         layers.append(f"an ensemble of {counted(len(head.members), 'member')}{unaugmented}")
     if head.dropout:
         layers.append(f"dropout of {head.dropout:g}")
-    yield f"The head had {in_prose([*layers, f'a {record.task.activation} output'])}."
+    output = f"a {record.task.activation} output" if record.classes else "a linear output"
+    yield f"The head had {in_prose([*layers, output])}."
     yield "The model had {total:,} parameters, {trainable:,} of them trainable.".format(**record.parameters)
 
 
@@ -196,10 +202,11 @@ def _pooling(pooling: Pooling) -> str:
 
 def _training(content: RunContent) -> Iterator[str]:
     recipe, record = content.setup.recipe, content.record
+    words = record.task.wording
     if record.earlier_search:
         yield "We started from the result of an earlier run's search."
     if search := record.search or record.earlier_search:
-        yield from _search(search, content.setup.recipe.oracle)
+        yield from _search(search, recipe.oracle, words.loss)
     if record.request.get("from"):
         yield "Only the last stage ran here. The rest belongs to the run that it continued."
     refitted = (bool(record.folds) or not record.tested) and not record.fine_tuning
@@ -208,12 +215,12 @@ def _training(content: RunContent) -> Iterator[str]:
         if position and record.fine_tuning:  # the other rows are of the two models that were compared
             rows = [row for row in rows if row.get("loss") is not None]
         opening = f"In stage {position + 1}, we" if len(recipe.stages) > 1 else "We"
-        yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted=refitted))}"
+        yield f"{opening} {' '.join(solver_of(stage).describe(stage, rows, refitted, words))}"
         if stage.balance and record.task.wording.balancing:
             yield record.task.wording.balancing
     if record.fine_tuning in _COMPARED:
         yield (
-            "The fine-tuned backbone was to be kept only if it lowered the out-of-fold log-loss of the validation "
+            f"The fine-tuned backbone was to be kept only if it lowered the out-of-fold {words.loss} of the validation "
             f"images by more than {recipe.stages[-1].margin:g} times its standard error over patients."
         )
     if record.fine_tuning:
@@ -230,7 +237,8 @@ def _training(content: RunContent) -> Iterator[str]:
         images = "the images outside the test data" if record.tested else "all images, with no test split,"
         yield f"Out-of-fold predictions for {images} served as validation data."
         if not record.fine_tuning:
-            yield f"The {solver_of(recipe.stages[-1]).noun} was then fitted on all those images."
+            noun = solver_of(recipe.stages[-1]).noun.format(probe=words.probe)
+            yield f"The {noun} was then fitted on all those images."
     yield f"The random seed was {recipe.seed}."
     if any(_supplement(content)):
         yield "Any augmentation, and the details of training, are given in the supplement."
@@ -266,11 +274,11 @@ def _supplement(content: RunContent) -> Iterator[str]:
             yield "The log-loss in that comparison weighted the classes equally."
 
 
-def _search(search: SearchFacts, oracle: str) -> Iterator[str]:
+def _search(search: SearchFacts, oracle: str, loss: str) -> Iterator[str]:
     searched = in_prose(dict.fromkeys(f"the {setting_name(path)}" for path in search.settings))
     trials, scored_on = counted(search.trials, "trial"), "out-of-fold" if search.outcome else "validation"
     optimizer = " (keras-tuner's optimizer)" if oracle == "keras-tuner" else ""
-    yield f"A Bayesian search{optimizer} of {trials} over {searched} minimized the {scored_on} log-loss."
+    yield f"A Bayesian search{optimizer} of {trials} over {searched} minimized the {scored_on} {loss}."
     if search.outcome:
         yield search.outcome
     elif chosen := list(chosen_settings(search.best)):
@@ -296,6 +304,9 @@ def _augmentation(augment: Augmentation, has_scans: bool) -> Iterator[str]:
 
 def _operating_points(content: RunContent) -> Iterator[str]:
     policy, record = content.record.policy, content.record
+    if policy.task.quantity:
+        yield from numbers.calibration(content, policy.task.quantity)
+        return
     where = "the validation data of the original run" if record.command == "evaluate" else "validation data"
     if record.temperature:
         value = "" if record.folds else f" (T = {record.temperature:.2f})"
@@ -333,6 +344,14 @@ def _analysis(content: RunContent) -> Iterator[str]:
     block = content.result
     if content.record.level != "scan":
         yield from _pooling_of_slices(content)
+    yield from _analysis_of_classes(block) if content.record.classes else numbers.analysis(block)
+    if block.get("by"):
+        yield f"Results were also broken down by {in_prose(block['by'])}, with no correction for multiple comparisons."
+    if versions := content.record.versions:
+        yield f"The software was {in_prose(f'{name} {version}' for name, version in versions.items())}."
+
+
+def _analysis_of_classes(block: Mapping[str, Any]) -> Iterator[str]:
     yield (
         f"Confidence intervals (CI) are Wilson intervals at an effective sample size, with the "
         f"{block['interval_unit']} as the unit of sampling; variances are cluster-robust for proportions and from a "
@@ -346,14 +365,13 @@ def _analysis(content: RunContent) -> Iterator[str]:
         yield "Agreement on the grades was measured by Cohen's kappa with quadratic weights."
     if block.get("screening"):
         yield "The clinical utility of screening was assessed by its net benefit, in a decision curve."
-    if block.get("by"):
-        yield f"Results were also broken down by {in_prose(block['by'])}, with no correction for multiple comparisons."
-    if versions := content.record.versions:
-        yield f"The software was {in_prose(f'{name} {version}' for name, version in versions.items())}."
 
 
 def _results(content: RunContent) -> Iterator[str]:
     block, noun = content.result, content.record.case_name
+    if quantity := content.record.task.quantity:
+        yield from numbers.results(block, quantity, tested_on(content))
+        return
     yield (
         f"On {tested_on(content)}, {content.record.task.wording.accuracy} was "
         f"{estimate(block['accuracy'])}, against {percent(block['majority_rate'])} for the commonest answer. "

@@ -12,6 +12,8 @@ from ..data.dataset import SPLITS, label_counts
 from ..evaluation.decisions import Policy
 from ..runs.content import RunContent
 from ..support.wording import counted
+from ..tasks.classes import Classes
+from ..tasks.task import Wording
 from ..training.fallback import Outcome
 from .wording import in_prose, percent, setting
 
@@ -66,7 +68,9 @@ def subgroup_detections(groups: Mapping[str, Row], policy: Policy) -> dict[str, 
     return found
 
 
-def stage_summaries(history: Sequence[Row], outcome: Outcome | None = None) -> list[str]:
+def stage_summaries(
+    history: Sequence[Row], outcome: Outcome | None = None, words: Wording = Classes.wording
+) -> list[str]:
     """A sentence or two on each stage of training. Epoch 0 is the model as it was before the stage."""
     summaries, stages = [], list(dict.fromkeys(row["stage"] for row in history))
     for stage in stages:
@@ -77,14 +81,14 @@ def stage_summaries(history: Sequence[Row], outcome: Outcome | None = None) -> l
         elif epochs:
             text = f"Training ran for {counted(epochs, 'epoch')}."
         elif len(rows) == 1 and rows[0].get("l2") is not None:
-            text = f"A ridge classifier was fitted with an L2 penalty of {setting(rows[0]['l2'])}."
+            text = f"A {words.probe} was fitted with an L2 penalty of {setting(rows[0]['l2'])}."
         else:
-            text = "A classifier was fitted on frozen features."
+            text = "A head was fitted on frozen features."
         kept = next((row for row in rows if row.get("kept")), None)
         if kept and epochs and not fine_tunes:
             text += f" Epoch {kept['epoch']} was kept." if kept["epoch"] else " None did better than the start."
         if kept and kept.get("val_accuracy") is not None:
-            text += f" Its validation accuracy, which is optimistic, was {percent(kept['val_accuracy'])}."
+            text += f" Its validation {words.accuracy}, which is optimistic, was {percent(kept['val_accuracy'])}."
         summaries.append(f"Stage {stage + 1}. {text}" if len(stages) > 1 else text)
     return summaries
 

@@ -5,11 +5,13 @@ from typing import Any
 
 from ..data.audit.audit import Audit
 from ..data.readers.provenance import how_it_was_read
+from ..evaluation.decisions import Policy
 from ..evaluation.intervals import Interval
 from ..runs.run import Run
 from ..support.wording import counted, listed
+from .numbers import summary_lines
 from .tables import detections
-from .wording import NO_TEST, UNDEFINED, decimal, percent, screening_caveats, span
+from .wording import NO_TEST, UNDEFINED, decimal, interval_caveats, percent, screening_caveats, span
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
@@ -24,6 +26,8 @@ def audit_summary(audit: Audit) -> str:
     summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
     lines = [*how_it_was_read(audit.dataset), "", f"{counted(summary['images'], 'usable image')}{patients}"]
+    if audit.dataset.task.quantity:
+        lines.append(f"Values: {audit.labels_in_words()}")
     for title in ("classes", "splits"):
         if summary[title]:
             lines.append(f"{title.capitalize()}: " + ", ".join(f"{name} {n:,}" for name, n in summary[title].items()))
@@ -51,8 +55,23 @@ def _result_lines(run: Run) -> Iterator[str]:
     where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
     where = where if record.tested else record.validation_name.capitalize()
     patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
-    accuracy = f"{record.task.wording.accuracy} {_share(test['accuracy'])}"
-    yield f"{where} {accuracy} on {counted(test['n'], record.case_name)}{patients}"
+    cases = counted(test["n"], record.case_name) + patients
+    if record.task.quantity:
+        yield from summary_lines(test, record.task.quantity, where, cases)
+    else:
+        yield from _class_lines(test, record.policy, where, cases)
+    unfamiliar = f"; unfamiliar {test['unfamiliar']['value']:.1%}" if record.tested else ""
+    yield f"Unsure {test['referral']['share']['value']:.1%}{unfamiliar}"
+    if not record.tested:
+        yield f"Caution: There is no test split. {NO_TEST}"
+    yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
+    yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test) + interval_caveats(record, test))
+    yield from (f"Caution: {text}" for text in record.cautions.values())
+    yield f"Report: {run.path / 'report.html'}"
+
+
+def _class_lines(test: Mapping[str, Any], policy: Policy, where: str, cases: str) -> Iterator[str]:
+    yield f"{where} {policy.task.wording.accuracy} {_share(test['accuracy'])} on {cases}"
     yield f"Balanced accuracy {_share(test['balanced_accuracy'])}; intervals are 95%, {test['interval_unit']}-level"
     if "quadratic_kappa" in test:
         yield f"Quadratic kappa {_decimal(test['quadratic_kappa'])}"
@@ -66,16 +85,8 @@ def _result_lines(run: Run) -> Iterator[str]:
     for column, groups in test.get("by", {}).items():
         for value, block in groups.items():
             yield f"  {column} {value}: {_share(block['accuracy'])}, n={block['n']}"
-            for name, figures in detections(block, record.policy).items():
+            for name, figures in detections(block, policy).items():
                 yield f"    {name} (n={figures['n']}): {_detection(figures)}"
-    unfamiliar = f"; unfamiliar {test['unfamiliar']['value']:.1%}" if record.tested else ""
-    yield f"Unsure {test['referral']['share']['value']:.1%}{unfamiliar}"
-    if not record.tested:
-        yield f"Caution: There is no test split. {NO_TEST}"
-    yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
-    yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test))
-    yield from (f"Caution: {text}" for text in record.cautions.values())
-    yield f"Report: {run.path / 'report.html'}"
 
 
 def _detection(figures: Mapping[str, Any]) -> str:

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..evaluation.decisions import COVERAGE
 from ..evaluation.intervals import Interval
+from ..evaluation.prediction_intervals import FEWEST_PATIENTS
 from ..runs.content import RunContent
+from ..runs.record import Record
 from ..support.wording import counted
 
 UNDEFINED = "undefined"
@@ -52,7 +55,8 @@ def estimate(figure: Interval, share: bool = True) -> str:
     value = figure["value"]
     if value is None:
         return UNDEFINED
-    return f"{percent(value) if share else decimal(value)} (95% CI {span(figure, share)})"
+    bounds = "" if figure["low"] is None else f" (95% CI {span(figure, share)})"
+    return (percent(value) if share else decimal(value)) + bounds
 
 
 def setting(value: Any) -> str:
@@ -76,16 +80,16 @@ def tested_on(content: RunContent) -> str:
     return counted(block["n"], f"{kind} {noun}") + patients
 
 
-def unsure_causes(content: RunContent, threshold: str) -> str:
-    """All that makes one of this run's answers unsure, as a phrase."""
-    causes = [f"a confidence below {threshold}"]
+def unsure_causes(content: RunContent, threshold: str | None) -> str:
+    """All that makes one of this run's answers unsure, as a phrase. A number has no `threshold` of confidence."""
+    causes = [f"a confidence below {threshold}"] if threshold else []
     if content.predictions.unfamiliar is not None:
         causes.append("an input unlike the training data")
     if content.record.image_name == "scan":
         causes.append("a scan of poor quality")
     if content.record.level != "scan":
         causes.append("an image among its own that was doubted or missing")
-    return in_prose(causes, "or")
+    return in_prose(causes, "or") if causes else ""
 
 
 def chance(content: RunContent) -> float | None:
@@ -168,7 +172,22 @@ def caveats(content: RunContent) -> list[Caveat]:
     if share > 0.2:
         text = f"{percent(share)} of the {record.case_name}s are unlike the training data. The figures include them."
         found.append(Caveat("Unfamiliar input", text))
-    return found + screening_caveats(block)
+    return found + screening_caveats(block) + interval_caveats(record, block)
+
+
+def interval_caveats(record: Record, block: Mapping[str, Any]) -> list[Caveat]:
+    """From a run's record and its block of metrics.json, the warnings about a number's 90% intervals."""
+    found, patients = [], record.policy.margin_patients
+    if patients is not None and patients < FEWEST_PATIENTS:
+        text = (
+            f"The 90% intervals were set on {counted(patients, 'patient')}. With fewer than {FEWEST_PATIENTS}, "
+            "a new patient's values can lie outside them far more often."
+        )
+        found.append(Caveat("Few patients behind the intervals", text))
+    if (coverage := block.get("coverage")) and coverage["high"] < COVERAGE:
+        text = f"The 90% intervals hold only {estimate(coverage)} of the true values."
+        found.append(Caveat("Intervals too narrow", text))
+    return found
 
 
 def screening_caveats(block: Mapping[str, Any]) -> list[Caveat]:

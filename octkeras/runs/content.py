@@ -22,7 +22,7 @@ class Mistake:
     image: str
     label: str
     predicted: str
-    confidence: float
+    confidence: float | None  # a number has none
     pictures: Sequence[bytes] = ()  # JPEGs: the scan, then its heat maps
 
 

@@ -153,8 +153,9 @@ class Run:
         if not isinstance(self.status, Record):
             return f"Run('{self.path}', {'an experiment' if self.finished else 'not finished'})"
         synthetic = ", synthetic" if self.record.synthetic else ""
-        part = self.record.scored_on
-        return f"Run('{self.path}', {part} accuracy {self.metrics[part]['accuracy']['value']:.1%}{synthetic})"
+        part, metric = self.record.scored_on, self.record.task.headline
+        value = format(self.metrics[part][metric]["value"], ".1%" if metric == "accuracy" else ".4g")
+        return f"Run('{self.path}', {part} {metric} {value}{synthetic})"
 
 
 def _value(cell: str) -> Any:

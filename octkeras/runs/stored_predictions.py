@@ -29,7 +29,8 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
         cases.append(Case(row["image"], {}, labels, patient, eye, volume, visit=visit))
     unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
     probabilities = run.probabilities_at(level, rows)
-    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)))
+    margins = [float(row["high"]) - float(row["predicted"]) for row in rows if "high" in row]
+    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)), margins=margins)
 
 
 def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:
@@ -45,5 +46,6 @@ def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
         probabilities=np.concatenate([part.probabilities for part in parts]),
         unfamiliar=np.concatenate([np.asarray(part.unfamiliar) for part in parts]),
         doubts=[own for part in parts for own in part.doubts],
+        margins=[own for part in parts for own in part.margins],
         policies=[fold.record.policy for fold, part in zip(folds, parts, strict=True) for _ in part.cases],
     )

@@ -82,7 +82,8 @@ class Search(ABC):
     def _progress(self, result: TrialResult, budget: int) -> str:
         trial, best, done = self.trials[-1], best_trial(self.trials), len(self.trials)
         chosen = " ".join(f"{path.rpartition('.')[2]}={cell}" for path, cell in cells(self.space, trial).items())
-        score = trial["status"] if trial["accuracy"] is None else f"log-loss {trial['score']:.3f}"
+        loss = task.wording.loss if (task := self.space.draft.task) else "loss"
+        score = trial["status"] if trial["accuracy"] is None else f"{loss} {trial['score']:.3f}"
         gain = f", {result.gain}" if result.gain else ""
         lead = f"; best {best['score']:.3f} (trial {best['trial']})" if best else ""
         times = [each["seconds"] for each in self.trials[1:]]  # the first may include the backbone's pass

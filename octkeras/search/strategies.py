@@ -93,7 +93,7 @@ class CrossValidatedSearch(Search):
         names = [name for position, name in enumerate(named.values()) if position in picks]
         members = counted(len(ensemble.head.members or ()), "member")
         outcome = f"The model is an ensemble of {members}: {', '.join(names)}. "
-        outcome += f"In nested out-of-fold log-loss, that is {gain}."
+        outcome += f"In nested out-of-fold {self._cv.task.wording.loss}, that is {gain}."
         if gain.value <= 0:
             outcome += " It was kept because that interval includes zero."
         return Choice(ensemble, nested, outcome)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,13 +13,14 @@ from .errors import UserError
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is escaped too, so that reading is exact.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
+_NEGATIVE_NUMBER = re.compile(r"-(0|[1-9][0-9]*)(\.[0-9]+)?(e-[0-9]+)?")  # which no spreadsheet runs
 
 
 def safe_cell(value: Any) -> Any:
     """A value as our tables write it, so that no spreadsheet runs it."""
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, str) and value.startswith(_ACTIVE):
+    if isinstance(value, str) and value.startswith(_ACTIVE) and not _NEGATIVE_NUMBER.fullmatch(value):
         return "'" + value
     return value
 

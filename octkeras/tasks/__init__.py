@@ -1,1 +1,1 @@
-"""The kinds of target: one class or one grade a scan, or several findings. Needs only NumPy."""
+"""The kinds of target: one class or one grade a scan, several findings, or a number. Needs only NumPy."""

@@ -1,9 +1,11 @@
 """Every kind of task, by the name under which a run stores it."""
 
-from . import classes, findings, grades
+from . import classes, findings, grades, regression
 from .task import Task
 
-TASKS: dict[str, type[Task]] = {kind.name: kind for kind in (classes.Classes, findings.Findings, grades.Grades)}
+TASKS: dict[str, type[Task]] = {
+    kind.name: kind for kind in (classes.Classes, findings.Findings, grades.Grades, regression.Regression)
+}
 
 
 def numbered_task(count: int, multilabel: bool) -> Task:

@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .metrics import Metric
+from .quantity import Quantity
 
 Labels = tuple[str, ...]
 LABEL_SEPARATOR = "|"  # between a case's labels in one cell of a table
@@ -23,9 +24,12 @@ class Wording:
     plural: str
     verb: str  # "This model ... A and B"
     accuracy: str  # the share of cases that are wholly right
-    is_right_on: str  # the same as a verb, for the report's headline
-    forecasts: tuple[str, str]  # the two arrays of `Task.forecasts`, for the axes of a figure
-    merging: str  # how the probabilities of merged classes are joined
+    is_right_on: str = ""  # the same as a verb, for the report's headline
+    forecasts: tuple[str, str] = ("", "")  # the two arrays of `Task.forecasts`, for the axes of a figure
+    merging: str = ""  # how the probabilities of merged classes are joined
+    loss: str = "log-loss"  # the mean of `Task.log_losses`
+    training_loss: str = "cross-entropy"
+    probe: str = "ridge classifier"
     balancing: str = ""  # what `Task.balancing_weights` does
     order: str = ""  # of the classes, as a clause
     pooling: str = (
@@ -38,21 +42,45 @@ class Wording:
 class Task(ABC):
     """What a model predicts, made from the names of its classes: the labels, the loss, the decisions and the metrics.
 
-    Arrays have a row for each case and a column for each class. `targets` are the true labels as such a mask.
+    Arrays have a row for each case and a column for each of the `outputs`. `targets` are the true labels so.
     A method that is not abstract suits a task to which its question does not apply.
     """
 
     classes: tuple[str, ...]
 
     name: ClassVar[str]  # as stored in a run
-    activation: ClassVar[str]  # from logits to probabilities, as Keras names it
     labelling: ClassVar[str]  # how the data must be labelled; tasks that agree in this can read each other's data
     wording: ClassVar[Wording]
+    headline: ClassVar[str] = "accuracy"  # the figure of metrics.json by which runs are compared
     plots: ClassVar[tuple[str, ...]] = ("roc", "precision-recall", "reliability", "risk-coverage", "decision-curve")
 
     def to_json(self) -> dict[str, Any]:
         """The task as a run and an export store it."""
         return {"task": self.name, "classes": list(self.classes), "multilabel": False}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(tuple(stored["classes"]))
+
+    @property
+    def outputs(self) -> Labels:
+        """The name of each of a model's outputs."""
+        return self.classes
+
+    @property
+    def quantity(self) -> Quantity | None:
+        """The number that it predicts, if it does. Its answers then have intervals, and its figures are errors."""
+        return None
+
+    @property
+    def output_scale(self) -> tuple[float, float]:
+        """The factor and the offset that a model applies to its logits, before the `activation`."""
+        return 1.0, 0.0
+
+    @property
+    @abstractmethod
+    def activation(self) -> str:
+        """From logits to probabilities, as Keras names it."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -92,6 +120,14 @@ class Task(ABC):
         """The inverse of `targets`, for one case."""
         return tuple(name for name, present in zip(self.classes, mask, strict=True) if present)
 
+    def describe(self, targets: np.ndarray) -> str:
+        """Some cases' labels in a few words: the size of each class."""
+        return ", ".join(f"{name} {count:,}" for name, count in zip(self.classes, targets.sum(axis=0), strict=True))
+
+    def strata(self, targets: np.ndarray) -> dict[str, np.ndarray]:
+        """By name, masks of the cases of which each part of a split should get its share."""
+        return dict(zip(self.classes, targets.T > 0, strict=True))
+
     def labels_in(self, cell: str) -> Labels:
         """The inverse of `joined_labels`, for a cell of a table that we wrote."""
         return (cell,)
@@ -101,6 +137,10 @@ class Task(ABC):
         return replace(self, classes=tuple(columns))
 
     # Training
+
+    def fitted_to(self, targets: np.ndarray) -> Self:
+        """The task for a model that learns from these targets."""
+        return self
 
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         """A weight for each case, with a mean of 1, so that rare classes count as much as common ones."""
@@ -136,6 +176,15 @@ class Task(ABC):
     def rivals(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The probabilities that the model would give if it knew that the labels were wrong."""
 
+    def calibration_targets(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """What a temperature is fitted to: the targets, softened by 1/(n + 2), the rule of succession.
+
+        n scans with no error justify a confidence of (n + 1)/(n + 2), where hard targets would drive it to 1.
+        """
+        truth, doubt = targets > 0.5, 1 / (len(logits) + 2)
+        # The doubt goes to the likely rivals. Spread evenly, it would let a remote class set the temperature.
+        return (1 - doubt) * truth + doubt * self.rivals(logits, truth)
+
     @abstractmethod
     def forecasts(self, probabilities: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The claims that calibration is judged on, and their outcomes, with a row for each case."""
@@ -149,6 +198,10 @@ class Task(ABC):
     @abstractmethod
     def decide(self, probabilities: np.ndarray, thresholds: Sequence[float] | None) -> tuple[np.ndarray, np.ndarray]:
         """The chosen classes as a mask, and the probability of each case's least sure decision."""
+
+    def accuracy(self, probabilities: np.ndarray, targets: np.ndarray) -> float:
+        """The figure that training shows beside the loss, and that `wording.accuracy` names; at best 1."""
+        return float((self.decide(probabilities, None)[0] == targets).all(axis=1).mean())
 
     @abstractmethod
     def margins(self, logits: np.ndarray) -> np.ndarray:
@@ -165,6 +218,14 @@ class Task(ABC):
     @abstractmethod
     def blamed_class(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """For each mistake, the class whose heat map explains it."""
+
+    def explained(self, column: int) -> str:
+        """What that output's heat map shows the evidence for."""
+        return self.outputs[column]
+
+    def presence(self, probabilities: np.ndarray) -> np.ndarray:
+        """From 0 to 1, how far there is anything for each output's heat map to show."""
+        return probabilities
 
     # From slices to a volume, an eye or a patient
 

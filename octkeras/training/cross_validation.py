@@ -37,10 +37,11 @@ class CrossValidation:
     def by_patient(cls, task: Task, targets: np.ndarray, patients: Sequence[str], balance: bool, seed: int) -> Self:
         """The same from each case's target and patient."""
         groups = np.unique(patients, return_inverse=True)[1]
-        rarest = min(len(set(groups[column > 0])) for column in targets.T)
+        strata = task.strata(targets)
+        rarest = min((len(set(groups[strata[name]])) for name in task.classes), default=FOLDS)
         # With fewer patients in a class than folds, leaving one out would tilt that fold against its own class.
         count = rarest if len(set(patients)) < 2 * FOLDS * targets.shape[1] and 2 <= rarest < FOLDS else FOLDS
-        folds = grouped_folds(targets, patients, count, seed)
+        folds = grouped_folds(np.column_stack(list(strata.values())), patients, count, seed)
         return cls(task, targets, case_weights(task, targets, balance), folds, groups)
 
     def part(self, rows: np.ndarray) -> "CrossValidation":

@@ -85,7 +85,7 @@ def _passes(audit: Audit, tuned: Fit, rivals: list[np.ndarray], stage: Stage) ->
     task, targets = audit.dataset.task, audit.dataset.targets(tuned.validation)
     weights = case_weights(task, targets, stage.balance)
     own, *others = (task.log_losses(x / fit_temperature(task, x, targets), targets) for x in (tuned.logits, *rivals))
-    name = "Balanced validation log-loss" if stage.balance else "Validation log-loss"
+    name = f"{'Balanced validation' if stage.balance else 'Validation'} {task.wording.loss}"
     say(f"{name} is {np.mean(own * weights):.3f} with fine-tuning, and {np.mean(others[0] * weights):.3f} without.")
     patients = [audit.groups[case.id] for case in tuned.validation]
     return all(is_better(own, other, weights, patients, stage.margin) for other in others)

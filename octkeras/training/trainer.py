@@ -175,7 +175,7 @@ class Trainer:
         width = sum(model.outputs[0].shape[-1] for model in branches)
         linear_first = not solver_of(recipe.stages[0]).iterative
         with device().scope():
-            return build_head(recipe.head, width, len(self.audit.dataset.classes), recipe.seed, linear_first)
+            return build_head(recipe.head, width, len(self.audit.dataset.task.outputs), recipe.seed, linear_first)
 
     def _columns_to_store(self, network: Network, origin: object) -> Columns | None:
         """Only the first fit on these frozen branches has any. Finding their place in the cache takes a moment."""

@@ -107,7 +107,7 @@ class DroppedScans:
         """The list as it is now. Later drops do not change it."""
         task, scans = self._policy.task, sorted(self._diagnosed, key=lambda scan: _in_order(scan.case))
         cases = _without_clashing_positions([scan.case for scan in scans])
-        probabilities = np.array([scan.probabilities for scan in scans]).reshape(len(scans), len(task.classes))
+        probabilities = np.array([scan.probabilities for scan in scans]).reshape(len(scans), len(task.outputs))
         group = [Embedded(cases, np.array([scan.features for scan in scans]), probabilities)] if scans else []
         together = Predictions(
             cases,

@@ -104,7 +104,7 @@ def _add_heat(
     policy: Policy,
 ) -> None:
     """Where several branches see one picture, their maps are joined."""
-    classes = policy.task.classes
+    classes = policy.task.outputs
     for start in range(0, len(explained), _BATCH):
         some = explained[start : start + _BATCH]
         probabilities = np.array([[scan.answer.probabilities[name] for name in classes] for scan in some])
@@ -116,7 +116,7 @@ def _add_heat(
                     heat for (_, heat), kind in zip(maps, branches, strict=True) if kind == modality or len(own) == 1
                 ]
                 if heats:
-                    own[modality] = View(view.picture, classes[column], _layer(np.max(heats, axis=0)))
+                    own[modality] = View(view.picture, policy.task.explained(column), _layer(np.max(heats, axis=0)))
 
 
 def embedded(entries: Sequence[Entry], views: Views) -> dict[bytes, str]:

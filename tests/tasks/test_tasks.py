@@ -59,7 +59,7 @@ def test_a_new_task_is_stored_pooled_decided_and_scored_by_its_own_rules(monkeyp
     assert error["low"] < error["value"] == pytest.approx(mean_absolute_error(np.arange(60) % 3, medians))
 
 
-@pytest.mark.parametrize("kind", TASKS.values())
+@pytest.mark.parametrize("kind", [Classes, Findings, Grades])
 def test_labels_come_back_from_a_mask_and_from_a_cell(kind):
     task = kind(("a", "b", "c"))
     labels = [("a",), ("c",)] if kind is not Findings else [(), ("b",), ("a", "c")]

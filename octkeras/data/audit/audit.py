@@ -59,6 +59,11 @@ class Audit:
         cases = [replace(case, images={modality: case.images[own]}) for case in self.dataset.cases]
         return replace(self, dataset=replace(self.dataset, cases=cases))
 
+    def labels_in_words(self) -> str:
+        """The size of each class, or the range of a number."""
+        task = self.dataset.task
+        return task.describe(task.targets(case.labels for case in self.dataset.cases))
+
     def summary(self) -> dict[str, Any]:
         """What `audit --json` prints. Counts are of usable cases."""
         cases = self.dataset.cases
@@ -94,7 +99,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
 
     likely, certain = _copy_numbers(traits)
     lead = "oct" if "oct" in dataset.modalities else dataset.modalities[0]
-    unusable = _conflicts(readable, lead, certain) | _strays(readable, lead, traits)
+    unusable = _conflicts(readable, lead, certain) | _strays(dataset.classes_of(readable), lead, traits)
     usable = [case for case in readable if case.id not in unusable]
     present = label_counts(usable)
     cleaned = replace(
@@ -109,7 +114,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
     flaws = [
         *findings.omitted_images(cleaned.omitted),
         *findings.unlisted(dataset.unlisted),
-        *findings.similar_classes(usable),
+        *findings.similar_classes(dataset.classes_of(usable)),
         *findings.duplicates(readable, lead, likely),
         *findings.leaks(usable, linked),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, linked, kept)),

@@ -36,14 +36,14 @@ def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[
     cases = list({groups[case.id]: case for case in shuffled}.values())
     if not cases:
         return []
-    targets = dataset.targets(cases) > 0
+    strata = dataset.task.strata(dataset.targets(cases))
     clues = [clue for clue in _clues(dataset, cases, traits) if len(set(clue.values) - {None}) > 1]
     scores: dict[tuple[str, str], dict[str, float]] = {}
     for clue in clues:
         known = np.array([value is not None for value in clue.values])
         codes = np.unique(np.array([value for value in clue.values if value is not None]), return_inverse=True)[1]
-        for name, column in zip(dataset.classes, targets[known].T, strict=True):
-            if skill := _skill(codes, column, clue.ordered, FALSE_ALARMS / (len(clues) * len(dataset.classes))):
+        for name, column in strata.items():
+            if skill := _skill(codes, column[known], clue.ordered, FALSE_ALARMS / (len(clues) * len(strata))):
                 best = scores.setdefault((clue.name, clue.risk), {})
                 best[name] = max(skill, best.get(name, 0))
     return [
@@ -103,7 +103,7 @@ def _labelled_by_folder(dataset: Dataset, cases: Sequence[Case], paths: Sequence
 
 def _other_folders(paths: Sequence[PurePosixPath], classes: Sequence[str]) -> list[list[str]]:
     """The folders of each path, less those that are named after a class."""
-    names = "|".join(re.escape(name.casefold()) for name in classes)
+    names = "|".join(re.escape(name.casefold()) for name in classes) or "(?!)"
     names_a_class = re.compile(rf"(?<![a-z])({names})(?![a-z])").search
     return [[part for part in path.parent.parts if not names_a_class(part.casefold())] for path in paths]
 

@@ -127,6 +127,7 @@ class Manifest(_Labelled):
     labels_from: Literal["oct", "fundus"] | None = None  # of pairs
     healthy: Text | None = None  # the class that means no disease, by its name after `classes`
     order: Texts = ()  # the grades from the mildest to the worst, by their names after `classes`
+    regression: bool = False  # the label is a number to predict, and no class
     pattern: str | None = None  # searched for in each image's path, whatever its letter case
     separator: Text | None = None  # between the findings in a label's cell; `null` says that a cell is one class
     missing: Texts = MISSING  # an empty cell always is

@@ -24,6 +24,7 @@ from .folders import without_second_copies
 from .identity import infer_names
 from .infer.parts import infer_parts
 from .manifest import MANIFEST_SUFFIXES, Manifest, Part, load_manifest, recognize, shipped_manifests
+from .numbers import as_numbers
 from .parts import PartReader
 from .rules import paired, present_classes, require_classes, with_classes
 from .tables.locating import Locator
@@ -43,22 +44,26 @@ class Reading(NamedTuple):
     tables: Sequence[Table] = ()
 
 
-def read_dataset(source: Path, label: str | None = None, *, labelled: bool = True) -> Dataset:
+def read_dataset(source: Path, label: str | None = None, *, labelled: bool = True, regression: bool = False) -> Dataset:
     """From a folder, a label table, an archive or a manifest to a `Dataset`. `label` names the target column.
 
     With `labelled=False`, images without a label are kept, and those that have one keep it.
+    With `regression`, the labels are numbers.
     """
-    return reading_of(source, label, labelled=labelled).dataset
+    return reading_of(source, label, labelled=labelled, regression=regression).dataset
 
 
-def reading_of(source: Path, label: str | None = None, *, labelled: bool = True) -> Reading:
+def reading_of(source: Path, label: str | None = None, *, labelled: bool = True, regression: bool = False) -> Reading:
     """As `read_dataset`, with the manifest that was inferred and the tables that were read."""
     require_present(source := Path(source))
     path = source.expanduser()
     # A link to a table or manifest stays where it is, beside the images that it names.
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     manifest, locator = _stated(path)
-    return read_as_stated(path, _with_label(manifest, label), locator, labelled=labelled)
+    manifest = _with_label(manifest, label)
+    return read_as_stated(
+        path, manifest.changed(regression=True) if regression else manifest, locator, labelled=labelled
+    )
 
 
 def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled: bool) -> Reading:
@@ -93,6 +98,8 @@ def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled
         unlisted=unlisted,
         unlabelled=unlabelled,
     )
+    if manifest.regression and labelled:
+        dataset = as_numbers(dataset, manifest, reader.tables)
     dataset = with_order(dataset, manifest.order if labelled else (), "the manifest's `order`")
     return Reading(dataset, manifest, reader.tables)
 
@@ -150,7 +157,7 @@ def _with_label(manifest: Manifest, label: str | None) -> Manifest:
     entries = [entry for part in manifest.parts.values() for entry in part.tables or ()]
     stated = manifest.targets or [name for entry in entries for name in entry.targets]
     if label and stated and set(map(folded, stated)) != {folded(label)}:
-        manifest = manifest.changed(classes={}, healthy=None, order=())
+        manifest = manifest.changed(classes={}, healthy=None, order=(), regression=False)
     return manifest.changed(label=label, findings=()) if label else manifest
 
 

@@ -52,7 +52,7 @@ def require_classes(cases: list[Case], manifest: Manifest) -> None:
     """Refuse labels from a table that are measurements: numbers with more values than grades or codes have."""
     counts = label_counts(case for case in cases if case.origins.get("labels", _PATTERN).kind == "a table")
     numbers = {name: match for name in counts if (match := _NUMBER.fullmatch(name))}
-    if manifest.order or manifest.classes or 2 * len(numbers) <= len(counts):
+    if manifest.regression or manifest.order or manifest.classes or 2 * len(numbers) <= len(counts):
         return
     in_a_row = any(numbers.keys() == set(map(str, range(first, first + len(numbers)))) for first in (0, 1))
     codes = in_a_row and len(numbers) <= _MOST_NUMBERED_CLASSES
@@ -62,7 +62,7 @@ def require_classes(cases: list[Case], manifest: Manifest) -> None:
         first = next(iter(numbers))
         raise UserError(
             f"There are {len(numbers):,} different numbers in {where} ({listed(list(numbers))}). A measurement cannot "
-            "be learned as classes: add a column of ranges, such as `thin` and `thick`, and pick it with --label. "
+            "be learned as classes: add --regression, or pick a column of ranges, such as `thin` and `thick`. "
             f"If the numbers are classes, give a manifest that names one, as `classes: {{'{first}': '{first}'}}` does."
         )
 

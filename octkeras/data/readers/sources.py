@@ -38,12 +38,12 @@ def is_path(data: object) -> TypeGuard[str | Path]:
     return isinstance(data, str | PathLike)
 
 
-def read_data(data: Data, label: str | None = None, *, labelled: bool = True) -> Dataset:
+def read_data(data: Data, label: str | None = None, *, labelled: bool = True, regression: bool = False) -> Dataset:
     """From a path or a DataFrame to a `Dataset`, with the arguments of `read_dataset`."""
     if is_path(data):
-        return read_dataset(Path(data).expanduser(), label, labelled=labelled)
+        return read_dataset(Path(data).expanduser(), label, labelled=labelled, regression=regression)
     if is_frame(data):
-        return read_frame(data, label, labelled=labelled)[0]
+        return read_frame(data, label, labelled=labelled, regression=regression)[0]
     raise UserError(
         f"DATA is a {type(data).__name__} here. Give the path of a folder, a table or a manifest; "
         "or a pandas DataFrame with the columns `image` and `label`."
@@ -56,7 +56,9 @@ def is_frame(data: object) -> TypeGuard[DataFrame]:
     return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
-def read_frame(frame: DataFrame, label: str | None = None, *, labelled: bool = True) -> tuple[Dataset, list[object]]:
+def read_frame(
+    frame: DataFrame, label: str | None = None, *, labelled: bool = True, regression: bool = False
+) -> tuple[Dataset, list[object]]:
     """The data set, in which an image's id is its cell, and the cells of the column that names the images.
 
     Paths are absolute, or relative to the working folder. That folder is not searched, since it may be a whole disk.
@@ -65,7 +67,7 @@ def read_frame(frame: DataFrame, label: str | None = None, *, labelled: bool = T
     sheet, locator = _sheet(content), Locator(Path.cwd(), Listing(Path.cwd()))
     locator.sheets[SOURCE.name] = [sheet]
     try:
-        stated = Manifest(oct=Part(table=SOURCE.name), label=label)
+        stated = Manifest(oct=Part(table=SOURCE.name), label=label, regression=regression)
         dataset, _, [table] = read_as_stated(SOURCE, stated, locator, labelled=labelled)
     except UserError:
         named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]

@@ -29,14 +29,14 @@ def _all_scans(source: Path) -> Reading:
     return Reading(replace(dataset, cases=cases, omitted=omitted), manifest)
 
 
-def read_with_any_labels(source: Path, label: str | None) -> Reading:
+def read_with_any_labels(source: Path, label: str | None, regression: bool = False) -> Reading:
     """As `reading_of`, but a folder, or a manifest that asks for no column, is read without labels if it gives none."""
     try:
-        return reading_of(source, label)
+        return reading_of(source, label, regression=regression)
     except UserError as error:
         path = source.expanduser()
         is_manifest = path.suffix.lower() in MANIFEST_SUFFIXES and path.is_file()
-        if label or not (path.is_dir() or (is_manifest and not load_manifest(path).targets)):
+        if label or regression or not (path.is_dir() or (is_manifest and not load_manifest(path).targets)):
             raise
         dataset, manifest, _ = _all_scans(source)
         if any(case.labels is not None for case in dataset.cases):

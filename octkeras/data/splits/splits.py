@@ -58,7 +58,7 @@ def make_split(audit: Audit, settings: Splitting, seed: int) -> Split:
             split.train, split.test = split.train + split.test, []
         if settings.method == "patient":
             _mend_leaks(audit, split)
-            _give_up_small_validation(split, settings)
+            _give_up_small_validation(audit, split, settings)
     draw_test = bool(settings.test) and not split.test
     if draw_test and any(map(_marked_for_training, cases)):
         split.notes.append(
@@ -113,7 +113,7 @@ def fold_splits(audit: Audit, settings: Splitting, seed: int, folds: int) -> lis
     if folds < 2:
         raise UserError(f"Cross-validation needs at least 2 folds, not {folds}. Try --folds 5.")
     cases = audit.dataset.cases
-    numbers = grouped_folds(audit.dataset.targets(cases), [audit.groups[case.id] for case in cases], folds, seed)
+    numbers = grouped_folds(audit.dataset.strata(cases), [audit.groups[case.id] for case in cases], folds, seed)
     if len(set(numbers)) < folds:
         raise _too_few(audit, f"some of the {folds} folds would be empty", "Ask for fewer folds, or add patients.")
     splits = (_parted(cases, ["test" if number == fold else "train" for number in numbers]) for fold in range(folds))
@@ -173,10 +173,11 @@ def _mend_leaks(audit: Audit, split: Split) -> None:
         split.validation = [case for case in split.validation if audit.linked[case.id] not in trained]
 
 
-def _give_up_small_validation(split: Split, settings: Splitting) -> None:
+def _give_up_small_validation(audit: Audit, split: Split, settings: Splitting) -> None:
     size = len(split.validation)
     enough = min(AMPLE_VALIDATION, settings.validation * (len(split.train) + size) / 2)
-    if size and (size < enough or (size < AMPLE_VALIDATION and _classes(split.train) != _classes(split.validation))):
+    trained, validated = (_classes(audit.dataset.classes_of(part)) for part in (split.train, split.validation))
+    if size and (size < enough or (size < AMPLE_VALIDATION and trained != validated)):
         split.notes.append(
             f"The given validation split of {counted(size, 'image')} is too small to choose a model on, "
             "so it joined the training data."
@@ -210,7 +211,7 @@ def _draw(audit: Audit, split: Split, settings: Splitting, seed: int, draw_test:
         return
     pool, shares = split.train, {"train": 1 - sum(drawn.values()), **drawn}
     groups = [audit.groups[case.id] for case in pool]
-    parts = stratified_split(audit.dataset.targets(pool), groups, list(shares.values()), seed, ranked=True)
+    parts = stratified_split(audit.dataset.strata(pool), groups, list(shares.values()), seed, ranked=True)
     for number, name in enumerate(shares):
         setattr(split, name, [case for case, part in zip(pool, parts, strict=True) if part == number])
     if any(case.split for case in pool):
@@ -245,6 +246,8 @@ def _can_be_told_apart(cases: Sequence[Case]) -> bool:
 
 def _require_classes(audit: Audit) -> None:
     cases = audit.dataset.cases
+    if cases and not audit.dataset.classes and not _can_be_told_apart(cases):
+        raise UserError(f"Every image has the value {joined_labels(cases[0].labels)}. Check --label.")
     if not _can_be_told_apart(cases):
         found = f"only one class ({joined_labels(cases[0].labels) or 'no finding'})" if cases else "no usable image"
         raise UserError(
@@ -261,14 +264,18 @@ def _require_usable(audit: Audit, split: Split, drew_test: bool) -> None:
             "so that one is drawn by patient, or use `--split given` and accept figures that are marked as leaking."
         )
     if not learnable:
-        raise _too_few(audit, "training would see fewer than two classes")
+        raise _too_few(audit, f"training would see fewer than two {audit.dataset.task.wording.plural}")
     if not split.validation:
         raise _too_few(audit, "none is left for validation")
     if drew_test and not _can_be_told_apart(split.test):
-        raise _too_few(audit, "the test split would hold fewer than two classes")
+        raise _too_few(audit, f"the test split would hold fewer than two {audit.dataset.task.wording.plural}")
 
 
-def _too_few(audit: Audit, cause: str, fix: str = "Add patients: each class needs at least 3.") -> UserError:
+def _too_few(audit: Audit, cause: str, fix: str | None = None) -> UserError:
+    if not audit.dataset.classes:
+        groups = counted(len({audit.groups[case.id] for case in audit.dataset.cases}), "patient")
+        return UserError(f"Too few patients to split: {cause}. The data has {groups}. {fix or 'Add some, or --folds.'}")
+    fix = fix or "Add patients: each class needs at least 3."
     pairs = {(label, audit.groups[case.id]) for case in audit.dataset.cases for label in case.labels or ()}
     patients = Counter(label for label, _ in pairs)
     held = listed([f"{name} {patients[name]}" for name in sorted(patients, key=lambda name: (patients[name], name))], 8)

@@ -11,7 +11,7 @@ from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
 from ...evaluation.predictions import Predictions
 from ...inference.domain import qualities
-from ...inference.heat import Explaining, overlay, typical_logit
+from ...inference.heat import Explaining, heat_unit, overlay
 from ...inference.heatmaps import Explainer
 from ...inference.predictor import Embedded
 from ...models.network import Network, head_logits
@@ -58,19 +58,21 @@ def data_facts(audit: Audit, label: str | None) -> DataFacts:
 def explainer_for(network: Network, scored: Predictions, policy: Policy) -> Explainer:
     """What draws a network's heat maps before its run is stored, on the scale that its `scored` cases give it."""
     right = (scored.verdicts(policy).chosen == scored.targets).all(axis=1)
-    return Explainer(network, typical_logit(right.mean(), len(right)))
+    return Explainer(network, heat_unit(network.task, {"accuracy": {"value": right.mean()}, "n": len(right)}))
 
 
 def worst_mistakes(
     given: Predictions, policy: Policy, explainer: Explaining | None, outputs: np.ndarray | None = None
 ) -> list[Mistake]:
-    """The most confident mistakes. `outputs` are the model's own probabilities, where its classes were merged.
+    """The most confident mistakes, or a number's largest errors. With no explainer they have no heat maps.
 
-    With no explainer there are no heat maps, only scans.
+    `outputs` are the model's own probabilities, where its classes were merged.
     """
     verdicts = given.verdicts(policy)
-    wrong = np.flatnonzero((verdicts.chosen != given.targets).any(axis=1))
-    rows = wrong[np.argsort(-verdicts.confidence[wrong], kind="stable")][:_MISTAKES]
+    wrong, size = np.flatnonzero((verdicts.chosen != given.targets).any(axis=1)), verdicts.confidence
+    if given.task.quantity:
+        wrong, size = np.arange(len(given.cases)), np.abs(given.probabilities - given.targets)[:, 0]
+    rows = wrong[np.argsort(-size[wrong], kind="stable")][:_MISTAKES]
     cases = [given.cases[row] for row in rows]
     pictures = [[read_image(next(iter(case.images.values())))] for case in cases]
     if explainer and cases:
@@ -81,9 +83,9 @@ def worst_mistakes(
         Mistake(
             case.id,
             joined_labels(case.labels),
-            joined_labels(given.task.labels(verdicts.chosen[row])),
-            float(verdicts.confidence[row]),
+            joined_labels(answer.predicted),
+            answer.confidence,
             [thumbnail(picture, _PICTURE_SIDE) for picture in own],
         )
-        for row, case, own in zip(rows, cases, pictures, strict=True)
+        for case, answer, own in zip(cases, given.subset(rows.tolist()).answers(policy), pictures, strict=True)
     ]

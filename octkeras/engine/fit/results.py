@@ -15,6 +15,7 @@ from ...evaluation.calibration import calibrated
 from ...evaluation.decisions import Policy
 from ...evaluation.levels import at_level, with_levels_calibrated
 from ...evaluation.operating import fit_policy
+from ...evaluation.prediction_intervals import with_margins
 from ...evaluation.predictions import Predictions
 from ...evaluation.suspects import Suspect, suspects
 from ...inference.columns import fit_columns
@@ -67,7 +68,7 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
         history=[{**row, "kept": row in fit.kept} for row in fit.history],
         trials=fitted.trials,
         seen=seen | job.parent.seen if job.parent else seen,
-        suspects=_suspects(as_learned, held_out, policy),
+        suspects=_suspects(as_learned, held_out, policy) if task.classes else None,
     )
     if job.child:
         write_results(folder, content, report=None)
@@ -84,19 +85,22 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
 
 def _policy_for(job: Job, held_out: Predictions) -> Policy:
     """The thresholds that meet the job's aims on held-out predictions, at its level."""
-    level = job.reporting.level
-    aims = with_levels_calibrated(held_out, level, job.reporting.aims(job.dataset.task))
+    level, aims = job.reporting.level, job.reporting.aims(job.dataset.task)
+    if aims.task.quantity:
+        return with_margins(held_out, aims)
+    aims = with_levels_calibrated(held_out, level, aims)
     return fit_policy(at_level(held_out, level, aims), aims)
 
 
 def _detector_for(audit: Audit, cases: Sequence[Case], fit: Fit, columns: Columns | None) -> OutOfDistributionDetector:
     """The out-of-distribution detector for a model that has learned from these cases."""
     cases = sample(cases, SAMPLE)
-    targets, patients = audit.dataset.targets(cases), [audit.groups[case.id] for case in cases]
-    folds = grouped_folds(targets, patients, FOLDS, 0)
-    detector = fit_detector(np.concatenate(list(fit.features(cases))), targets, folds)
+    strata, patients = audit.dataset.strata(cases), [audit.groups[case.id] for case in cases]
+    folds = grouped_folds(strata, patients, FOLDS, 0)
+    detector = fit_detector(np.concatenate(list(fit.features(cases))), strata, folds)
     typical = fit_columns(columns.of(cases), np.array(patients), folds) if columns else None
-    return replace(detector, columns=typical, domain=domain_of(cases) if takes_scans(fit.network) else Domain())
+    domain = domain_of(audit.dataset.classes_of(cases)) if takes_scans(fit.network) else Domain()
+    return replace(detector, columns=typical, domain=domain)
 
 
 def _with_given_labels(held_out: Predictions, job: Job) -> Predictions:

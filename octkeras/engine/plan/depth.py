@@ -22,7 +22,7 @@ def with_depth(job: Job, draft: Draft, options: Options) -> Job:
 
     Its epochs and batch follow the data and the GPUs. What the user set stays, as do a continued run's depth and batch.
     """
-    draft = replace(draft, modalities=job.dataset.modalities)
+    draft = draft.for_data(job.dataset)
 
     def variants(growth: int) -> list[Job]:
         """Training the whole backbone, and its top."""

@@ -102,6 +102,14 @@ class Job:
         """What is stored before training: this recipe, the split, and the images that are left out."""
         return Setup(recipe, self.split.cases(), [*self.dataset.omitted, *self.split.omitted])
 
+    def with_task_fitted(self) -> "Job":
+        """The job, with its task scaled to the labels that it learns from, and to no test label."""
+        dataset, audit = self.dataset, self.inputs.audit
+        task = dataset.task.fitted_to(
+            dataset.task.targets(c.labels for c in (*self.split.train, *self.split.validation))
+        )
+        return replace(self, inputs=replace(self.inputs, audit=replace(audit, dataset=replace(dataset, task=task))))
+
     def moved(self, place: Callable[[Path], Path], cache: Path) -> "Job":
         """The same job on a machine that has each of its files in another place."""
         audit = self.inputs.audit

@@ -48,15 +48,17 @@ def plan(
     if is_path(data):
         require_present(Path(data))  # before any download
     weights = weights_for([recipe, *(space.variants if space else ())])
+    if (regression := bool(options.get("regression"))) and data is None:
+        raise UserError("--regression needs DATA: a table with a column of numbers, which --label names.")
     source = phantoms_for(recipe, cache) if data is None else data
-    audit = read_and_audit(source, options.get("label"), options.get("order"), cache, recipe)
+    audit = read_and_audit(source, options.get("label"), options.get("order"), cache, recipe, regression)
     audit, notes = with_modalities_for(draft, audit)
     if parent and (audit.fingerprint, audit.dataset.task) != (parent.record.data.fingerprint, parent.record.task):
         raise UserError(
             f"'{audit.dataset.source}' is not the data that '{parent.path}' was trained on, or has changed since. "
             "--from continues on the same data: give that, or leave out --from to train on this."
         )
-    draft = replace(draft, modalities=audit.dataset.modalities)
+    draft = draft.for_data(audit.dataset)
     recipe, space = resolve(draft), space and replace(space, draft=draft)
     recipes = space.variants if space else [recipe]
     if space:
@@ -137,10 +139,15 @@ def phantoms_for(recipe: Recipe, cache: Path) -> Path:
 
 
 def read_and_audit(
-    data: Data, label: str | None, order: Sequence[object] | None, cache: Path, recipe: Recipe | None = None
+    data: Data,
+    label: str | None,
+    order: Sequence[object] | None,
+    cache: Path,
+    recipe: Recipe | None = None,
+    regression: bool = False,
 ) -> Audit:
     """Read and audit the data, say what it holds, and return the audit. Give the `recipe` that is to run on it."""
-    dataset = with_order(read_data(data, label), order)
+    dataset = with_order(read_data(data, label, regression=regression), order)
     for line in how_it_was_read(dataset):
         say(line)
     if recipe:
@@ -149,10 +156,8 @@ def read_and_audit(
         audit = audit_dataset(dataset, advance, cache)
     summary = audit.summary()
     patients = f" of {counted(summary['patients'], 'patient')}" if summary["patients"] else ""
-    classes = ", ".join(f"{name} {count:,}" for name, count in summary["classes"].items())
-    say(
-        f"Data: {counted(summary['images'], 'synthetic image' if dataset.synthetic else 'image')}{patients} ({classes})"
-    )
+    images = counted(summary["images"], "synthetic image" if dataset.synthetic else "image")
+    say(f"Data: {images}{patients} ({audit.labels_in_words()})")
     return audit
 
 

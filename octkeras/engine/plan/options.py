@@ -12,6 +12,7 @@ from ...runs.run import Run
 from ...support import docstrings
 from ...support.errors import UserError, unknown
 from ...training import callbacks
+from .numbers import refuse_class_options
 
 PathLike = str | Path
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
         settings: Changes to the recipe by dotted path, such as `{"head.dropout": 0.5}`.
         weights: A file of pretrained weights, or "none" to start from scratch.
         label: The table's column to predict.
+        regression: That column holds a number to predict, such as a thickness, and no class.
         order: The classes from the mildest to the worst, which makes them grades.
         unlabelled: More images, with no labels, to learn from too. None of a test patient's is used.
         shots: Use only so many labelled images a class, for training and validation together.
@@ -53,6 +55,7 @@ class Options(TypedDict, total=False):
     settings: Mapping[str, Any] | None
     weights: PathLike | None
     label: str | None
+    regression: bool | None
     order: Sequence[str | float] | None
     unlabelled: Data | None
     shots: int | None
@@ -98,6 +101,8 @@ def check_options(options: Options) -> None:
     for name in options:
         if name not in Options.__annotations__:
             raise unknown("option", name, Options.__annotations__)
+    if options.get("regression"):
+        refuse_class_options(options)
     if options.get("sensitivity") is not None and not options.get("positive"):
         raise UserError("--sensitivity needs the classes to screen for. Add --positive CLASS.")
     if options.get("folds") is not None and options.get("split_from"):

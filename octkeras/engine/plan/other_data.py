@@ -7,6 +7,7 @@ from ...data.audit.audit import Audit
 from ...data.audit.seen import SAME_ID, SeenPatients
 from ...data.dataset import Case, Omission
 from ...data.splits.splits import set_aside
+from ...data.typed_numbers import is_one_unit
 from ...runs.pseudonyms import naming_of
 from ...runs.run import Run
 from ...support.console import say
@@ -43,6 +44,11 @@ def for_model(run: Run, audit: Audit) -> Audit:
         raise UserError("This model takes OCT scans, and this data has only photographs. Give data with scans.")
     if (task := run.record.task).labelling != audit.dataset.task.labelling:
         raise UserError(f"This model and this data are labelled in different ways. The model needs {task.labelling}.")
+    units = [each.unit for each in (task.quantity, audit.dataset.task.quantity) if each]
+    if not is_one_unit(units):
+        raise UserError(
+            f"This model predicts in {units[0]}, and this data is in {units[1]}. Convert the data's values."
+        )
     return audit if len(given) > 1 else audit.as_modality(wanted.pop())
 
 

@@ -15,12 +15,15 @@ from ...support.cache import key_of
 from ...support.console import say
 from ...support.errors import UserError
 from .job import Reporting
+from .numbers import refuse_class_options
 from .options import Options, names
 
 
 def reporting_for(audit: Audit, options: Options) -> tuple[Reporting, Audit]:
     """A training command's reporting options, checked against the data, and that data with its healthy cases marked."""
     dataset, sensitivity = audit.dataset, options.get("sensitivity")
+    if dataset.task.quantity:  # which a manifest may have asked for
+        refuse_class_options(options)
     sensitivity = Reporting.sensitivity if sensitivity is None else sensitivity
     positive = check_screening(dataset.task, names(options.get("positive")), sensitivity)
     healthy = manifest_healthy(dataset)
@@ -62,6 +65,8 @@ def manifest_healthy(dataset: Dataset) -> str | None:
 
 def with_healthy(policy: Policy, cases: Sequence[Case], level: str, stated: str | None, of_data: str | None) -> Policy:
     """A stored policy, ready to decide other data at a level. `of_data` is its manifest's healthy class."""
+    if policy.task.quantity:
+        refuse_class_options({"healthy": stated})
     known = {policy.healthy, class_named(of_data, policy.task.classes)} - {None}
     if stated is not None:
         healthy: str | None = stated_healthy(stated, policy.task.classes)
@@ -81,7 +86,7 @@ def with_healthy(policy: Policy, cases: Sequence[Case], level: str, stated: str 
 def notes_on_use(run: Run, level: str) -> list[str]:
     """What a user should know before relying on a stored run's decisions at this level."""
     own, notes = run.record.level, []
-    if level != own:
+    if level != own and run.classes:
         notes.append(f"This run's thresholds were fitted for {own}s, and their targets hold with --level {own}.")
     if caution := run.record.cautions.get("healthy"):
         notes.append(caution)

@@ -1,6 +1,7 @@
 """The heat maps of predicted scans, and the folder that `predict --heatmaps` writes them to."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,8 @@ def heatmaps_of(
             "This model's backbone gives a vector, not a map, so it has no heat maps. Leave out --heatmaps."
         )
     # A finding that is predicted comes before a likelier one that is not.
-    classes = explained_classes(scans.probabilities + scans.verdicts(policy).chosen, policy.healthy, scans.classes)
+    predicted = scans.verdicts(policy).chosen if scans.classes else 0
+    classes = explained_classes(scans.probabilities + predicted, policy.healthy, scans.task.outputs)
     if target is not None:
         classes = [scans.classes.index(target)] * len(classes)
     batches = (slice(start, start + _BATCH) for start in range(0, len(classes), _BATCH))
@@ -44,11 +46,13 @@ def write_heatmaps(run: Run, scans: Predictions, folder: Path) -> None:
     """Write where the model looked in each scan, as PNG and SVG, and a PNG of any part that is out of distribution."""
     drawn = heatmaps_of(run, scans)
     files.write(folder / HEATMAPS_MARKER, "")
-    names, verdicts = map_names([case.id for case in scans.cases]), scans.verdicts(run.record.policy)
+    names = map_names([case.id for case in scans.cases])
+    answers = replace(scans, undiagnosed=()).answers(run.record.policy)
     for row, (column, maps) in enumerate(drawn):
-        explained, probability = scans.classes[column], scans.probabilities[row, column]
-        remark = f"The answer is {in_prose(scans.task.labels(verdicts.chosen[row]) or ['no finding'])}."
-        remark += " The model is unsure." if verdicts.unsure[row] else ""
+        explained, answer = scans.task.explained(column), answers[row]
+        probability = None if answer.estimate else scans.probabilities[row, column]
+        remark = f"The answer is {in_prose(answer.predicted or ['no finding'])}."
+        remark += " The model is unsure." if answer.unsure else ""
         for position, (picture, heat) in enumerate(maps):
             name = f"{names[row]}.branch-{position}" if len(maps) > 1 else names[row]
             overlaid = overlay(picture, heat)

@@ -7,6 +7,7 @@ import numpy as np
 from ...evaluation.gain import paired_gain
 from ...recipe import Recipe, Stage
 from ...support.errors import UserError
+from ...tasks.task import Wording
 from .probe import fit_ridge
 from .solver import Problem, Row, Solution, Solver
 
@@ -53,7 +54,7 @@ class Adaptation(Solver):
         fitted.append((head.get_layer(ON_LOGITS).kernel, kernel[width:]))
         return Solution(fitted, cases, ridges[best].held_out, list(rows.values()), rows[best])
 
-    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool, wording: Wording) -> Iterator[str]:
         yield (
             "adapted that model, which had been trained on other data, with a ridge classifier on its frozen features "
             "(training afresh), on its logits (recalibrating) or on both (joining)."

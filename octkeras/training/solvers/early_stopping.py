@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 from ...recipe import Stage
+from ...tasks.task import Wording
 from .solver import Row
 
 _PACE_EPOCHS = 3
@@ -88,12 +89,12 @@ class EarlyStopping:
         self.kept = self.rows[-1]
         return True
 
-    def describe(self) -> str:
+    def describe(self, wording: Wording) -> str:
         """The latest epoch, as a line for the terminal."""
         row = self.rows[-1]
         text = f"Epoch {row['epoch']}/{self.stage.epochs}: loss {row['loss']:.3f}"
         if "score" in row:
-            text += f", validation log-loss {row['score']:.3f}, accuracy {row['val_accuracy']:.1%}"
+            text += f", validation {wording.loss} {row['score']:.3f}, {wording.accuracy} {row['val_accuracy']:.1%}"
         return text + (" (best so far)" if self.kept is row and not self.averaged else "")
 
     def _watched(self, row: Row) -> float:

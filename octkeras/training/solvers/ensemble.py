@@ -16,6 +16,7 @@ from ...support.errors import UserError
 from ...support.linear_algebra import feature_moments, principal_axes
 from ...support.sampling import sample
 from ...support.wording import counted
+from ...tasks.task import Wording
 from ..cross_validation import CrossValidation
 from .perceptron import Layer, Perceptron
 from .probe import PENALTIES, Features, ridge_path
@@ -52,10 +53,10 @@ class Ensemble(Solver):
         row = {"epoch": 1, **problem.figures(logits)}
         return Solution(weights, problem.cases, logits, [row], row)
 
-    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool, wording: Wording) -> Iterator[str]:
         yield "fitted each member of the ensemble on frozen features, and averaged their calibrated logits."
         yield (
-            "A member was a ridge classifier, alone or averaged with a network that read the first "
+            f"A member was a {wording.probe}, alone or averaged with a network that read the first "
             f"{AXES} principal components of the same features."
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...recipe import NO_BATCH_NORM_DIVISOR, OPTIMIZER_NAMES, Stage
 from ...support.wording import counted
+from ...tasks.task import Wording
 from .early_stopping import averaged_epochs
 from .solver import Problem, Row, Solution, Solver
 
@@ -22,8 +23,8 @@ class Gradient(Solver):
 
         return train(problem)
 
-    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
-        loss = f"focal loss (gamma {stage.loss.gamma:g})" if stage.loss.gamma else "cross-entropy"
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool, wording: Wording) -> Iterator[str]:
+        loss = f"focal loss (gamma {stage.loss.gamma:g})" if stage.loss.gamma else wording.training_loss
         if stage.loss.beta:
             loss = f"class-balanced (beta {stage.loss.beta:g}) {loss}"
         if stage.smoothing:

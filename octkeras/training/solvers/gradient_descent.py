@@ -168,7 +168,7 @@ class _Epochs(keras.callbacks.Callback):
         if self._checkpoint:
             if self._checkpoint.is_due() or stopping.finished:
                 self._checkpoint.write(stopping.rows, self._arrays)
-            say(stopping.describe() + self._time_left())
+            say(stopping.describe(self._problem.audit.dataset.task.wording) + self._time_left())
         try:
             deadline.check()
         except deadline.TimeIsUp:

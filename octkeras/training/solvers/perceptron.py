@@ -28,7 +28,7 @@ class Perceptron:
 
     def __init__(self, member: Member, features: int, task: Task, seed: Sequence[int]) -> None:
         self._member, self._task, self._random = member, task, np.random.default_rng(seed)
-        shapes = list(pairwise([features, *[member.units] * member.layers, len(task.classes)]))
+        shapes = list(pairwise([features, *[member.units] * member.layers, len(task.outputs)]))
         # The layers are views of one vector, so that the optimizer takes one step for them all.
         self._weights = np.zeros(sum((rows + 1) * columns for rows, columns in shapes), np.float32)
         self._gradient = np.zeros_like(self._weights)

@@ -15,7 +15,7 @@ from ...recipe import Recipe, Stage
 from ...support.errors import UserError
 from ...support.linear_algebra import principal_axes
 from ...support.sampling import sample
-from ...tasks.task import Task
+from ...tasks.task import Task, Wording
 from ..cross_validation import CrossValidation
 from ..partial_results import UNCACHED, PartialResults
 from .solver import Problem, Row, Solution, Solver
@@ -31,7 +31,7 @@ Features = Callable[[Sequence[int], int], Iterable[np.ndarray]]
 class Probe(Solver):
     """Fits the head's linear layer on frozen features, and returns its weights and out-of-fold logits."""
 
-    name, noun = "probe", "ridge classifier"
+    name, noun = "probe", "{probe}"
     iterative, cross_validates = False, True
     settings = ("solver", "balance", "penalty")
 
@@ -50,10 +50,10 @@ class Probe(Solver):
         row = {"epoch": 1, "l2": ridge.penalty, **problem.figures(ridge.held_out)}
         return Solution([(layer.kernel, ridge.kernel), (layer.bias, ridge.bias)], cases, ridge.held_out, [row], row)
 
-    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool, wording: Wording) -> Iterator[str]:
         penalty = f" ({history[0]['l2']:g})" if history and history[0].get("l2") is not None else ""
         chosen = "cross-validated" if stage.penalty is None else "fixed"
-        yield f"fitted a ridge classifier on frozen features, with a {chosen} L2 penalty{penalty}."
+        yield f"fitted a {wording.probe} on frozen features, with a {chosen} L2 penalty{penalty}."
 
     def check(self, recipe: Recipe, position: int) -> None:
         if position or recipe.stages[position].trainable != "head" or not recipe.head.standardize:

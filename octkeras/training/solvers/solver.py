@@ -13,6 +13,7 @@ from ...data.pixel_cache import View
 from ...evaluation.calibration import calibrated, fit_temperature, log_loss
 from ...recipe import Recipe, Stage
 from ...support.sampling import sample
+from ...tasks.task import Wording
 from ..cross_validation import CrossValidation
 from ..partial_results import UNCACHED, PartialResults
 
@@ -73,10 +74,9 @@ def validation_figures(audit: "Audit", logits: np.ndarray, cases: Sequence[Case]
     task, targets = audit.dataset.task, audit.dataset.targets(cases)
     if not np.isfinite(logits).all():
         return {"score": float("nan"), "val_accuracy": float("nan")}
-    right = (task.decide(calibrated(task, logits), None)[0] == targets).all(axis=1)
     return {
         "val_loss": log_loss(task, logits, targets),
-        "val_accuracy": float(right.mean()),
+        "val_accuracy": task.accuracy(calibrated(task, logits), targets),
         "score": log_loss(task, logits / fit_temperature(task, logits, targets), targets),
     }
 
@@ -97,7 +97,7 @@ class Solver(ABC):
     """One way to fit a stage: from a `Problem` to its `Solution`."""
 
     name: ClassVar[str]
-    noun: ClassVar[str]  # what methods.md calls the thing that it fits
+    noun: ClassVar[str]  # what methods.md calls the thing that it fits; "{probe}" is the task's word
     iterative: ClassVar[bool]  # it trains any layer, in epochs; if not, it fits the head's linear layer alone
     cross_validates: ClassVar[bool]  # it needs no validation split, so as the last stage it learns from that too
     settings: ClassVar[tuple[str, ...]]  # those of a stage that have an effect, and so are worth searching
@@ -106,7 +106,7 @@ class Solver(ABC):
     def solve(self, problem: Problem) -> Solution: ...
 
     @abstractmethod
-    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool) -> Iterator[str]:
+    def describe(self, stage: Stage, history: Sequence[Row], refitted: bool, wording: Wording) -> Iterator[str]:
         """Sentences for methods.md, the first without its "We". `refitted`: the fit was repeated on all the data."""
 
     def supplement(self, stage: Stage) -> Iterator[str]:

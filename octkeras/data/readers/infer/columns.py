@@ -65,7 +65,8 @@ class Candidate(Table):
             if labelled:
                 raise
             return self.completed(gives_labels=False, labelled=True)
-        if labelled and label and not self._is_from_the_page and not self.manifest.states("separator"):
+        may_be_joined = not (self._is_from_the_page or self.manifest.states("separator") or self.manifest.regression)
+        if labelled and label and may_be_joined:
             self._require_unjoined(targets[0])
         return entry
 

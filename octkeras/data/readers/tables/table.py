@@ -10,9 +10,11 @@ from itertools import compress
 
 from ....support.errors import UserError, unknown
 from ....support.wording import listed
+from ....tasks.regression import as_label
 from ....tasks.task import Labels
 from ...dataset import Origin
 from ...names import commonest_spellings, folded
+from ...typed_numbers import NotANumber, read_numbers
 from ..manifest import Manifest, TableEntry
 from .headers import key_of
 from .locating import FRAME, Locator
@@ -156,8 +158,24 @@ class Table:
                 labels[row] = None
         return labels, findings
 
+    @cached_property
+    def numbers(self) -> tuple[dict[str, float], str]:
+        """The value of each cell of the label's column, and their unit."""
+        position = self.targets[0]
+        cells = self.values(position)
+        try:
+            return read_numbers(cells)
+        except NotANumber as error:
+            raise NoLabels(
+                f"Line {self.sheet.rows[cells.index(error.cell)][0]} of '{self.sheet.path}' has '{error.cell:.80}' for "
+                f"'{self.sheet.header[position]}', which {error}. --regression needs a number, or an empty cell."
+            ) from None
+
     def _listed(self, position: int) -> tuple[list[Labels | None], Labels]:
         cells = self.values(position)
+        if self.manifest.regression:
+            numbers, _ = self.numbers
+            return [(as_label(numbers[cell]),) if cell else None for cell in cells], ()
         spellings = {cell.lower() for cell in cells if cell}
         if len(spellings) > 2 and spellings <= FLAGS.keys():  # as 1 in one row and TRUE in the next
             cells = [cell and str(int(FLAGS[cell.lower()])) for cell in cells]
