@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from ..engine.plan.other_data import require_modalities
 from ..engine.plan.report_options import notes_on_use, with_healthy
 from ..engine.predict.given_images import Images, given_images
 from ..engine.predict.heatmap_files import write_heatmaps
-from ..evaluation.answers import table
+from ..evaluation.answers import CHANGE_COLUMNS, table
+from ..evaluation.change import with_courses
 from ..evaluation.decisions import Policy, prediction_columns
 from ..evaluation.levels import at_level, require_ids
 from ..evaluation.predictions import Predictions
@@ -30,6 +32,7 @@ from ..runs.lock import require_free
 from ..runs.migrations import migrated_column
 from ..runs.record import RECORD_FILE
 from ..runs.run import Run, as_run
+from ..runs.stored_predictions import stored_noise
 from ..support import files
 from ..support.console import say, with_progress
 from ..support.errors import UserError
@@ -41,7 +44,7 @@ from ..web.views import for_one_page, views_of
 from ..web.worklist import worklist
 
 _PAIRED_COLUMNS = {"file": "oct", "fundus": "fundus"}
-_OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit"}  # an earlier table may lack these
+_OPTIONAL_COLUMNS = {*_PAIRED_COLUMNS, "why", "visit", *CHANGE_COLUMNS}  # an earlier table may lack these
 
 
 def predict(
@@ -62,7 +65,8 @@ def predict(
         out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
         report: An HTML file for the worklist, with its scans and heat maps, which needs no other file.
-        level: "volume", "eye" or "patient", for one row for each of those at each visit.
+        level: "volume", "eye" or "patient", for one row for each of those at each visit. An eye's row also gives
+            its change since its last visit, and whether that is larger than the model's noise.
         healthy: The class that means no disease, or "none", for a `level`, if the run does not know it.
 
     Returns:
@@ -114,17 +118,19 @@ def predict(
         scans = predictions_for_files(embedded, policy.task, detector_of(run), cases, omitted)
         require_answers(scans)
         answers = at_level(scans, level, policy).answers(policy)
+        find_noise = cache(partial(stored_noise, run, policy))
+        answers, on_visits = with_courses(answers, policy, find_noise) if level == "eye" else (answers, [])
         rows, answered = table(answers, policy, pooled=level != "scan"), [answer.case for answer in answers]
         if level == "scan":
             order = given.answers(answered)
             rows, answered = [{**rows[n], "image": image} for n, image in order], [answered[n] for n, _ in order]
-        say(_summary(rows, level))
+        say("\n".join([_summary(rows, level), *on_visits]))
         if scans.domain_shift:
             say(DOMAIN_SHIFT)
         if out is not None:
             write_csv(out, _with_files(rows, answered, out.parent) if level == "scan" else rows)
         if report is not None:
-            listed = worklist(scans, policy, omitted, asked_level)
+            listed = worklist(scans, policy, omitted, asked_level, find_noise)
             pictured = [scan for scan, _ in for_one_page(listed.entries)]
             views = views_of(listed.entries, pictured, explainer_of(run), [spec.modality for spec in inputs], policy)
             files.write(Path(report).expanduser(), Answers(run, policy, listed, views, remarks, notes).as_page())

@@ -12,6 +12,35 @@ LOW_CONFIDENCE = "low confidence"
 UNFAMILIAR = "unlike the training data"
 SLIGHTLY_UNFAMILIAR = "one place is a little unlike the training data"
 REASON_SEPARATOR = "; "
+CHANGE_COLUMNS = ("last_visit", "change_in", "change", "noise", "changed", "last_unsure")
+
+
+@dataclass(frozen=True)
+class Course:
+    """One eye's visits in order, as seen from one of them. It follows what has changed most since the last."""
+
+    measure: str  # as `Task.measures` names it
+    visits: Sequence[str]
+    values: Sequence[float]
+    unsure: Sequence[bool]
+    place: int  # of this visit
+    noise: float | None  # None where the run cannot tell
+
+    @property
+    def change(self) -> float | None:
+        return self.values[self.place] - self.values[self.place - 1] if self.place else None
+
+    @property
+    def changed(self) -> bool | None:
+        return None if self.change is None or self.noise is None else abs(self.change) > self.noise
+
+    def cells(self) -> dict[str, Any]:
+        """Those of `CHANGE_COLUMNS`; none at the first visit."""
+        if self.change is None:
+            return {}
+        last, noise = self.place - 1, self.noise and round(self.noise, 6)
+        cells = self.visits[last], self.measure, round(self.change, 6), noise, self.changed, self.unsure[last]
+        return dict(zip(CHANGE_COLUMNS, cells, strict=True))
 
 
 class Estimate(NamedTuple):
@@ -35,6 +64,7 @@ class Answer:
     screen_positive: bool | None = None
     decided_by: str | None = None  # of several scans, the one to look at
     estimate: Estimate | None = None  # of a number, whose text is then `predicted`
+    course: Course | None = None  # of an eye with several visits
 
     @property
     def unsure(self) -> bool:
@@ -55,6 +85,7 @@ class Answer:
             "why": REASON_SEPARATOR.join(self.why),
             "decided_by": self.decided_by,
             "visit": self.case.visit,
+            **(self.course.cells() if self.course else {}),
         }
         if self.estimate:
             cells |= {name: float(f"{value:.7g}") for name, value in self.estimate._asdict().items()}
@@ -66,4 +97,6 @@ def table(answers: Sequence[Answer], policy: Policy, pooled: bool = False) -> li
     columns = prediction_columns(policy, pooled)
     if any(answer.case.visit for answer in answers):
         columns.append("visit")
+    if any(answer.course for answer in answers):
+        columns += CHANGE_COLUMNS
     return [answer.row(columns) for answer in answers]

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 
 from ..data.audit.findings import Finding
 from ..data.readers.provenance import FactSource
+from ..evaluation.change import Noise
 from ..evaluation.decisions import Policy
 from ..recipe import Recipe
 from ..tasks.task import Task
@@ -123,6 +124,7 @@ class Record(Status):
     parameters: dict[str, int]
     multiply_accumulates: int
     temperature: float
+    noise: Noise | None = None  # of an eye's change, from the validation predictions
     validation: Literal["held-out", "cross-validated"] | None = None
     fine_tuning: Outcome | None = None  # of the stored model, where it could fall back on the frozen backbone
     folds: int | None = None

@@ -7,7 +7,11 @@ import numpy as np
 
 from ..data.dataset import Case
 from ..evaluation.answers import LOW_CONFIDENCE, REASON_SEPARATOR
+from ..evaluation.change import Noise, noise_of
+from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions
+from ..support.console import say
+from ..support.errors import UserError
 from .record import RECORD_FILE
 from .run import Run
 
@@ -31,6 +35,17 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     probabilities = run.probabilities_at(level, rows)
     margins = [float(row["high"]) - float(row["predicted"]) for row in rows if "high" in row]
     return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)), margins=margins)
+
+
+def stored_noise(run: Run, policy: Policy) -> Noise | None:
+    """The noise of a run's answers under this policy: as it was recorded, or else from its test predictions."""
+    if run.record.noise and policy.healthy == run.record.policy.healthy:
+        return run.record.noise
+    try:
+        return noise_of(stored_predictions(run), policy)
+    except UserError as error:  # the answers themselves need no such table
+        say(str(error))
+        return None
 
 
 def _doubts(row: Mapping[str, str]) -> tuple[str, ...]:

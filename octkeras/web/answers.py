@@ -15,6 +15,7 @@ import jinja2
 
 from ..data.prepare.find_scan import NO_RETINA, REMARKS
 from ..data.readers.clues import FILE_NAMES, FOLDER_NAMES
+from ..evaluation.answers import CHANGE_COLUMNS
 from ..evaluation.decisions import Policy, prediction_columns
 from ..inference.predictor import SYNTHETIC_WARNING, Embedded
 from ..report.html_pages import environment, is_replaceable
@@ -23,6 +24,7 @@ from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
 from ..support.wording import counted
+from .course_chart import chart_of
 from .views import Views, embedded, for_one_page, for_viewer
 from .worklist import STATUSES, Worklist
 
@@ -62,6 +64,7 @@ class Answers:
     def as_table(self) -> bytes:
         """A CSV file with the columns of `predict --level eye`. Excel knows UTF-8 only by the mark at its start."""
         columns = [*prediction_columns(self.policy, pooled=True), "visit"]
+        columns += CHANGE_COLUMNS if any(entry.answer.course for entry in self.worklist.entries) else ()
         rows = (
             answer.row(columns) | {"eye": answer.case.eye, "person": answer.case.person}
             for answer in self.worklist.answers()
@@ -80,6 +83,7 @@ class Answers:
             "views": self.views,
             "counts": {status: counts[status] for status in STATUSES if counts[status]},
             "for_viewer": lambda entry: for_viewer(entry, self.views, addresses),
+            "chart_of": lambda course: chart_of(course, self.policy.task),
             "cautions": list(self._cautions()),
             "notes": list(self._notes()),
         }
@@ -105,6 +109,7 @@ class Answers:
                 remedy = "An answer for it may mean nothing" if kind == NO_RETINA else "The model saw each put right"
                 yield f"Found {counted(len(names), 'picture')} {what}, such as {names[0]}. {remedy}."
         yield from self.notes
+        yield from self.worklist.on_visits
         cases = (scan.case for entry in entries for scan in entry.scans if scan.case.patient)
         if case := next((case for case in cases if case.origins.get("patient") in (FILE_NAMES, FOLDER_NAMES)), None):
             yield f"Patients were read from the names of files or folders, such as {case.patient} from {case.id}."

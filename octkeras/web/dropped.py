@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from ..evaluation.predictions import Predictions, Undiagnosed
 from ..inference.predictor import Embedded, embed_files, predictions_for_files
 from ..inference.stored_model import detector_of, explainer_of, runner_of
 from ..runs.run import Run
+from ..runs.stored_predictions import stored_noise
 from ..support import files
 from ..support.errors import UserError
 from ..support.grouping import grouped
@@ -47,6 +49,7 @@ class DroppedScans:
     def __init__(self, run: Run, policy: Policy) -> None:
         self._run, self._policy = run, policy
         self._model, self._detector, self._explainer = runner_of(run), detector_of(run), explainer_of(run)
+        self._find_noise = cache(partial(stored_noise, run, policy))
         self.progress = 0.0  # through the scans of the folder that is being added
         self.clear()
 
@@ -119,7 +122,7 @@ class DroppedScans:
             undiagnosed=[each._replace(place=len(cases) + n) for n, each in enumerate(self._undiagnosed)],
             unread=self._unread,
         )
-        listed = worklist(together, self._policy, self._omitted)
+        listed = worklist(together, self._policy, self._omitted, find_noise=self._find_noise)
         return Answers(self._run, self._policy, listed, self._views, dict(self._remarks), self._notes)
 
     def _with_own_names(self, folder: Path) -> tuple[dict[str, str], list[str]]:

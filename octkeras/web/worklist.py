@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..data.dataset import Case, Omission
 from ..data.readers.own_identity import stated_id
 from ..evaluation.answers import Answer
+from ..evaluation.change import Noise, with_courses
 from ..evaluation.decisions import Policy
 from ..evaluation.levels import at_level, groups_of, needs_healthy
 from ..evaluation.predictions import Predictions
@@ -95,6 +96,7 @@ class Worklist:
     rows: Sequence[Row] = ()
     unused: Sequence[Omission] = ()  # files that are no scans
     domain_shift: bool = False
+    on_visits: Sequence[str] = ()  # sentences on the eyes' changes
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -113,7 +115,13 @@ class Worklist:
         yield from (_no_answer(Case("", {}), each) for each in self.unused)
 
 
-def worklist(scans: Predictions, policy: Policy, omitted: Sequence[Omission], level: str | None = None) -> Worklist:
+def worklist(
+    scans: Predictions,
+    policy: Policy,
+    omitted: Sequence[Omission],
+    level: str | None = None,
+    find_noise: Callable[[], Noise | None] = lambda: None,
+) -> Worklist:
     """From scans' predictions and the files left out, to the worklist of their answers at `level`.
 
     By default each scan counts for its eye if it names one, else for its volume, and else stands alone.
@@ -126,13 +134,17 @@ def worklist(scans: Predictions, policy: Policy, omitted: Sequence[Omission], le
         unread = [case for case in scans.unread if not facts or case.person in (None, facts[0])]
         part = replace(scans.subset(rows), unread=unread)
         entries += _answered(part, [diagnosed[row] for row in rows], policy, str(own_level))
+    eyes = [n for n, entry in enumerate(entries) if entry.level == "eye"]
+    followed, on_visits = with_courses([entries[n].answer for n in eyes], policy, find_noise)
+    for n, answer in zip(eyes, followed, strict=True):
+        entries[n] = replace(entries[n], answer=answer)
     others = (scan for scan in own if scan.answer.predicted is None)
     kinds = grouped(((scan.case.volume or scan.case.id, scan.answer.why), scan) for scan in others)
     entries += [Entry(members[0].answer, "failed", scans=members) for members in kinds.values()]
     entries += _with_no_answer(scans.unread, omitted, entries)
     failed = {name for entry in entries for name in entry.failed}
     unused = [each for each in omitted if _file_of(each) not in failed]
-    return Worklist(_rows(entries), unused, scans.domain_shift)
+    return Worklist(_rows(entries), unused, scans.domain_shift, on_visits)
 
 
 def _own_level(case: Case) -> tuple[str | None, ...]:

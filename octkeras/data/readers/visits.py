@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -33,6 +33,10 @@ _SHORT_NAME = re.compile(
     r"(?<![^\W_])(?:[vmwt]\d\d?|\d\d?[mw]|bl|fu\d?|pre|post|before|after|\d\d([-.])\d\d\1\d\d)(?![^\W_])"
     r"|(?<![^/])20[0-3]\d(?:[-_][01]\d)?(?=/)",
     re.IGNORECASE,
+)
+# Not `day -7`, whose sign counts, nor the served page's `drop2`, which says only when a file came.
+_NUMBERED = re.compile(
+    r"(?!drop)(?:(?P<before>[^\W\d_]+(?:[ _-][^\W\d_]+)*)[ _-]?)?(?P<number>\d+)[ _-]?(?P<after>[^\W\d_]+?)?s?"
 )
 
 
@@ -88,6 +92,23 @@ def is_same_visit(first: str, second: str) -> bool:
     """Whether two names may be one visit's, as `2`, `V2` and `visit 02` are."""
     one, other = (re.sub(r"^v(isit)?|[\W_]", "", without_zeros(folded(name))) for name in (first, second))
     return one == other
+
+
+def in_time_order(visits: Collection[str]) -> list[str] | None:
+    """One eye's visits from the first to the last, or None if their names do not show that.
+
+    Dates do, and so do names that differ only in a number, such as `month 3` and `month 12`, after any `baseline`.
+    """
+    dates = {_date_in(visit, _DATES[:1], None): visit for visit in visits}
+    if "" not in dates and len(dates) == len(visits):
+        return [dates[date] for date in sorted(dates)]
+    first = [visit for visit in visits if folded(visit) in ("baseline", "bl")]
+    numbered = [(match, visit) for visit in visits if (match := _NUMBERED.fullmatch(folded(visit)))]
+    by_number = {int(match["number"]): visit for match, visit in numbered}
+    kinds = {(match["before"], match["after"]) for match, _ in numbered}
+    if len(first) > 1 or len(kinds) > 1 or len(first) + len(by_number) < len(visits):
+        return None
+    return first + [by_number[number] for number in sorted(by_number)]
 
 
 def _name_in(path: str, pattern: re.Pattern[str]) -> str:

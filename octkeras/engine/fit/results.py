@@ -12,6 +12,7 @@ from ...data.audit.seen import SeenPatients
 from ...data.dataset import Case
 from ...data.splits.stratify import grouped_folds
 from ...evaluation.calibration import calibrated
+from ...evaluation.change import noise_of
 from ...evaluation.decisions import Policy
 from ...evaluation.levels import at_level, with_levels_calibrated
 from ...evaluation.operating import fit_policy
@@ -56,6 +57,7 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
 
     write_detector(folder / "familiarity.npz", detector)
     record = record_of(job, fitted, status, policy, folds, write_model(folder, fit.network))
+    record = record.model_copy(update={"noise": noise_of(held_out, policy)})
     if job.parent and job.command == "adapt":
         record = record.model_copy(update={"adaptation": adaptation_facts(job.parent, fit, held_out, policy)})
     setup, seen = job.setup(fitted.choice.recipe), SeenPatients.of(audit, learned)
