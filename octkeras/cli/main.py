@@ -168,7 +168,7 @@ def audit(
 @app.command(epilog="Example: octkeras evaluate runs/mine other-hospital/ --map CNV=AMD --map DRUSEN=AMD")
 def evaluate(
     run: arguments.RunFolder,
-    data: NeededData,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Without it: the run's own test, again.")] = None,
     map: arguments.Map = None,
     exclude: Annotated[list[str] | None, Option(metavar="CLASS...", help="Drop these classes of the data.")] = None,
     positive: Annotated[list[str] | None, Option(metavar="CLASS...", help="Score screening for any of these.")] = None,
@@ -182,7 +182,7 @@ def evaluate(
     cache_dir: arguments.CacheDir = None,
     as_json: Json = False,
 ) -> None:
-    """Score a run on other labelled data."""
+    """Score a run on other data, or at another level."""
     result = octkeras.evaluate(**arguments.for_python(locals()))
     if as_json:
         print(json.dumps(result.metrics))

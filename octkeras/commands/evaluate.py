@@ -1,4 +1,4 @@
-"""`octkeras evaluate`: a finished model, unchanged, on other data."""
+"""`octkeras evaluate`: a finished model, unchanged, on other data; or its own test, reported again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 
 from ..data.readers.sources import Data
 from ..engine.evaluate.evaluation import evaluate_on
+from ..engine.evaluate.report_again import report_again
 from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.numbers import refuse_class_options
 from ..engine.plan.options import Options, PathLike, names
@@ -14,6 +15,7 @@ from ..engine.plan.other_data import EvaluationOptions
 from ..engine.plan.report_options import breakdown_for
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
+from ..support.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Evaluation:
 
 def evaluate(
     run: Run | PathLike,
-    data: Data,
+    data: Data | None = None,
     *,
     mapping: Mapping[str, str] | None = None,
     exclude: Sequence[str] | None = None,
@@ -47,7 +49,8 @@ def evaluate(
 
     Args:
         run: A finished run, or its folder.
-        data: A folder of class folders, a label table, a MedMNIST archive or a manifest.
+        data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, the run's own
+            test predictions are reported again, at another `level` or `by` other columns.
         mapping: From the model's classes to the data's. Those that get one name add their probabilities.
         exclude: Classes of the data to leave out.
         positive: Classes to screen for together. The threshold is the run's if it was fixed for them, and else 0.5.
@@ -70,12 +73,43 @@ def evaluate(
     run = as_run(run)
     run.file("model.keras")
     cache = made_cache_folder(cache_dir)
-    if quantity := run.record.task.quantity:
-        refuse_class_options({"map": mapping, "exclude": exclude, "positive": positive, "healthy": healthy})
-        label = label or quantity.name
-    audit = read_and_audit(data, label, None, cache, run.recipe, regression=bool(quantity))
-    reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or run.record.pseudonymized))
-    reporting = replace(reporting, positive=names(positive))
-    options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
-    result = evaluate_on(run, audit, options, Path(out).expanduser() if out else None, cache)
-    return Evaluation(result.path, result.metrics["test"])
+    record, folder = run.record, Path(out).expanduser() if out else None
+    of_classes = {"map": mapping, "exclude": exclude, "positive": positive}
+    if quantity := record.task.quantity:
+        refuse_class_options({**of_classes, "healthy": healthy})
+    others = {"other-patients": other_patients, "pseudonymize": pseudonymize and not record.pseudonymized}
+    given = [name for name, value in {**of_classes, "label": label, **others}.items() if value]
+    if data is None:
+        source, label, recipe = _own_data(run, bool(level or by), given), record.data.label, None
+    else:
+        source, label, recipe = data, label or (quantity.name if quantity else None), run.recipe
+    audit = read_and_audit(source, label, None, cache, recipe, regression=bool(quantity))
+    # A run that learned from all of this data could score none of it.
+    has_seen_all = audit.fingerprint == record.data.fingerprint and (record.folds or not record.tested)
+    again = data is None or (has_seen_all and (level or by) and set(given) <= {"label"})
+    if again:
+        level, by = level or record.level, by or record.request["by"]
+    reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or record.pseudonymized))
+    if again:
+        result = report_again(run, audit, reporting, healthy, folder)
+    else:
+        reporting = replace(reporting, positive=names(positive))
+        options = EvaluationOptions(mapping or {}, names(exclude), reporting, label, other_patients, healthy=healthy)
+        result = evaluate_on(run, audit, options, folder, cache)
+    return Evaluation(result.path, result.metrics[result.record.scored_on])
+
+
+def _own_data(run: Run, breaks_down: bool, other_options: Sequence[str]) -> Data:
+    """The path of the run's data, if the options ask only for another report of it."""
+    if not breaks_down:
+        raise UserError("Give DATA to score the run on; or --level or --by, to report its own test again.")
+    if other_options:
+        raise UserError(
+            "With no DATA, the run's own test is reported again, and only --level, --by and --healthy apply. "
+            f"Leave out --{other_options[0]}, or give DATA."
+        )
+    if (path := run.record.data.path) is None:
+        raise UserError(f"'{run.path}' is pseudonymized or from a DataFrame, and has no path to its data. Give DATA.")
+    if not Path(path).exists():
+        raise UserError(f"The run's data is no longer at '{path}'. Give DATA.")
+    return path

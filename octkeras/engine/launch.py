@@ -18,6 +18,7 @@ from ..support.console import say
 from ..support.wording import counted
 from ..training import callbacks
 from ..training.solvers.registry import solver_of
+from .evaluate.report_again import asks_another_report, report_again
 from .executors.executor import Executor
 from .executors.ray_cluster import RayExecutor
 from .plan.job import Job
@@ -28,8 +29,13 @@ _LOCAL = Executor()
 
 
 def launch(job: Job, options: Options) -> Run:
-    """Carry out a command's job. The run that it returns is unfinished if the time limit was reached."""
+    """Carry out a command's job. The run that it returns is unfinished if the time limit was reached.
+
+    Where a finished run differs only in its level or its subgroups, it returns another report of that run.
+    """
     folder, earlier = folder_for(job, options.get("out")), options.get("resume_from")
+    if asks_another_report(job, folder):
+        return report_again(Run(folder), job.inputs.audit, job.reporting, job.reporting.healthy)
     logs = folder / "tensorboard" if options.get("tensorboard") else None
     watched = callbacks.using(options.get("callbacks") or (), logs)
     with deadline.within(options.get("time_limit")), executor_at(options.get("ray")) as executor, watched:

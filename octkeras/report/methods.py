@@ -91,10 +91,11 @@ def _data(content: RunContent) -> Iterator[str]:
     data, task = record.data, record.task.wording.plural
     yield from _counts(content)
     yield from _sources(data)
-    if data.look_alikes and not record.evaluation:
+    evaluation = record.evaluation if record.command == "evaluate" else None
+    if data.look_alikes and not evaluation:
         yield "Scans that looked alike were clustered, and every split that we drew kept each cluster on one side."
     yield _gap("describe the reference standard: who graded the images, by what criteria, and masked to what")
-    if evaluation := record.evaluation:
+    if evaluation:
         yield "A model that had been trained before was evaluated on it, unchanged."
         yield _gap(
             "say whether this is external data, and how its site, dates and devices differ from the training data"

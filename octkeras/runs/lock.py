@@ -52,12 +52,16 @@ def require_free(folder: Path, marker: str | None = None) -> None:
             raise UserError(f"'{folder}' holds other files, such as '{other}'. Give a new or empty folder.")
 
 
+def differences(status: Status, request: Mapping[str, Any]) -> list[str]:
+    """The names in which a request differs from that of a stored run."""
+    before, now = status.request, json.loads(json.dumps(request))
+    return [name for name in before | now if before.get(name) != now.get(name) and name not in status.migration.unasked]
+
+
 def require_same(folder: Path, request: Mapping[str, Any], healthy: str | None = None) -> None:
     """Refuse a folder whose run was asked for with other settings, or was scored with another `healthy` class."""
     status, request = read_status(folder), json.loads(json.dumps(request))
-    before, migration = status.request, status.migration
-    changed = [name for name in {**before, **request} if before.get(name) != request.get(name)]
-    changed = [name for name in changed if name not in migration.unasked]
+    before, migration, changed = status.request, status.migration, differences(status, request)
     if "command" in changed or "data" in changed:
         changed = ["command" if "command" in changed else "data"]
     if changed:

@@ -110,8 +110,7 @@ class Run:
 
     @property
     def trials(self) -> list[dict[str, Any]]:
-        rows = read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else []
-        return [{name: _value(cell) for name, cell in row.items()} for row in rows]
+        return typed_rows(read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else [])
 
     def model(self) -> "keras.Model":
         """The Keras model, from prepared uint8 pixels to calibrated probabilities."""
@@ -141,7 +140,7 @@ class Run:
         return path
 
     def _holds_no_model(self) -> UserError:
-        command = self.status.command
+        command = "evaluate" if getattr(self.status, "evaluation", None) else self.status.command
         return UserError(f"'{self.path}' was written by `{command}`, and holds no model. Give a run's folder.")
 
     def _repr_html_(self) -> str | None:
@@ -156,6 +155,11 @@ class Run:
         part, metric = self.record.scored_on, self.record.task.headline
         value = format(self.metrics[part][metric]["value"], ".1%" if metric == "accuracy" else ".4g")
         return f"Run('{self.path}', {part} {metric} {value}{synthetic})"
+
+
+def typed_rows(rows: list[dict[str, str]]) -> list[dict[str, Any]]:
+    """The rows of trials.csv or history.csv, with numbers as numbers. An empty cell is None."""
+    return [{name: _value(cell) for name, cell in row.items()} for row in rows]
 
 
 def _value(cell: str) -> Any:

@@ -23,8 +23,7 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     """
     record = run.record
     if record.folds:
-        folds = [Run(run.file(f"folds/{number + 1}/{RECORD_FILE}").parent) for number in range(record.folds)]
-        return pooled_folds(folds, level)
+        return pooled_folds(folds_of(run), level)
     rows = run.predictions_at(level)
     cases = []
     for row in rows:
@@ -35,6 +34,11 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     probabilities = run.probabilities_at(level, rows)
     margins = [float(row["high"]) - float(row["predicted"]) for row in rows if "high" in row]
     return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)), margins=margins)
+
+
+def folds_of(run: Run) -> list[Run]:
+    """The runs of a cross-validation's folds; else none."""
+    return [Run(run.file(f"folds/{number + 1}/{RECORD_FILE}").parent) for number in range(run.record.folds or 0)]
 
 
 def stored_noise(run: Run, policy: Policy) -> Noise | None:
