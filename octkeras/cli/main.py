@@ -273,12 +273,14 @@ def serve(
 
 @app.command(epilog="Example: octkeras compare runs/tuned runs/finetuned")
 def compare(
-    runs: Annotated[list[Path], Argument(metavar="RUN RUN...")],
-    metric: Annotated[str, Option(help="A key of metrics.json, such as kappa or classes.DME.auroc.")] = "accuracy",
-    out: Annotated[Path | None, Option(metavar="DIR", help="Also write CSV and Markdown here.")] = None,
+    runs: Annotated[list[Path], Argument(metavar="RUN RUN... | RUN TABLE")],
+    metric: Annotated[str | None, Option(help="A key of metrics.json, such as kappa or classes.DME.auroc.")] = None,
+    column: Annotated[str | None, Option(metavar="NAME", help="Of TABLE: a grader's labels, or any score.")] = None,
+    positive: Annotated[list[str] | None, Option(metavar="CLASS...", help="What that column is to find.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write CSV, Markdown and any plot here.")] = None,
 ) -> None:
-    """Compare finished runs on the same test patients."""
-    print(octkeras.compare(*runs, metric=metric, out=out))
+    """Compare runs with each other, a grader or a score."""
+    print(octkeras.compare(*runs, metric=metric, column=column, positive=positive, out=out))
 
 
 @app.command(epilog="Example: octkeras export runs/mine --format onnx --out handover/")

@@ -1,41 +1,69 @@
-"""`octkeras compare`: finished runs in one table, with paired tests."""
+"""`octkeras compare`: finished runs in one table, or one beside a grader or a score, with paired tests."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+from ..engine.evaluate.column_comparison import compare_with_column
 from ..engine.evaluate.comparison import Entry, differ_in_images, tabulate
-from ..engine.plan.options import PathLike
+from ..engine.plan.options import PathLike, names
 from ..report.comparison import ComparisonTable
 from ..runs.lock import require_free
-from ..runs.run import Run, as_run
+from ..runs.run import Run
 from ..support.cache import key_of
 from ..support.errors import UserError
 from .evaluate import Evaluation
 
 
 def compare(
-    *runs: Run | Evaluation | PathLike, metric: str = "accuracy", out: PathLike | None = None
+    *runs: Run | Evaluation | PathLike,
+    metric: str | None = None,
+    column: str | None = None,
+    positive: Sequence[str] | None = None,
+    out: PathLike | None = None,
 ) -> ComparisonTable:
     """Compare finished runs on the same test patients. Runs that differ only in their seed make one row.
 
     Args:
         *runs: Two or more runs or evaluations, or their folders. Each is tested against the first. Runs on scans
-            and on photographs are compared over the eyes that they share.
-        metric: A key of metrics.json, such as "kappa" or "classes.DME.auroc".
-        out: A new or empty folder for the table, as CSV and Markdown.
+            and on photographs are compared over the eyes that they share. With `column`: one run, then a table's path.
+        metric: A key of metrics.json, such as "kappa" or "classes.DME.auroc"; by default "accuracy", or for a
+            regression "mae". With `column`, the one figure to keep.
+        column: The table's column to set the run beside: a grader's labels, a yes or no, or any score.
+        positive: With `column`, the classes that are to be found together.
+        out: A new or empty folder for the table, as CSV and Markdown; with `column`, also for a plot.
 
     Returns:
         The table. Print it, or read its `rows`.
 
     Example:
         >>> print(octkeras.compare("runs/tuned", "runs/finetuned", metric="balanced_accuracy"))
+        >>> print(octkeras.compare("runs/tuned", "clinic.xlsx", column="thickness", positive=["DME"]))
     """
-    if len(runs) < 2:
-        raise UserError("A comparison needs at least two runs. Give the run folders one after the other.")
     if out is not None:
         require_free(Path(out).expanduser())
+    given = [run.path if isinstance(run, Run | Evaluation) else run for run in runs]
+    if not all(isinstance(each, str | Path) for each in given):
+        raise UserError("`compare` takes runs, and paths. Save a DataFrame as CSV, and give its path.")
+    paths = [Path(each).expanduser() for each in given]
+    if column is not None:
+        if len(paths) != 2 or paths[1].is_dir():
+            raise UserError("--column needs one run and then one table, as in `compare RUN TABLE --column NAME`.")
+        table: ComparisonTable = compare_with_column(Run(paths[0]), paths[1], column, names(positive), metric)
+    elif positive or any(path.is_file() for path in paths[1:]):
+        raise UserError("A table, and --positive, need --column NAME: the column to set the run beside.")
+    else:
+        table = _of_runs(list(map(Run, paths)), metric)
+    if out is not None:
+        table.write(Path(out).expanduser())
+    return table
+
+
+def _of_runs(opened: Sequence[Run], metric: str | None) -> ComparisonTable:
+    if len(opened) < 2:
+        raise UserError("A comparison needs at least two runs. Give the run folders one after the other.")
+    metric = metric or opened[0].record.task.headline
     rows: dict[str, list[Run]] = defaultdict(list)
-    opened = [as_run(run.path if isinstance(run, Evaluation) else run) for run in runs]
     for run in opened:
         if not run.record.evaluation:
             run.file("model.keras")
@@ -46,12 +74,8 @@ def compare(
     repeats_a_seed = any(len({_seed(run) for run in group}) < len(group) for group in groups)
     if len(groups) == 1 or repeats_a_seed or len({len(group) for group in groups}) > 1:
         groups = [[run] for run in opened]
-    table = tabulate(
-        [Entry(str(group[0].path), "", group, metric) for group in groups], by_eye=differ_in_images(opened)
-    )
-    if out is not None:
-        table.write(Path(out).expanduser())
-    return table
+    entries = [Entry(str(group[0].path), "", group, metric) for group in groups]
+    return tabulate(entries, by_eye=differ_in_images(opened))
 
 
 def _seed(run: Run) -> int:

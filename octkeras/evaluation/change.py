@@ -30,8 +30,9 @@ class Noise:
 
     def __str__(self) -> str:
         pairs = "visits of one eye" if self.repeated else f"{self.unit}s of different patients"
+        limit = float(f"{self.limit:.3g}")
         return (
-            f"The model's noise is {self.limit:.3g}: it is that far off, or less, in {SHARE:.0%} of the differences "
+            f"The model's noise is {limit:,g}: it is that far off, or less, in {SHARE:.0%} of the differences "
             f"between two {pairs} ({counted(self.patients, 'held-out patient')})."
         )
 
@@ -98,7 +99,8 @@ def with_courses(
 
 def _courses(answers: Sequence[Answer], policy: Policy, noise: Noise | None) -> Iterator[Course]:
     """One for each of an eye's answers, which are in the order of time."""
-    measures = policy.task.measures(np.array([list(each.probabilities.values()) for each in answers]), policy.healthy)
+    outputs = [[each.estimate.predicted] if each.estimate else list(each.probabilities.values()) for each in answers]
+    measures = policy.task.measures(np.array(outputs), policy.healthy)
     steps = np.abs(np.diff(list(measures.values())))
     leading = (steps >= 0.9 * steps.max(axis=0)).argmax(axis=0)  # one disease rather than any, where they move alike
     visits, unsure = [str(each.case.visit) for each in answers], [each.unsure for each in answers]
@@ -111,7 +113,7 @@ def _sentences(answers: Sequence[Answer], noise: Noise | None, unordered: Sequen
     later = [answer.course for answer in answers if answer.course and answer.course.place]
     if later and noise:
         changed = sum(bool(course.changed) for course in later)
-        yield f"At {changed:,} of {counted(len(later), 'return visit')} the eye changed by more than the noise. {noise}"
+        yield f"Changed by more than the noise: {changed:,} of {counted(len(later), 'return visit')}. {noise}"
     elif later:
         yield (
             "No change is judged, since the model's noise is not known. That takes the run's held-out predictions "

@@ -30,7 +30,7 @@ class ComparisonTable:
         files.write(folder / "comparison.md", self.text(escaped) + "\n")
 
     def text(self, quote: Callable[[str], str] = str) -> str:
-        shown = [_cells(row, quote) for row in self.rows]
+        shown = self._shown(quote)
         headings = [heading for heading in shown[0] if any(cells[heading] for cells in shown)]
         widths = [max(len(heading), *(len(cells[heading]) for cells in shown)) for heading in headings]
         lines = [headings, ["-" * width for width in widths], *([cells[h] for h in headings] for cells in shown)]
@@ -43,6 +43,9 @@ class ComparisonTable:
 
     def _repr_markdown_(self) -> str:
         return self.text(escaped)
+
+    def _shown(self, quote: Callable[[str], str]) -> list[dict[str, str]]:
+        return [cells_of(row, quote) for row in self.rows]
 
     def _notes(self, quote: Callable[[str], str]) -> list[str]:
         notes = [
@@ -58,7 +61,9 @@ class ComparisonTable:
         return notes
 
 
-def _cells(row: Mapping[str, Any], quote: Callable[[str], str]) -> dict[str, str]:
+def cells_of(row: Mapping[str, Any], quote: Callable[[str], str]) -> dict[str, str]:
+    """A row as it is printed, by heading."""
+
     def number(name: str, form: str = ".3f", unit: float = 1) -> str:
         return "" if row.get(name) is None else format(row[name] / unit, form)
 

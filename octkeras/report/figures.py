@@ -113,7 +113,8 @@ def _thinned(*series: np.ndarray) -> list[np.ndarray]:
     return [values[kept] for values in series]
 
 
-def _percent_axes(axes: Axes, x: str, y: str) -> None:
+def percent_axes(axes: Axes, x: str, y: str) -> None:
+    """Name both axes, and run them from 0 to 100%."""
     axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -156,12 +157,17 @@ def _curves(content: RunContent, metric: str) -> Iterator[tuple[np.ndarray, np.n
         yield true, called, {"label": label, "color": PALETTE[position % len(PALETTE)], "ls": DASHES[position // 2 % 4]}
 
 
+def draw_roc(axes: Axes, true: np.ndarray, called: np.ndarray, **style: Any) -> None:
+    """Draw one curve, from the true positives and the cases called at falling thresholds."""
+    false = called - true
+    axes.plot(*_thinned(np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]), **style)
+
+
 def _roc(axes: Axes, content: RunContent) -> None:
     axes.plot([0, 1], [0, 1], color=RULE, linewidth=1)
     for true, called, style in _curves(content, "auroc"):
-        false = called - true
-        axes.plot(*_thinned(np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]), **style)
-    _percent_axes(axes, "False positive rate", "Sensitivity")
+        draw_roc(axes, true, called, **style)
+    percent_axes(axes, "False positive rate", "Sensitivity")
     axes.legend(loc="lower right", title="AUROC", alignment="left")
 
 
@@ -169,7 +175,7 @@ def _precision_recall(axes: Axes, content: RunContent) -> None:
     for true, called, style in _curves(content, "auprc"):
         precision = true / called
         axes.step(*_thinned(np.r_[0, true / true[-1]], np.r_[precision[0], precision]), **style)
-    _percent_axes(axes, "Recall (sensitivity)", "Precision (PPV)")
+    percent_axes(axes, "Recall (sensitivity)", "Precision (PPV)")
     axes.legend(loc="lower left", title="AUPRC", alignment="left")
 
 
@@ -179,7 +185,7 @@ def _reliability(axes: Axes, content: RunContent) -> None:
     error = wording.decimal(content.result["ece"]["value"])
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, ls=":", label="Perfect calibration")
     axes.plot(claimed, observed, "o-", color=ACCENT, markersize=4.5, label=f"This model (error {error})")
-    _percent_axes(axes, *given.task.wording.forecasts)
+    percent_axes(axes, *given.task.wording.forecasts)
     start = min(0.5, claimed.min(), observed.min()) // 0.1 * 0.1 - 0.02
     axes.set(xlim=(start, 1.02), ylim=(start, 1.02))
     axes.legend()
@@ -193,7 +199,7 @@ def _risk_coverage(axes: Axes, content: RunContent) -> None:
         label = f"Unsure below {wording.percent(content.record.policy.unsure_below)} confidence"
         axes.plot(coverage[answered[-1]], risk[answered[-1]], "o", color=PALETTE[1], label=label)
         axes.legend(loc="upper left")
-    _percent_axes(axes, "Share answered, most confident first", "Errors among those answered")
+    percent_axes(axes, "Share answered, most confident first", "Errors among those answered")
     top = min(1.02, max(0.05, 1.25 * risk.max()))
     axes.set_ylim(-0.02 * top, top)
 

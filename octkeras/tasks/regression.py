@@ -171,6 +171,7 @@ class Regression(Task):
             "mae": Mean(np.abs(errors), ones, "positive"),
             "rmse": OfSums([ones, errors**2], lambda n, squares: np.sqrt(divide(squares, n)), "positive"),
             "r2": OfSums([ones, spread, spread**2, errors**2], self._r2, "up-to-one"),
+            "correlation": OfSums([*moments, spread, spread**2, spread * errors], _correlation, "correlation"),
             "bias": Mean(errors, ones, "any"),
             "lower_limit": OfSums(moments, lambda *sums: _limit(-LIMITS, *sums), "any"),
             "upper_limit": OfSums(moments, lambda *sums: _limit(LIMITS, *sums), "any"),
@@ -204,6 +205,16 @@ def _number(label: str) -> float:
 
 def _deviation(n: np.ndarray, total: np.ndarray, squares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(divide(squares, n) - divide(total, n) ** 2, 0))
+
+
+def _correlation(*sums: np.ndarray) -> np.ndarray:
+    """Pearson's, of the truth and the prediction, which is the truth plus the error."""
+    n, errors, error_squares, truths, truth_squares, products = sums
+    of_truth, of_errors = _deviation(n, truths, truth_squares) ** 2, _deviation(n, errors, error_squares) ** 2
+    shared = divide(products, n) - divide(errors * truths, n**2)
+    of_predictions = of_truth + 2 * shared + of_errors
+    varies = of_predictions > 1e-12 * (of_truth + of_errors)
+    return divide(of_truth + shared, np.sqrt(of_truth * of_predictions * varies)).clip(-1, 1)
 
 
 def _limit(deviations: float, n: np.ndarray, total: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """An eye's course as the coordinates of a chart, which `templates/course.html` draws."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,13 +31,14 @@ def chart_of(course: Course, task: Task) -> Chart:
         times = np.arange(len(course.visits))
     last, noise = course.values[course.place - 1], course.noise if course.place else None
     limits = [] if noise is None else [last + noise, last - noise]
-    low, high = task.measure_range or (min(*course.values, *limits), max(*course.values, *limits))
-    heights = (100 * np.clip((high - np.array([*course.values, *limits])) / (high - low or 1), 0, 1)).round(1).tolist()
+    shown = np.array([*course.values, *limits])
+    shown = task.quantity.possible(shown) if task.quantity else shown
+    low, high = task.measure_range or (shown.min(), shown.max())
+    heights = (100 * np.clip((high - shown) / (high - low or 1), 0, 1)).round(1).tolist()
     across = (100 * (times - times[0]) / (times[-1] - times[0])).round(1).tolist()
-    is_probability = course.measure.startswith("p_") or course.measure == "any disease"
-    text = percent if is_probability else _number
+    title, text = _wording(course.measure, task)
     return Chart(
-        f"Probability of {course.measure.removeprefix('p_')}" if is_probability else course.measure,
+        title,
         list(zip(across, heights, strict=False)),
         list(map(text, course.values)),
         (task.classes[0], task.classes[-1]) if task.cutoffs() else (text(low), text(high)),
@@ -45,5 +47,10 @@ def chart_of(course: Course, task: Task) -> Chart:
     )
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def _wording(measure: str, task: Task) -> tuple[str, Callable[[float], str]]:
+    """A measure's title, and what writes its values."""
+    if task.quantity:
+        return measure, task.quantity.text
+    if task.cutoffs():
+        return f"Mean grade, in steps from {task.classes[0]}", "{:.1f}".format
+    return f"Probability of {measure.removeprefix('p_')}", percent

@@ -17,7 +17,7 @@ from PIL import Image
 import octkeras
 from octkeras import UserError
 from octkeras.report.terminal import run_summary
-from octkeras.support.spreadsheet import read_csv
+from octkeras.support.spreadsheet import read_csv, write_csv
 
 FORMAT_1 = PROJECT / "tests/fixtures/run-format-1"
 FINISHED = ("cbam-findings", "cbam-probe", "srn-folds", "screening", "pseudonymized")
@@ -204,3 +204,17 @@ def test_an_evaluation_and_an_unfinished_search_of_format_2_go_on(study_2, no_re
     assert octkeras.Run(study_2 / "runs/evaluation").metrics["test"]["n"] == 8
     options = {"backbone": study_2 / "tiny.keras", "trials": 4, "epochs": 4}
     assert len(octkeras.tune(study_2 / "classes", out=study_2 / "runs/unfinished", **options).trials) == 4
+
+
+def test_a_run_of_format_2_is_reported_again_and_judges_a_change(study_2):
+    run = octkeras.load(study_2 / "runs/pseudonymized-folds")
+    again = octkeras.evaluate(run, study_2 / "classes", level="patient")
+    names = {path.stem.split("-")[1] for path in (study_2 / "classes").glob("*/*.png")}
+    written = b"".join(contents(again.path).values())
+    assert again.metrics["n"] == len(names) and not any(name.encode() in written for name in names)
+    scans = sorted((study_2 / "other").glob("*/*.png"))[:2]
+    write_csv(
+        study_2 / "visits.csv", [{"image": scan, "patient": 1, "eye": "R", "visit": n} for n, scan in enumerate(scans)]
+    )
+    _, later = octkeras.predict(run, study_2 / "visits.csv", level="eye")
+    assert later["last_visit"] == "0" and 0 < later["noise"] < 1 and later["changed"] is not None

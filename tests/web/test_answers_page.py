@@ -326,3 +326,15 @@ def test_a_volume_that_comes_in_two_drops_shows_all_its_slices(page, plain):
     drop(page, *({f"1001_OD_{n}.png": plain["NORMAL"][0] for n in range(start, start + 5)} for start in (1, 6)))
     page.click(".entry button")
     assert page.inner_text("#slice-number").endswith("of 10")
+
+
+def test_an_eye_that_comes_back_has_its_course_drawn(page, plain, tmp_path):
+    visits = {"2024-03-01": plain["NORMAL"][1], "2024-01-01": plain["DME"][0], "2024-01-21": plain["NORMAL"][0]}
+    drop(page, *({f"patient 1001_OD_{date}.png": path} for date, path in visits.items()))
+    said = ["Changed since 2024-01-01", "First of 3 visits", "No clear change since 2024-01-21"]
+    assert sorted(text.strip() for text in page.locator(".trend span").all_inner_texts()) == said
+    changed = {row["visit"]: row["changed"] for row in read_csv(saved(page, "table", tmp_path / "a.csv"))}
+    assert changed == {"2024-01-01": "", "2024-01-21": "true", "2024-03-01": "false"}
+    page.click(".entry:has(.trend b) button")
+    first, second, third = (point.bounding_box() for point in page.locator("#details circle").all())
+    assert first["y"] + 50 < second["y"] and third["x"] - second["x"] > 1.8 * (second["x"] - first["x"]) > 0

@@ -62,12 +62,16 @@ def tabulate(entries: Sequence[Entry], published_on: str = "", by_eye: bool = Fa
         }
         reference, figures = references.setdefault(entry.condition, (scored, values))
         if reference is not scored:
-            difference = paired_difference(scored, reference, entry.metric)
-            row |= {"difference": difference["value"], "p_patients": difference["p"]}
-            row |= {"difference_low": difference["low"], "difference_high": difference["high"]}
+            row |= difference_cells(scored, reference, entry.metric)
             row["p_seeds"] = paired_t_test(values, figures) if defined and None not in figures else None
         rows.append(row)
     return ComparisonTable(rows, published_on, scope)
+
+
+def difference_cells(scored: Sequence[Scored], reference: Sequence[Scored], metric: str) -> dict[str, float | None]:
+    """The cells of a row that hold its paired test against the reference."""
+    names = {"value": "difference", "low": "difference_low", "high": "difference_high", "p": "p_patients"}
+    return {names[key]: value for key, value in paired_difference(scored, reference, metric).items()}
 
 
 def differ_in_images(runs: Sequence[Run]) -> bool:

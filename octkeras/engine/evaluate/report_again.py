@@ -61,7 +61,7 @@ def report_again(run: Run, audit: Audit, asked: Reporting, healthy: str | None, 
         from ...report.page import write_report
         from .scores import worst_mistakes
 
-        changes = {"request": request, "level": asked.level, "notes": [*run.record.notes, *notes]}
+        changes: dict[str, Any] = {"request": request, "level": asked.level, "notes": [*run.record.notes, *notes]}
         if run.record.pseudonymized:  # the writer gives the pseudonyms
             changes["findings"] = audit.findings
         for fold in folds_of(run):  # so that `compare` finds each case with its own fold's thresholds
