@@ -26,18 +26,22 @@ class Policy:
     healthy: str | None = None  # the class that means no disease; "" if there is none, and None if nobody knows
     # By level: the slope and the offset that calibrate a unit's log-odds of disease.
     level_calibration: dict[str, list[float]] = field(default_factory=dict)
-    # By level: half the width of a number's interval, and how many scans a unit usually had.
+    # By level: half the width of a number's interval at its mean, and how many scans a unit usually had.
     margins: Mapping[str, tuple[float, int]] = field(default_factory=dict)
+    margin_growth: float = 0  # of a margin's logarithm, as the prediction rises by a standard deviation
     margin_patients: int | None = None  # how many those were set on
 
     @property
     def positive_columns(self) -> np.ndarray:
         return np.array([name in self.positive for name in self.task.outputs], bool)
 
-    def margin(self, level: str = "scan", scans: int = 1) -> float:
+    def margin(self, value: float, level: str = "scan", scans: int = 1) -> float:
         """Half the width of the interval for a mean of so many scans. A mean of fewer than usual gets a scan's."""
-        own, usual = self.margins.get(level, (0.0, scans + 1))
-        return own if scans >= usual else self.margins.get("scan", (0.0, 1))[0]
+        if not self.task.quantity or not self.margins:
+            return 0
+        own, usual = self.margins.get(level, self.margins["scan"])
+        size = own if scans >= usual else self.margins["scan"][0]
+        return size * float(np.exp(self.margin_growth * self.task.quantity.place(value)))
 
     def screening_score(self, probabilities: np.ndarray) -> np.ndarray:
         return self.task.any_of(probabilities[:, self.positive_columns])

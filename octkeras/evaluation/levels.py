@@ -67,7 +67,7 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
         cases.append(_merged_case(name, members, task.pooled_labels(labels, ranks) if labels else None))
         own = scans.policies[rows[0]] if scans.policies else policy
         pooled.append(_calibrated(task.pooled_probabilities(slices, ranks), level, own))
-        margins.append(own.margin(level, len(rows)))
+        margins.append(own.margin(pooled[-1][0], level, len(rows)))
         chosen = task.decide(pooled[-1][None], own.thresholds)[0][0]
         doubted = doubted_scans(scans, rows, chosen, ranks)
         if ranks[chosen].any() or not ranks.any():

@@ -67,7 +67,7 @@ class Predictions:
         """The low and the high end of each predicted number's 90% interval."""
         assert self.task.quantity
         policies, values = self.policies or [policy] * len(self.cases), self.probabilities[:, 0]
-        margins = np.array(self.margins or [own.margin() for own in policies])
+        margins = np.array(self.margins or [own.margin(value) for own, value in zip(policies, values, strict=True)])
         return self.task.quantity.possible(values - margins), values + margins
 
     def answers(self, policy: Policy) -> list[Answer]:

@@ -85,8 +85,9 @@ def calibration(content: RunContent, quantity: Quantity) -> Iterator[str]:
     where = "the validation data of the original run" if record.command == "evaluate" else "validation data"
     yield f"Each prediction's distance from the training mean was scaled by one factor, fitted on {where}."
     yield (
-        f"Its 90% interval was the prediction plus or minus the 90th percentile of the absolute errors on {where}, "
-        "with each patient weighted equally and the finite-sample correction of conformal prediction."
+        f"Its 90% interval came from the absolute errors on {where}, as in normalized conformal prediction: their "
+        "size was modelled as a log-linear function of the prediction, and the interval was that size times the 90th "
+        "percentile of the errors' ratios to it, with each patient weighted equally."
     )
     if quantity.never_negative:
         yield "No training value was negative, so predictions and intervals were cut off at 0."

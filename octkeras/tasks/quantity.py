@@ -28,6 +28,10 @@ class Quantity:
         """The values, but none below 0 if the model has seen none."""
         return np.maximum(values, 0) if self.never_negative else values
 
+    def place(self, values: np.ndarray | float) -> np.ndarray:
+        """How many standard deviations the values lie above the mean, but within 2, past which data is thin."""
+        return np.clip((values - self.mean) / self.deviation, -2, 2)
+
     def text(self, value: float, unit: bool = True) -> str:
         """A value for a reader, to about a hundredth of the values' spread."""
         decimals = max(0, 2 - math.floor(math.log10(self.deviation)))

@@ -89,7 +89,7 @@ def _policy_for(job: Job, held_out: Predictions) -> Policy:
     """The thresholds that meet the job's aims on held-out predictions, at its level."""
     level, aims = job.reporting.level, job.reporting.aims(job.dataset.task)
     if aims.task.quantity:
-        return with_margins(held_out, aims)
+        return with_margins(held_out, aims, aims.task.quantity)
     aims = with_levels_calibrated(held_out, level, aims)
     return fit_policy(at_level(held_out, level, aims), aims)
 
