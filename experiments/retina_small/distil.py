@@ -8,6 +8,7 @@ import json
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ from .views import PHANTOMS, Pool
 if TYPE_CHECKING:  # the processes that draw the views must not start Keras
     import keras
 
+    from .answers import Answers
+
 _pool: Pool  # of a process that draws views
 
 
@@ -36,15 +39,19 @@ def _start_drawing(pool: Pool) -> None:
     cv2.setNumThreads(1)
 
 
-def _draw(seed: int, number: int, size: int) -> tuple[dict[str, np.ndarray]]:
-    return (_pool.batch(seed, number, size),)
+def _pixels(seed: int, number: int) -> np.ndarray:
+    return _pool.view(seed, number)["pixels"]
 
 
-def batches(workers: ProcessPoolExecutor, first: int, options: argparse.Namespace) -> Iterator[Any]:
-    """Every batch from number `first` on, drawn a little ahead."""
+def _draw(seed: int, step: int, size: int, views: int) -> dict[str, np.ndarray]:
+    return _pool.batch(seed, step, size, views)
+
+
+def batches(workers: ProcessPoolExecutor, steps: range, options: argparse.Namespace) -> Iterator[dict[str, np.ndarray]]:
+    """The batches of these steps, drawn a little ahead."""
     waiting: deque[Any] = deque()
-    for number in range(first, options.epochs * options.steps):
-        waiting.append(workers.submit(_draw, options.seed, number, options.batch_size))
+    for step in steps:
+        waiting.append(workers.submit(_draw, options.seed, step, options.batch_size, options.views))
         if len(waiting) > 2 * options.workers:
             yield waiting.popleft().result()
     yield from (batch.result() for batch in waiting)
@@ -76,26 +83,45 @@ def save_as_timm(student: "keras.Model", path: Path) -> None:
             if array.ndim > 1:
                 array = array.transpose(np.argsort(TIMM_KERNEL_AXES[type(layer).__name__])).astype(np.float16)
             tensors[f"{layer.name}.{TIMM_VARIABLES[variable.name]}"] = np.ascontiguousarray(array)
-    with files.atomic_path(path) as partial:
-        save_file(tensors, partial)
+    with files.atomic_path(path) as temporary:
+        save_file(tensors, temporary)
     mean, deviation = (np.array(NORMALIZATIONS["imagenet"]) / 255).tolist()
     config = {"architecture": "retina_small", "mean": mean, "std": deviation}
     files.write(path.with_suffix(".json"), json.dumps(config).encode())
 
 
-def teach(lesson: "keras.Model", workers: ProcessPoolExecutor, options: argparse.Namespace) -> None:
-    """Fit the lesson's student, with a checkpoint after each epoch."""
+def answers_of(name: str, workers: ProcessPoolExecutor, options: argparse.Namespace) -> "Answers":
+    """A teacher's answers to all the views. Those that OUT lacks are computed."""
+    from .answers import Answers, ask
+
+    def pixels_of(numbers: range) -> np.ndarray:
+        return np.stack(list(workers.map(partial(_pixels, options.seed), numbers, chunksize=16)))
+
+    print(f"Asking {name} about {options.views:,} views", flush=True)
+    teacher, folder = branch_of(name, options.seed), options.out / "answers" / name
+    ask(teacher, folder, options.views, pixels_of)
+    return Answers(folder, teacher.output.shape[-1])
+
+
+def teach(student: "keras.Model", workers: ProcessPoolExecutor, options: argparse.Namespace) -> None:
+    """Fit the student, with a checkpoint after each epoch."""
     import keras
 
-    total = options.epochs * options.steps
+    from .answers import with_answers
+    from .lesson import Lesson
+
+    teachers = [answers_of(name, workers, options) for name in options.teachers]
+    steps = options.views // options.batch_size
+    total = options.epochs * steps
+    example = with_answers(next(batches(workers, range(1), options)), teachers)
+    lesson = Lesson(student, example["maps"].shape[-1])
     rate = keras.optimizers.schedules.CosineDecay(0.0, total - total // 25, 0.003, "rate", options.rate, total // 25)
     optimizer = keras.optimizers.AdamW(rate, weight_decay=0.02)
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
     lesson.compile(optimizer)
-    lesson.compute_output_spec(keras.tree.map_structure(_symbolic, workers.submit(_draw, 0, 0, 2).result()[0]))
+    lesson.compute_output_spec(keras.tree.map_structure(_symbolic, example))
     optimizer.build(lesson.trainable_variables)
-    frozen = {id(variable) for teacher in lesson.teachers for variable in teacher.network.variables}
-    state = [variable for variable in lesson.weights if id(variable) not in frozen] + optimizer.variables
+    state = lesson.weights + optimizer.variables
     checkpoint = options.out / "checkpoint.npz"
     if checkpoint.exists():
         with np.load(checkpoint) as arrays:
@@ -103,16 +129,16 @@ def teach(lesson: "keras.Model", workers: ProcessPoolExecutor, options: argparse
                 variable.assign(array)
 
     def save(*_: Any) -> None:
-        with files.atomic_path(checkpoint) as partial, partial.open("wb") as file:
+        with files.atomic_path(checkpoint) as temporary, temporary.open("wb") as file:
             np.savez(file, *(variable.numpy() for variable in state))
 
     done = int(optimizer.iterations.numpy())
     if done < total:
         lesson.fit(
-            batches(workers, done, options),
-            initial_epoch=done // options.steps,
+            ((with_answers(batch, teachers),) for batch in batches(workers, range(done, total), options)),
+            initial_epoch=done // steps,
             epochs=options.epochs,
-            steps_per_epoch=options.steps,
+            steps_per_epoch=steps,
             shuffle=False,
             callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=save)],
             verbose=2,
@@ -132,9 +158,9 @@ def parsed(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("out", type=Path)
     parser.add_argument("--prepared", action="store_true", help="the scans are flattened and cropped already")
     parser.add_argument("--teachers", nargs="+", default=["densenet121", "convnext-tiny", "dinov2-small"])
-    parser.add_argument("--epochs", type=int, default=20)
-    parser.add_argument("--steps", type=int, default=500, help="in an epoch")
-    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--views", type=int, default=11_200, help="that the teachers answer; each takes 0.5 MB of OUT")
+    parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--rate", type=float, default=3e-3)
     parser.add_argument("--phantoms", type=int, default=PHANTOMS)
     parser.add_argument("--seed", type=int, default=0)
@@ -156,12 +182,10 @@ def main(words: Sequence[str] | None = None) -> None:
         workers.submit(int).result()  # they start now, since forking is unsafe once Keras has threads
         import keras
 
-        from .lesson import Lesson
-
         keras.utils.set_random_seed(options.seed)
         keras.config.set_dtype_policy(options.precision)
         student = untaught_student(options.seed)
-        teach(Lesson(student, [branch_of(name, options.seed) for name in options.teachers]), workers, options)
+        teach(student, workers, options)
     save_as_timm(student, options.out / "retina-small.safetensors")
     print(f"Try it with: --backbone retina-small --weights {options.out / 'retina-small.safetensors'}")
 

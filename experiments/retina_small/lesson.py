@@ -13,46 +13,33 @@ from .lesions import KINDS
 Tensor = Any
 GRID = 4, 12  # on which maps are compared
 _CENTRE = slice(2, 10)  # the columns that the default recipe averages
-WEIGHTS = {"maps": 1.0, "bands": 3.0, "likeness": 20.0, "lesions": 1.0}  # of the loss's terms
+WEIGHTS = {"maps": 1.0, "bands": 3.0, "likeness": 20.0, "lesions": 0.1}  # of the loss's terms
 
 
-class Teacher(keras.Layer):
-    """From pixels to a frozen branch's standardized maps on the GRID, and the likeness of each pair in the batch."""
+class Lesson(keras.Model):
+    """From a batch of views with the teachers' answers, to the student's loss on each view."""
 
-    def __init__(self, branch: keras.Model) -> None:
-        super().__init__()
-        self.network = _with_maps(branch)
-        self.network.trainable = False
-        self.of_maps, self.of_features = _standardizing(), _standardizing()
-
-    def call(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        features, *maps = self.network(pixels, training=False)
-        return _steadily(self.of_maps, _on_grid(maps)), _likeness(_steadily(self.of_features, features))
-
-
-class Student(keras.Layer):
-    """From a batch of views and the teachers' answers, to the student's loss on each view."""
-
-    def __init__(self, branch: keras.Model, channels: int, weights: Mapping[str, float]) -> None:
-        super().__init__()
-        self.network, self.shares, self.of_features = _with_maps(branch), dict(weights), _standardizing()
+    def __init__(self, student: keras.Model, channels: int) -> None:
+        super().__init__(autocast=False)
+        self.network = with_maps(student)
+        self.of_features = layers.BatchNormalization(epsilon=1e-6, center=False, scale=False, dtype="float32")
         self.to_maps = layers.Dense(channels)
         self.to_presence = layers.Dense(len(KINDS) + 1, kernel_initializer="zeros", dtype="float32")
         rare = keras.initializers.Constant(-4)
         self.to_places = [layers.Dense(len(KINDS), bias_initializer=rare, dtype="float32") for _ in range(2)]
 
-    def call(self, views: Mapping[str, Tensor], taught_maps: Tensor, taught_likeness: Tensor) -> Tensor:
-        features, *maps = self.network(views["poor"], training=True)
+    def call(self, views: Mapping[str, Tensor]) -> Tensor:
+        features, *maps = self.network(views["pixels"], training=True)
         features = self.of_features(features, training=True)
-        errors = ops.cast(self.to_maps(_on_grid(maps)), "float32") - taught_maps
+        errors = ops.cast(self.to_maps(on_grid(maps)), "float32") - views["maps"]
         bands = ops.stack([ops.mean(band[:, :, _CENTRE], axis=(1, 2)) for band in ops.split(errors, 2, axis=1)], axis=1)
         terms = {
             "maps": _smooth_l1(errors),
             "bands": _smooth_l1(bands),
-            "likeness": _smooth_l1(_likeness(features) - taught_likeness),
+            "likeness": _smooth_l1(_likeness(features) - views["likeness"]),
             "lesions": self._lesion_loss(views, features, maps[1:]),
         }
-        return sum(self.shares[name] * term for name, term in terms.items())
+        return sum(WEIGHTS[name] * term for name, term in terms.items())
 
     def _lesion_loss(self, views: Mapping[str, Tensor], features: Tensor, maps: Sequence[Tensor]) -> Tensor:
         """Which lesions a view holds, from its features; and where, from each of the finer maps."""
@@ -67,40 +54,13 @@ class Student(keras.Layer):
             loss += 4 * marked[:, 0] * _mean(ops.binary_crossentropy(cells, to_places(tap), from_logits=True))
         return loss
 
-
-class Lesson(keras.Model):
-    """From a batch of views to the loss on each."""
-
-    def __init__(self, student: keras.Model, teachers: Sequence[keras.Model]) -> None:
-        super().__init__()
-        self.teachers = [Teacher(branch) for branch in teachers]
-        channels = sum(tap.shape[-1] for branch in teachers for tap in pooled_maps(branch))
-        self.student = Student(student, channels, WEIGHTS)
-
-    def taught(self, views: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """The teachers' maps side by side, and their mean likeness."""
-        maps, likenesses = zip(*(teacher(views["clean"]) for teacher in self.teachers), strict=True)
-        return ops.concatenate(maps, axis=-1), sum(likenesses) / len(likenesses)
-
-    def call(self, views: Mapping[str, Tensor]) -> Tensor:
-        return self.student(views, *self.taught(views))
-
     def compute_loss(self, x: Any, y: Any, y_pred: Tensor, *_: Any, **__: Any) -> Tensor:
         return ops.mean(y_pred)
 
 
-def _with_maps(branch: keras.Model) -> keras.Model:
+def with_maps(branch: keras.Model) -> keras.Model:
+    """From a branch, to one that also gives the maps that it pools."""
     return keras.Model(branch.input, [branch.output, *pooled_maps(branch)])
-
-
-def _standardizing() -> layers.Layer:
-    return layers.BatchNormalization(momentum=0.95, epsilon=1e-6, center=False, scale=False, dtype="float32")
-
-
-def _steadily(standardize: layers.Layer, x: Tensor) -> Tensor:
-    """Standardized by running statistics, so that a scan's target owes little to its batch."""
-    standardize(x, training=True)
-    return ops.clip(standardize(x, training=False), -10, 10)
 
 
 def _likeness(features: Tensor) -> Tensor:
@@ -116,7 +76,8 @@ def _averaged(x: Tensor, grid: Sequence[int]) -> Tensor:
     return ops.mean(ops.reshape(x, (-1, grid[0], cell[0], grid[1], cell[1], x.shape[-1])), axis=(2, 4))
 
 
-def _on_grid(maps: Sequence[Tensor]) -> Tensor:
+def on_grid(maps: Sequence[Tensor]) -> Tensor:
+    """The maps side by side, each averaged to the GRID."""
     return ops.concatenate([_averaged(x, GRID) for x in maps], axis=-1)
 
 

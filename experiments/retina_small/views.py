@@ -1,4 +1,4 @@
-"""What the teachers and the student are shown. A batch is decided wholly by its number."""
+"""What the teachers and the student are shown. A view, and a batch, is decided wholly by its number."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,13 +52,23 @@ class Pool:
             [pair for pair in healthy if pair[1] is not None], diseased, list(in_threads(phantom, range(phantoms)))
         )
 
-    def batch(self, seed: int, number: int, size: int) -> dict[str, np.ndarray]:
-        """One batch of `view`s."""
-        views = [self.view(np.random.default_rng([seed, number, position])) for position in range(size)]
-        return {name: np.stack([view[name] for view in views]) for name in views[0]}
+    def batch(self, seed: int, step: int, size: int, views: int) -> dict[str, np.ndarray]:
+        """The student's batch: poorer copies of some of the first `views` views, half of them mirrored."""
+        epoch, position = divmod(step, views // size)
+        numbers = np.random.default_rng([seed, epoch, 1]).permutation(views)[position * size :][:size]
+        copies = []
+        for number in numbers:
+            view, rng = self.view(seed, number), np.random.default_rng([seed, number, step, 2])
+            is_mirrored = rng.random() < 0.5
+            across = slice(None, None, -1 if is_mirrored else 1)
+            pixels = _as_another_scanner(view["pixels"][..., 0], rng)[:, across, None]
+            changed = {"pixels": pixels, "lesions": view["lesions"][:, across]}
+            copies.append(view | changed | {"number": number, "mirrored": is_mirrored})
+        return {name: np.stack([copy[name] for copy in copies]) for name in copies[0]}
 
-    def view(self, rng: Rng) -> dict[str, np.ndarray]:
-        """A scan for the teachers, its poorer copy for the student, and what is known of it."""
+    def view(self, seed: int, number: int) -> dict[str, np.ndarray]:
+        """A scan as the teachers see it, and what is known of it."""
+        rng = np.random.default_rng([seed, number])
         source = rng.choice(list(SOURCES), p=list(SOURCES.values()))
         mask = np.zeros(SIZE, np.uint8)
         if source in ("healthy", "drawn"):
@@ -76,8 +86,7 @@ class Pool:
             cv2.resize(cv2.inRange(mask, n, n), grid, interpolation=cv2.INTER_AREA) for n in range(1, len(KINDS) + 1)
         ]
         return {
-            "clean": scan[..., None],
-            "poor": _as_another_scanner(scan, rng)[..., None],
+            "pixels": scan[..., None],
             "lesions": np.stack(cells, axis=-1),  # how much of each cell each of the KINDS fills, from 0 to 255
             "marked": np.float32([source in ("healthy", "drawn")]),  # whether those are all its lesions
             "diseased": np.float32([source == "diseased"]),

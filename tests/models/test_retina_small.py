@@ -41,9 +41,9 @@ def test_saved_weights_load_as_they_were(teaching, tmp_path):
 def test_views_repeat_and_their_masks_lie_on_the_drawn_fluid(teaching, scans):
     _, lesions, views = teaching
     pool = views.Pool.of(scans, prepared=False, phantoms=2)
-    batch = pool.batch(seed=0, number=3, size=48)
-    np.testing.assert_array_equal(batch["poor"][:4], pool.batch(seed=0, number=3, size=4)["poor"])
+    batch = pool.batch(seed=0, step=3, size=48, views=48)
+    np.testing.assert_array_equal(batch["pixels"], pool.batch(seed=0, step=3, size=48, views=48)["pixels"])
     assert not batch["lesions"][batch["marked"][:, 0] == 0].any()
-    cells = batch["clean"].reshape(48, 16, views.CELL, 48, views.CELL).mean(axis=(2, 4))
+    cells = batch["pixels"].reshape(48, 16, views.CELL, 48, views.CELL).mean(axis=(2, 4))
     is_cyst = batch["lesions"][..., lesions.KINDS.index("cyst")] > 230
     assert is_cyst.sum() > 10 and cells[is_cyst].mean() < 50 < cells[:, 6:12].mean()
