@@ -79,7 +79,7 @@ def resolve(draft: Draft, choices: Mapping[str, Any] | None = None) -> Recipe:
     if fallback_obstacle(recipe):  # `notes_on` tells the user
         recipe = recipe.with_settings({"stages.last.refit": False})
     if _follows_photographs(recipe, draft.modalities) and not draft.continues:
-        recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated), unless=choices)
+        recipe = _adjusted(recipe, _for_photographs(recipe, draft.stated, draft.backbone), unless=choices)
     if _adds_the_photograph(recipe, draft):
         recipe = recipe.model_copy(update={"branches": (*recipe.branches, _branch_for_photographs(draft))})
     if draft.task and draft.task.quantity:
@@ -276,14 +276,21 @@ def _adds_the_photograph(recipe: Recipe, draft: Draft) -> bool:
 def _branch_for_photographs(draft: Draft) -> Branch:
     """What the recipe would have for photographs alone. It is the same in every trial, so one pass serves them all."""
     recipe = _as_asked(draft, {})
-    return recipe.with_settings(_for_photographs(recipe, stated=())).branches[0]
+    return recipe.with_settings(_for_photographs(recipe, stated=(), backbone=None)).branches[0]
 
 
-def _for_photographs(recipe: Recipe, stated: Collection[str]) -> dict[str, Any]:
-    """No preparation of scans, and no shape that was meant for one, unless the user has `stated` it."""
-    shape = _for_each_branch(recipe, _without_the_shape_of_a_retina) if recipe.prepare else {}
-    shape = {path: value for path, value in shape.items() if path not in stated}
-    return {**shape, "prepare": [], **_for_each_branch(recipe, lambda _: {"modality": "fundus"})}
+def _for_photographs(recipe: Recipe, stated: Collection[str], backbone: str | None) -> dict[str, Any]:
+    """No preparation of scans, and no shape or backbone that was meant for one, unless the user has stated it."""
+    changes = _for_each_branch(recipe, _without_the_shape_of_a_retina) if recipe.prepare else {}
+    if backbone is None:
+        changes |= _for_each_branch(recipe, _without_a_backbone_for_scans)
+    changes = {path: value for path, value in changes.items() if path not in stated}
+    return {**changes, "prepare": [], **_for_each_branch(recipe, lambda _: {"modality": "fundus"})}
+
+
+def _without_a_backbone_for_scans(branch: Branch) -> dict[str, Any]:
+    other = backbone_named(branch.backbone).for_photographs
+    return {"backbone": other} if other and branch.weights.lower() == "default" else {}
 
 
 def _without_the_shape_of_a_retina(branch: Branch) -> dict[str, Any]:

@@ -62,7 +62,8 @@ def tune(
     if space is not None:
         searched = load_space(space, draft)
     elif backbone is None and recipe == "extractor" and _leaves_the_backbone_open(draft):
-        draft = replace(draft, backbone=load_recipe("default").branches[0].backbone)
+        first = {"branches.0.backbone": load_recipe("default").branches[0].backbone}
+        draft = replace(draft, recipe=draft.recipe.with_settings(first))
         searched = default_space(draft, backbones=True)
     else:
         searched = default_space(draft)

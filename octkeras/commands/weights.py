@@ -41,10 +41,11 @@ def weights(*backbones: str, out: str | Path) -> list[Path]:
 
 
 def default_backbones() -> list[str]:
-    """The names of the backbones that `train` and `tune` use by default."""
+    """The names of the backbones that `train` and `tune` download by default."""
     default, extractor = load_recipe("default"), load_recipe("extractor")
     (searched,) = load_space("backbones", Draft(default)).choices.values()
-    return [default.branches[0].backbone, extractor.branches[0].backbone, *searched]
+    names = default.branches[0].backbone, extractor.branches[0].backbone, *searched
+    return [name for name in names if not backbone_named(name).is_shipped]
 
 
 def _default_file(backbone: str) -> Path:

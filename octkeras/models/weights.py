@@ -45,6 +45,8 @@ def fetch_weights(branch: Branch) -> Weights | None:
     if choice == "none":
         return None
     if choice == "default":
+        if backbone.weights and backbone.is_shipped:
+            return _shipped(backbone, backbone.weights)
         return _published(backbone, backbone.weights) if backbone.weights else None
     return _checked(backbone, _given(branch.weights, "weight"))
 
@@ -106,6 +108,13 @@ def _checked(backbone: Backbone, weights: Weights) -> Weights:
     if config is None and backbone.timm_assumed:
         say(f"No config.json describes '{path.name}', so it is taken to have {backbone.timm_assumed}.")
     return replace(weights, timm=config)
+
+
+def _shipped(backbone: Backbone, source: Source) -> Weights:
+    path = Path(__file__).parent / "backbones" / source.location
+    if not path.is_file() or _digest(path, "sha256") != source.digest:
+        raise UserError(f"The weights of {backbone.name}, '{path}', are missing or damaged. Install octkeras again.")
+    return Weights(f"octkeras/{path.stem}", str(source.digest), path, TimmConfig(backbone.normalization))
 
 
 def _published(backbone: Backbone, source: Source) -> Weights:

@@ -10,7 +10,7 @@ from ..runs.run import Run
 from ..support.wording import counted
 from . import numbers
 from .methods import escaped
-from .wording import estimate, in_prose, interval_caveats, percent, screening_caveats
+from .wording import TAUGHT_ON_KERMANY, estimate, figure_caveats, in_prose, is_taught_on_kermany, percent
 
 
 def model_card(run: Run, check: str) -> str:
@@ -50,7 +50,7 @@ def model_card(run: Run, check: str) -> str:
         " ".join(_training_data(run)),
         "## Results",
         *figures,
-        *(f"**{caveat.title}.** {caveat.text}" for caveat in screening_caveats(test) + interval_caveats(record, test)),
+        *(f"**{caveat.title}.** {caveat.text}" for caveat in figure_caveats(record, test)),
         f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
         "## Check of this export",
@@ -88,6 +88,8 @@ def _training_data(run: Run) -> Iterator[str]:
     public = [facts for facts, branch in pairs if branch.weights == "default" and not PurePath(branch.backbone).suffix]
     if sources := [facts.source for facts in public if facts.source]:
         yield f"Its pretrained weights were {escaped(in_prose(dict.fromkeys(sources)))}."
+    if is_taught_on_kermany(record):
+        yield TAUGHT_ON_KERMANY
     yield "**[Author: name the hospital or data set, its dates, devices and patients, and who graded the images.]**"
 
 

@@ -16,7 +16,16 @@ from . import numbers
 from .flow import left_out, size_of, used
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
-from .wording import caveats, estimate, in_prose, percent, tested_on, unsure_causes
+from .wording import (
+    TAUGHT_ON_KERMANY,
+    caveats,
+    estimate,
+    in_prose,
+    is_taught_on_kermany,
+    percent,
+    tested_on,
+    unsure_causes,
+)
 
 _STEPS = {
     "find-scan": "the B-scan was cut from any screenshot and put upright and white on black",
@@ -154,6 +163,8 @@ def _model(content: RunContent) -> Iterator[str]:
     sources = [f"{in_prose(names)}{', each' if len(names) > 1 else ''} by {how}" for how, names in by_pooling.items()]
     joined = "The features were concatenated from" if len(recipe.branches) > 1 else "Features came from"
     yield f"{joined} {'; and '.join(sources)}."
+    if is_taught_on_kermany(record):
+        yield TAUGHT_ON_KERMANY
     head = recipe.head
     layers = ["feature standardization"] if head.standardize else []
     if head.layers:

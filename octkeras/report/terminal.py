@@ -11,7 +11,7 @@ from ..runs.run import Run
 from ..support.wording import counted, listed
 from .numbers import summary_lines
 from .tables import detections
-from .wording import NO_TEST, UNDEFINED, decimal, interval_caveats, percent, screening_caveats, span
+from .wording import NO_TEST, UNDEFINED, decimal, figure_caveats, percent, span
 
 _CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
 
@@ -65,7 +65,7 @@ def _result_lines(run: Run) -> Iterator[str]:
     if not record.tested:
         yield f"Caution: There is no test split. {NO_TEST}"
     yield from (f"Caution: {finding.message}" for finding in record.findings if finding.kind in _CAVEATS)
-    yield from (f"Caution: {caveat.text}" for caveat in screening_caveats(test) + interval_caveats(record, test))
+    yield from (f"Caution: {caveat.text}" for caveat in figure_caveats(record, test))
     yield from (f"Caution: {text}" for text in record.cautions.values())
     yield f"Report: {run.path / 'report.html'}"
 

@@ -18,6 +18,10 @@ NO_TEST = (
     "If a model chose the scans, they are its hardest, and the figures can be far too low. "
     "For a figure to publish, label new patients at random."
 )
+TAUGHT_ON_KERMANY = (
+    "The backbone retina-small was distilled from ImageNet and DINOv2 networks, on generated scans and on 3,781 CNV "
+    "and healthy scans, with their labels, of the training set of Kermany et al. (2018; CC BY 4.0)."
+)
 
 
 @dataclass(frozen=True)
@@ -172,7 +176,12 @@ def caveats(content: RunContent) -> list[Caveat]:
     if share > 0.2:
         text = f"{percent(share)} of the {record.case_name}s are unlike the training data. The figures include them."
         found.append(Caveat("Unfamiliar input", text))
-    return found + screening_caveats(block) + interval_caveats(record, block)
+    return found + figure_caveats(record, block)
+
+
+def figure_caveats(record: Record, block: Mapping[str, Any]) -> list[Caveat]:
+    """From a run's record and its block of metrics.json, the warnings that go wherever its figures are shown."""
+    return backbone_caveats(record) + screening_caveats(block) + interval_caveats(record, block)
 
 
 def interval_caveats(record: Record, block: Mapping[str, Any]) -> list[Caveat]:
@@ -188,6 +197,23 @@ def interval_caveats(record: Record, block: Mapping[str, Any]) -> list[Caveat]:
         text = f"The 90% intervals hold only {estimate(coverage)} of the true values."
         found.append(Caveat("Intervals too narrow", text))
     return found
+
+
+def is_taught_on_kermany(record: Record) -> bool:
+    """Whether a backbone started from the weights of `retina-small` that come with the package."""
+    return any((facts.source or "").startswith("octkeras/retina-small") for facts in record.weights)
+
+
+def backbone_caveats(record: Record) -> list[Caveat]:
+    """For data that may be Kermany's. Its class names are the only sign that renamed files and pseudonyms keep."""
+    may_be_kermanys = not record.synthetic and any(name.upper() in ("CNV", "DRUSEN") for name in record.classes)
+    if not (may_be_kermanys and is_taught_on_kermany(record)):
+        return []
+    text = (
+        "If these scans are Kermany's, which OCT-C8 and OCTMNIST reuse, retina-small has seen other scans of some test "
+        "patients, and perhaps some test scans. For a figure that is free of this, add --backbone densenet121."
+    )
+    return [Caveat("The backbone may know these patients", text)]
 
 
 def screening_caveats(block: Mapping[str, Any]) -> list[Caveat]:

@@ -57,6 +57,15 @@ class Space:
                 points += [(*first[:axis], choice, *first[axis + 1 :]) for choice in range(1, len(values))]
         return points
 
+    def for_data(self, draft: Draft) -> "Space":
+        """The space once the draft knows its data, which may call for another backbone than the recipe's own."""
+        before, now = (resolve(each).branches[0].backbone for each in (self.draft, draft))
+        choices = dict(self.choices)
+        for path in choices:
+            if path.endswith(".backbone") and before != now:
+                choices[path] = list(dict.fromkeys(now if name == before else name for name in choices[path]))
+        return Space(choices, draft)
+
     def settings(self, point: Point) -> dict[str, Any]:
         """The values that a point chooses, by dotted path."""
         return {path: values[n] for (path, values), n in zip(self.choices.items(), point, strict=True)}

@@ -59,8 +59,9 @@ def plan(
             "--from continues on the same data: give that, or leave out --from to train on this."
         )
     draft = draft.for_data(audit.dataset)
-    recipe, space = resolve(draft), space and replace(space, draft=draft)
+    recipe, space = resolve(draft), space and space.for_data(draft)
     recipes = space.variants if space else [recipe]
+    weights = weights_for([recipe, *recipes], weights)  # photographs may have another backbone
     if space:
         check_files(recipes, weights)
         if options.get("pseudonymize"):

@@ -25,8 +25,8 @@ TIMM_KERNEL_AXES = {"Dense": (1, 0), "Conv2D": (2, 3, 1, 0), "DepthwiseConv2D": 
 class Source:
     """Where a backbone's pretrained weights are published."""
 
-    publisher: Literal["timm", "keras"]
-    location: str  # a repository on huggingface.co, or a URL
+    publisher: Literal["timm", "keras", "octkeras"]
+    location: str  # a repository on huggingface.co, a URL, or the name of a file beside this one
     digest: str | None  # the file's SHA-256; of Keras's, the MD5 that Keras itself checks
 
 
@@ -50,10 +50,16 @@ class Backbone:
     normalization: Normalization = "imagenet"
     size: tuple[int, int] = (224, 224)
     smallest: int = 32  # side of the input
+    for_photographs: str = ""  # the backbone that reads them in its place, if its weights know only scans
 
     is_own: ClassVar[bool] = False  # whether it is the user's own model file
     timm_unused: ClassVar[tuple[str, ...]] = ("classifier.", "fc.", "AuxLogits.")  # tensors that we leave out
     timm_assumed: ClassVar[str] = ""  # what neither a file's tensors nor the user can tell us
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether its weights come with the package."""
+        return bool(self.weights and self.weights.publisher == "octkeras")
 
     def build(self, x: Tensor, keras_layout: bool) -> Tensor:
         """From normalized pixels to the last map, or to every tap if the last does not follow from the others.

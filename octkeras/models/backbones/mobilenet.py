@@ -81,12 +81,14 @@ _KERNEL_VALUES = 2_942_472
 BACKBONES = (
     MobileNetV3(
         "retina-small",
-        "MobileNetV3 with wider taps, for larger networks to teach on your scans",
+        "a MobileNetV3 that larger networks taught on retinal scans; the fastest",
+        None,
         widened=((2, 192), (4, 384)),
         taps=("blocks.6.0.bn1.act", "taps.4.bn.act", "taps.2.bn.act", "blocks.2.0.bn1.act"),
         top_after="blocks.4.1.out",
         timm=("retina_small",),
         kernel_values=_KERNEL_VALUES + 40 * 192 + 112 * 384,
+        for_photographs="densenet121",
     ),
     MobileNetV3(
         "mobilenetv3",
