@@ -207,6 +207,7 @@ class Recipe(Settings):
     prepare: tuple[Step, ...] = ()  # for OCT only, before resizing
     augment: Augmentation = Augmentation()
     branches: Annotated[tuple[Branch, ...], Field(min_length=1, max_length=MAX_BRANCHES)] = (Branch(),)
+    covariates: Annotated[tuple[str, ...], Field(max_length=200)] = ()  # columns of the table, read beside the images
     head: Head = Head()
     stages: Annotated[tuple[Stage, ...], Field(min_length=1)] = (Stage(),)
     relabel_slices: bool = False  # with one label a volume: learn the slices that show no lesion as healthy
@@ -237,8 +238,8 @@ class Recipe(Settings):
         return {place: node[key] for place, node, key in _places(self.model_dump(mode="json"), path)}
 
     def key(self) -> str:
-        """A hash of every setting but the oracle, which released runs' checkpoints are not named by."""
-        return key_of(self.model_dump(mode="json", exclude={"oracle"}))
+        """A hash of every setting that bears on the stages, by which checkpoints are named."""
+        return key_of(self.model_dump(mode="json", exclude={"oracle", "covariates"}))
 
     def to_yaml(self) -> str:
         """Every setting, as text that `load_recipe` reads back."""

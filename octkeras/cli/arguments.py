@@ -21,6 +21,9 @@ Label = Annotated[str | None, Option(metavar="COLUMN", help="The table's column 
 Regression = Annotated[bool, Option("--regression", help="That column is a number, and no class.")]
 Level = Annotated[str | None, Option(metavar="scan|volume|eye|patient", help="What one decision is about.")]
 ByColumn = Annotated[list[str] | None, Option(metavar="COLUMN...", help="Also give figures by these columns.")]
+Covariates = Annotated[
+    list[str] | None, Option(metavar="COLUMN...", help="Columns of the table, such as age, to read beside the image.")
+]
 Healthy = Annotated[str | None, Option(metavar="CLASS|none", help="The class that means no disease, for --level.")]
 Pseudonymize = Annotated[
     bool,
@@ -50,6 +53,7 @@ _TRAINING = {
     "label": Label,
     "regression": Regression,
     "order": Order,
+    "covariates": Covariates,
     "unlabelled": Unlabelled,
     "shots": Annotated[int | None, Option(help="Labelled images a class, for training and validation together.")],
     "split": Annotated[str | None, Option(metavar="patient|given|third", help="`given` keeps a split that leaks.")],
@@ -72,7 +76,17 @@ SHARED = [
     Parameter(name, Parameter.KEYWORD_ONLY, default=False if kind in _FLAGS else None, annotation=kind)
     for name, kind in _TRAINING.items()
 ]
-_TAKE_SEVERAL = ("--positive", "--order", "--by", "--map", "--exclude", "--only", "--classes", "--findings")
+_TAKE_SEVERAL = (
+    "--positive",
+    "--order",
+    "--by",
+    "--map",
+    "--exclude",
+    "--only",
+    "--classes",
+    "--findings",
+    "--covariates",
+)
 
 
 def expanded(words: Sequence[str]) -> list[str]:

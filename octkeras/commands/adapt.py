@@ -11,6 +11,7 @@ from ..engine.plan.job import Job, Parent
 from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.options import Options, PathLike, check_options
 from ..engine.plan.other_data import EvaluationOptions, for_model, match_classes, unseen_cases
+from ..engine.plan.records import records_as_in
 from ..engine.plan.report_options import reporting_for
 from ..engine.plan.unlabelled import with_unlabelled
 from ..evaluation.healthy import inferred_healthy
@@ -94,6 +95,8 @@ def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: b
     audit = replace(audit, dataset=replace(audit.dataset, cases=cases, omitted=omitted))
     options = _with_inherited(options, parent, audit, mapping)
     check_options(options)
+    # The encoders are fitted anew, but the earlier model must be able to read the same records.
+    covariates, audit = records_as_in(parent, audit, bool(options.get("pseudonymize")))
     reporting, audit = reporting_for(audit, options)
     changes = {
         "name": "adapted",
@@ -111,7 +114,7 @@ def _plan(parent: Run, data: Data, mapping: Mapping[str, str], other_patients: b
     }
     inputs = TrainingInputs(audit, weights, cache)
     job = Job("adapt", recipe, inputs, split, reporting, options.get("label"), unlabelled=unlabelled)
-    return replace(job, parent=Parent(parent, seen, mapping=mapping))
+    return replace(job, covariates=covariates, parent=Parent(parent, seen, mapping=mapping))
 
 
 def _with_inherited(options: Options, parent: Run, audit: Audit, mapping: Mapping[str, str]) -> Options:

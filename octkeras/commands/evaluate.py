@@ -12,6 +12,7 @@ from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.numbers import refuse_class_options
 from ..engine.plan.options import Options, PathLike, names
 from ..engine.plan.other_data import EvaluationOptions
+from ..engine.plan.records import audit_with_records_for
 from ..engine.plan.report_options import breakdown_for
 from ..runs.run import Run, as_run
 from ..support.cache import made_cache_folder
@@ -89,7 +90,8 @@ def evaluate(
     again = data is None or (has_seen_all and (level or by) and set(given) <= {"label"})
     if again:
         level, by = level or record.level, by or record.request["by"]
-    reporting = breakdown_for(audit, Options(level=level, by=by, pseudonymize=pseudonymize or record.pseudonymized))
+    asked = Options(level=level, by=by, pseudonymize=pseudonymize or record.pseudonymized)
+    reporting, audit = breakdown_for(audit_with_records_for(run, audit), asked)
     if again:
         result = report_again(run, audit, reporting, healthy, folder)
     else:

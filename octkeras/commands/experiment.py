@@ -17,6 +17,7 @@ from ..engine.plan.job import Job
 from ..engine.plan.new_run import phantoms_for, read_and_audit, slug, with_modalities_for
 from ..engine.plan.options import Options, PathLike, draft_of, names
 from ..engine.plan.other_data import match_classes
+from ..engine.plan.records import audit_with_records_for, records_for
 from ..engine.plan.report_options import reporting_for
 from ..evaluation.comparison import check_metric
 from ..recipe import validated
@@ -123,10 +124,11 @@ def _job(draft: Draft, inputs: TrainingInputs, label: str | None, trials: int) -
     draft = replace(draft.for_data(audit.dataset), add_head=bool(trials))
     recipe, space = resolve(draft), default_space(draft) if trials else None
     own = weights_for([recipe, *(space.variants if space else ())], inputs.weights)
+    covariates, audit = records_for(recipe, audit, pseudonymize=False)
     reporting, audit = reporting_for(audit, {})
     split = make_split(audit, recipe.split, recipe.seed)
     inputs = TrainingInputs(audit, own, inputs.cache)
-    job = Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True)
+    job = Job("train", recipe, inputs, split, reporting, label, tuple(notes), child=True, covariates=covariates)
     return replace(job, command="tune", space=space, trials=min(trials, space.size)) if space else job
 
 
@@ -156,5 +158,6 @@ def _other_data(data: Data, external: External, classes: Sequence[str], cache: P
 
 def _on_other_data(entry: Entry, audit: Audit, external: External, cache: Path) -> Entry:
     with _about_other_data():
+        audit = audit_with_records_for(entry.runs[0], audit)
         scored = [evaluate_on(run, audit, external.options, None, cache) for run in entry.runs]
     return replace(entry, condition="external data", scored=scored, metric=external.metric, published=None)

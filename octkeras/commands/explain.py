@@ -7,6 +7,7 @@ import numpy as np
 from ..data.dataset import Omission
 from ..engine.plan.options import PathLike
 from ..engine.plan.other_data import require_modalities
+from ..engine.plan.records import with_records_for
 from ..engine.predict.given_images import Images, given_images
 from ..engine.predict.heatmap_files import heatmaps_of
 from ..evaluation.healthy import class_named
@@ -43,10 +44,10 @@ def explain(run: Run | PathLike, paths: Images, target: str | float | None = Non
         raise unknown("class", str(target), run.classes)
     specs = {spec.modality: spec for spec in sorted(run.inputs, key=lambda spec: spec.modality != "oct")}
     with given_images([paths], min(specs)) as given:
-        cases, unread = given.cases, list[Omission]()
+        cases, unread = with_records_for(run, given.cases), list[Omission]()
         if cases:
             require_modalities(run, cases[0].images)
-        embedded = embed_files(runner_of(run), run.inputs, cases, unread.append, say)
+        embedded = embed_files(runner_of(run), run.inputs, cases, unread.append, say, run.covariates)
         embedded = with_progress("Predicting", embedded, len(cases))
         scans = predictions_for_files(embedded, run.record.task, detector_of(run), cases, unread)
         _report([*given.omitted, *unread], given.items)

@@ -13,6 +13,7 @@ from ..data.dataset import Case
 from ..data.formats.images import fault_of
 from ..data.readers.sources import Data, read_data
 from ..engine.plan.options import PathLike
+from ..engine.plan.records import with_records_for
 from ..inference.export_check import TOLERANCES, check_export
 from ..inference.exported import DESCRIPTION, MODEL_FILES, checksums
 from ..inference.runtime import write_runtime
@@ -20,7 +21,7 @@ from ..inference.stored_model import detector_of
 from ..models.start import start_keras
 from ..report.card import model_card
 from ..runs.lock import require_free
-from ..runs.pseudonyms import naming_of
+from ..runs.pseudonyms import hidden_covariates, naming_of
 from ..runs.run import Run, as_run
 from ..support import files
 from ..support.errors import UserError, unknown
@@ -68,6 +69,11 @@ def export(
     _check_options(format, precision)
     require_free(out)
     run.file("model.keras")
+    if hidden := hidden_covariates(run.record):
+        raise UserError(
+            f"This model knows the values of '{hidden[0]}' only by their pseudonyms, and your key must not be handed "
+            f"over. Train without that column or, if its values name nobody, call it 'group {hidden[0]}'."
+        )
     cases = _test_cases(run, data)
     if not cases and precision != "float32":
         raise UserError(f"What {precision} costs is measured on the run's scans, which cannot be found. Give --data.")
@@ -134,7 +140,8 @@ def _test_cases(run: Run, data: Data | None) -> list[Case]:
     try:
         if source is not None:
             name, dataset = naming_of(run.record), read_data(source, run.record.data.label, regression=not run.classes)
-            tested = sorted((case for case in dataset.cases if name(case.id) in wanted), key=lambda case: case.id)
+            cases = with_records_for(run, dataset.cases)
+            tested = sorted((case for case in cases if name(case.id) in wanted), key=lambda case: case.id)
             found = [case for case in tested if not any(map(fault_of, case.images.values()))]
     except UserError:
         if data is not None:
@@ -151,6 +158,7 @@ def _write_supporting_files(run: Run, folder: Path, format: str, precision: str)
     inputs = [asdict(spec) for spec in run.inputs]
     shutil.copyfile(run.file("familiarity.npz"), folder / "familiarity.npz")
     described |= {"inputs": inputs, "policy": run.record.policy.to_json(), "sha256": checksums(folder, format)}
+    described["covariates"] = list(map(asdict, run.covariates))
     files.write_json(folder / DESCRIPTION, described)
     write_runtime(folder)
     major, minor, *_ = version(_ENGINES[format]).split(".")

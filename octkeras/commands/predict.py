@@ -18,6 +18,7 @@ from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
 from ..engine.plan.options import PathLike
 from ..engine.plan.other_data import require_modalities
+from ..engine.plan.records import with_records_for
 from ..engine.plan.report_options import notes_on_use, with_healthy
 from ..engine.predict.given_images import Images, given_images
 from ..engine.predict.heatmap_files import write_heatmaps
@@ -60,8 +61,8 @@ def predict(
 
     Args:
         run: A finished run, or its folder.
-        *paths: Images, volumes and folders, which are searched recursively; or one table, as a paired model needs.
-            Also a DataFrame, or a list of paths or of NumPy arrays.
+        *paths: Images, volumes and folders, which are searched recursively; or one table, as a paired model needs,
+            and one with covariates. Also a DataFrame, or a list of paths or of NumPy arrays.
         out: A CSV file to write the rows to. With its `label` column filled in, it is DATA.
         heatmaps: A folder for pictures of where the model looked.
         report: An HTML file for the worklist, with its scans and heat maps, which needs no other file.
@@ -89,7 +90,7 @@ def predict(
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
     with given_images(paths, modality, folders_as_volumes=level != "scan") as given:
-        cases = given.cases
+        cases = with_records_for(run, given.cases)
         if cases:
             require_modalities(run, cases[0].images)
             require_ids(cases, level)
@@ -113,7 +114,7 @@ def predict(
             omitted.append(omission)
 
         remarks: dict[str, Sequence[str]] = {}
-        embedded = noting_remarks(embed_files(model, inputs, cases, leave_out, say), remarks)
+        embedded = noting_remarks(embed_files(model, inputs, cases, leave_out, say, run.covariates), remarks)
         embedded = with_progress("Predicting", embedded, len(cases))
         scans = predictions_for_files(embedded, policy.task, detector_of(run), cases, omitted)
         require_answers(scans)

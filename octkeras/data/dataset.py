@@ -54,6 +54,7 @@ class Case:
     visit: str | None = None  # an ISO date, or the user's own name for the visit
     other_kind: str | None = None  # where its file says that it is no macular B-scan: what it is, in words
     person: str | None = field(default=None, compare=False)  # tells apart people who may have one patient id
+    records: Mapping[str, float | str | None] = field(default_factory=dict, compare=False)  # a model's covariates, read
 
     def with_facts(self, origin: Origin, **facts: Any) -> "Case":
         """A copy with those of these fields that are not empty, and a note of where they came from."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.covariates import header_for
 from ..data.dataset import Case
 from ..support.errors import UserError, unknown
 from .calibration_slope import slope_and_intercept
@@ -13,6 +14,7 @@ from .decisions import Policy
 from .intervals import bootstrap, interval, resampled_weights, value_of
 from .operating import is_positive
 from .predictions import Predictions
+from .ranges import in_order
 from .statistics import Sample, number_patients, statistics
 
 MAX_SUBGROUPS = 100
@@ -100,15 +102,14 @@ def subgroups(cases: Sequence[Case], by: Sequence[str]) -> dict[str, dict[str, l
         raise UserError(f"The data has no column '{by[0]}' to group by. Use a label table that has one.")
     found = {}
     for asked in by:
-        if asked.strip().casefold() not in columns:
+        if not (column := header_for(asked, tuple(columns.values()))):
             raise unknown("column to group by", asked, columns.values())
-        column = columns[asked.strip().casefold()]
         values = [case.columns.get(column, case.eye if column == "eye" else None) for case in cases]
         found[column] = _rows_by_value(values)
         if len(found[column]) > MAX_SUBGROUPS:
             raise UserError(
                 f"The column '{column}' has {len(found[column]):,} values, over the limit of {MAX_SUBGROUPS} "
-                "subgroups. Add a column of ranges, such as age by decade, and group by that."
+                "subgroups. Add a column with fewer, such as regions for towns, and group by that."
             )
     return found
 
@@ -120,4 +121,4 @@ def _rows_by_value(values: Sequence[str | None]) -> dict[str, list[int]]:
     for row, value in enumerate(values):
         text = (value or "").strip() or NOT_GIVEN
         groups[spelling.setdefault(text.casefold(), text)].append(row)
-    return dict(sorted(groups.items()))
+    return {name: groups[name] for name in sorted(groups, key=in_order)}

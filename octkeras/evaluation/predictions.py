@@ -1,7 +1,7 @@
 """A model's probabilities beside the truth. Scoring, `predict` and exported models all answer with these."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Predictions:
     undiagnosed: Sequence[Undiagnosed] = ()
     unread: Sequence[Case] = ()  # scans that gave no picture, with what is known of whose they are
     margins: Sequence[float] = ()  # of each number's interval, where that is not its policy's for one scan
+    # Where a model reads records: what its "records" and its "image" give alone, row for row, each with its policies.
+    alone: Mapping[str, "Predictions"] = field(default_factory=dict)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -135,6 +137,7 @@ class Predictions:
             decided_by=self.decided_by and [self.decided_by[row] for row in rows],
             doubts=self.doubts and [self.doubts[row] for row in rows],
             margins=self.margins and [self.margins[row] for row in rows],
+            alone={name: own.subset(rows) for name, own in self.alone.items()},
             undiagnosed=(),
             unread=(),
         )

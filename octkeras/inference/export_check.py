@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,10 +48,12 @@ def check_export(
     task = policy.task
 
     def probabilities(forward: Runner, some: Sequence[Case]) -> np.ndarray:
-        return np.array([outputs[0] for outputs in forward(lambda case: prepared(case, inputs), some)])
+        return np.array([outputs[0] for outputs in forward(lambda case: prepared(case, inputs, run.covariates), some)])
 
     with tempfile.TemporaryDirectory() as phantoms:
         some = cases[:_CHECKED] or read_dataset(write_phantoms(Path(phantoms), "paired", patients=8, scans=1)).cases
+        unknown = dict.fromkeys(each.name for each in run.covariates)
+        some = [replace(case, records={**unknown, **case.records}) for case in some]
         gap = _gap(probabilities(keras_runner(model), some), probabilities(exported, some), precision, task)
     kind = "scans of the run" if cases else "phantoms"
     outputs = "probabilities" if task.classes else "predictions"

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Case, ImageRef
+from ..data.covariates import Covariate, with_records
+from ..data.dataset import Case, ImageRef, Omission
 from ..data.prepare import Input
 from ..data.readers.discovery import find_images
 from ..data.readers.unread import without_own_photographs
@@ -23,6 +24,7 @@ from ..support.shell import with_wildcards_expanded
 from ..support.spreadsheet import print_csv
 from .out_of_distribution import read_detector
 from .predictor import DOMAIN_SHIFT, SYNTHETIC_WARNING, embed_files, predictions_for_files, require_answers
+from .records_table import read_records_table
 
 DESCRIPTION = "model.json"
 MODEL_FILES = {"onnx": "model.onnx", "litert": "model.tflite", "savedmodel": "saved_model"}
@@ -79,14 +81,9 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
     try:
         described = _checked_description(folder)
         inputs = [Input(spec["modality"], tuple(spec["size"]), spec["steps"]) for spec in described["inputs"]]
-        paired = len({spec.modality for spec in inputs}) > 1
-        if not arguments or arguments[0] in ("-h", "--help") or (paired and len(arguments) % 2):
-            raise UserError(
-                f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
-            )
-        paths, policy = list(map(Path, arguments)), Policy.from_json(described["policy"])
-        cases, omitted = (_pairs(paths), []) if paired else find_images(paths, inputs[0].modality)
-        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, omitted.append, say)
+        covariates = [Covariate(**each) for each in described["covariates"]]
+        policy, (cases, omitted) = Policy.from_json(described["policy"]), _given(arguments, inputs, covariates)
+        embedded = embed_files(open_model(folder, described["format"]), inputs, cases, omitted.append, say, covariates)
         detector = read_detector(folder / "familiarity.npz")
         predictions = predictions_for_files(embedded, policy.task, detector, cases, omitted)
         for omission in without_own_photographs(omitted, cases):
@@ -101,6 +98,25 @@ def main(folder: Path, arguments: Sequence[str]) -> int:
         say(DOMAIN_SHIFT)
     print_csv(table(predictions.answers(policy), policy))
     return 0
+
+
+def _given(
+    arguments: Sequence[str], inputs: Sequence[Input], covariates: Sequence[Covariate]
+) -> tuple[list[Case], list[Omission]]:
+    """The cases that the script's arguments name: images, pairs of them, or a table with the records."""
+    modalities, paths = sorted({spec.modality for spec in inputs}), list(map(Path, arguments))
+    paired = len(modalities) > 1
+    if covariates:
+        if len(paths) != 1 or paths[0].suffix.lower() not in (".csv", ".tsv", ".txt"):
+            columns = ", ".join(["image", *["fundus"] * paired, *(each.name for each in covariates)])
+            raise UserError(f"Usage: python predict.py TABLE.csv > out.csv, where the table has the columns {columns}")
+        cases, omitted = read_records_table(paths[0], modalities)
+        return with_records(covariates, cases), omitted
+    if not arguments or arguments[0] in ("-h", "--help") or (paired and len(arguments) % 2):
+        raise UserError(
+            f"Usage: python predict.py {'SCAN FUNDUS [SCAN FUNDUS ...]' if paired else 'IMAGE...'} > out.csv"
+        )
+    return (_pairs(paths), []) if paired else find_images(paths, modalities[0])
 
 
 def _pairs(paths: Sequence[Path]) -> list[Case]:

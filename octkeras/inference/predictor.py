@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..data.covariates import Covariate, doubts_of, encoded
 from ..data.dataset import Case, Omission
 from ..data.formats.images import Unreadable, read_image
 from ..data.prepare import Input, prepare, prepare_and_judge
@@ -38,6 +39,7 @@ class Embedded(NamedTuple):
     probabilities: np.ndarray
     columns: np.ndarray | None = None  # the column maps, if the model has them
     qualities: Sequence[Quality] = ()  # of the B-scans, if the model takes any
+    doubts: Sequence[Sequence[str]] = ()  # that lie in the records, if the model reads any
 
 
 def predictions_from(embedded: Iterable[Embedded], task: Task, detector: OutOfDistributionDetector) -> Predictions:
@@ -92,6 +94,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
             most = np.inf if far[row] else 0 if excess is None else excess[row].max()
             if most != 0:
                 reasons.append(SLIGHTLY_UNFAMILIAR if most < _SLIGHT else UNFAMILIAR)
+            reasons += some.doubts[row] if some.doubts else ()
             cases.append(case)
             probabilities.append(some.probabilities[row])
             unfamiliar.append(most != 0)
@@ -131,6 +134,7 @@ def _joined(parts: Sequence[Embedded]) -> Embedded:
         np.concatenate([part.probabilities for part in parts]),
         np.concatenate(columns) if columns else None,
         [quality for part in parts for quality in part.qualities],
+        [own for part in parts for own in part.doubts],
     )
 
 
@@ -140,10 +144,11 @@ def embed_files(
     cases: Sequence[Case],
     left_out: Callable[[Omission], object],
     say: Callable[[str], object],
+    covariates: Sequence[Covariate] = (),
 ) -> Iterator[Embedded]:
     """Yield the model's outputs for each case, straight from its files, with no cache.
 
-    `left_out` gets the unreadable, and `say` hears what was put right.
+    `left_out` gets the unreadable, and `say` hears what was put right. A model with `covariates` needs their records.
     """
     faults: dict[str, str] = {}
     judged: dict[str, Quality] = {}
@@ -155,7 +160,7 @@ def embed_files(
         pixels, judged[case.id] = prepare_and_judge(picture_for(case, spec), spec)
         return pixels
 
-    def load(case: Case) -> list[np.ndarray]:
+    def images_of(case: Case) -> list[np.ndarray]:
         try:
             return [pixels_of(case, spec) for spec in inputs]
         except Unreadable as error:
@@ -164,12 +169,16 @@ def embed_files(
             faults[case.id] = "it cannot be prepared for the model. Save the B-scan alone, at its own size"
         return [np.zeros(spec.shape, np.uint8) for spec in inputs]
 
+    def load(case: Case) -> list[np.ndarray]:
+        return [*images_of(case), *_records(case, covariates)]
+
     for case, (probabilities, features, *columns) in zip(cases, model(load, cases), strict=True):
         if case.id in faults:
             left_out(Omission(case.id, "unreadable", faults[case.id]))
         else:
             quality = [judged[case.id]] if case.id in judged else []
-            yield Embedded([case], features[None], probabilities[None], columns[0][None] if columns else None, quality)
+            maps, doubts = columns[0][None] if columns else None, doubts_of(covariates, [case])
+            yield Embedded([case], features[None], probabilities[None], maps, quality, doubts)
     for _, sentence, _ in about_remarks({name: quality.remarks for name, quality in judged.items()}):
         say(sentence)
 
@@ -179,6 +188,10 @@ def picture_for(case: Case, spec: Input) -> np.ndarray:
     return read_image(case.images.get(spec.modality) or next(iter(case.images.values())))
 
 
-def prepared(case: Case, inputs: Sequence[Input]) -> list[np.ndarray]:
-    """The case's pixels for each of a model's inputs."""
-    return [prepare(picture_for(case, spec), spec) for spec in inputs]
+def prepared(case: Case, inputs: Sequence[Input], covariates: Sequence[Covariate] = ()) -> list[np.ndarray]:
+    """The case's pixels for each of a model's inputs, and then its encoded records, if the model reads any."""
+    return [*(prepare(picture_for(case, spec), spec) for spec in inputs), *_records(case, covariates)]
+
+
+def _records(case: Case, covariates: Sequence[Covariate]) -> list[np.ndarray]:
+    return [encoded(covariates, [case])[0]] if covariates else []

@@ -34,7 +34,7 @@ def explainer_of(run: Run) -> Explaining | None:
     if not any(branch.map for branch in record.weights):
         return None
     unit = heat_unit(record.task, run.metrics[record.scored_on])
-    if len(record.weights) == 1 and record.onnx_sha256 and (run.path / "model.onnx").exists():
+    if len(record.weights) == 1 and not record.fusion and record.onnx_sha256 and (run.path / "model.onnx").exists():
         from .linear_heatmaps import linear_explainer
 
         if explainer := linear_explainer(run.file("model.onnx").read_bytes(), run.inputs[0], record.task, unit):

@@ -9,11 +9,13 @@ import keras
 import numpy as np
 from keras import layers
 
+from ..data.covariates import Covariate
 from ..recipe import Recipe
 from ..support.errors import UserError
 from ..tasks.task import Task
 from .builders import BRANCH_PREFIX, CHANNELS, HEAD
 from .devices import device
+from .fusion import Fusion, Linear
 from .graph import single_or_list
 from .layers import register_layers
 from .pooling import column_maps
@@ -30,12 +32,17 @@ class Network:
     head: keras.Model
     task: Task
     temperature: float = 1.0
+    fusion: Fusion | None = None  # adds the patient's records to the head's logits
+
+    @property
+    def covariates(self) -> tuple[Covariate, ...]:
+        return self.fusion.covariates if self.fusion else ()
 
     def model(self, with_features: bool = False) -> keras.Model:
         """Prepared pixels, one input for each of `recipe.inputs`, to calibrated probabilities: `model.keras`.
 
         `with_features` adds what enters the head as a second output and, if the model has them, its column maps as a
-        third. The parts are shared, not copied.
+        third. The parts are shared, not copied. With a `fusion`, the encoded records are the last input.
         """
         inputs = {
             (kind, shape): keras.Input((*shape, CHANNELS[kind]), dtype="uint8", name=f"{kind}_{shape[0]}x{shape[1]}")
@@ -51,11 +58,14 @@ class Network:
         parts, columns = [own[0] for own in given], [own[1] for own in given if len(own) > 1]
         features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
         scale, offset = self.task.output_scale
-        x = self.head(features)
+        x, taken = self.head(features), list(inputs.values())
+        if self.fusion:
+            taken.append(keras.Input((len(self.fusion.both.kernel),), name="records"))
+            x = _with_records(x, taken[-1], self.fusion.both)
         x = layers.Rescaling(scale / float(self.temperature), offset, dtype="float32", name=_TEMPERATURE)(x)
         x = layers.Activation(self.task.activation, dtype="float32", name="probabilities")(x)
         outputs = [x, features, *columns] if with_features else x
-        return keras.Model(single_or_list(list(inputs.values())), outputs, name="octkeras")
+        return keras.Model(single_or_list(taken), outputs, name="octkeras")
 
     def column_maps(self) -> tuple[int, keras.KerasTensor] | None:
         """The position of the first branch on OCT and its column maps, or None.
@@ -68,6 +78,13 @@ class Network:
         position = modalities.index("oct")
         maps = column_maps(self.branches[position])
         return None if maps is None else (position, maps)
+
+
+def _with_records(logits: keras.KerasTensor, records: keras.KerasTensor, linear: Linear) -> keras.KerasTensor:
+    dense = layers.Dense(len(linear.bias), kernel_initializer="zeros", dtype="float32", name="records_logits")
+    parts = [layers.Rescaling(linear.slope, dtype="float32", name="image_logits")(logits), dense(records)]
+    dense.set_weights([np.array(linear.kernel), np.array(linear.bias)])
+    return layers.Add(dtype="float32", name="fused")(parts)
 
 
 def head_logits(head: keras.Model, features: Iterable[np.ndarray]) -> np.ndarray:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
+from ..data.covariates import Covariate
 from ..runs.pseudonyms import without_paths
 from ..runs.record import Record
 from ..runs.run import Run
 from ..support.wording import counted
 from . import numbers
 from .methods import escaped
+from .records import how_records_are_read, what_records_add
 from .wording import TAUGHT_ON_KERMANY, estimate, figure_caveats, in_prose, is_taught_on_kermany, percent
 
 
@@ -17,6 +19,7 @@ def model_card(run: Run, check: str) -> str:
     """A run's model card, as Markdown. `check` says how its export was checked."""
     record, recipe, test = run.record, without_paths(run.recipe), run.metrics[run.record.scored_on]
     images = "SCAN FUNDUS ..." if len({modality for modality, _ in recipe.inputs}) > 1 else "IMAGE..."
+    images = "TABLE.csv" if run.covariates else images
     flaws = sorted({finding.kind for finding in record.findings})
     tested = f"{record.folds}-fold cross-validation" if record.folds else "the test split"
     tested = tested if record.tested else f"the {record.validation_name} predictions, with no test split,"
@@ -42,14 +45,17 @@ def model_card(run: Run, check: str) -> str:
         "is unlike the training data. A model of OCT leaves `predicted` empty for what is no macular B-scan. "
         f"`model.json` has {stored} and the inputs. "
         "DICOM files also need pydicom.",
+        *_table_needed(run),
         other_level if record.level != "scan" else "",
         "## Model",
         escaped("; ".join(f"{b.backbone} on {b.modality}, {b.shape[0]} x {b.shape[1]} px" for b in recipe.branches))
         + f". Preparation: {', '.join([*recipe.prepare, 'resize'])}. {record.parameters['total']:,} parameters.",
+        escaped(" ".join(how_records_are_read(record))),
         "## Training data",
         " ".join(_training_data(run)),
         "## Results",
         *figures,
+        escaped(" ".join(what_records_add(test, record.task))),
         *(f"**{caveat.title}.** {caveat.text}" for caveat in figure_caveats(record, test)),
         f"The audit of that data found: {', '.join(flaws)}." if flaws else "",
         "Other scanners and other patients can give other figures. Evaluate it on yours before you rely on it.",
@@ -57,6 +63,20 @@ def model_card(run: Run, check: str) -> str:
         check,
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table_needed(run: Run) -> Iterator[str]:
+    if not run.covariates:
+        return
+    photograph = ", `fundus`" if len({spec.modality for spec in run.inputs}) > 1 else ""
+    yield f"The table has the columns `image`{photograph} and these, whose cells may be empty:"
+    yield "\n".join(f"- {escaped(each.name)}: {escaped(_kind(each))}" for each in run.covariates)
+
+
+def _kind(covariate: Covariate) -> str:
+    if covariate.categories is not None:
+        return in_prose(covariate.categories or ["any text"], "or")
+    return f"a number; the mean in training was {covariate.mean:.3g} {covariate.unit}"
 
 
 def _of_classes(record: Record, test: Mapping[str, Any], source: str) -> Iterator[str]:

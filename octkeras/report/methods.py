@@ -14,6 +14,7 @@ from ..training.fallback import Outcome
 from ..training.solvers.registry import solver_of
 from . import numbers
 from .flow import left_out, size_of, used
+from .records import how_records_are_read, what_records_add
 from .setting_names import chosen_settings, setting_name, value_name
 from .tables import split_parts
 from .wording import (
@@ -55,7 +56,7 @@ def methods(content: RunContent) -> dict[str, str]:
         "Training": () if evaluation else _training(content),
         "Calibration and operating points": _operating_points(content),
         "Statistical analysis": _analysis(content),
-        "Results": _results(content),
+        "Results": (*_results(content), *what_records_add(content.result, content.record.task)),
         "Limitations": (f"{caveat.title}. {caveat.text}" for caveat in caveats(content)),
         "Supplement": () if evaluation else _supplement(content),
     }
@@ -179,6 +180,7 @@ def _model(content: RunContent) -> Iterator[str]:
         layers.append(f"dropout of {head.dropout:g}")
     output = f"a {record.task.activation} output" if record.classes else "a linear output"
     yield f"The head had {in_prose([*layers, output])}."
+    yield from how_records_are_read(record)
     yield "The model had {total:,} parameters, {trainable:,} of them trainable.".format(**record.parameters)
 
 

@@ -12,6 +12,7 @@ from .flow import flow_of
 from .html_pages import environment
 from .methods import methods, to_markdown, with_gaps
 from .previews import previews_of_run
+from .records import input_table, what_records_add, which_columns_count
 
 
 def write_report(folder: Path, content: RunContent) -> None:
@@ -20,6 +21,7 @@ def write_report(folder: Path, content: RunContent) -> None:
     templates = environment()
     templates.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
     templates.filters["bounds"] = numbers.bounds
+    templates.filters |= {each.__name__: each for each in (input_table, what_records_add, which_columns_count)}
     page = templates.get_template("report.html").render(
         record=content.record,
         task=content.record.task,

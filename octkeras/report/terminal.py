@@ -10,6 +10,7 @@ from ..evaluation.intervals import Interval
 from ..runs.run import Run
 from ..support.wording import counted, listed
 from .numbers import summary_lines
+from .records import what_records_add, which_columns_count
 from .tables import detections
 from .wording import NO_TEST, UNDEFINED, decimal, figure_caveats, percent, span
 
@@ -60,6 +61,8 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield from summary_lines(test, record.task.quantity, where, cases)
     else:
         yield from _class_lines(test, record.policy, where, cases)
+    yield from what_records_add(test, record.task)
+    yield from which_columns_count(record)
     unfamiliar = f"; unfamiliar {test['unfamiliar']['value']:.1%}" if record.tested else ""
     yield f"Unsure {test['referral']['share']['value']:.1%}{unfamiliar}"
     if not record.tested:

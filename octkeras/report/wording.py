@@ -91,6 +91,8 @@ def unsure_causes(content: RunContent, threshold: str | None) -> str:
         causes.append("an input unlike the training data")
     if content.record.image_name == "scan":
         causes.append("a scan of poor quality")
+    if content.setup.recipe.covariates:
+        causes.append("a value in the records that was unusual or unusually missing")
     if content.record.level != "scan":
         causes.append("an image among its own that was doubted or missing")
     return in_prose(causes, "or") if causes else ""

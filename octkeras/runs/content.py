@@ -7,6 +7,7 @@ from typing import Any
 
 from ..data.audit.seen import SeenPatients
 from ..data.dataset import Case, Omission
+from ..evaluation.ablation import ablation
 from ..evaluation.levels import at_level
 from ..evaluation.metrics import score
 from ..evaluation.predictions import Predictions
@@ -65,6 +66,8 @@ class RunContent:
         """metrics.json."""
         policy, marks = self.record.policy, self.record.marks
         test = score(self.predictions, policy, self.by)
+        if self.scans.alone:
+            test["inputs"] = ablation(self.scans, policy, self.record.level)
         if not self.record.tested:
             return {"validation": {**test, "optimistic": True}, **marks}
         if self.validation is None:  # `evaluate --json` prints the one block, which then needs the marks

@@ -18,9 +18,11 @@ from filelock import FileLock
 
 from ..data.audit.findings import Finding
 from ..data.audit.seen import SeenPatients
+from ..data.covariates import Covariate
 from ..data.dataset import Case, Omission
 from ..data.names import folded
 from ..data.readers.manifest import shipped_manifests
+from ..evaluation.ranges import RANGE
 from ..recipe import Recipe
 from ..support import files
 from ..support.console import say
@@ -31,6 +33,7 @@ from .record import Record
 Naming = Callable[[str], str]
 KEY_CHECK = "the key"  # its pseudonym, in run.json, shows whether a run was made with this user's key
 CACHE_NOTE = "The cache is not pseudonymized: it can hold scans, without their names, until `octkeras cache --clear`."
+_PSEUDONYM = re.compile(r"x[0-9a-f]{15}")
 _OWN_FILE = "a file of the user's"
 # Many patients can share a surname, so no count shows that a value is safe. Only these headers and values do.
 _HARMLESS_HEADER = re.compile(
@@ -152,8 +155,35 @@ def private_columns(cases: Sequence[Case], columns: Sequence[str]) -> list[str]:
         column
         for column in columns
         if not _HARMLESS_HEADER.fullmatch(folded(column.replace("_", " ")))
-        and not all(_HARMLESS_VALUE.fullmatch(folded(case.columns.get(column, ""))) for case in cases)
+        and not all(_is_harmless(case.columns.get(column, "")) for case in cases)
     ]
+
+
+def _is_harmless(value: str) -> bool:
+    return bool(_HARMLESS_VALUE.fullmatch(folded(value)) or RANGE.fullmatch(value))
+
+
+def private_covariates(kinds: Sequence[Covariate], cases: Sequence[Case]) -> list[str]:
+    """The same of the covariates. Numbers need no pseudonyms, since only their mean and deviation are stored."""
+    names = [kind.name for kind in kinds if kind.categories is not None]
+    read = [replace(case, columns={name: str(case.records[name] or "") for name in names}) for case in cases]
+    return private_columns(read, names)
+
+
+def hidden_covariates(record: Record) -> list[str]:
+    """The covariates whose categories a run knows only by their pseudonyms."""
+    covariates = record.fusion.covariates if record.fusion else ()
+    return [each.name for each in covariates if any(map(_PSEUDONYM.fullmatch, each.categories or ()))]
+
+
+def with_hidden_records(cases: Sequence[Case], columns: Sequence[str], name: Naming) -> list[Case]:
+    """The cases, with pseudonyms for the categories in these columns of their records."""
+
+    def hidden(case: Case) -> Case:
+        own = {column: name(str(value)) for column in columns if (value := case.records[column]) is not None}
+        return replace(case, records={**case.records, **own})
+
+    return list(map(hidden, cases))
 
 
 def _with_hidden_value(case: Case, column: str, name: Naming) -> Case:

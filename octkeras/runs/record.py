@@ -8,6 +8,7 @@ from ..data.audit.findings import Finding
 from ..data.readers.provenance import FactSource
 from ..evaluation.change import Noise
 from ..evaluation.decisions import Policy
+from ..models.fusion import Fusion
 from ..recipe import Recipe
 from ..tasks.task import Task
 from ..training.fallback import Outcome
@@ -125,6 +126,8 @@ class Record(Status):
     multiply_accumulates: int
     temperature: float
     noise: Noise | None = None  # of an eye's change, from the validation predictions
+    fusion: Fusion | None = None  # how the model reads its covariates
+    alone: dict[str, StoredPolicy] = {}  # with covariates: the policies of the records alone and of the image alone
     validation: Literal["held-out", "cross-validated"] | None = None
     fine_tuning: Outcome | None = None  # of the stored model, where it could fall back on the frozen backbone
     folds: int | None = None

@@ -1,12 +1,14 @@
 """Reading a run folder."""
 
 import json
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.covariates import Covariate
 from ..data.prepare import Input
 from ..recipe import Recipe
 from ..support import files
@@ -71,6 +73,11 @@ class Run:
     def inputs(self) -> list[Input]:
         return [Input(modality, size, self.recipe.prepare) for modality, size in self.recipe.inputs]
 
+    @property
+    def covariates(self) -> tuple[Covariate, ...]:
+        """The columns of the records that the model reads, with their encoders."""
+        return self.record.fusion.covariates if self.record.fusion else ()
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         return json.loads(self.file("metrics.json").read_bytes())
@@ -113,7 +120,7 @@ class Run:
         return typed_rows(read_csv(self.path / "trials.csv") if (self.path / "trials.csv").exists() else [])
 
     def model(self) -> "keras.Model":
-        """The Keras model, from prepared uint8 pixels to calibrated probabilities."""
+        """The Keras model, from prepared uint8 pixels, and any encoded records, to calibrated probabilities."""
         from ..models.network import load_model
 
         return load_model(self.file("model.keras"))
@@ -122,7 +129,7 @@ class Run:
         """The Keras model in its parts: branches and head."""
         from ..models.network import load_network
 
-        return load_network(self.file("model.keras"), self.recipe, self.record.task)
+        return replace(load_network(self.file("model.keras"), self.recipe, self.record.task), fusion=self.record.fusion)
 
     def file(self, name: str) -> Path:
         """The path of one of the run's files, checked against its hash where the record has one."""

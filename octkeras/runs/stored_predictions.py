@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.dataset import Case
+from ..evaluation.ablation import with_alone
 from ..evaluation.answers import LOW_CONFIDENCE, REASON_SEPARATOR
 from ..evaluation.change import Noise, noise_of
 from ..evaluation.decisions import Policy
 from ..evaluation.predictions import Predictions
+from ..support.arrays import read_arrays
 from ..support.console import say
 from ..support.errors import UserError
 from .record import RECORD_FILE
-from .run import Run
+from .run import PROBABILITIES, Run
 
 
 def stored_predictions(run: Run, level: str = "scan") -> Predictions:
@@ -33,7 +35,10 @@ def stored_predictions(run: Run, level: str = "scan") -> Predictions:
     unfamiliar = np.array([row["unfamiliar"] == "true" for row in rows])
     probabilities = run.probabilities_at(level, rows)
     margins = [float(row["high"]) - float(row["predicted"]) for row in rows if "high" in row]
-    return Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)), margins=margins)
+    found = Predictions(cases, record.task, probabilities, unfamiliar, doubts=list(map(_doubts, rows)), margins=margins)
+    if record.alone and level == "scan":
+        return with_alone(found, read_arrays(run.file(PROBABILITIES)), record.alone)
+    return found
 
 
 def folds_of(run: Run) -> list[Run]:
@@ -67,4 +72,10 @@ def pooled_folds(folds: Sequence[Run], level: str = "scan") -> Predictions:
         doubts=[own for part in parts for own in part.doubts],
         margins=[own for part in parts for own in part.margins],
         policies=[fold.record.policy for fold, part in zip(folds, parts, strict=True) for _ in part.cases],
+        alone={name: _pooled([part.alone[name] for part in parts]) for name in parts[0].alone},
     )
+
+
+def _pooled(parts: Sequence[Predictions]) -> Predictions:
+    cases, policies = [case for part in parts for case in part.cases], [own for part in parts for own in part.policies]
+    return Predictions(cases, parts[0].task, np.concatenate([part.probabilities for part in parts]), policies=policies)

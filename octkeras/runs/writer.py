@@ -53,7 +53,8 @@ def write_results(folder: Path, content: RunContent, report: Callable[[Path, Run
     if record.level != "scan":
         write_csv(folder / f"predictions_by_{record.level}.csv", content.predictions.rows(record.policy))
     # The tables are rounded, and a log-loss or an AUROC turns on the smallest probabilities.
-    write_arrays(folder / PROBABILITIES, {"scan": scans.probabilities, record.level: content.predictions.probabilities})
+    arrays = {"scan": scans.probabilities, record.level: content.predictions.probabilities}
+    write_arrays(folder / PROBABILITIES, arrays | {name: own.probabilities for name, own in scans.alone.items()})
     if content.seen:
         write_seen(folder, content.seen)
     if content.suspects is not None:

@@ -151,7 +151,7 @@ def _listed(name_or_path: str | Path) -> dict[str, list[Any]]:
     path = yaml_files.locate("space", name_or_path)
     listed = validated(_SpaceFile, yaml_files.read_yaml(path), f"'{path}'").settings
     for setting in listed:
-        if setting.split(".")[0].lower() in ("seed", "split", "search", "oracle"):
+        if setting.split(".")[0].lower() in ("seed", "split", "search", "oracle", "covariates"):
             raise UserError(f"'{path}' searches '{setting}', which all trials must share. Remove that line.")
     return listed
 

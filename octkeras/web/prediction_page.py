@@ -37,6 +37,11 @@ class PredictionPage:
                 "This model needs a scan and a photograph of each eye, which only a table can pair. "
                 "Use `octkeras predict RUN TABLE --report PAGE.html`."
             )
+        if run.covariates:
+            raise UserError(
+                f"This model also reads {', '.join(run.recipe.covariates)}, which only a table can give for each "
+                "scan. Use `octkeras predict RUN TABLE --report PAGE.html`, which writes the same page."
+            )
         policy = run.record.policy
         if healthy is not None:
             policy = with_healthy(policy, [Case("", {})], "scan", healthy, None)

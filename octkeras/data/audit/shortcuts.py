@@ -1,7 +1,7 @@
 """Find things other than the retina that give a label away, such as the image size or the order of patient ids."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -31,19 +31,30 @@ class Clue(NamedTuple):
 
 
 def find_shortcuts(dataset: Dataset, groups: Mapping[str, str], traits: Mapping[ImageRef, Traits]) -> list[str]:
-    """From a data set to a message for each shortcut. One image stands for a patient, however many they have."""
+    """From a data set to a message for each shortcut."""
+    cases = one_case_each(dataset, groups)
+    return shortcuts_among(dataset, cases, _clues(dataset, cases, traits)) if cases else []
+
+
+def one_case_each(dataset: Dataset, groups: Mapping[str, str]) -> list[Case]:
+    """One image stands for a patient, however many they have."""
     shuffled = sorted(dataset.cases, key=lambda case: shuffle_key(case.id, 0))
-    cases = list({groups[case.id]: case for case in shuffled}.values())
-    if not cases:
-        return []
+    return list({groups[case.id]: case for case in shuffled}.values())
+
+
+def shortcuts_among(
+    dataset: Dataset, cases: Sequence[Case], given: Iterable[Clue], least: float = MIN_SKILL
+) -> list[str]:
+    """A message for each of the clues whose skill at these cases' labels is at `least` so high."""
     strata = dataset.task.strata(dataset.targets(cases))
-    clues = [clue for clue in _clues(dataset, cases, traits) if len(set(clue.values) - {None}) > 1]
+    clues = [clue for clue in given if len(set(clue.values) - {None}) > 1]
     scores: dict[tuple[str, str], dict[str, float]] = {}
     for clue in clues:
         known = np.array([value is not None for value in clue.values])
         codes = np.unique(np.array([value for value in clue.values if value is not None]), return_inverse=True)[1]
         for name, column in strata.items():
-            if skill := _skill(codes, column[known], clue.ordered, FALSE_ALARMS / (len(clues) * len(strata))):
+            skill = _skill(codes, column[known], clue.ordered, FALSE_ALARMS / (len(clues) * len(strata)))
+            if skill >= least:
                 best = scores.setdefault((clue.name, clue.risk), {})
                 best[name] = max(skill, best.get(name, 0))
     return [

@@ -116,7 +116,10 @@ def _latency(run: Run) -> float | None:
     if not run.record.onnx_sha256:
         return None
     forward = onnx_runner(run.file("model.onnx").read_bytes())
-    pixels, times = [np.zeros(spec.shape, np.uint8) for spec in run.inputs], []
+    pixels: list[np.ndarray] = [np.zeros(spec.shape, np.uint8) for spec in run.inputs]
+    times = []
+    if run.covariates:
+        pixels.append(np.zeros(sum(each.width for each in run.covariates), np.float32))
     for _ in range(6):
         started = perf_counter()
         list(forward(lambda _: pixels, [None]))

@@ -1,10 +1,11 @@
 """Scoring a network on labelled cases. A run's end and `evaluate` share it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ...data.audit.audit import Audit
+from ...data.covariates import doubts_of
 from ...data.dataset import Case
 from ...data.formats.images import read_image
 from ...evaluation.calibration import calibrated
@@ -31,11 +32,25 @@ def embed_cached(
     """The network's probabilities for the cases, a chunk at a time, from their cached `features`."""
     done, of_scans = 0, takes_scans(network)
     for chunk in features:
-        logits = head_logits(network.head, [chunk])
-        some, probabilities = cases[done : done + len(chunk)], calibrated(network.task, logits, network.temperature)
+        some, logits = cases[done : done + len(chunk)], head_logits(network.head, [chunk])
+        logits = network.fusion.logits(some, logits) if network.fusion else logits
+        probabilities, doubts = (
+            calibrated(network.task, logits, network.temperature),
+            doubts_of(network.covariates, some),
+        )
         judged = list(qualities(some)) if of_scans else []
-        yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None, judged)
+        yield Embedded(some, chunk, probabilities, columns.of(some) if columns else None, judged, doubts)
         done += len(chunk)
+
+
+def probabilities_alone(
+    network: Network, features: Callable[[Sequence[Case]], Iterable[np.ndarray]], cases: Sequence[Case]
+) -> dict[str, np.ndarray]:
+    """Where a network reads records: the cases' probabilities from their records alone and their images alone."""
+    if not network.fusion:
+        return {}
+    logits = {"records": network.fusion.logits_alone(cases), "image": head_logits(network.head, features(cases))}
+    return {name: calibrated(network.task, own, network.temperature) for name, own in logits.items()}
 
 
 def takes_scans(network: Network) -> bool:

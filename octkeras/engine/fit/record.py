@@ -59,6 +59,7 @@ def record_of(
         parameters={"trainable": fit.trained_parameters, "total": model.count_params()},
         multiply_accumulates=multiply_accumulates(model),
         temperature=fit.network.temperature,
+        fusion=fit.network.fusion,
         validation="cross-validated" if fit.cross_validated else "held-out",
         fine_tuning=fit.outcome,
         folds=len(folds) or None,
@@ -110,6 +111,8 @@ def adaptation_facts(earlier_run: Parent, fit: Fit, held_out: Predictions, polic
     parent, task, head = earlier_run.run.record, held_out.task, fit.network.head.get_layer(EARLIER)
     mapping = earlier_run.mapping or {}
     logits = head_logits(head, fit.features(held_out.cases))
+    if parent.fusion:
+        logits = parent.fusion.logits(held_out.cases, logits)
     own = Predictions(held_out.cases, parent.task, parent.task.probabilities(logits / parent.temperature))
     earlier = merge_classes(own, mapping)
     chosen = verdicts(merge_policy(parent.policy, mapping), earlier.probabilities).chosen

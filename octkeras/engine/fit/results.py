@@ -11,6 +11,7 @@ from ...data.audit.audit import Audit
 from ...data.audit.seen import SeenPatients
 from ...data.dataset import Case
 from ...data.splits.stratify import grouped_folds
+from ...evaluation.ablation import with_alone
 from ...evaluation.calibration import calibrated
 from ...evaluation.change import noise_of
 from ...evaluation.decisions import Policy
@@ -34,7 +35,7 @@ from ...training.checkpoints import discard
 from ...training.columns import Columns, cached_columns
 from ...training.cross_validation import FOLDS
 from ...training.trainer import Fit
-from ..evaluate.scores import embed_cached, explainer_for, takes_scans, worst_mistakes
+from ..evaluate.scores import embed_cached, explainer_for, probabilities_alone, takes_scans, worst_mistakes
 from ..plan.job import Job
 from .record import adaptation_facts, record_of
 from .search_and_fit import CHECKPOINTS, Fitted
@@ -48,16 +49,21 @@ def score_and_store(job: Job, fitted: Fitted, folder: Path, status: Status, fold
     as_learned = Predictions(fit.validation, task, calibrated(task, fit.logits, fit.network.temperature))
     policy, detector = _policy_for(job, as_learned), _detector_for(audit, learned, fit, columns)
     scored = held_out = _with_given_labels(as_learned, job)
+    alone = {name: calibrated(task, logits, fit.network.temperature) for name, logits in fitted.alone.items()}
+    policies = {name: _policy_for(job, replace(as_learned, probabilities=own)) for name, own in alone.items()}
     if folds:
         scored = _out_of_fold(job, folds)
     elif job.split.test:
         embedded = embed_cached(fit.network, fit.features(job.split.test), job.split.test, columns)
         scored = predictions_from(embedded, task, detector)
+        scored = with_alone(scored, probabilities_alone(fit.network, fit.features, scored.cases), policies)
+    else:
+        scored = with_alone(scored, alone, policies)
     fitted = replace(fitted, timings=fitted.timings | {"scoring": monotonic() - started})
 
     write_detector(folder / "familiarity.npz", detector)
     record = record_of(job, fitted, status, policy, folds, write_model(folder, fit.network))
-    record = record.model_copy(update={"noise": noise_of(held_out, policy)})
+    record = record.model_copy(update={"noise": noise_of(held_out, policy), "alone": policies})
     if job.parent and job.command == "adapt":
         record = record.model_copy(update={"adaptation": adaptation_facts(job.parent, fit, held_out, policy)})
     setup, seen = job.setup(fitted.choice.recipe), SeenPatients.of(audit, learned)

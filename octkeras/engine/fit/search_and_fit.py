@@ -1,8 +1,11 @@
 """From a job to its fitted model: the search, if it has one, then the final fit and any self-training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
+
+import numpy as np
 
 from ...data.splits.splits import Split
 from ...search.search import Choice, Search
@@ -13,6 +16,7 @@ from ...training.trainer import Fit, Trainer
 from ..executors.executor import Executor
 from ..plan.job import Job
 from .final_model import final_fit, self_trained, trainer_for
+from .records import with_records_joined
 from .volume_labels import with_slice_labels
 
 CHECKPOINTS = "checkpoints"  # a folder in the run's
@@ -27,6 +31,7 @@ class Fitted:
     choice: Choice
     trials: list[Trial]
     timings: dict[str, float]  # in seconds
+    alone: Mapping[str, np.ndarray]  # with covariates: the held-out logits of the records and of the image
 
 
 def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
@@ -41,8 +46,9 @@ def search_and_fit(job: Job, folder: Path, executor: Executor) -> Fitted:
         fit = fit.calibrated(trainer.audit, choice.logits)
     if job.unlabelled:
         split, fit = self_trained(job, fit, folder / CHECKPOINTS)
+    fit, alone = with_records_joined(job, fit)
     timings = {"search": searched - started} if trials else {}
-    return Fitted(fit, split, choice, trials, timings | {"fit": monotonic() - searched})
+    return Fitted(fit, split, choice, trials, timings | {"fit": monotonic() - searched}, alone)
 
 
 def run_search(job: Job, trainer: Trainer, folder: Path, executor: Executor) -> tuple[Choice, list[Trial]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data.audit.seen import SeenPatients
+from ...data.covariates import Covariate
 from ...data.dataset import Case, Dataset
 from ...data.splits.splits import Split
 from ...evaluation.decisions import Policy
@@ -18,6 +19,7 @@ from ...search.space import Space
 from ...support.cache import key_of
 from ...tasks.task import Task
 from ...training.inputs import TrainingInputs
+from .records import records_key
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Job:
     parent: Parent | None = None
     unlabelled: Sequence[Case] = ()  # the audit knows their images
     child: bool = False  # a fold, or a cell of an experiment, which has no report of its own
+    covariates: tuple[Covariate, ...] = ()  # the kinds of the recipe's, whose values are in the cases' `records`
 
     @property
     def dataset(self) -> Dataset:
@@ -79,6 +82,9 @@ class Job:
         if self.reporting.healthy in (None, inferred_healthy(self.dataset.classes)):
             del reporting["healthy"]  # it follows from the data
         reporting |= self.dataset.task.options
+        if not self.covariates:
+            del recipe["covariates"]  # so that other runs keep their names
+        reporting |= records_key(self.dataset.cases)
         if self.unlabelled:
             digests = [self.inputs.audit.digests[ref] for case in self.unlabelled for ref in case.images.values()]
             reporting["unlabelled"] = key_of(digests, [case.patient for case in self.unlabelled])[:12]

@@ -27,6 +27,7 @@ from ...training.inputs import TrainingInputs, check_files, weights_for
 from ...training.solvers.registry import solver_of
 from .job import Job
 from .options import Options, PathLike
+from .records import records_for
 from .report_options import reporting_for
 from .unlabelled import with_unlabelled
 
@@ -66,13 +67,14 @@ def plan(
         check_files(recipes, weights)
         if options.get("pseudonymize"):
             _require_no_paths(space)
+    covariates, audit = records_for(recipe, audit, bool(options.get("pseudonymize")))
     reporting, audit = reporting_for(audit, options)
     split, folds = splits_for(audit, recipe, options, parent)
     notes += [*notes_on(draft), *_notes_on_training(recipes, options), *_notes_on_callbacks(recipes, space, options)]
     audit, unlabelled = with_unlabelled(audit, options.get("unlabelled"), cache)
     inputs = TrainingInputs(audit, weights, cache)
     job = Job(command, recipe, inputs, split, reporting, options.get("label"), tuple(notes), space, folds=folds)
-    return replace(job, unlabelled=unlabelled)
+    return replace(job, unlabelled=unlabelled, covariates=covariates)
 
 
 def with_modalities_for(draft: Draft, audit: Audit) -> tuple[Audit, list[str]]:

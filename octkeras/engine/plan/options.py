@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
         label: The table's column to predict.
         regression: That column holds a number to predict, such as a thickness, and no class.
         order: The classes from the mildest to the worst, which makes them grades.
+        covariates: Columns of the table, such as age and sex, that the model reads beside the image.
         unlabelled: More images, with no labels, to learn from too. None of a test patient's is used.
         shots: Use only so many labelled images a class, for training and validation together.
         split: "patient" (the default), "given" (as the data has it, even if it leaks) or "third" (a fixed third).
@@ -57,6 +58,7 @@ class Options(TypedDict, total=False):
     label: str | None
     regression: bool | None
     order: Sequence[str | float] | None
+    covariates: Sequence[str] | None
     unlabelled: Data | None
     shots: int | None
     split: str | None
@@ -84,7 +86,9 @@ def documents_options(command: Command) -> Command:
 def draft_of(recipe: Recipe | PathLike, options: Options, backbone: PathLike | None = None) -> Draft:
     """From a recipe, or its name or file, and a command's options, to what `resolve` takes."""
     recipe, own = (recipe, {}) if isinstance(recipe, Recipe) else (load_recipe(recipe), own_settings(recipe))
-    named = {"seed": options.get("seed"), "split.shots": options.get("shots"), "split.method": options.get("split")}
+    named: dict[str, Any] = {"seed": options.get("seed")}
+    named |= {"split.shots": options.get("shots"), "split.method": options.get("split")}
+    named["covariates"] = list(names(options.get("covariates"))) or None
     recipe = recipe.with_settings({path: value for path, value in named.items() if value is not None})
     settings = dict(options.get("settings") or {})
     if options.get("weights") is not None:

@@ -10,6 +10,7 @@ from ...evaluation.healthy import about_healthy, class_named, inferred_healthy, 
 from ...evaluation.levels import needs_healthy, require_healthy, require_ids
 from ...evaluation.metrics import subgroups
 from ...evaluation.operating import check_screening
+from ...evaluation.ranges import with_ranges
 from ...runs.run import Run
 from ...support.cache import key_of
 from ...support.console import say
@@ -32,7 +33,8 @@ def reporting_for(audit: Audit, options: Options) -> tuple[Reporting, Audit]:
     if healthy is None:
         healthy = inferred_healthy(dataset.classes)
     _require_not_positive(healthy, positive, dataset.classes)
-    breakdown = breakdown_for(audit, options)
+    breakdown, audit = breakdown_for(audit, options)
+    dataset = audit.dataset
     reporting = replace(breakdown, positive=tuple(positive), sensitivity=sensitivity, healthy=healthy)
     require_healthy(dataset.cases, reporting.level, reporting.aims(dataset.task))
     cases = [replace(case, healthy=is_healthy(case.labels, healthy)) for case in dataset.cases]
@@ -45,15 +47,17 @@ def _require_not_positive(healthy: str | None, positive: Sequence[str], classes:
         raise UserError(f"{healthy} cannot be both healthy and positive. Name the class that means no disease.")
 
 
-def breakdown_for(audit: Audit, options: Options) -> Reporting:
-    """The reporting options that `evaluate` shares, checked against the data: level, subgroups and --pseudonymize."""
+def breakdown_for(audit: Audit, options: Options) -> tuple[Reporting, Audit]:
+    """The level, subgroups and --pseudonymize, which `evaluate` shares; and the data, with ranges for `by` numbers."""
+    cases = with_ranges(audit.dataset.cases, names(options.get("by")))
+    audit = replace(audit, dataset=replace(audit.dataset, cases=cases))
     level = (options.get("level") or "scan").lower()
     require_ids(audit.dataset.cases, level)
     by = subgroups(audit.dataset.cases, names(options.get("by")))
     private = bool(options.get("pseudonymize"))
     visits = [case.visit for case in audit.dataset.cases if case.visit and level in ("eye", "patient")]
     membership = key_of(by, *visits)[:12] if by or visits else None
-    return Reporting(level=level, by=tuple(by), pseudonymize=private, subgroups=membership)
+    return Reporting(level=level, by=tuple(by), pseudonymize=private, subgroups=membership), audit
 
 
 def manifest_healthy(dataset: Dataset) -> str | None:
