@@ -62,6 +62,8 @@ def compare(
 def _of_runs(opened: Sequence[Run], metric: str | None) -> ComparisonTable:
     if len(opened) < 2:
         raise UserError("A comparison needs at least two runs. Give the run folders one after the other.")
+    if len({bool(run.classes) for run in opened}) > 1:
+        raise UserError("One run predicts a number and another classes. Compare runs that predict the same label.")
     metric = metric or opened[0].record.task.headline
     rows: dict[str, list[Run]] = defaultdict(list)
     for run in opened:

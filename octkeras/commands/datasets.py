@@ -91,6 +91,8 @@ def datasets(
     asked = draft.recipe.with_settings(draft.settings)
     input_for(draft, asked.branches[0].modality, size)  # a mistake is refused before the data is read
     audit = read_and_audit(phantoms_for(asked, cache) if data is None else data, label, order, cache)
+    if audit.dataset.task.quantity:
+        raise UserError("`datasets` gives classes, and this manifest has `regression: true`. Use `octkeras.train`.")
     notes: list[str] = []
     if len(audit.dataset.modalities) == 1:
         audit, notes = with_modalities_for(draft, audit)

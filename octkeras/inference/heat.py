@@ -42,7 +42,7 @@ def typical_logit(accuracy: float, cases: int) -> float:
 def heat_unit(task: Task, figures: Mapping[str, Any]) -> float:
     """From a model's figures, the unit of its maps. A number's is its deviation, signed toward its long tail."""
     if quantity := task.quantity:
-        return -quantity.deviation if quantity.tail_is_low else quantity.deviation
+        return quantity.tail * quantity.deviation
     return typical_logit(figures["accuracy"]["value"], figures["n"])
 
 

@@ -7,7 +7,7 @@ import cv2
 import jinja2
 import numpy as np
 
-from . import wording
+from . import numbers, wording
 
 MAX_LISTED = 100
 
@@ -17,7 +17,7 @@ def environment(*folders: Path) -> jinja2.Environment:
     loader = jinja2.FileSystemLoader([Path(__file__).parent / "templates", *folders])
     found = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     formats = (wording.percent, wording.decimal, wording.span, wording.setting, wording.counted, wording.in_prose)
-    found.filters |= {function.__name__: function for function in formats}
+    found.filters |= {function.__name__: function for function in (*formats, numbers.bounds)}
     found.filters |= {"base64": lambda content: b64encode(content).decode(), "thousands": "{:,}".format}
     found.globals["MAX_LISTED"] = MAX_LISTED
     return found

@@ -20,7 +20,6 @@ def write_report(folder: Path, content: RunContent) -> None:
     figures, paragraphs = draw_figures(content), methods(content)
     templates = environment()
     templates.filters |= {each.__name__: each for each in (with_gaps, tables.subgroup_detections, tables.confusions)}
-    templates.filters["bounds"] = numbers.bounds
     templates.filters |= {each.__name__: each for each in (input_table, what_records_add, which_columns_count)}
     page = templates.get_template("report.html").render(
         record=content.record,

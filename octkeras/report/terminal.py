@@ -14,7 +14,7 @@ from .records import what_records_add, which_columns_count
 from .tables import detections
 from .wording import NO_TEST, UNDEFINED, decimal, figure_caveats, percent, span
 
-_CAVEATS = ("shortcut", "no-patient-ids", "similar-classes")
+_CAVEATS = ("shortcut", "no-patient-ids", "similar-classes", "outlier")
 
 
 def run_summary(run: Run) -> str:

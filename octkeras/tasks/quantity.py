@@ -24,6 +24,11 @@ class Quantity:
         never_negative, is_low = bool(values.min() >= 0), bool(mean < np.median(values) - deviation / 10)
         return replace(self, mean=mean, deviation=deviation or 1.0, never_negative=never_negative, tail_is_low=is_low)
 
+    @property
+    def tail(self) -> int:
+        """The sign of the direction in which the values' long tail lies."""
+        return -1 if self.tail_is_low else 1
+
     def possible(self, values: np.ndarray) -> np.ndarray:
         """The values, but none below 0 if the model has seen none."""
         return np.maximum(values, 0) if self.never_negative else values

@@ -19,7 +19,8 @@ from ..evaluation.answers import CHANGE_COLUMNS
 from ..evaluation.decisions import Policy, prediction_columns
 from ..inference.predictor import SYNTHETIC_WARNING, Embedded
 from ..report.html_pages import environment, is_replaceable
-from ..report.wording import in_prose, percent, span
+from ..report.numbers import amount
+from ..report.wording import in_prose, interval_caveats, percent, span
 from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
@@ -79,6 +80,7 @@ class Answers:
             "model": f"{self.run.path.resolve().name} ({(record.model_sha256 or 'no checksum')[:12]})",
             "date": datetime.now().astimezone().strftime("%Y-%m-%d %H:%M"),
             "policy": self.policy,
+            "quantity": self.policy.task.quantity,
             "worklist": self.worklist,
             "views": self.views,
             "counts": {status: counts[status] for status in STATUSES if counts[status]},
@@ -98,6 +100,7 @@ class Answers:
                 "As a group, these scans are unlike those that the model learnt from, as another device's or "
                 "hospital's are. Its accuracy may not hold for them."
             )
+        yield from (caveat.text for caveat in interval_caveats(record, self.run.metrics[record.scored_on]))
         if "healthy" in record.cautions:
             yield "This model's figures rest on a guess at which class is the healthy one. Ask whoever trained it."
 
@@ -114,11 +117,17 @@ class Answers:
         if case := next((case for case in cases if case.origins.get("patient") in (FILE_NAMES, FOLDER_NAMES)), None):
             yield f"Patients were read from the names of files or folders, such as {case.patient} from {case.id}."
         levels = {entry.level for entry in entries if len(entry.scans) > 1 and entry.status != "failed"}
+        quantity = self.policy.task.quantity
         if levels:
-            yield "Where an answer rests on several scans, the most abnormal ones decide it."
+            how = "it is their mean" if quantity else "the most abnormal ones decide it"
+            yield f"Where an answer rests on several scans, {how}."
         if entries and (levels or {"scan"}) != {own}:
-            yield f"The model's accuracy and its limit for being unsure were found for single {own}s."
-        if any(entry.status == "answered" for entry in entries):
+            figures = "error was" if quantity else "accuracy and its limit for being unsure were"
+            yield f"The model's {figures} found for single {own}s."
+        if quantity and entries:
+            first = "lowest" if quantity.tail_is_low else "highest"
+            yield f"Beside each value is its 90% interval. After any that are unsure, the {first} come first."
+        elif any(entry.status == "answered" for entry in entries):
             yield "This model does not know which class is the healthy one, so each scan has its own answer."
 
 
@@ -132,13 +141,18 @@ def noting_remarks(outputs: Iterable[Embedded], remarks: dict[str, Sequence[str]
 def about_model(run: Run) -> str:
     """What a run's model does, and how well."""
     record, figures = run.record, run.metrics[run.record.scored_on]
-    purpose = f"This model {record.task.wording.verb} {in_prose(record.classes)}."
+    purpose = f"This model {record.task.wording.verb} {in_prose(record.task.outputs)}."
     if record.synthetic:
         return purpose
     trial = "In its test" if record.tested else "In validation, with no separate test,"
+    caution = "Other devices and patients can give other results."
+    if quantity := record.task.quantity:
+        error, cases = amount(figures["mae"], quantity, "95% interval "), counted(figures["n"], record.level)
+        guess = f"Always guessing the mean was off by {quantity.text(figures['baseline_mae']['value'])}."
+        return f"{purpose} {trial} it was off by {error} on average, in {cases}. {guess} {caution}"
     accuracy = figures["accuracy"]
     share = f"{percent(accuracy['value'])} of {counted(figures['n'], record.level)} (95% interval {span(accuracy)})"
-    return f"{purpose} {trial} its answer was right for {share}. Other devices and patients can give other results."
+    return f"{purpose} {trial} its answer was right for {share}. {caution}"
 
 
 def require_page_path(path: Path) -> None:

@@ -42,6 +42,7 @@ class Entry:
     scans: Sequence[Scan] = ()
     failed: dict[str, Omission] = field(default_factory=dict)  # by name
     severity: int = 0
+    extremity: float = 0  # a predicted number, signed so that its long tail is the high end
 
     @cached_property
     def first(self) -> Scan | None:
@@ -73,10 +74,11 @@ class Entry:
         return len({posixpath.dirname(scan.case.id) for scan in self.scans if is_undated})
 
     @property
-    def urgency(self) -> tuple[int, int, float]:
-        """A sort key. Of findings the surest come first, and of the rest the least sure."""
+    def urgency(self) -> tuple[int, float, float]:
+        """A sort key. Of findings the surest come first, and of the rest the least sure or the most extreme."""
         confidence = self.answer.confidence or 0
-        return STATUSES.index(self.status), -self.severity, -confidence if self.severity else confidence
+        worst = self.severity or self.extremity
+        return STATUSES.index(self.status), -worst, -confidence if self.severity else confidence
 
 
 @dataclass(frozen=True)
@@ -165,13 +167,17 @@ def _answered(part: Predictions, scans: Sequence[Scan], policy: Policy, level: s
     for answer, own in units:
         severity = _severity(answer, policy)
         sure = "clear" if not severity else "finding" if knows_health or policy.healthy == "" else "answered"
-        yield Entry(answer, "unsure" if answer.unsure else sure, level, own, severity=severity)
+        extremity = 0.0
+        if task.quantity and answer.estimate:
+            sure, extremity = "answered", task.quantity.tail * answer.estimate.predicted
+        yield Entry(answer, "unsure" if answer.unsure else sure, level, own, severity=severity, extremity=extremity)
 
 
 def _severity(answer: Answer, policy: Policy) -> int:
     """0 for an answer that is healthy and screens negative."""
     ranks = policy.task.severity(policy.healthy, policy.positive)
-    return max(int(ranks[policy.task.targets([answer.predicted])[0]].max(initial=0)), int(bool(answer.screen_positive)))
+    named = [name in (answer.predicted or ()) for name in policy.task.classes]
+    return max(int(ranks[named].max(initial=0)), int(bool(answer.screen_positive)))
 
 
 def _with_no_answer(unread: Sequence[Case], omitted: Sequence[Omission], entries: Sequence[Entry]) -> list[Entry]:

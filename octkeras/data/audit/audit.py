@@ -115,6 +115,7 @@ def audit_dataset(dataset: Dataset, progress: Callable[[int], None] | None = Non
         *findings.omitted_images(cleaned.omitted),
         *findings.unlisted(dataset.unlisted),
         *findings.similar_classes(dataset.classes_of(usable)),
+        *findings.outliers(cleaned),
         *findings.duplicates(readable, lead, likely),
         *findings.leaks(usable, linked),
         *(Finding("shortcut", message, []) for message in find_shortcuts(cleaned, linked, kept)),

@@ -4,15 +4,21 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import compress
+
+import numpy as np
 
 from ...support.grouping import grouped
 from ...support.wording import counted, listed
-from ..dataset import Case, ImageRef, Omission, label_counts
+from ...tasks.task import joined_labels
+from ..dataset import Case, Dataset, ImageRef, Omission, label_counts
 from ..names import folded, names_a_diagnosis, without_zeros, words_in
 from ..prepare.find_scan import about_remarks
 from .survey import Traits
 
 _MOST_CLASSES = 100  # that a rare one is compared with
+_FEWEST_VALUES = 10  # different ones, to tell an outlier by
+_FAR = 1.5  # times the range of the usual values, past its ends
 _WHY_OMITTED = {
     "unreadable": "that cannot be read",
     "missing": "that a table or an export lists but that cannot be found",
@@ -78,6 +84,27 @@ def _is_typo_for(name: str, other: str) -> bool:
     longer = max(len(typed), len(meant))
     alike = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
     return longer > 2 and longer - alike == 1
+
+
+def outliers(dataset: Dataset) -> Iterator[Finding]:
+    """From a regression's data to a finding of the values that lie far from all others, so likely typos or codes."""
+    if not (quantity := dataset.task.quantity) or not dataset.cases:
+        return
+    values = dataset.task.targets(case.labels for case in dataset.cases)[:, 0]
+    distinct = np.unique(values)  # so that a code such as 999 counts once, however often it stands
+    trimmed = max(len(distinct) // 20, 1)
+    if len(distinct) < _FEWEST_VALUES:
+        return
+    low, high = distinct[trimmed], distinct[-1 - trimmed]
+    far = np.maximum(low - values, values - high) > _FAR * (high - low)
+    if cases := list(compress(dataset.cases, far)):
+        examples = listed([f"{joined_labels(case.labels)} ({case.id})" for case in cases])
+        yield Finding(
+            "outlier",
+            f"Most values of {quantity.name} are from {low:g} to {high:g}, and far from those: {examples}. They are "
+            "used as they are. Correct any typing error, and empty any cell whose number only marks a missing value.",
+            [case.id for case in cases],
+        )
 
 
 def duplicates(cases: Sequence[Case], lead: str, copies: Mapping[ImageRef, int]) -> Iterator[Finding]:
