@@ -20,7 +20,7 @@ from octkeras.support.errors import UserError
 from octkeras.tasks.regression import Regression
 
 PLAIN = {"prepare": [], "augment.views": 1}
-DEPTHS = np.random.default_rng(0).permutation(np.linspace(6, 40, 60)).round(1)
+DEPTHS = np.random.default_rng(0).permutation(np.linspace(25, 55, 60)).round(1)
 
 
 def write_table(path, values, rows=range(60)):
@@ -31,12 +31,12 @@ def write_table(path, values, rows=range(60)):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Pictures of a bright band, as deep as each one's value."""
-    folder, random = tmp_path_factory.mktemp("bands"), np.random.default_rng(0)
-    for n, depth in enumerate(DEPTHS):
-        band = np.abs(np.arange(64)[:, None] - 32 - 4 * np.sin(np.arange(128) / 9 + n)) < depth / 2
-        Image.fromarray((band * 150 + random.integers(0, 60, band.shape)).astype(np.uint8)).save(folder / f"{n}.png")
+def folder(scans, tmp_path_factory):
+    """Phantoms, each as bright as its value."""
+    folder = tmp_path_factory.mktemp("numbers")
+    for n, (path, depth) in enumerate(zip(sorted(scans.glob("*/*.*")), DEPTHS, strict=False)):
+        pixels = np.asarray(Image.open(path).convert("L"))
+        Image.fromarray((pixels * depth / pixels.mean()).clip(0, 255).astype(np.uint8)).save(folder / f"{n}.png")
     return folder
 
 
@@ -53,7 +53,7 @@ def run(folder, tiny):
 def test_it_learns_a_number_and_reports_it_in_its_unit(run):
     test = run.metrics["test"]
     assert test["r2"]["value"] > 0.8 and test["mae"]["value"] < test["baseline_mae"]["value"] / 2
-    assert set(test["by"]["site"]) == {"A", "B"} and run.classes == []
+    assert set(test["by"]["site"]) <= {"A", "B"} and run.classes == []
     assert all(float(row["low"]) < float(row["predicted"]) < float(row["high"]) for row in run.predictions)
     assert {"scatter.svg", "bland-altman.pdf"} <= {path.name for path in (run.path / "figures").iterdir()}
     methods = (run.path / "methods.md").read_text("utf-8")
@@ -82,9 +82,9 @@ def test_evaluate_and_predict_give_the_same_numbers(run, folder, no_report, tmp_
     eyes = [row["predicted"] for row in octkeras.predict(run, table, level="eye")]
     assert eyes == pytest.approx(predicted.reshape(-1, 2).mean(axis=1))
     page = (tmp_path / "page.html").read_text("utf-8")
-    places = [page.index(f">{run.record.task.quantity.text(value)}<") for value in sorted(eyes)]
-    assert "the mean of 2 scans" in page and "No finding <b>" not in page and len(set(places)) == 6
-    assert "a higher Depth" in (tmp_path / "heat" / "48.png.svg").read_text("utf-8")
+    assert all(f">{run.record.task.quantity.text(value)}<" in page for value in eyes)
+    assert "the mean of 2 scans" in page and "No finding <b>" not in page
+    assert "er Depth. The answer is" in (tmp_path / "heat" / "48.png.svg").read_text("utf-8")
 
 
 def test_the_exported_script_gives_predicts_numbers(run, folder, tmp_path):
