@@ -73,7 +73,8 @@ def _thousands_mark(digits: dict[str, str]) -> str:
             return mark
         whole = [int(own) for own in numbers if own.isdecimal()]
         if mark == "," or 100 <= max(whole, default=0) < 1000:  # as 2.484 beside 538
-            raise NotANumber(unclear[0], f"may have thousands or decimals after its '{mark}'. Write no thousands mark")
+            fix = f"Take out every thousands mark, or show that they are decimals by writing {digits[unclear[0]]}0"
+            raise NotANumber(unclear[0], f"may have thousands or decimals after its '{mark}'. {fix}")
     return ""
 
 

@@ -100,9 +100,9 @@ def _student(statistic: Statistic, value: float, draws: np.ndarray) -> Interval:
 
     forth, back = _UNBOUNDED[statistic.scale]
     centre, spread, freedom = forth(np.float64(value)), forth(draws), statistic.patients - 1
-    if freedom < 0.5 or np.isnan(centre) or np.isnan(spread).all():
+    if freedom < 1.5 or np.isnan(centre) or np.isnan(spread).all():  # two patients have too few ways to be drawn
         return {"value": value, "low": None, "high": None}
-    half = stdtrit(max(freedom, 1), 0.975) * np.nanstd(spread) * (statistic.patients / freedom) ** 0.5
+    half = stdtrit(freedom, 0.975) * np.nanstd(spread) * (statistic.patients / freedom) ** 0.5
     low, high = sorted(float(back(centre + side * half)) for side in (-1, 1))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 

@@ -229,13 +229,19 @@ def _points(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
     axes.locator_params(nbins=5)
 
 
+def _quantity_label(content: RunContent) -> str:
+    quantity = content.record.task.quantity
+    assert quantity
+    return short_label(quantity.name) + (f" ({quantity.unit})" if quantity.unit else "")
+
+
 def _scatter(axes: Axes, content: RunContent) -> None:
     given, r2 = content.predictions, content.result["r2"]["value"]
     true, predicted = given.targets[:, 0], given.probabilities[:, 0]
     ends = [min(true.min(), predicted.min()), max(true.max(), predicted.max())]
     axes.plot(ends, ends, color=MUTED, linewidth=1, ls=":", label="Exact")
     _points(axes, true, predicted)
-    name = short_label(given.task.outputs[0])
+    name = _quantity_label(content)
     axes.set(xlabel=f"True {name}", ylabel=f"Predicted {name}")
     axes.legend(loc="upper left", title=None if r2 is None else f"R² {wording.decimal(r2)}", alignment="left")
 
@@ -249,8 +255,7 @@ def _bland_altman(axes: Axes, content: RunContent) -> None:
     for key, dashes, label in lines:
         if block[key]["value"] is not None:
             axes.axhline(block[key]["value"], color=PALETTE[1], linewidth=1.2, ls=dashes, label=label)
-    name = short_label(given.task.outputs[0])
-    axes.set(xlabel=f"Mean of true and predicted {name}", ylabel="Predicted less true")
+    axes.set(xlabel=f"Mean of true and predicted {_quantity_label(content)}", ylabel="Predicted less true")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
 

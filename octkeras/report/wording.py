@@ -192,7 +192,7 @@ def interval_caveats(record: Record, block: Mapping[str, Any]) -> list[Caveat]:
     if patients is not None and patients < FEWEST_PATIENTS:
         text = (
             f"The 90% intervals were set on {counted(patients, 'patient')}. With fewer than {FEWEST_PATIENTS}, "
-            "a new patient's values can lie outside them far more often."
+            "they can be much too narrow or too wide."
         )
         found.append(Caveat("Few patients behind the intervals", text))
     if (coverage := block.get("coverage")) and coverage["high"] < COVERAGE:

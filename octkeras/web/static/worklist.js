@@ -88,7 +88,7 @@ const current = () => series[element("series").selectedIndex] ?? { slices: [] };
 
 function showSeries() {
   const { slices, start } = current();
-  element("legend").hidden = slices.length < 2;
+  element("legend").hidden = slices.length < 2 || !slices.some((slice) => slice.mark);
   viewer.show(current(), start ?? Math.max(0, slices.findIndex(({ mark }) => mark === "full")));
 }
 
