@@ -28,7 +28,7 @@ def visits_of(patient, visits, size):
         yield pixels, [patient, eye.side, day, age, sex, hba1c, acuity, thickness, diagnoses[0], resident]
 
 
-def write_clinic(table, patients, visits, size, columns=len(HEADER)):
+def write_clinic(table, patients, visits, size, columns=None):
     """Write the workbook `table` with the first `columns`, and its scans in a folder of the same name."""
     folder, book = table.with_suffix(""), openpyxl.Workbook()
     folder.mkdir()

@@ -26,6 +26,11 @@ class Contest:
     curve: np.ndarray | None = None  # there, the model's scores
     turned: bool = False  # the column's values run against the truth, and were reversed
 
+    @property
+    def has_both_kinds(self) -> bool:
+        """Whether the truth is yes for some cases, and no for others."""
+        return bool(self.model[0].targets.any(axis=0).all())
+
 
 def sought_by(policy: Policy, positive: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """By name, masks of the classes to find: the `positive` ones, or the run's, or else each cut-off or disease."""

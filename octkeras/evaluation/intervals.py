@@ -35,6 +35,7 @@ _SCALES: dict[str, tuple[Callable, Callable]] = {
 _UNBOUNDED: dict[str, tuple[Callable, Callable]] = {
     "any": (lambda value: value, lambda value: value),
     "positive": (lambda value: np.log(np.where(value > 0, value, np.nan)), np.exp),
+    "fisher": (lambda value: np.arctanh(np.where(np.abs(value) < 1, value, np.nan)), np.tanh),
     "up-to-one": (lambda value: np.log(np.where(value < 1, 1 - value, np.nan)), lambda log: 1 - np.exp(log)),
 }
 

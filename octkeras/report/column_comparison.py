@@ -19,15 +19,19 @@ class ColumnTable(ComparisonTable):
 
     contests: Sequence[Contest] = ()
 
+    @property
+    def _of_numbers(self) -> bool:
+        return bool(self.contests[0].model[0].task.quantity)
+
     def write(self, folder: Path) -> None:
         super().write(folder)
-        self.plot().write(folder, "roc" if self.contests[-1].sought else "scatter")
+        self.plot().write(folder, "scatter" if self._of_numbers else "roc")
 
     def plot(self) -> "Plot":
         from .column_figures import roc_plot, scatter_plot  # matplotlib takes a second to start
 
         caveats = [text.partition(":")[0] for mark, text in MARKS.items() if self.rows[0][mark]]
-        draw = roc_plot if self.contests[-1].sought else scatter_plot
+        draw = scatter_plot if self._of_numbers else roc_plot
         return draw(self.contests, self.rows[1]["model"], caveats)
 
     def _shown(self, quote: Callable[[str], str]) -> list[dict[str, str]]:

@@ -14,7 +14,7 @@ from .flow import short_label
 
 def roc_plot(contests: Sequence[Contest], column: str, caveats: Sequence[str]) -> Plot:
     """For each thing that is sought, in one colour: the model's curve, and a score's curve or a grader's point."""
-    drawn = [each for each in contests if each.sought and np.ptp(each.model[0].targets[:, 1].astype(int))]
+    drawn = [each for each in contests if each.sought]
     is_score = contests[-1].metrics[0].endswith("auroc")
     style = {"ls": "--"} if is_score else {"ls": "", "marker": "D", "markeredgecolor": "white", "zorder": 3}
 

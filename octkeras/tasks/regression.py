@@ -171,7 +171,7 @@ class Regression(Task):
             "mae": Mean(np.abs(errors), ones, "positive"),
             "rmse": OfSums([ones, errors**2], lambda n, squares: np.sqrt(divide(squares, n)), "positive"),
             "r2": OfSums([ones, spread, spread**2, errors**2], self._r2, "up-to-one"),
-            "correlation": OfSums([*moments, spread, spread**2, spread * errors], _correlation, "correlation"),
+            "correlation": OfSums([*moments, spread, spread**2, spread * errors], _correlation, "fisher"),
             "bias": Mean(errors, ones, "any"),
             "lower_limit": OfSums(moments, lambda *sums: _limit(-LIMITS, *sums), "any"),
             "upper_limit": OfSums(moments, lambda *sums: _limit(LIMITS, *sums), "any"),

@@ -54,6 +54,9 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
             f"'{table}' shares too few test cases with the run for a comparison. It takes several patients."
         )
     contests, reading = _contests((shared, policy), column, [cells[case.id] for case in shared.cases], positive)
+    contests = [each for each in contests if not each.sought or each.has_both_kinds]
+    if not contests:
+        raise UserError("The shared test cases all have what is to be found, or none does. Nothing can be compared.")
     rows = [row for contest in contests for row in _rows(contest, run, column.name)]
     if metric and metric not in (known := dict.fromkeys(row["metric"] for row in rows)):
         raise unknown("metric for this column", metric, known)

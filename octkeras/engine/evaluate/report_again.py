@@ -61,9 +61,7 @@ def report_again(run: Run, audit: Audit, asked: Reporting, healthy: str | None, 
         from ...report.page import write_report
         from .scores import worst_mistakes
 
-        changes: dict[str, Any] = {"request": request, "level": asked.level, "notes": [*run.record.notes, *notes]}
-        if run.record.pseudonymized:  # the writer gives the pseudonyms
-            changes["findings"] = audit.findings
+        changes = {"request": request, "level": asked.level, "notes": [*run.record.notes, *notes]}
         for fold in folds_of(run):  # so that `compare` finds each case with its own fold's thresholds
             content = _content(fold, audit, cases, policy, changes)
             write_results(folder / fold.path.relative_to(run.path), content, report=None)
@@ -91,7 +89,14 @@ def _own_cases(run: Run, audit: Audit) -> dict[str, Case]:
 
 def _content(run: Run, audit: Audit, cases: Mapping[str, Case], aims: Policy, changes: Mapping[str, Any]) -> RunContent:
     """What the run stored, with the data's own cases, and with no model."""
-    record, scans = run.record, stored_predictions(run)
+    record, scans, name = run.record, stored_predictions(run), naming_of(run.record)
+    # The writer gives any pseudonyms again, so it needs the names behind them.
+    names = (*(case.id for case in audit.dataset.cases), *(each.image for each in audit.dataset.omitted))
+    behind = {name(own): own for own in names}
+
+    def real(image: str) -> str:
+        return behind.get(image, image)
+
     policy = record.policy
     if policy.healthy != aims.healthy:
         policy = replace(policy, healthy=aims.healthy, level_calibration={})
@@ -100,25 +105,22 @@ def _content(run: Run, audit: Audit, cases: Mapping[str, Case], aims: Policy, ch
             **changes,
             "format": FORMAT,
             "policy": policy,
+            "findings": [replace(each, images=list(map(real, each.images))) for each in record.findings],
             "evaluation": EvaluationFacts(run=str(run.path), map={}, excluded=[]),
             "model_sha256": None,
             "onnx_sha256": None,
         }
     )
     split = [replace(cases[row["image"]], split=row["split"]) for row in run.split]
-    name, method = naming_of(record), {"method": record.adaptation.method} if record.adaptation else {}
-    real = {name(own): own for own in (*(c.id for c in audit.dataset.cases), *(o.image for o in audit.dataset.omitted))}
     left_out = read_csv(run.file("left_out.csv"), ("image", "reason", "detail"))
-    omitted = [Omission(real.get(row["image"], row["image"]), row["reason"], row["detail"]) for row in left_out]
+    omitted = [Omission(real(row["image"]), row["reason"], row["detail"]) for row in left_out]
     doubted = read_csv(run.path / "suspects.csv") if (run.path / "suspects.csv").exists() else []
+    method = {"method": record.adaptation.method} if record.adaptation else {}  # history.csv lacks it
     return RunContent(
         record,
         Setup(run.recipe, split, omitted),
         replace(scans, cases=[cases[case.id] for case in scans.cases]),
         history=[row | method for row in typed_rows(run.history)],
         trials=run.trials,
-        suspects=[
-            Suspect(real.get(row["image"], row["image"]), row["label"], row["predicted"], float(row["doubt"]))
-            for row in doubted
-        ],
+        suspects=[Suspect(real(row["image"]), row["label"], row["predicted"], float(row["doubt"])) for row in doubted],
     )
