@@ -9,14 +9,17 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from helpers import PROJECT
+from phantom_clinic import write_clinic
 from PIL import Image
 
+import octkeras
 from octkeras.cli.main import main
 from octkeras.data.phantoms.data_sets import phantom_scans, write_phantoms
 from octkeras.support.spreadsheet import read_csv, write_csv
 
 GUIDES = PROJECT / "docs" / "guides"
 FIRST = GUIDES / "first-model.md"  # the others start from its run
+CLINIC = GUIDES / "clinic-spreadsheet.md"
 IN_PYTHON = GUIDES / "your-own-model.md"
 SIZE = (128, 192)
 ELSEWHERE = {"CNV": "AMD", "DRUSEN": "AMD", "DME": "DME", "NORMAL": "NORMAL"}
@@ -42,6 +45,8 @@ def write_data(folder):
     """Returns the diagnoses of the unlabelled scans."""
     write_phantoms(folder / "scans", patients=24, scans=1, size=SIZE)
     write_graded(folder / "oct-and-fundus")
+    write_clinic(folder / "clinic.xlsx", range(1001, 1025), 2, SIZE)
+    write_clinic(folder / "follow-up.xlsx", [2001], 3, SIZE, columns=7)
     for seed, name in enumerate(("their-scans", "their-labels", "their-others"), 2):
         for scan in phantom_scans(patients=12, scans=1, seed=seed, size=SIZE):
             save(folder / name / ELSEWHERE[scan.labels[0]] / f"P{scan.patient}_OD_1.png", scan.pixels)
@@ -118,9 +123,22 @@ def diagnoses(tmp_path_factory):
         yield diagnoses
 
 
-@pytest.mark.parametrize("guide", sorted(set(GUIDES.glob("*.md")) - {FIRST, IN_PYTHON}), ids=lambda guide: guide.stem)
+@pytest.mark.parametrize(
+    "guide", sorted(set(GUIDES.glob("*.md")) - {FIRST, CLINIC, IN_PYTHON}), ids=lambda guide: guide.stem
+)
 def test_a_guide_can_be_followed(guide, diagnoses):
     follow(guide, diagnoses)
+
+
+def test_the_clinics_guide_leads_to_its_results(diagnoses):
+    follow(CLINIC, diagnoses)
+    figures = octkeras.load("runs/acuity").metrics["test"]
+    assert figures["mae"]["value"] < figures["baseline_mae"]["value"] and "over_records" in figures["inputs"]["mae"]
+    assert len(list(Path("runs/acuity").glob("evaluations/*/figures/bland-altman.pdf"))) == 1
+    assert Path("against-thickness/roc.pdf").exists()
+    first, second, _ = read_csv(Path("changes.csv"))
+    assert float(second["change"]) == pytest.approx(float(second["predicted"]) - float(first["predicted"]), abs=1e-3)
+    assert second["changed"] == "true" and "Changed since" in Path("changes.html").read_text(encoding="utf-8")
 
 
 def test_the_guide_in_python_runs_with_a_shorter_search(diagnoses):

@@ -31,9 +31,9 @@ def chart_of(course: Course, task: Task) -> Chart:
         times = np.arange(len(course.visits))
     last, noise = course.values[course.place - 1], course.noise if course.place else None
     limits = [] if noise is None else [last + noise, last - noise]
-    shown = np.array([*course.values, *limits])
-    shown = task.quantity.possible(shown) if task.quantity else shown
-    low, high = task.measure_range or (shown.min(), shown.max())
+    shown, room = np.array([*course.values, *limits]), course.noise or 0
+    ends = np.array([min(course.values) - room, max(course.values) + room])  # so that mere noise looks small
+    low, high = task.measure_range or (task.quantity.possible(ends) if task.quantity else ends)
     heights = (100 * np.clip((high - shown) / (high - low or 1), 0, 1)).round(1).tolist()
     across = (100 * (times - times[0]) / (times[-1] - times[0])).round(1).tolist()
     title, text = _wording(course.measure, task)
