@@ -138,7 +138,8 @@ def test_the_clinics_guide_leads_to_its_results(diagnoses):
     assert Path("against-thickness/roc.pdf").exists()
     first, second, _ = read_csv(Path("changes.csv"))
     assert float(second["change"]) == pytest.approx(float(second["predicted"]) - float(first["predicted"]), abs=1e-3)
-    assert second["changed"] == "true" and "Changed since" in Path("changes.html").read_text(encoding="utf-8")
+    assert float(second["change"]) < 0 < float(second["noise"])  # an oedema has come
+    assert f"since {first['visit']}" in Path("changes.html").read_text(encoding="utf-8")
 
 
 def test_the_guide_in_python_runs_with_a_shorter_search(diagnoses):
