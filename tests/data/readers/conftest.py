@@ -9,8 +9,8 @@ def through_a_written_manifest(tmp_path_factory):
     """Whatever a test in this folder reads is read again from its written manifest, and must come out the same."""
     path, reading_of = tmp_path_factory.mktemp("written") / "data.yaml", read.reading_of
 
-    def twice(source, label=None, *, labelled=True):
-        first = reading_of(source, label, labelled=labelled)
+    def twice(source, label=None, *, labelled=True, regression=False):
+        first = reading_of(source, label, labelled=labelled, regression=regression)
         path.unlink(missing_ok=True)
         write_manifest(path, first.manifest)
         again = reading_of(path, labelled=labelled)
