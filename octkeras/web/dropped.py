@@ -28,6 +28,7 @@ from ..support import files
 from ..support.errors import UserError
 from ..support.grouping import grouped
 from .answers import Answers, noting_remarks
+from .dropped_records import DroppedRecords
 from .views import Views, views_of
 from .worklist import worklist
 
@@ -62,9 +63,11 @@ class DroppedScans:
         self._remarks: dict[str, Sequence[str]] = {}
         self._notes: list[str] = []
         self._views = Views()
+        self._records = DroppedRecords(self._run)
 
     def add(self, folder: Path) -> None:
         """Answer for the files in a folder. One that is dropped again counts once, and mends an earlier failure."""
+        self._records.take_tables(folder)
         digests, replaced = self._with_own_names(folder)
         inputs, policy = self._run.inputs, self._policy
         cases, omitted = find_images([folder], inputs[0].modality)
@@ -73,7 +76,9 @@ class DroppedScans:
             raise UserError(f"The list can hold {MOST_SCANS:,} scans. Save it, clear it, and drop the rest again.")
         features: dict[str, np.ndarray] = {}
         remarks: dict[str, Sequence[str]] = {}
-        outputs = embed_files(self._model, inputs, cases, omitted.append, lambda _: None)
+        with_rows, without = self._records.joined(cases)
+        omitted += without
+        outputs = embed_files(self._model, inputs, with_rows, omitted.append, lambda _: None, self._run.covariates)
         outputs = noting_remarks(self._counted(outputs, features, len(cases)), remarks)
         scans = predictions_for_files(outputs, policy.task, self._detector, cases, omitted)
         scans = replace(scans, unread=_identified(scans.unread))

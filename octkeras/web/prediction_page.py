@@ -17,11 +17,13 @@ from starlette.routing import Route
 from ..data.dataset import Case
 from ..data.formats.memoize import MemoizedPerFile
 from ..data.formats.spool import spool
+from ..engine.plan.records import with_records_for
 from ..engine.plan.report_options import with_healthy
 from ..runs.run import Run
 from ..support.console import say
 from ..support.errors import UserError
 from .dropped import DroppedScans
+from .dropped_records import table_needed
 from .uploads import store_uploads
 
 LARGEST_UPLOAD = 2 * 10**9  # bytes at a time
@@ -38,10 +40,8 @@ class PredictionPage:
                 "Use `octkeras predict RUN TABLE --report PAGE.html`."
             )
         if run.covariates:
-            raise UserError(
-                f"This model also reads {', '.join(run.recipe.covariates)}, which only a table can give for each "
-                "scan. Use `octkeras predict RUN TABLE --report PAGE.html`, which writes the same page."
-            )
+            with_records_for(run, [])  # it refuses a run whose pseudonyms are of another key
+            say(f"This model also reads patient records. With the scans, or before them, drop {table_needed(run)}.")
         policy = run.record.policy
         if healthy is not None:
             policy = with_healthy(policy, [Case("", {})], "scan", healthy, None)

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from octkeras.cli.arguments import expanded
 from octkeras.data.readers.read import read_dataset
 from octkeras.support.errors import UserError
 from octkeras.support.spreadsheet import read_csv, write_csv
+from octkeras.web.dropped import DroppedScans
 
 DOCTORS = ("Okonkwo", "Lindqvist")
 
@@ -56,8 +59,6 @@ def test_predict_evaluate_and_the_export_ask_for_the_columns_and_agree(run, tabl
     for ask in (octkeras.predict, octkeras.evaluate):
         with pytest.raises(UserError, match="no column age, hba1c"):
             ask(run, scans)
-    with pytest.raises(UserError, match="also reads age, hba1c"):
-        octkeras.serve(run, browser=False)
     evaluation = octkeras.evaluate(run, table, by=["age"], out=tmp_path / "evaluation")
     assert evaluation.metrics["inputs"] == run.metrics["test"]["inputs"]
 
@@ -72,6 +73,25 @@ def test_predict_evaluate_and_the_export_ask_for_the_columns_and_agree(run, tabl
     *answers, odd = csv.DictReader(io.StringIO(printed))
     np.testing.assert_allclose(probabilities(answers), expected[:-1], atol=1e-3)
     assert "its age is unlike the training data" in odd["why"]
+
+
+def test_the_served_page_answers_a_scan_once_it_has_a_row(run, table, tmp_path):
+    row, dropped = read_csv(table)[0], DroppedScans(run, run.record.policy)
+    scan = Path(row["image"])
+
+    def drop(name, text=None):
+        (folder := tmp_path / name).mkdir()
+        shutil.copy(scan, folder)
+        if text:
+            (folder / "records.csv").write_text(text, encoding="utf-8")
+        dropped.add(folder)
+        [answer] = dropped.answers().worklist.answers()
+        return answer
+
+    assert "a table with the columns image or patient, age, hba1c" in drop("alone").why[0]
+    assert drop("by name", f"image;age;hba1c\n{scan.name};85;6,5\n").predicted == ("old",)
+    assert drop("by patient", f"patient,age,hba1c\n{row['patient']},31,\n").predicted == ("young",)
+    assert "differ" in drop("twice", f"patient,age,hba1c\n{row['patient']},31,\n{row['patient']},85,\n").why[0]
 
 
 def test_a_corrected_table_is_another_run(run, table, tiny):
