@@ -154,6 +154,7 @@ def audit(
     data: NeededData,
     label: arguments.Label = None,
     regression: arguments.Regression = False,
+    covariates: arguments.Covariates = None,
     report: Annotated[Path | None, Option(metavar="PAGE.html", help="Show scans beside what a model sees.")] = None,
     manifest: Annotated[Path | None, Option(metavar="FILE.yaml", help="Write how it was read, to correct.")] = None,
     as_json: Json = False,
@@ -161,7 +162,9 @@ def audit(
     """Find copies, leaks, shortcuts and unusable files."""
     from ..report.terminal import audit_summary
 
-    result = octkeras.audit(data, label=label, regression=regression, report=report, manifest=manifest)
+    result = octkeras.audit(
+        data, label=label, regression=regression, covariates=covariates, report=report, manifest=manifest
+    )
     print(json.dumps(result.summary()) if as_json else audit_summary(result))
 
 

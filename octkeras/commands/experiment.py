@@ -124,7 +124,7 @@ def _job(draft: Draft, inputs: TrainingInputs, label: str | None, trials: int) -
     draft = replace(draft.for_data(audit.dataset), add_head=bool(trials))
     recipe, space = resolve(draft), default_space(draft) if trials else None
     own = weights_for([recipe, *(space.variants if space else ())], inputs.weights)
-    covariates, audit = records_for(recipe, audit, pseudonymize=False)
+    covariates, audit = records_for(recipe.covariates, audit, pseudonymize=False)
     reporting, audit = reporting_for(audit, {})
     split = make_split(audit, recipe.split, recipe.seed)
     inputs = TrainingInputs(audit, own, inputs.cache)

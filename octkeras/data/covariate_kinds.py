@@ -104,7 +104,7 @@ def _refuse_absent(name: str, cases: Sequence[Case], headers: Sequence[str]) -> 
     for fact, origin in cases[0].origins.items():
         if f"'{name.casefold()}'" in origin.detail.casefold():
             role = "label" if fact == "labels" else fact
-            raise UserError(f"The column '{name}' gives the {role}, so it cannot be a covariate. See --label.")
+            raise UserError(f"The column '{name}' gives the {role}, so it cannot be a covariate. Leave it out.")
     if not headers:
         raise UserError(f"The data has no column '{name}' for --covariates. Use a label table that has one.")
     raise unknown("column for --covariates", name, headers)

@@ -67,7 +67,7 @@ def plan(
         check_files(recipes, weights)
         if options.get("pseudonymize"):
             _require_no_paths(space)
-    covariates, audit = records_for(recipe, audit, bool(options.get("pseudonymize")))
+    covariates, audit = records_for(recipe.covariates, audit, bool(options.get("pseudonymize")))
     reporting, audit = reporting_for(audit, options)
     split, folds = splits_for(audit, recipe, options, parent)
     notes += [*notes_on(draft), *_notes_on_training(recipes, options), *_notes_on_callbacks(recipes, space, options)]

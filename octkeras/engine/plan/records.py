@@ -8,7 +8,6 @@ from ...data.audit.covariates import covariate_findings
 from ...data.covariate_kinds import about_covariate, covariates_of
 from ...data.covariates import Covariate, with_records
 from ...data.dataset import Case
-from ...recipe import Recipe
 from ...runs.pseudonyms import hidden_covariates, naming, naming_of, private_covariates, with_hidden_records
 from ...runs.run import Run
 from ...support.cache import key_of
@@ -16,11 +15,11 @@ from ...support.console import say
 from ...support.wording import listed
 
 
-def records_for(recipe: Recipe, audit: Audit, pseudonymize: bool) -> tuple[tuple[Covariate, ...], Audit]:
-    """The kind of each of a recipe's covariates, and the data with its records read and audited."""
-    if not recipe.covariates:
+def records_for(columns: Sequence[str], audit: Audit, pseudonymize: bool) -> tuple[tuple[Covariate, ...], Audit]:
+    """The kind of each of these covariates, and the data with its records read and audited."""
+    if not columns:
         return (), audit
-    kinds = covariates_of(recipe.covariates, audit.dataset.cases, audit.groups)
+    kinds = covariates_of(columns, audit.dataset.cases, audit.groups)
     cases = with_records(kinds, audit.dataset.cases)
     return tuple(kinds), _ready(kinds, cases, audit, private_covariates(kinds, cases) if pseudonymize else [])
 

@@ -13,6 +13,7 @@ from ...names import commonest_spellings, eye_named, folded, split_named, withou
 from ..clues import FOLDER_NAMES, FOLDERS_IN_A_TABLE
 from ..discovery import cases_in, list_folder
 from ..identity import with_identities
+from ..manifest import MISSING
 from ..visits import is_same_visit, visits_in_cells
 from ..xml_exports import with_xml_facts
 from .locating import FRAME, Locator
@@ -155,6 +156,7 @@ def _facts(table: Table, labels: Sequence[Labels | None], ids: Ids) -> Iterator[
     kept = ("visit", "links", "graded", *(() if all(map(eye_named, set(eyes) - {""})) else ["eye"]))
     used = {*(position for role, position in table.roles.items() if role not in kept), *table.targets}
     others = [(position, name) for position, name in enumerate(table.sheet.header) if name and position not in used]
+    own_missing = set(table.manifest.missing) - set(MISSING)  # such as 999
     origins = {role: table.origin(position) for role, position in table.roles.items()}
     origins["labels"] = table.origin(*table.targets)
     named = (ids[row] for row in zip(table.ids("patient"), table.ids("volume"), strict=True))
@@ -163,7 +165,8 @@ def _facts(table: Table, labels: Sequence[Labels | None], ids: Ids) -> Iterator[
         facts: dict[str, Any] = {"labels": own, "patient": patient, "eye": eye_named(eye) or side, "volume": volume}
         facts |= {"visit": visit or None, "split": split_named(split) if split else None}
         stated = {role: origins.get(role) or origins["patient"] for role, value in facts.items() if value is not None}
-        row = Case("", {}, **facts, columns={name: cells[n] for n, name in others}, links=links, origins=stated)
+        columns = {name: "" if cells[n] in own_missing else cells[n] for n, name in others}
+        row = Case("", {}, **facts, columns=columns, links=links, origins=stated)
         yield row if split else row.with_facts(_TABLE_NAMES, split=table.entry.split)
 
 
