@@ -97,7 +97,8 @@ def how_records_are_read(record: Record) -> Iterator[str]:
     yield (
         "A linear layer on these columns was added to the output of the image's head. It was fitted on held-out "
         "outputs (stacking), with a cross-validated log-sum penalty on each column, and was kept only if it lowered "
-        f"the out-of-fold {record.task.wording.loss} by more than 1 + 20/n standard errors over the n patients."
+        f"the out-of-fold {record.task.wording.loss}. Either that gain, or the gain of the records alone over "
+        "guessing, had to exceed 1 + 20/n standard errors over the n patients."
     )
     yield from which_columns_count(record)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from octkeras.data.covariates import Covariate
 from octkeras.data.dataset import Case
@@ -29,7 +30,7 @@ def stacked(cases, truth, image):
     return stacking.stack(KINDS, cases, cv, image, 1.5)
 
 
-@pytest.mark.parametrize("scored", [200, 60], ids=["cross-validated", "validation split"])
+@pytest.mark.parametrize("scored", [200, 12], ids=["cross-validated", "a dozen validation patients"])
 def test_both_together_tell_what_neither_does_alone(scored):
     cases, truth, image = patients(200, 0)
     image[scored:] = np.nan
@@ -55,3 +56,15 @@ def test_a_folds_encoders_never_see_its_own_cases(monkeypatch):
     stacked(*patients(60, 0))
     *folds, final = seen[:: len(KINDS)]
     assert len(final) == 60 and sorted(patient for own in folds for patient in final - own) == sorted(final)
+
+
+def test_with_no_penalty_the_records_alone_are_a_logistic_regression(monkeypatch):
+    monkeypatch.setattr(stacking, "PENALTIES", (0.0,))
+    cases, _, image = patients(200, 0)
+    x = np.array([list(case.records.values()) for case in cases])
+    noise = np.random.default_rng(1).normal(size=(2, 200))
+    truth = (x[:, 0] + 20 * noise[0] > 60) + 2 * (x[:, 1] + noise[1] > 0)
+    ours = TASK.centred(stacked(cases, truth, image).fusion.logits_alone(cases))
+    reference = LogisticRegression(C=1e9, class_weight="balanced", max_iter=2000, tol=1e-8).fit(x, truth)
+    theirs = TASK.centred(reference.decision_function(x))
+    np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=0.02)  # but for the temperature
