@@ -26,6 +26,7 @@ from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
 from ..support.wording import counted
 from .course_chart import chart_of
+from .dropped_records import table_needed
 from .views import Views, embedded, for_one_page, for_viewer
 from .worklist import STATUSES, Worklist
 
@@ -142,6 +143,8 @@ def about_model(run: Run) -> str:
     """What a run's model does, and how well."""
     record, figures = run.record, run.metrics[run.record.scored_on]
     purpose = f"This model {record.task.wording.verb} {in_prose(record.task.outputs)}."
+    if run.covariates:
+        purpose += f" It also reads each patient's records, from {table_needed(run)}."
     if record.synthetic:
         return purpose
     trial = "In its test" if record.tested else "In validation, with no separate test,"

@@ -11,6 +11,7 @@ from ..data.names import eye_named, folded
 from ..data.readers.tables.headers import key_of, known_names, usual_keys
 from ..data.readers.tables.sheets import TABLE_SUFFIXES, Sheet, read_sheets
 from ..engine.plan.records import with_records_for
+from ..report.wording import in_prose
 from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.grouping import grouped
@@ -81,7 +82,7 @@ class DroppedRecords:
 
 def table_needed(run: Run) -> str:
     """What to drop beside the scans, for a model with covariates."""
-    return f"a table with the columns image or patient, {', '.join(each.name for each in run.covariates)}"
+    return f"a table that names each image or patient, and has {in_prose(each.name for each in run.covariates)}"
 
 
 def _is_one_file(cell: str, name: str) -> bool:

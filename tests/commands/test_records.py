@@ -88,7 +88,7 @@ def test_the_served_page_answers_a_scan_once_it_has_a_row(run, table, tmp_path):
         [answer] = dropped.answers().worklist.answers()
         return answer
 
-    assert "a table with the columns image or patient, age, hba1c" in drop("alone").why[0]
+    assert "a table that names each image or patient, and has age and hba1c" in drop("alone").why[0]
     assert drop("by name", f"image;age;hba1c\n{scan.name};85;6,5\n").predicted == ("old",)
     assert drop("by patient", f"patient,age,hba1c\n{row['patient']},31,\n").predicted == ("young",)
     assert "differ" in drop("twice", f"patient,age,hba1c\n{row['patient']},31,\n{row['patient']},85,\n").why[0]
