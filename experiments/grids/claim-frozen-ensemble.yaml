@@ -1,6 +1,5 @@
 description: The frozen ensemble's claim, that three backbones beat each one; all frozen, under the same head
-settings: {split.method: third}
-vary: {setting: split.train_shots, values: [20, null]}
+settings: {split.method: third, split.train_shots: 20}
 rows:
   - {name: all three, recipe: frozen-ensemble}
   - {name: resnet18, recipe: frozen-ensemble, settings: {branches: [{backbone: resnet18}]}}

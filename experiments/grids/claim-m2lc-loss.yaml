@@ -2,8 +2,9 @@ description: M2LC-Net's claim, that its loss finds more of the rare classes; on 
 metric: balanced_accuracy
 further_metrics: [classes.DME.sensitivity, classes.DRUSEN.sensitivity]
 settings:
-  branches: [{backbone: resnet18, size: 128, attention: cbam, projection: 512}]
-  stages.0.epochs: 60
+  branches: [{backbone: resnet18, size: 64, attention: cbam, projection: 512}]
+  augment.views: 8
+  stages.0.epochs: 30
   stages.1.epochs: 40
   split.method: given
 rows:
