@@ -9,8 +9,6 @@ from ...data.audit.audit import Audit
 from ...data.dataset import Case, Omission
 from ...evaluation.decisions import Policy
 from ...evaluation.suspects import Suspect
-from ...inference.stored_model import explainer_of
-from ...models.start import start_keras
 from ...runs.content import RunContent, Setup
 from ...runs.lock import differences, locked
 from ...runs.pseudonyms import naming_of
@@ -57,18 +55,13 @@ def report_again(run: Run, audit: Audit, asked: Reporting, healthy: str | None, 
             notes.append("The data has changed since training. The labels and the predictions here are the run's.")
         for note in notes:
             say(note)
-        start_keras()
-        from ...report.page import write_report
-        from .scores import worst_mistakes
+        from ...report.page import write_report  # matplotlib takes a second to start
 
         changes = {"request": request, "level": asked.level, "notes": [*run.record.notes, *notes]}
         for fold in folds_of(run):  # so that `compare` finds each case with its own fold's thresholds
             content = _content(fold, audit, cases, policy, changes)
             write_results(folder / fold.path.relative_to(run.path), content, report=None)
-        content = _content(run, audit, cases, policy, changes)
-        explainer = explainer_of(run) if run.record.tested and not run.record.folds else None
-        mistakes = worst_mistakes(content.scans, policy, explainer)
-        write_results(folder, replace(content, by=asked.by, mistakes=mistakes), write_report)
+        write_results(folder, replace(_content(run, audit, cases, policy, changes), by=asked.by), write_report)
     return Run(folder)
 
 
