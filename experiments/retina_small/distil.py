@@ -36,7 +36,6 @@ _pool: Pool  # of a process that draws views
 def _start_drawing(pool: Pool) -> None:
     global _pool
     _pool = pool
-    cv2.setNumThreads(1)
 
 
 def _pixels(seed: int, number: int) -> np.ndarray:
@@ -177,6 +176,7 @@ def parsed(words: Sequence[str] | None) -> argparse.Namespace:
 
 def main(words: Sequence[str] | None = None) -> None:
     options = parsed(words)
+    cv2.setNumThreads(0)  # a forked process would wait for threads that it has not got
     pool = Pool.of(options.scans, options.prepared, options.phantoms)
     with ProcessPoolExecutor(options.workers, initializer=_start_drawing, initargs=(pool,)) as workers:
         workers.submit(int).result()  # they start now, since forking is unsafe once Keras has threads
