@@ -13,7 +13,7 @@ from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.slices import about_lone_slices
 from ..data.readers.discovery import HEATMAPS_MARKER
 from ..data.readers.identity import with_identities
-from ..data.readers.own_identity import with_missing_identities
+from ..data.readers.own_identity import with_missing_identities, with_own_eyes
 from ..data.readers.provenance import where_facts_came_from
 from ..data.readers.tables.locating import Locator
 from ..engine.plan.options import PathLike
@@ -90,7 +90,7 @@ def predict(
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
     with given_images(paths, modality, folders_as_volumes=level != "scan") as given:
-        cases = with_records_for(run, given.cases)
+        cases = with_records_for(run, with_own_eyes(given.cases) if level == "eye" else given.cases)
         if cases:
             require_modalities(run, cases[0].images)
             require_ids(cases, level)

@@ -28,9 +28,8 @@ def model_card(run: Run, check: str) -> str:
     if quantity := record.task.quantity:
         kind, stored = f"A regression from retinal images to {escaped(quantity.name)}", "the intervals' margins"
         other_level = f"The figures are for the mean of each {record.level}, and `predict.py` answers for each scan."
-        figures = [
-            f"{source}. {escaped(' '.join(numbers.results(test, quantity, counted(test['n'], record.case_name))))}"
-        ]
+        results = numbers.results(test, quantity, counted(test["n"], record.scored_name(test)))
+        figures = [f"{source}. {escaped(' '.join(results))}"]
         figures.append("`low` and `high` bound each prediction's 90% interval. It may not hold where `unsure` is true.")
     else:
         kind = f"A classifier of retinal images into {escaped(', '.join(record.classes))}"
@@ -82,7 +81,7 @@ def _kind(covariate: Covariate) -> str:
 def _of_classes(record: Record, test: Mapping[str, Any], source: str) -> Iterator[str]:
     yield (
         f"{source}: accuracy {estimate(test['accuracy'])}, "
-        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], record.case_name)}. "
+        f"balanced accuracy {estimate(test['balanced_accuracy'])}, on {counted(test['n'], record.scored_name(test))}. "
         f"Intervals are 95%, {test['interval_unit']}-level."
     )
     rows = (

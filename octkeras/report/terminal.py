@@ -55,8 +55,9 @@ def _result_lines(run: Run) -> Iterator[str]:
         yield "No epoch of the last stage was better on validation data, so the model is as it was before that stage."
     where = "Evaluation" if record.command == "evaluate" else "Cross-validated" if record.folds else "Test"
     where = where if record.tested else record.validation_name.capitalize()
-    patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and record.level != "patient" else ""
-    cases = counted(test["n"], record.case_name) + patients
+    noun = record.scored_name(test)
+    patients = f" of {counted(test['patients'], 'patient')}" if test["patients"] and noun != "patient" else ""
+    cases = counted(test["n"], noun) + patients
     if record.task.quantity:
         yield from summary_lines(test, record.task.quantity, where, cases)
     else:

@@ -78,7 +78,7 @@ def in_prose(items: Iterable[str], conjunction: str = "and") -> str:
 
 def tested_on(content: RunContent) -> str:
     """What was scored, such as "120 test scans from 40 patients"."""
-    block, kind, noun = content.result, content.record.sample_name, content.record.case_name
+    block, kind, noun = content.result, content.record.sample_name, content.record.scored_name(content.result)
     known = block["interval_unit"] == "patient" and noun != "patient"
     patients = f" from {counted(block['patients'], 'patient')}" if known else ""
     return counted(block["n"], f"{kind} {noun}") + patients

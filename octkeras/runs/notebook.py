@@ -22,7 +22,7 @@ def notebook_html(
     tested = "test" in metrics
     block = metrics["test" if tested else "validation"]
     sample = record.sample_name if tested else "validation (optimistic)"
-    cases = counted(block["n"], f"{sample} {record.case_name}")
+    cases = counted(block["n"], f"{sample} {record.scored_name(block)}")
     lines = [f"<b>{escape(warning)}</b>" for warning in record.warnings]
     if "mae" in block:
         lines.append(f"<b>Mean absolute error {_figure(block['mae'], '.5g')}</b> on {cases}")

@@ -1,5 +1,6 @@
 """run.json, as types. docs/runs.md describes each key."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, computed_field
@@ -186,6 +187,11 @@ class Record(Status):
     def case_name(self) -> str:
         """What one prediction is about: a scan, photograph, volume, eye or patient."""
         return self.image_name if self.level == "scan" else self.level
+
+    def scored_name(self, block: Mapping[str, Any]) -> str:
+        """What the `n` of a block of metrics.json counts. A patient who came twice is two visits."""
+        came_twice = block["interval_unit"] == "patient" and block["n"] > block["patients"]
+        return "visit" if self.level == "patient" and came_twice else self.case_name
 
     @property
     def marks(self) -> dict[str, bool]:

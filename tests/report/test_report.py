@@ -94,7 +94,7 @@ def test_an_auroc_near_1_keeps_its_digit():
 
 
 def test_figures_keep_names_as_text_and_carry_the_caveats(folder):
-    texts = {path.stem: "".join(ElementTree.parse(path).getroot().itertext()) for path in folder.glob("figures/*")}
+    texts = {path.stem: "".join(ElementTree.parse(path).getroot().itertext()) for path in folder.glob("figures/*.svg")}
     assert len(texts) == 10 and all("Synthetic data · Possible shortcut" in text for text in texts.values())
     assert all(name in texts[figure] for name in NAMES for figure in ("confusion", "roc", "precision-recall"))
 
@@ -271,3 +271,9 @@ def test_each_figure_is_also_a_pdf_with_its_fonts_as_journals_ask(folder):
     for drawing in drawings:
         pdf = drawing.with_suffix(".pdf").read_bytes()
         assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_a_patient_who_came_twice_is_not_counted_as_two():
+    scans = generated(10, scans=2, classes=("DME", "NORMAL"))
+    scans = replace(scans, cases=[replace(case, visit=f"V{n % 2}") for n, case in enumerate(scans.cases)])
+    assert wording.tested_on(bare_content(scans, level="patient")) == "20 test visits from 10 patients"

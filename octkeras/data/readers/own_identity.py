@@ -42,6 +42,18 @@ def with_missing_identities(cases: Sequence[Case]) -> list[Case]:
     return [sure.get(path.case.id) or _with_person(path) for path in paths]
 
 
+def with_own_eyes(cases: Sequence[Case]) -> Sequence[Case]:
+    """The cases; or, if none has a patient and an eye, with those of their own paths, where each id is one person's.
+
+    A data set passes over a folder that holds all its scans, and that of one patient who is followed does.
+    """
+    if any(case.patient and case.eye for case in cases):
+        return cases
+    own = with_own_identities(cases)
+    people = grouped({(case.patient, case.person) for case in own if case.patient})
+    return own if all(len(persons) == 1 for persons in people.values()) else cases
+
+
 def stated_id(case: Case) -> str | None:
     """A case's patient, less what a data set adds to the id beside another person who has it."""
     return case.patient and case.patient.removesuffix(f"-{case.person}")

@@ -61,6 +61,7 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
     if metric and metric not in (known := dict.fromkeys(row["metric"] for row in rows)):
         raise unknown("metric for this column", metric, known)
     noun = record.image_name if level == "scan" else level
+    noun = "visit" if level == "patient" and len(set(units.units)) < len(units.cases) else noun
     notes = [
         f"Compared on {len(shared.cases):,} of the run's {counted(len(units.cases), f'{record.sample_name} {noun}')}, "
         f"matched by {column.matched_by}. '{column.name}' is read as {reading}.",

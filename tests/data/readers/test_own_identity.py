@@ -7,7 +7,7 @@ from reader_files import tree
 from octkeras.data.dataset import Case, ImageRef
 from octkeras.data.readers.discovery import find_images
 from octkeras.data.readers.identity import with_identities
-from octkeras.data.readers.own_identity import with_missing_identities, with_own_identities
+from octkeras.data.readers.own_identity import with_missing_identities, with_own_eyes, with_own_identities
 from octkeras.data.readers.slice_folders import with_eyes_as_volumes
 
 PATHS = {
@@ -90,3 +90,11 @@ def test_too_few_scans_to_bear_out_a_clue_get_their_own_ids():
     few = cases(["1222_OD_o_1.jpg", "1222_OI_o_1.jpg"])
     assert [case.patient for case in few] == [None, None]
     assert [*facts(with_missing_identities(few)).values()] == [("1222", "OD", None), ("1222", "OS", None)]
+
+
+def test_one_patients_folder_gives_an_eye_unless_its_id_may_be_two_peoples():
+    followed = [Case(f"patient 1007/OD/{date}/scan.png", {}) for date in ("2024-01-15", "2024-03-20")]
+    facts = [(case.patient, case.eye, case.visit) for case in with_own_eyes(followed)]
+    assert facts == [("1007", "OD", "2024-01-15"), ("1007", "OD", "2024-03-20")]
+    namesakes = [Case(f"{site}/patient 7/OD/scan.png", {}) for site in ("north", "south")]
+    assert with_own_eyes(namesakes) == namesakes
