@@ -43,7 +43,7 @@ def explain(run: Run | PathLike, paths: Images, target: str | float | None = Non
     if target is not None and name is None:
         raise unknown("class", str(target), run.classes)
     specs = {spec.modality: spec for spec in sorted(run.inputs, key=lambda spec: spec.modality != "oct")}
-    with given_images([paths], min(specs)) as given:
+    with given_images([paths], min(specs), covariates=run.covariates) as given:
         cases, unread = with_records_for(run, given.cases), list[Omission]()
         if cases:
             require_modalities(run, cases[0].images)

@@ -89,7 +89,7 @@ def predict(
     if heatmaps is not None:
         require_free(Path(heatmaps).expanduser(), HEATMAPS_MARKER)
     modality = min(spec.modality for spec in inputs)
-    with given_images(paths, modality, folders_as_volumes=level != "scan") as given:
+    with given_images(paths, modality, folders_as_volumes=level != "scan", covariates=run.covariates) as given:
         cases = with_records_for(run, with_own_eyes(given.cases) if level == "eye" else given.cases)
         if cases:
             require_modalities(run, cases[0].images)

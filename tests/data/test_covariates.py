@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -12,6 +13,7 @@ from octkeras.data.audit.covariates import covariate_findings
 from octkeras.data.covariate_kinds import covariates_of, fitted
 from octkeras.data.covariates import Covariate, doubts_of, encoded, with_records
 from octkeras.data.dataset import Case, Dataset
+from octkeras.engine.predict.given_images import given_images
 from octkeras.support.errors import UserError
 from octkeras.tasks.classes import Classes
 
@@ -93,3 +95,13 @@ def test_a_column_that_gives_the_label_away_is_a_finding_and_a_risk_factor_is_no
     ]
     assert found[0].message.startswith("The column 'treated' alone gives away the class")
     assert found[1].message.startswith("The emptiness of the column 'hba1c' alone")
+
+
+@pytest.mark.parametrize("records", [{"Diagnosis": "dme"}, {"Smoker": "yes"}, {"Smoker": "no", "Insulin": "yes"}])
+def test_a_covariate_that_looks_like_a_label_is_none_in_a_table_to_answer(records, tmp_path):
+    Image.new("L", (64, 64)).save(tmp_path / "a.png")
+    (tmp_path / "new.csv").write_text(f"image,{','.join(records)}\na.png,{','.join(records.values())}", "utf-8")
+    covariates = [Covariate(name.lower(), categories=()) for name in records]
+    with given_images([tmp_path / "new.csv"], "oct", covariates=covariates) as given:
+        [case] = with_records(covariates, given.cases)
+    assert (case.labels, list(case.records.values())) == (None, list(records.values()))

@@ -12,6 +12,7 @@ from ...support.grouping import grouped
 from ...tasks.classes import Classes
 from ...tasks.findings import Findings
 from ...tasks.task import LABEL_SEPARATOR, Labels
+from ..covariates import header_for
 from ..dataset import Case, Dataset, Omission, is_marked_synthetic, label_counts
 from ..formats.registry import SCAN_SUFFIXES
 from ..formats.slices import join_slices
@@ -23,7 +24,7 @@ from .discovery import list_folder, suffix_of
 from .folders import without_second_copies
 from .identity import infer_names
 from .infer.parts import infer_parts
-from .manifest import MANIFEST_SUFFIXES, Manifest, Part, load_manifest, recognize, shipped_manifests
+from .manifest import MANIFEST_SUFFIXES, Manifest, Part, TableEntry, load_manifest, recognize, shipped_manifests
 from .numbers import as_numbers
 from .parts import PartReader
 from .rules import paired, present_classes, require_classes, with_classes
@@ -53,20 +54,31 @@ def read_dataset(source: Path, label: str | None = None, *, labelled: bool = Tru
     return reading_of(source, label, labelled=labelled, regression=regression).dataset
 
 
-def reading_of(source: Path, label: str | None = None, *, labelled: bool = True, regression: bool = False) -> Reading:
-    """As `read_dataset`, with the manifest that was inferred and the tables that were read."""
+def reading_of(
+    source: Path,
+    label: str | None = None,
+    *,
+    labelled: bool = True,
+    regression: bool = False,
+    covariates: Sequence[str] = (),
+) -> Reading:
+    """As `read_dataset`, with the manifest that was inferred and the tables that were read.
+
+    The columns that a model reads as `covariates` are no labels, however like them they look.
+    """
     require_present(source := Path(source))
     path = source.expanduser()
     # A link to a table or manifest stays where it is, beside the images that it names.
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     manifest, locator = _stated(path)
     manifest = _with_label(manifest, label)
-    return read_as_stated(
-        path, manifest.changed(regression=True) if regression else manifest, locator, labelled=labelled
-    )
+    manifest = manifest.changed(regression=True) if regression else manifest
+    return read_as_stated(path, manifest, locator, labelled=labelled, covariates=covariates)
 
 
-def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled: bool) -> Reading:
+def read_as_stated(
+    source: Path, stated: Manifest, locator: Locator, *, labelled: bool, covariates: Sequence[str] = ()
+) -> Reading:
     """From a manifest, whose gaps are inferred, to the `Reading` of the data under the locator's base."""
     root, notes = locator.base / stated.root, list[str]()
     if root.is_file():
@@ -75,7 +87,8 @@ def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled
         reader = PartReader(stated, locator, notes)
         cases, findings = READERS[root.suffix.lower()](root, next(iter(stated.parts)))
     else:
-        reader = PartReader(infer_parts(stated, locator, notes, labelled=labelled), locator, notes)
+        inferred = infer_parts(stated, locator, notes, labelled=labelled)
+        reader = PartReader(_without_labels_in(covariates, inferred) if covariates else inferred, locator, notes)
         cases, findings = _read_parts(reader, labelled)
     manifest, omitted = reader.manifest.changed(root=str(root)), [*locator.omitted, *reader.omitted]
     if labelled:
@@ -102,6 +115,20 @@ def read_as_stated(source: Path, stated: Manifest, locator: Locator, *, labelled
         dataset = as_numbers(dataset, manifest, reader.tables)
     dataset = with_order(dataset, manifest.order if labelled else (), "the manifest's `order`")
     return Reading(dataset, manifest, reader.tables)
+
+
+def _without_labels_in(columns: Sequence[str], manifest: Manifest) -> Manifest:
+    """The manifest, with none of these columns among its tables' labels or findings."""
+
+    def without(entry: TableEntry) -> TableEntry:
+        taken = {header_for(name, entry.targets) for name in columns}
+        findings = tuple(name for name in entry.findings if name not in taken)
+        return entry.changed(label=None if entry.label in taken else entry.label, findings=findings)
+
+    listed = {modality: part for modality, part in manifest.parts.items() if part.tables}
+    return manifest.changed(
+        **{modality: part.changed(tables=tuple(map(without, part.tables or ()))) for modality, part in listed.items()}
+    )
 
 
 def _read_parts(reader: PartReader, labelled: bool) -> tuple[list[Case], Labels]:

@@ -1,6 +1,7 @@
 """From DATA in either form, a path or a DataFrame, to a `Dataset`. pandas is never imported here."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -57,7 +58,12 @@ def is_frame(data: object) -> TypeGuard[DataFrame]:
 
 
 def read_frame(
-    frame: DataFrame, label: str | None = None, *, labelled: bool = True, regression: bool = False
+    frame: DataFrame,
+    label: str | None = None,
+    *,
+    labelled: bool = True,
+    regression: bool = False,
+    covariates: Sequence[str] = (),
 ) -> tuple[Dataset, list[object]]:
     """The data set, in which an image's id is its cell, and the cells of the column that names the images.
 
@@ -68,7 +74,7 @@ def read_frame(
     locator.sheets[SOURCE.name] = [sheet]
     try:
         stated = Manifest(oct=Part(table=SOURCE.name), label=label, regression=regression)
-        dataset, _, [table] = read_as_stated(SOURCE, stated, locator, labelled=labelled)
+        dataset, _, [table] = read_as_stated(SOURCE, stated, locator, labelled=labelled, covariates=covariates)
     except UserError:
         named = [cell for _, cells in sheet.rows for cell in cells if is_image_name(cell)]
         if any(locator.find(cell, ".") or locator.find(cell.partition("#")[0], ".") for cell in named):

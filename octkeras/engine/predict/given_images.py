@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.covariates import Covariate
 from ...data.dataset import Case, ImageRef, Omission
 from ...data.readers.as_given import AsGiven
 from ...data.readers.discovery import find_images
@@ -55,13 +56,16 @@ class GivenImages:
 
 
 @contextmanager
-def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: bool = False) -> Iterator[GivenImages]:
-    """From paths, arrays, a table or a DataFrame, to their cases.
+def given_images(
+    sources: Sequence[Images], modality: str, folders_as_volumes: bool = False, covariates: Sequence[Covariate] = ()
+) -> Iterator[GivenImages]:
+    """From paths, arrays, a table or a DataFrame, to their cases, which keep the columns of any `covariates`.
 
     Arrays are read as files are, from a temporary folder that lasts as long as the context.
     """
+    columns = [each.name for each in covariates]
     if len(sources) == 1 and is_frame(sources[0]):
-        dataset, cells = read_frame(sources[0], labelled=False)
+        dataset, cells = read_frame(sources[0], labelled=False, covariates=columns)
         unanswered = [each for each in dataset.omitted if each.reason != "second-copy"]
         yield GivenImages(list(dataset.cases), without_own_photographs(unanswered, dataset.cases), items=cells)
         return
@@ -69,7 +73,7 @@ def given_images(sources: Sequence[Images], modality: str, folders_as_volumes: b
     if not items:
         raise UserError("There is no image to answer for. Give images, a folder or a table after the run.")
     if len(items) == 1 and is_path(items[0]) and _is_table(path := Path(items[0]).expanduser()):
-        yield _from_table(path)
+        yield _from_table(path, columns)
         return
     with tempfile.TemporaryDirectory(prefix="octkeras-") as folder:
         given = _from_files([os.fspath(item) for item in items if is_path(item)], modality, folders_as_volumes)
@@ -122,8 +126,8 @@ def _is_table(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in TABLE_SUFFIXES | _DESCRIPTIONS
 
 
-def _from_table(path: Path) -> GivenImages:
-    dataset, _, tables = reading_of(path, labelled=False)
+def _from_table(path: Path, covariates: Sequence[str]) -> GivenImages:
+    dataset, _, tables = reading_of(path, labelled=False, covariates=covariates)
     for note in dataset.notes:
         say(note)
     cells = [] if path.suffix.lower() in _DESCRIPTIONS else [pair for table in tables for pair in table.typed_names()]
