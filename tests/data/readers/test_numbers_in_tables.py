@@ -23,3 +23,18 @@ def test_a_manifests_key_for_classes_is_refused_beside_regression(table):
     table.with_name("m.yaml").write_text("oct: {table: t.csv}\nlabel: Error\nregression: true\norder: [0, 2]", "utf-8")
     with pytest.raises(UserError, match="`order` has no meaning for a number"):
         read_dataset(table.with_name("m.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "label", "volumes"),
+    [
+        ("Volume", ["8,6", "8,6", "9", "10,2"], "VA", [None] * 4),
+        ("Volume (nL)", [0, 0, 31, 250], "VA", [None] * 4),
+        ("Volume", [0, 0, 31, 250], "volume", [None] * 4),
+        ("Volume", [1, 1, 2, 2], "VA", list("1122")),
+    ],
+)
+def test_a_measured_volume_joins_no_scans(table, header, cells, label, volumes):
+    rows = (f"{name}.png;{cell};{ord(name)}" for name, cell in zip("abcd", cells, strict=True))
+    table.write_text("\n".join([f"image;{header};VA", *rows]), "utf-8")
+    assert [case.volume for case in read_dataset(table, label, regression=True).cases] == volumes

@@ -19,6 +19,8 @@ from .image_column import column_of_starts, image_column, names_images
 
 _RECORD = re.compile(rf"(record|medicalrecord|chart|eye)({ID_WORDS})|record")
 _MAYBE_PATIENT = re.compile(rf"{_RECORD.pattern}|(study|case)({ID_WORDS})|case|id")
+_MEASURED = re.compile(r"\d\d?[.,]\d+( ?mm.{1,2})?")
+_CUBIC = re.compile(r"mm\^?[3³]|\b[nuµμ]l\b")
 _MOST_STUDIES = 8  # a `study_id` with more values numbers people
 _FORM_STATUS = re.compile(r".*complete|(is)?(graded|reviewed|annotated|labell?ed|done)")
 _NO_FINDING = re.compile(
@@ -170,9 +172,18 @@ class Candidate(Table):
             return max(filled, key=self._count_visits, default=None)
         for position in map(self.position, usual_keys(role, self._keys_of_facts)):
             cells = set(self.values(position)) - {""}
+            if role == "volume" and self._measures_a_volume(position, cells):
+                continue
             if cells and not (role == "patient" and all(cell.isalpha() and cell.lower() in FLAGS for cell in cells)):
                 return position
         return None
+
+    def _measures_a_volume(self, position: int, cells: set[str]) -> bool:
+        """Whether a column `volume` holds sizes, as a device reports the macula's, and so names no stack of slices."""
+        is_asked_for = self.keys[position] in map(key_of, self.entry.targets)
+        has_decimals = 2 * sum(bool(_MEASURED.fullmatch(cell)) for cell in cells) > len(cells)
+        has_a_unit = bool(_CUBIC.search(folded(self.sheet.header[position])))
+        return self.keys[position] == "volume" and (is_asked_for or has_decimals or has_a_unit)
 
     def _count_visits(self, position: int) -> int:
         pairs = zip(self.values(self.roles.get("patient")), visits_in_cells(self.values(position)), strict=True)
