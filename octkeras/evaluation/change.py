@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.dataset import Case
-from ..data.readers.visits import in_time_order
+from ..data.readers.tables.headers import key_of, usual_keys
+from ..data.readers.visits import in_time_order, visits_in_cells
 from ..support.grouping import grouped
 from ..support.wording import counted, listed
 from .answers import Answer, Course
@@ -87,14 +88,30 @@ def with_courses(
     dated = (n for n, answer in enumerate(answers) if answer.predicted is not None and answer.case.visit)
     eyes = [rows for eye, rows in grouped((_eye(answers[n].case), n) for n in dated).items() if eye and len(rows) > 1]
     result, noise, unordered = list(answers), find_noise() if eyes else None, []
+    times = _times([answer.case for answer in answers]) if eyes else []
     for rows in eyes:
-        row_of = {str(answers[row].case.visit): row for row in rows}
-        if not (visits := in_time_order(row_of)):
-            unordered.append(list(row_of))
+        if not (ordered := _in_order(rows, times)):
+            unordered.append([str(answers[row].case.visit) for row in rows])
             continue
-        for visit, course in zip(visits, _courses([answers[row_of[v]] for v in visits], policy, noise), strict=True):
-            result[row_of[visit]] = replace(answers[row_of[visit]], course=course)
+        for row, course in zip(ordered, _courses([answers[row] for row in ordered], policy, noise), strict=True):
+            result[row] = replace(answers[row], course=course)
     return result, list(_sentences(result, noise, unordered))
+
+
+def _times(cases: Sequence[Case]) -> list[list[str]]:
+    """The cases' visits; then each other column that tells the time, as `date` does beside a `visit` of names."""
+    headers = {key_of(header): header for case in cases for header in case.columns}
+    columns = ([case.columns.get(headers[key], "") for case in cases] for key in usual_keys("visit", headers))
+    return [[case.visit or "" for case in cases], *map(visits_in_cells, columns)]
+
+
+def _in_order(rows: Sequence[int], times: Sequence[Sequence[str]]) -> list[int] | None:
+    """One eye's rows from the first visit to the last, by the first of the `times` that shows this."""
+    for column in times:
+        row_of = {column[row]: row for row in rows}
+        if len(row_of) == len(rows) and (visits := in_time_order(row_of)):
+            return [row_of[visit] for visit in visits]
+    return None
 
 
 def _courses(answers: Sequence[Answer], policy: Policy, noise: Noise | None) -> Iterator[Course]:

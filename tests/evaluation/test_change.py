@@ -78,6 +78,15 @@ def test_each_eye_is_set_against_its_own_last_visit():
     assert "1 of 2 return visits" in said and "40 held-out patients" in said
 
 
+def test_a_column_of_dates_orders_visits_whose_names_do_not():
+    policy = Policy(TASKS["grades"](CLASSES))
+    dates = {"month 3": "02.04.2024", "screening": "25.12.2023", "week 8": "01.03.2024"}
+    scans = eyes(policy.task, *(("1", "OD", name, np.eye(3)[n]) for n, name in enumerate(dates)))
+    scans = replace(scans, cases=[replace(case, columns={"Exam date": dates[case.visit]}) for case in scans.cases])
+    rows, _ = followed(scans, policy, None)
+    assert [(row["last_visit"], row["change"]) for row in rows] == [("week 8", -2), (None, None), ("screening", 1)]
+
+
 def test_what_cannot_be_judged_is_said():
     policy = Policy(TASKS["grades"](CLASSES))
     visits = [("1", "V2"), ("1", "V10"), ("2", "03/04/2021"), ("2", "04/03/2021")]
@@ -106,7 +115,15 @@ def test_visits_are_put_in_the_order_of_time(visits):
 
 @pytest.mark.parametrize(
     "visits",
-    [["week 8", "month 3"], ["day -7", "day 1"], ["2024-01-01", "V2"], ["V1", "v01"], ["drop2", "drop3"], ["a", "b"]],
+    [
+        ["week 8", "month 3"],
+        ["day -7", "day 1"],
+        ["2024-01-01", "V2"],
+        ["V1", "v01"],
+        ["drop2", "drop3"],
+        ["a", "b"],
+        ["25012024", "03022024"],
+    ],
 )
 def test_no_order_is_guessed(visits):
     assert in_time_order(visits) is None

@@ -34,9 +34,10 @@ _SHORT_NAME = re.compile(
     r"|(?<![^/])20[0-3]\d(?:[-_][01]\d)?(?=/)",
     re.IGNORECASE,
 )
-# Not `day -7`, whose sign counts, nor the served page's `drop2`, which says only when a file came.
+# Not `day -7`, whose sign counts, nor the served page's `drop2`, which says only when a file came,
+# nor a long number, which may be a date with the day first.
 _NUMBERED = re.compile(
-    r"(?!drop)(?:(?P<before>[^\W\d_]+(?:[ _-][^\W\d_]+)*)[ _-]?)?(?P<number>\d+)[ _-]?(?P<after>[^\W\d_]+?)?s?"
+    r"(?!drop)(?:(?P<before>[^\W\d_]+(?:[ _-][^\W\d_]+)*)[ _-]?)?(?P<number>\d{1,5})[ _-]?(?P<after>[^\W\d_]+?)?s?"
 )
 
 
