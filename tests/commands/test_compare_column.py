@@ -96,6 +96,28 @@ def test_a_table_of_patients_is_compared_visit_by_visit(tmp_path):
         octkeras.compare(run, table(tmp_path, TRUTH, lambda case: {"patient": case.patient}), column="theirs")
 
 
+def test_a_volume_numbered_for_each_patient_is_no_other_patients(tmp_path):
+    numbers = {f"p{n}": 1 + (n == 0) for n in range(60)}
+    scans = replace(SCANS, cases=[replace(c, volume=f"{c.patient}/{numbers[c.patient]}") for c in SCANS.cases])
+    rows = [{"patient": c.patient, "volume": numbers[c.patient], "theirs": c.labels[0]} for c in scans.cases]
+    write_csv(tmp_path / "table.csv", [*rows, {"patient": "trained on", "volume": 2, "theirs": "DME"}])
+    result = octkeras.compare(stored(tmp_path / "run", scans), tmp_path / "table.csv", column="theirs", metric="kappa")
+    assert result.rows[1]["mean"] == 1 and "60 of the run's 60 test volumes" in str(result)
+
+
+def test_rows_of_no_test_case_show_how_numbers_are_written(run, tmp_path):
+    rows = read_csv(table(tmp_path, np.where(TRUTH == "DME", "1,250", "12")))
+    others = [{"image": f"trained-on-{n}.png", "theirs": cell} for n, cell in enumerate(["failed", "1,000,000"])]
+    write_csv(tmp_path / "table.csv", [*rows, *others])
+    result = octkeras.compare(run, tmp_path / "table.csv", column="theirs", positive="DME")
+    assert result.rows[1]["mean"] == 1 and "reversed" not in str(result)
+
+
+def test_a_grader_who_saw_one_eye_of_a_patient_is_not_silently_judged_on_both(tmp_path):
+    run, graded = stored(tmp_path / "run", level="patient"), table(tmp_path, ["", *TRUTH[1:]])
+    assert "For 1 patient the column covers only some scans" in str(octkeras.compare(run, graded, column="theirs"))
+
+
 def test_findings_are_read_as_lists_or_one_at_a_time(tmp_path):
     scans = generated(40, scans=1, classes=("fluid", "drusen"), multilabel=True)
     run = stored(tmp_path / "run", scans, healthy=None)

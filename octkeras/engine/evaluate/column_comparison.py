@@ -41,8 +41,8 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
             f"`octkeras evaluate RUN --level {level} --healthy CLASS`, and compare the folder that it writes."
         )
     units = stored_predictions(run, level) if level == record.level else at_level(scans, level, policy)
-    groups = groups_of(scans.cases, level).items()
-    cells = {unit: [column.cells[row] for row in rows if column.cells[row]] for unit, rows in groups}
+    groups = groups_of(scans.cases, level)
+    cells = {unit: [column.cells[row] for row in rows if column.cells[row]] for unit, rows in groups.items()}
     if not cells.keys() >= {case.id for case in units.cases}:
         raise UserError(
             f"An earlier octkeras did not store which scans make up each {level}. First run "
@@ -69,6 +69,11 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
         "It is not corrected for the number of rows.",
         *filter(None, map(record.cautions.get, ("rounding", "healthy"))),
     ]
+    if partly := sum(0 < len(cells[unit]) < len(rows) for unit, rows in groups.items()):
+        notes.append(
+            f"For {counted(partly, noun)} the column covers only some {record.image_name}s, while the truth and the "
+            "model's answer rest on all. That favours the model."
+        )
     if level != record.level and record.classes:
         notes.append(f"The run's thresholds were fitted for {record.case_name}s.")
     if turned := [contest.sought or record.task.outputs[0] for contest in contests if contest.turned]:
@@ -126,10 +131,15 @@ def _labels_in(cell: str, task: Task) -> Labels | None:
 
 def _means(column: Column, cells: Cells, advice: str) -> tuple[np.ndarray, str]:
     """Each case's mean number, and any unit. The whole column shows how its numbers are written."""
-    try:
-        values, unit = read_numbers(column.cells)
-    except NotANumber as error:
-        raise UserError(f"{column.line_of(error.cell)} has '{error.cell}', which {error}.{advice}") from None
+    usable = dict.fromkeys([*column.cells, *column.whole])
+    while True:
+        try:
+            values, unit = read_numbers(usable)
+            break
+        except NotANumber as error:
+            if error.cell in column.cells:
+                raise UserError(f"{column.line_of(error.cell)} has '{error.cell}', which {error}.{advice}") from None
+            del usable[error.cell]  # of no test case
     return np.array([np.mean([values[cell] for cell in own]) for own in cells]), unit
 
 

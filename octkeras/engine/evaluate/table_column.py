@@ -29,6 +29,7 @@ class Column:
 
     name: str
     cells: Sequence[str]  # empty where it says nothing
+    whole: Sequence[str]  # those of all the table's rows
     level: str  # what one of its rows is about
     matched_by: str  # the columns, in words
     line_of: Callable[[str], str]  # from a cell to the start of a sentence on where it is
@@ -38,7 +39,7 @@ def read_column(path: Path, name: str, run: Run, scans: Sequence[Case]) -> Colum
     """From a table and a column's name, to its cell for each of the run's test `scans`."""
     table = _table_with(path, name)
     position, stored = table.position(name), naming_of(run.record)
-    by_image = ((_by_image(table.values(n), run, scans, stored), n) for n in _image_columns(table))
+    by_image = ((_by_image(names, run, scans, stored), n) for names, n in _image_columns(table))
     matches, key = max(by_image, key=lambda pair: sum(map(bool, pair[0])), default=([], 0))
     if any(matches):
         level, keys = "volume" if any(len(rows) > 1 for rows in matches) else "scan", [key]
@@ -60,7 +61,8 @@ def read_column(path: Path, name: str, run: Run, scans: Sequence[Case]) -> Colum
             f"No row of '{path}' has a '{header[position]}' for a test case of '{run.path}', such as {scans[0].id}"
             f"{patient}. The table needs a column `image`; or `patient`, with any `eye` and `date`."
         )
-    return Column(header[position], cells, level, ", ".join(header[n] for n in keys), partial(table.line_of, position))
+    matched_by = ", ".join(header[n] for n in keys)
+    return Column(header[position], cells, table.values(position), level, matched_by, partial(table.line_of, position))
 
 
 def _table_with(path: Path, name: str) -> Table:
@@ -72,11 +74,17 @@ def _table_with(path: Path, name: str) -> Table:
     return table
 
 
-def _image_columns(table: Table) -> list[int]:
-    usual = {key for role in ("image", "fundus", "volume") for key in usual_keys(role, table.keys)}
-    return [
-        n for n, key in enumerate(table.keys) if key in usual or any(map(is_image_name, table.sheet.column(n)[:20]))
-    ]
+def _image_columns(table: Table) -> Iterator[tuple[list[str], int]]:
+    """The cells and the position of each column that may name images, and then of each that may name volumes."""
+    usual = {key for role in ("image", "fundus") for key in usual_keys(role, table.keys)}
+    for n, key in enumerate(table.keys):
+        if key in usual or any(map(is_image_name, table.sheet.column(n)[:20])):
+            yield table.values(n), n
+    for n in map(table.keys.index, usual_keys("volume", table.keys)):
+        yield table.values(n), n
+        for owner in map(table.keys.index, usual_keys("patient", table.keys)):  # numbered anew for each patient
+            pairs = zip(table.values(owner), table.values(n), strict=True)
+            yield [volume and f"{patient}/{volume}" for patient, volume in pairs], n
 
 
 def _tails(path: str) -> Iterator[str]:
@@ -89,11 +97,16 @@ def _by_image(cells: Sequence[str], run: Run, scans: Sequence[Case], stored: Nam
     """A cell may have more folders than the run's name, or fewer, or no suffix, if it fits no other image."""
     rows_of = grouped((name, row) for row, scan in enumerate(scans) for name in {scan.id, scan.volume} if name)
     listings = [run.path / name for name in ("split.csv", "left_out.csv")]
-    names = {*rows_of, *(row["image"] for path in listings if path.exists() for row in read_csv(path, ["image"]))}
+    images = {scan.id for scan in scans}
+    images |= {row["image"] for path in listings if path.exists() for row in read_csv(path, ["image"])}
+    # Only paths are shortened, since only of those are the training data's known, which a cell may mean as well.
+    paths = images | {name.rpartition("#")[0] or posixpath.dirname(name) for name in images}
     forms = (
-        (form, name) for name in names for form in {name, posixpath.splitext(name)[0] if "#" not in name else name}
+        (form, name) for name in paths for form in {name, posixpath.splitext(name)[0] if "#" not in name else name}
     )
+    names = {*rows_of, *images}
     shortened = grouped((folded(tail), name) for form, name in forms for tail in _tails(form))
+    shortened |= {folded(name): [name] for name in rows_of.keys() - paths if folded(name) not in shortened}
 
     def name_in(cell: str) -> str:
         fitting = shortened.get(folded(next(_tails(cell))), [])
