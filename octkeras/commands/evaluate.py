@@ -11,7 +11,7 @@ from ..engine.evaluate.report_again import report_again
 from ..engine.plan.new_run import read_and_audit
 from ..engine.plan.numbers import refuse_class_options
 from ..engine.plan.options import Options, PathLike, names
-from ..engine.plan.other_data import EvaluationOptions
+from ..engine.plan.other_data import EvaluationOptions, require_same_header
 from ..engine.plan.records import audit_with_records_for
 from ..engine.plan.report_options import breakdown_for
 from ..runs.run import Run, as_run
@@ -85,6 +85,8 @@ def evaluate(
     else:
         source, label, recipe = data, label or (quantity.name if quantity else None), run.recipe
     audit = read_and_audit(source, label, None, cache, recipe, regression=bool(quantity))
+    if "label" not in given:
+        require_same_header(run, audit)
     # A run that learned from all of this data could score none of it.
     has_seen_all = audit.fingerprint == record.data.fingerprint and (record.folds or not record.tested)
     again = data is None or (has_seen_all and (level or by) and set(given) <= {"label"})

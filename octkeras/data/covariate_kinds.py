@@ -8,7 +8,7 @@ import numpy as np
 
 from ..support.errors import UserError, unknown
 from ..support.wording import counted, listed
-from .covariates import Covariate, Value, cells, header_for, lacking, numbers_in
+from .covariates import Covariate, Value, cells, header_for, lacking, numbers_in, remark_in
 from .dataset import Case
 from .names import folded
 from .typed_numbers import NotANumber, read_numbers
@@ -39,7 +39,8 @@ def fitted(kind: Covariate, values: Sequence[Value], patients: Sequence[object])
     distinct = [value for _, value in dict.fromkeys(zip(patients, values, strict=True))]
     known = np.array([[value] for value in distinct if value is not None])
     blank = None if kind.categories is None else ()
-    kind = Covariate(kind.name, blank, unit=kind.unit, marks_missing=len(distinct) - len(known) >= FEWEST_PATIENTS)
+    marks_missing = len(distinct) - len(known) >= FEWEST_PATIENTS
+    kind = Covariate(kind.name, blank, unit=kind.unit, marks_missing=marks_missing, remark=kind.remark)
     if len(known) < FEWEST_PATIENTS:
         return replace(kind, marks_missing=True)
     if kind.categories is None:
@@ -88,7 +89,7 @@ def _kind_of(name: str, cases: Sequence[Case], groups: Mapping[str, str]) -> Cov
         state = "the same in every row" if texts[0] else "empty"
         raise UserError(f"The column '{name}' is {state}, so it tells nothing. Leave it out of --covariates.")
     if is_numeric(texts):
-        return Covariate(name, unit=numbers_in(name, cases)[1])
+        return Covariate(name, unit=numbers_in(name, cases)[1], remark=remark_in(name, cases))
     del by_patient[""]
     common = [count for count in by_patient.values() if count >= FEWEST_PATIENTS]
     if 2 * sum(common) < by_patient.total() or len(common) > _MOST_CATEGORIES:

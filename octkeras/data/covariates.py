@@ -11,8 +11,8 @@ from ..support.errors import UserError
 from ..support.wording import listed
 from .dataset import Case
 from .names import folded
-from .readers.tables.headers import key_of
-from .typed_numbers import NotANumber, read_numbers
+from .readers.tables.headers import key_of, remark_of
+from .typed_numbers import NotANumber, is_one_unit, read_numbers
 
 FARTHEST = 5  # standard deviations; a number beyond them counts as lying there
 Value = float | str | None  # a number, a category, or missing
@@ -29,6 +29,7 @@ class Covariate:
     deviation: float = 1
     unit: str = ""
     marks_missing: bool = False  # a missing value sets an input of its own, the last
+    remark: str = ""  # in brackets in a number's header, where a unit usually stands
 
     @property
     def width(self) -> int:
@@ -111,8 +112,18 @@ def numbers_in(name: str, cases: Sequence[Case], unit: str = "") -> tuple[list[f
     return list(map(numbers.get, texts)), own
 
 
+def remark_in(name: str, cases: Sequence[Case]) -> str:
+    """The remark in brackets in a column's header, or an empty text."""
+    return max(remark_of(header_for(name, headers) or "") for headers in {tuple(case.columns) for case in cases})
+
+
 def _values(covariate: Covariate, cases: Sequence[Case]) -> Sequence[Value]:
     if covariate.categories is None:
+        if not is_one_unit([covariate.remark, remark := remark_in(covariate.name, cases)]):
+            raise UserError(
+                f"This model learned {covariate.name} as '{covariate.remark}', and the header here says '{remark}'. "
+                "Convert the values if they differ, and mend the header."
+            )
         return numbers_in(covariate.name, cases, covariate.unit)[0]
     return [folded(text) or None for text in cells(cases, covariate.name)]
 

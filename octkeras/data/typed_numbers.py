@@ -85,8 +85,8 @@ def _marks_decimals(mark: str, numbers: Sequence[str]) -> bool:
 
 
 def is_one_unit(units: Iterable[str]) -> bool:
-    """Whether the units that `read_numbers` gave are spellings of one."""
-    return len({_plain(unit) for unit in units if unit}) < 2
+    """Whether the units, of cells or of headers, are spellings of one. An empty one fits any."""
+    return len({_plain(unicodedata.normalize("NFKC", unit)) for unit in units if unit}) < 2
 
 
 def _plain(unit: str) -> str:

@@ -69,6 +69,14 @@ def test_new_data_needs_every_column_in_the_same_unit():
         with_records(covariates, table(age=[50], hba1c=["53 mmol/mol"]))
 
 
+def test_a_unit_in_a_header_must_stay_the_same():
+    covariates, _ = learned(table(**{"HbA1c (mmol/mol)": range(40, 90), "CST [µm]": range(250, 300)}), "hba1c", "cst")
+    [case] = with_records(covariates, table(hba1c=[53], **{"CST (microns)": [280]}))
+    assert case.records == {"hba1c": 53, "cst": 280}
+    with pytest.raises(UserError, match="learned hba1c as 'mmol/mol', and the header here says '%'"):
+        with_records(covariates, table(**{"HbA1c (%)": [7], "cst": [280]}))
+
+
 def test_values_unlike_those_learned_are_doubts_and_a_rare_category_is_not_kept():
     covariates, _ = learned(table(age=range(50, 59), doctor=["x"] * 4 + ["y"] * 4 + ["rare"]), "age", "doctor")
     assert covariates[1].categories == ("x", "y")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from ...data.audit.audit import Audit
 from ...data.audit.seen import SAME_ID, SeenPatients
 from ...data.dataset import Case, Omission
+from ...data.readers.tables.headers import remark_of
 from ...data.splits.splits import set_aside
 from ...data.typed_numbers import is_one_unit
 from ...runs.pseudonyms import naming_of
@@ -50,6 +51,16 @@ def for_model(run: Run, audit: Audit) -> Audit:
             f"This model predicts in {units[0]}, and this data is in {units[1]}. Convert the data's values."
         )
     return audit if len(given) > 1 else audit.as_modality(wanted.pop())
+
+
+def require_same_header(run: Run, audit: Audit) -> None:
+    """Refuse a number whose header has another remark in brackets than the run's, such as another unit."""
+    headers = [each.name for each in (run.record.task.quantity, audit.dataset.task.quantity) if each]
+    if not is_one_unit(map(remark_of, headers)):
+        raise UserError(
+            f"This model predicts '{headers[0]}', and this data has '{headers[1]}'. Convert its values or, "
+            "if the two are one measure, name that column with --label."
+        )
 
 
 def match_classes(classes: Sequence[str], audit: Audit, options: EvaluationOptions) -> tuple[dict[str, str], list[str]]:

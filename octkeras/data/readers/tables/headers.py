@@ -22,13 +22,19 @@ _USUAL = {
     "split": "split set subset partition",
     "label": "label labels class diagnosis disease",
 }
+_REMARK = re.compile(r"(?<=\w)\s*[(\[](.*)[)\]]$")
 _PATTERNS = {role: list(map(re.compile, names.split())) for role, names in _USUAL.items()}
 
 
 @lru_cache(maxsize=4096)
 def key_of(name: str) -> str:
     """A header without case, spaces, punctuation, or a remark in brackets, as in `Eye (OD/OS)`."""
-    return "".join(filter(str.isalnum, folded(re.sub(r"(?<=\w)\s*[(\[].*[)\]]$", "", name)))) or name
+    return "".join(filter(str.isalnum, folded(_REMARK.sub("", name)))) or name
+
+
+def remark_of(name: str) -> str:
+    """What a header has in brackets at its end, such as a unit; or an empty text."""
+    return match[1].strip() if (match := _REMARK.search(name)) else ""
 
 
 def usual_keys(role: str, keys: Collection[str]) -> list[str]:
