@@ -8,7 +8,7 @@ import numpy as np
 
 from ..support.errors import UserError, unknown
 from ..support.wording import counted, listed
-from .covariates import Covariate, Value, cells, header_for, lacking, numbers_in, remark_in
+from .covariates import FARTHEST, Covariate, Value, cells, header_for, lacking, numbers_in, remark_in
 from .dataset import Case
 from .names import folded
 from .typed_numbers import NotANumber, read_numbers
@@ -45,7 +45,11 @@ def fitted(kind: Covariate, values: Sequence[Value], patients: Sequence[object])
         return replace(kind, marks_missing=True)
     if kind.categories is None:
         scaler = StandardScaler().fit(known)
-        return replace(kind, mean=float(scaler.mean_[0]), deviation=float(scaler.scale_[0]))
+        mean, deviation = float(scaler.mean_[0]), float(scaler.scale_[0])
+        codes, counts = np.unique(known, return_counts=True)
+        if len(codes) == 2 and counts.min() >= FEWEST_PATIENTS:  # a rare 1 among 0s was learned, and is no outlier
+            deviation = max(deviation, float(np.ptp(codes)) / FARTHEST)
+        return replace(kind, mean=mean, deviation=deviation)
     encoder = OneHotEncoder(min_frequency=FEWEST_PATIENTS).fit(known)
     [every], [rare] = encoder.categories_, encoder.infrequent_categories_
     common = tuple(np.setdiff1d(every, every[:0] if rare is None else rare).tolist())

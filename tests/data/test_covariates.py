@@ -85,6 +85,12 @@ def test_values_unlike_those_learned_are_doubts_and_a_rare_category_is_not_kept(
     assert encoded(covariates, [odd]).tolist() == [[5, 0, 0]]
 
 
+def test_a_rare_yes_that_was_learned_is_no_doubt():
+    covariates, _ = learned(table(vitrectomy=[1] * 4 + [0] * 196), "vitrectomy")
+    doubts = doubts_of(covariates, with_records(covariates, table(vitrectomy=[0, 1, 9])))
+    assert list(map(bool, doubts)) == [False, False, True]
+
+
 def test_a_column_that_gives_the_label_away_is_a_finding_and_a_risk_factor_is_not():
     random, sick = np.random.default_rng(0), np.arange(120) % 2
     columns = {
