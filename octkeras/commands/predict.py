@@ -143,7 +143,10 @@ def predict(
 def _summary(rows: Sequence[Mapping[str, Any]], level: str) -> str:
     diagnosed = [row for row in rows if row.get("confidence", row.get("low")) is not None]
     unsure, unfamiliar = (sum(row[column] for row in diagnosed) for column in ("unsure", "unfamiliar"))
-    units, rest = counted(len(diagnosed), "image" if level == "scan" else level), len(rows) - len(diagnosed)
+    noun = "image" if level == "scan" else level
+    if level in ("eye", "patient") and any(str(row["image"]).endswith(f" ({row.get('visit')})") for row in diagnosed):
+        noun = "eye visit" if level == "eye" else "visit"
+    units, rest = counted(len(diagnosed), noun), len(rows) - len(diagnosed)
     others = f" No diagnosis for {counted(rest, 'picture')} of another kind than the model's." if rest else ""
     return f"{units}: {unsure} unsure, of which {unfamiliar} unlike the training data.{others}"
 

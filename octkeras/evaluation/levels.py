@@ -42,6 +42,12 @@ def groups_of(cases: Sequence[Case], level: str) -> dict[str, list[int]]:
     return {f"{name} ({visit})" if visit and visits[name] > 1 else name: rows for (name, visit), rows in groups.items()}
 
 
+def eyes_if_followed(units: Sequence[Case]) -> int | None:
+    """From eyes at their visits, to the number of different eyes; None if each came once."""
+    count = len({_name_at_level(case, "eye") or case.id for case in units})
+    return count if count < len(units) else None
+
+
 def _name_at_level(case: Case, level: str) -> str | None:
     eye = f"{case.patient} {case.eye}" if case.patient and case.eye else None
     return {"scan": case.id, "volume": case.volume, "eye": eye, "patient": case.patient}[level]

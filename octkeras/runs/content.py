@@ -8,7 +8,7 @@ from typing import Any
 from ..data.audit.seen import SeenPatients
 from ..data.dataset import Case, Omission
 from ..evaluation.ablation import ablation
-from ..evaluation.levels import at_level
+from ..evaluation.levels import at_level, eyes_if_followed
 from ..evaluation.metrics import score
 from ..evaluation.predictions import Predictions
 from ..evaluation.suspects import Suspect
@@ -66,6 +66,8 @@ class RunContent:
         """metrics.json."""
         policy, marks = self.record.policy, self.record.marks
         test = score(self.predictions, policy, self.by)
+        if self.record.level == "eye" and (eyes := eyes_if_followed(self.predictions.cases)):
+            test["eyes"] = eyes
         if self.scans.alone:
             test["inputs"] = ablation(self.scans, policy, self.record.level)
         if not self.record.tested:

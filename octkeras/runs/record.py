@@ -189,7 +189,9 @@ class Record(Status):
         return self.image_name if self.level == "scan" else self.level
 
     def scored_name(self, block: Mapping[str, Any]) -> str:
-        """What the `n` of a block of metrics.json counts. A patient who came twice is two visits."""
+        """What the `n` of a block of metrics.json counts. A patient or an eye that came twice is two visits."""
+        if "eyes" in block:
+            return "eye visit"
         came_twice = block["interval_unit"] == "patient" and block["n"] > block["patients"]
         return "visit" if self.level == "patient" and came_twice else self.case_name
 

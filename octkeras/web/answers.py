@@ -149,12 +149,13 @@ def about_model(run: Run) -> str:
         return purpose
     trial = "In its test" if record.tested else "In validation, with no separate test,"
     caution = "Other devices and patients can give other results."
+    cases = counted(figures["n"], record.scored_name(figures))
     if quantity := record.task.quantity:
-        error, cases = amount(figures["mae"], quantity, "95% interval "), counted(figures["n"], record.level)
+        error = amount(figures["mae"], quantity, "95% interval ")
         guess = f"Always guessing the mean was off by {quantity.text(figures['baseline_mae']['value'])}."
         return f"{purpose} {trial} it was off by {error} on average, in {cases}. {guess} {caution}"
     accuracy = figures["accuracy"]
-    share = f"{percent(accuracy['value'])} of {counted(figures['n'], record.level)} (95% interval {span(accuracy)})"
+    share = f"{percent(accuracy['value'])} of {cases} (95% interval {span(accuracy)})"
     return f"{purpose} {trial} its answer was right for {share}. {caution}"
 
 

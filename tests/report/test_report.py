@@ -277,3 +277,6 @@ def test_a_patient_who_came_twice_is_not_counted_as_two():
     scans = generated(10, scans=2, classes=("DME", "NORMAL"))
     scans = replace(scans, cases=[replace(case, visit=f"V{n % 2}") for n, case in enumerate(scans.cases)])
     assert wording.tested_on(bare_content(scans, level="patient")) == "20 test visits from 10 patients"
+    one_eye = replace(scans, cases=[replace(case, eye="OD") for case in scans.cases])
+    assert wording.tested_on(bare_content(one_eye, level="eye")) == "20 test eye visits from 10 patients"
+    assert wording.tested_on(bare_content(scans, level="eye")) == "20 test eyes from 10 patients"

@@ -14,7 +14,7 @@ from ...data.typed_numbers import NotANumber, is_one_unit, read_numbers
 from ...evaluation.against import Contest, against_calls, against_labels, against_numbers, against_scores, sought_by
 from ...evaluation.comparison import Scored, mean_interval
 from ...evaluation.healthy import class_named, inferred_healthy
-from ...evaluation.levels import LEVELS, at_level, groups_of, needs_healthy
+from ...evaluation.levels import LEVELS, at_level, eyes_if_followed, groups_of, needs_healthy
 from ...report.column_comparison import ColumnTable
 from ...runs.run import Run
 from ...runs.stored_predictions import stored_predictions
@@ -62,6 +62,7 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
         raise unknown("metric for this column", metric, known)
     noun = record.image_name if level == "scan" else level
     noun = "visit" if level == "patient" and len(set(units.units)) < len(units.cases) else noun
+    noun = "eye visit" if level == "eye" and eyes_if_followed(units.cases) else noun
     notes = [
         f"Compared on {len(shared.cases):,} of the run's {counted(len(units.cases), f'{record.sample_name} {noun}')}, "
         f"matched by {column.matched_by}. '{column.name}' is read as {reading}.",
