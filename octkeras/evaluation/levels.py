@@ -76,7 +76,9 @@ def at_level(scans: Predictions, level: str, policy: Policy) -> Predictions:
         margins.append(own.margin(pooled[-1][0], level, len(rows)))
         chosen = task.decide(pooled[-1][None], own.thresholds)[0][0]
         doubted = doubted_scans(scans, rows, chosen, ranks)
-        if ranks[chosen].any() or not ranks.any():
+        if task.quantity:
+            deciding.append(members[(task.quantity.tail * slices[:, 0]).argmax()].id)
+        elif ranks[chosen].any() or not ranks.any():
             deciding.append(members[slices[:, pooled[-1].argmax()].argmax()].id)
         else:  # a healthy answer rests on its worst scan
             worst = sorted({row for some in doubted.values() for row in some}) or rows

@@ -104,3 +104,9 @@ def test_the_temperature_is_the_least_squares_slope():
     task = Regression().fitted_to(targets)
     slope = LinearRegression(fit_intercept=False).fit(logits, (targets - targets.mean()) / targets.std()).coef_.item()
     assert 1 / fit_temperature(task, logits, targets) == pytest.approx(slope)
+
+
+@pytest.mark.parametrize(("values", "first"), [([85, 84, 80, 83, 30], "4"), ([250, 700, 260, 255, 240], "1")])
+def test_the_scan_to_look_at_lies_toward_the_long_tail(values, first):
+    scans = predictions_of(values, values, [0] * 5)
+    assert at_level(scans, "eye", Policy(scans.task)).decided_by == [first]
