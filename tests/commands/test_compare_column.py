@@ -96,6 +96,12 @@ def test_a_table_of_patients_is_compared_visit_by_visit(tmp_path):
         octkeras.compare(run, table(tmp_path, TRUTH, lambda case: {"patient": case.patient}), column="theirs")
 
 
+def test_an_eye_that_came_twice_is_two_eye_visits(tmp_path):
+    scans = replace(SCANS, cases=[replace(case, eye="OD", visit=f"V{n % 2}") for n, case in enumerate(SCANS.cases)])
+    run = stored(tmp_path / "run", scans, level="eye")
+    assert "120 test eye visits" in str(octkeras.compare(run, table(tmp_path, NOISE), column="theirs", positive="DME"))
+
+
 def test_a_volume_numbered_for_each_patient_is_no_other_patients(tmp_path):
     numbers = {f"p{n}": 1 + (n == 0) for n in range(60)}
     scans = replace(SCANS, cases=[replace(c, volume=f"{c.patient}/{numbers[c.patient]}") for c in SCANS.cases])

@@ -62,7 +62,8 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
         raise unknown("metric for this column", metric, known)
     noun = record.image_name if level == "scan" else level
     noun = "visit" if level == "patient" and len(set(units.units)) < len(units.cases) else noun
-    noun = "eye visit" if level == "eye" and eyes_if_followed(units.cases) else noun
+    if level == "eye" and eyes_if_followed([scans.cases[rows[0]] for rows in groups.values()]):
+        noun = "eye visit"
     notes = [
         f"Compared on {len(shared.cases):,} of the run's {counted(len(units.cases), f'{record.sample_name} {noun}')}, "
         f"matched by {column.matched_by}. '{column.name}' is read as {reading}.",
