@@ -87,7 +87,8 @@ def _default_settings(request: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a recipe with as many branches and stages. A setting that format 1 lacks had its default."""
     branches, stages = (sum(name.endswith(own) for name in request) for own in (".backbone", ".solver"))
     recipe = Recipe(branches=(Branch(),) * branches, stages=(Stage(),) * stages)
-    return dict(flattened(recipe.model_dump(mode="json", exclude=NOT_IN_A_REQUEST)))
+    unsaid = NOT_IN_A_REQUEST | {"covariates"}  # a request names those only where there are some
+    return dict(flattened(recipe.model_dump(mode="json", exclude=unsaid)))
 
 
 def migrated_column(name: str) -> str:
