@@ -18,7 +18,7 @@ INITIAL_MEMBERS = 4  # at most, the best ones
 INITIAL_PICKS = 4  # for each of them
 FREE_PICKS = 2  # which need no clear gain, and add no backbone
 MOST_PICKS = 24
-PRICE = 0.01  # the share of the log-loss that as much arithmetic again as the default's has to save
+PRICE = 0.01 / 2.8e9  # the share of the log-loss that a multiply-accumulate has to save: 1% for a DenseNet121
 ROUNDING = 1e-9  # a gain in log-loss of no more than this is none
 
 Picks = list[int]  # positions among the candidates, which may repeat
@@ -30,7 +30,7 @@ class Candidate:
 
     logits: np.ndarray  # out of fold
     backbones: Hashable  # those that share them cost one pass together
-    cost: float  # of that pass
+    cost: float  # of that pass, in multiply-accumulates
     inputs: Hashable  # only those that agree in it can be one model
     initial: bool = False  # in the ensemble from the start
 
@@ -91,8 +91,7 @@ class _Selection:
 
     def _priced_loss(self, picks: Picks) -> float:
         passes = {self._candidates[n].backbones: self._candidates[n].cost for n in picks}
-        price = PRICE * sum(passes.values()) / max(self._candidates[0].cost, 1)
-        return self._cv.score(self._logits(picks)) * (1 + price)
+        return self._cv.score(self._logits(picks)) * (1 + PRICE * sum(passes.values()))
 
     def _logits(self, picks: Picks) -> np.ndarray:
         """Their mean. One choice after another is tried as the last pick, so the others' sum is kept."""

@@ -36,7 +36,7 @@ def held_out(scans_a_patient=1):
     return CrossValidation.of(SimpleNamespace(dataset=dataset, groups=groups), cases, balance=True, seed=0)
 
 
-def candidate(seed, signal, backbone="a", cost=1, inputs="same", initial=False):
+def candidate(seed, signal, backbone="a", cost=2.8e9, inputs="same", initial=False):
     """Calibrated logits, with noise of their own."""
     noise = np.random.default_rng(seed).normal(size=TARGETS.shape)
     return Candidate((signal * TARGETS + noise) * max(signal, 0.5), backbone, cost, inputs, initial)
@@ -69,7 +69,7 @@ def test_each_backbone_stays_unless_it_is_clearly_harmful_or_not_worth_its_cost(
     default = candidate(0, 1, initial=True)
     assert picked(default, candidate(1, 0.7, "b", initial=True))[1] >= 4
     assert 1 not in picked(default, candidate(1, -2, "b", initial=True))
-    assert 1 not in picked(default, candidate(1, 1, "b", cost=1000, initial=True))
+    assert 1 not in picked(default, candidate(1, 1, "b", cost=2.8e12, initial=True))
 
 
 def test_trials_get_two_picks_and_more_only_for_a_clear_gain():

@@ -215,7 +215,7 @@ def test_bfloat16_moves_the_backbone_as_float32_does_and_ends_with_its_stage(sca
         return np.concatenate([array.ravel() for array in fit.network.branches[0].get_weights()])
 
     start, rounded = weights(job.recipe.model_copy(update={"stages": job.recipe.stages[:1]})), weights(job.recipe)
-    monkeypatch.setattr(gradient_descent, "has_bfloat16", lambda: False)
+    monkeypatch.setattr("octkeras.training.precision.has_bfloat16", lambda: False)
     exact = weights(job.recipe)
     assert 0 < np.linalg.norm(rounded - exact) < 0.3 * np.linalg.norm(exact - start)
 

@@ -53,6 +53,7 @@ class Backbone:
     for_photographs: str = ""  # the backbone that reads them in its place, if its weights know only scans
 
     is_own: ClassVar[bool] = False  # whether it is the user's own model file
+    faster_in_bfloat16: ClassVar[bool] = True  # in training, on a CPU that has it
     timm_unused: ClassVar[tuple[str, ...]] = ("classifier.", "fc.", "AuxLogits.")  # tensors that we leave out
     timm_assumed: ClassVar[str] = ""  # what neither a file's tensors nor the user can tell us
 

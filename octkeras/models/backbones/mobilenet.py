@@ -33,6 +33,7 @@ class MobileNetV3(Backbone):
     # By stage, the channels of a 1x1 convolution on its output. A stage's own few channels tell a linear probe little.
     widened: tuple[tuple[int, int], ...] = ()
 
+    faster_in_bfloat16 = False  # it waits for memory, and the casts make a step half as long again
     timm_unused = ("conv_head.", "classifier.")
 
     def build(self, x: Tensor, keras_layout: bool) -> list[Tensor]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
 from typing import Any
 
@@ -10,10 +9,10 @@ import keras
 import numpy as np
 
 from ...evaluation.calibration import log_loss
-from ...models.devices import bfloat16_steps, device, has_bfloat16
+from ...models.devices import device
 from ...models.keras_internals import all_layers, own_parameters
 from ...models.losses import TaskLoss, smoothed
-from ...recipe import Recipe, Stage
+from ...recipe import Recipe
 from ...support import deadline
 from ...support.console import duration, say
 from ...support.sampling import sample
@@ -21,6 +20,7 @@ from .. import callbacks
 from ..checkpoints import Arrays, Checkpoint
 from ..cross_validation import case_weights
 from ..pipeline import Batches, stream
+from ..precision import precision_of
 from .early_stopping import EarlyStopping
 from .optimizers import layer_shares, optimizer_for
 from .solver import Diverged, Problem, Row, Solution, validation_figures
@@ -52,7 +52,7 @@ def train(problem: Problem) -> Solution:
 
     def fit(until: int, step: int = 0) -> None:
         options = {"initial_epoch": stopping.epoch, "epochs": until, "steps_per_epoch": batches.steps - step}
-        with stream(batches, stopping.epoch, until, step) as data, _precision(stage):
+        with stream(batches, stopping.epoch, until, step) as data, precision_of(recipe, stage):
             model.fit(data, shuffle=False, verbose=0, callbacks=[epochs, *given], **options)
 
     try:
@@ -75,12 +75,6 @@ def changing_variables(model: keras.Model) -> list[keras.Variable]:
     """The variables of a model that training changes: weights, BatchNorm's statistics and dropout's random state."""
     leaves = [layer for layer in all_layers(model) if layer.trainable and len(all_layers(layer)) == 1]
     return [variable for layer in leaves for variable in layer.variables]
-
-
-def _precision(stage: Stage) -> AbstractContextManager[None]:
-    """Training from scratch, where BatchNorm learns too, has not been tried in bfloat16."""
-    fine_tunes_all = stage.trainable == "all" and stage.batch_norm == "frozen"
-    return bfloat16_steps() if fine_tunes_all and has_bfloat16() else nullcontext()
 
 
 def _continues(recipe: Recipe, position: int) -> bool:
