@@ -8,9 +8,10 @@ import numpy as np
 
 from ..support.errors import UserError, unknown
 from ..support.wording import counted, listed
-from .covariates import FARTHEST, Covariate, Value, cells, header_for, lacking, numbers_in, remark_in
+from .covariates import FARTHEST, Covariate, Value, cells, lacking, numbers_in, remark_in
 from .dataset import Case
 from .names import folded
+from .readers.tables.headers import header_for
 from .typed_numbers import NotANumber, read_numbers
 
 FEWEST_PATIENTS = 3  # with a category, or with a value missing, for that to be learned

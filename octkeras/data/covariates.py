@@ -11,7 +11,7 @@ from ..support.errors import UserError
 from ..support.wording import listed
 from .dataset import Case
 from .names import folded
-from .readers.tables.headers import key_of, remark_of
+from .readers.tables.headers import header_for, remark_of
 from .typed_numbers import NotANumber, is_one_unit, read_numbers
 
 FARTHEST = 5  # standard deviations; a number beyond them counts as lying there
@@ -82,14 +82,6 @@ def with_records(covariates: Sequence[Covariate], cases: Sequence[Case]) -> list
 def cells(cases: Sequence[Case], name: str) -> list[str]:
     """Each case's cell in a column; empty where its value is missing."""
     return [_known(case.columns.get(header_for(name, tuple(case.columns)) or "", _own(case, name))) for case in cases]
-
-
-@lru_cache(maxsize=1024)
-def header_for(name: str, headers: tuple[str, ...]) -> str | None:
-    """The header that a typed name means: `hba1c` is `HbA1c (%)`, unless another header fits as well."""
-    fitting = [each for each in headers if folded(each) == folded(name)]
-    fitting = fitting or [each for each in headers if key_of(each) == key_of(name)]
-    return fitting[0] if len(fitting) == 1 else None
 
 
 def lacking(names: Sequence[str], cases: Sequence[Case]) -> list[str]:

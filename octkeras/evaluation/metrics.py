@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.covariates import header_for
 from ..data.dataset import Case
+from ..data.readers.tables.headers import header_for
 from ..support.errors import UserError, unknown
 from .calibration_slope import slope_and_intercept
 from .decisions import Policy

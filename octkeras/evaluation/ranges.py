@@ -9,9 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from ..data.covariate_kinds import is_numeric
-from ..data.covariates import cells, header_for, numbers_in
+from ..data.covariates import cells, numbers_in
 from ..data.dataset import Case
 from ..data.names import folded
+from ..data.readers.tables.headers import header_for
 
 RANGE = re.compile(r"under (-?[\d.]+)|(-?[\d.]+) (?:to under -?[\d.]+|or over)")
 _MOST_VALUES = 10  # a column with no more keeps a group for each

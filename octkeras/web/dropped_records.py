@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from ..data.covariates import header_for
 from ..data.dataset import Case, Omission
 from ..data.names import eye_named, folded
-from ..data.readers.tables.headers import key_of, known_names, usual_keys
+from ..data.readers.tables.headers import header_for, key_of, known_names, usual_keys
 from ..data.readers.tables.sheets import TABLE_SUFFIXES, Sheet, read_sheets
 from ..engine.plan.records import with_records_for
 from ..report.wording import in_prose

@@ -12,7 +12,6 @@ from ...support.grouping import grouped
 from ...tasks.classes import Classes
 from ...tasks.findings import Findings
 from ...tasks.task import LABEL_SEPARATOR, Labels
-from ..covariates import header_for
 from ..dataset import Case, Dataset, Omission, is_marked_synthetic, label_counts
 from ..formats.registry import SCAN_SUFFIXES
 from ..formats.slices import join_slices
@@ -28,6 +27,7 @@ from .manifest import MANIFEST_SUFFIXES, Manifest, Part, TableEntry, load_manife
 from .numbers import as_numbers
 from .parts import PartReader
 from .rules import paired, present_classes, require_classes, with_classes
+from .tables.headers import header_for
 from .tables.locating import Locator
 from .tables.table import Table
 

@@ -32,6 +32,14 @@ def key_of(name: str) -> str:
     return "".join(filter(str.isalnum, folded(_REMARK.sub("", name)))) or name
 
 
+@lru_cache(maxsize=1024)
+def header_for(name: str, headers: tuple[str, ...]) -> str | None:
+    """The header that a typed name means: `hba1c` is `HbA1c (%)`, unless another header fits as well."""
+    fitting = [each for each in headers if folded(each) == folded(name)]
+    fitting = fitting or [each for each in headers if key_of(each) == key_of(name)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
 def remark_of(name: str) -> str:
     """What a header has in brackets at its end, such as a unit; or an empty text."""
     return match[1].strip() if (match := _REMARK.search(name)) else ""
