@@ -60,7 +60,7 @@ def test_a_fit_that_is_stopped_after_every_epoch_ends_the_same(scans, tiny, tmp_
     options = {"recipe": "extractor", "backbone": tiny, "settings": {"stages": stages, "augment.views": "fresh"}}
     whole, attempts = octkeras.train(scans, out=tmp_path / "whole", **options), 0
 
-    def interrupt(course):
+    def interrupt(course, wording):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(EarlyStopping, "describe", interrupt)
@@ -167,7 +167,9 @@ def test_trials_that_are_longer_than_the_time_limit_still_finish(scans, tiny, tm
     options = {"backbone": tiny, "trials": 1, "epochs": 4, "settings": {"search": "held-out", "stages.1.patience": 4}}
     unbroken, tmp_path = octkeras.tune(scans, out=tmp_path / "unbroken", **options), tmp_path / "run"
     epochs, describe = [], EarlyStopping.describe
-    monkeypatch.setattr(EarlyStopping, "describe", lambda course: epochs.append(course.epoch) or describe(course))
+    monkeypatch.setattr(
+        EarlyStopping, "describe", lambda course, wording: epochs.append(course.epoch) or describe(course, wording)
+    )
     monkeypatch.setattr(
         "octkeras.support.deadline.monotonic", lambda: 40 * len(epochs)
     )  # a minute passes in the second epoch

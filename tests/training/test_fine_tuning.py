@@ -177,7 +177,7 @@ def test_the_kept_weights_are_the_mean_of_the_last_epochs_also_after_a_stop(scan
     assert whole.network.head.get_weights()[-2] == pytest.approx((seen[1] + seen[2]) / 2, abs=1e-6)
     assert np.abs(seen[1] - seen[2]).max() > 1e-5
 
-    def interrupt(stopping):
+    def interrupt(stopping, wording):
         if stopping.epoch > 1:
             raise KeyboardInterrupt
         return ""
