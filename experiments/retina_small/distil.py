@@ -158,7 +158,7 @@ def parsed(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--prepared", action="store_true", help="the scans are flattened and cropped already")
     parser.add_argument("--teachers", nargs="+", default=["densenet121", "convnext-tiny", "dinov2-small"])
     parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--views", type=int, default=9600, help="that the teachers answer; each takes 0.5 MB of OUT")
+    parser.add_argument("--views", type=int, default=6400, help="that the teachers answer; each takes 0.5 MB of OUT")
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--rate", type=float, default=3e-3)
     parser.add_argument("--phantoms", type=int, default=PHANTOMS)

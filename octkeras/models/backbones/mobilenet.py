@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..layers import BN_EPSILON
-from .backbone import Backbone, Tensor, timm_source
+from .backbone import Backbone, Source, Tensor, timm_source
 
 
 class _Block(NamedTuple):
@@ -83,7 +83,9 @@ BACKBONES = (
     MobileNetV3(
         "retina-small",
         "a MobileNetV3 that larger networks taught on retinal scans; the fastest",
-        None,
+        Source(
+            "octkeras", "retina-small-1.safetensors", "116a62b9ab71f7b6ee88b3f3df86cefb2110d1d817f8f0608e61a057a0aeeab5"
+        ),
         widened=((2, 192), (4, 384)),
         taps=("blocks.6.0.bn1.act", "taps.4.bn.act", "taps.2.bn.act", "blocks.2.0.bn1.act"),
         top_after="blocks.4.1.out",
