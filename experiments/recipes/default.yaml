@@ -1,7 +1,7 @@
-description: The best that we know with few labels; a flattened retina, DenseNet121 and a cross-validated linear probe
+description: The best that we know with few labels; a flattened retina, retina-small and a cross-validated linear probe
 prepare: [find-scan, remove-fill, flatten, crop, normalize]
 branches:
-  - backbone: densenet121
+  - backbone: retina-small
     size: [128, 384] # about the pixels of 224 x 224, in the shape of a cropped retina
     pooling:
       depths: 3

@@ -54,8 +54,9 @@ def heat_map(evidence: Sequence[np.ndarray], probability: float, picture: np.nda
     """
     in_layers = spec.modality == "oct" and "flatten" in spec.steps
     spread = [cv2.resize(_above_usual(each, in_layers) * each.size, spec.size[::-1]) for each in evidence]
-    # A finer map places its evidence more exactly, so it counts for more.
-    total = len(evidence) * np.average(spread, axis=0, weights=[np.sqrt(each.size) for each in evidence])
+    # A finer map places its evidence more exactly, so it counts for more; but the finest also lights up on specks.
+    sides = np.sqrt([each.size for each in evidence])
+    total = len(evidence) * np.average(spread, axis=0, weights=np.minimum(sides, 2 * sides.min()))
     squared = np.maximum(cv2.GaussianBlur(total, (0, 0), _BLUR, borderType=cv2.BORDER_CONSTANT), 0) ** 2
     strength = np.sqrt(probability) * squared / (squared + _HALF_HEAT**2)
     heat = onto_picture(strength.astype(np.float32), picture, spec)

@@ -13,6 +13,7 @@ from ..data.covariates import Covariate
 from ..recipe import Recipe
 from ..support.errors import UserError
 from ..tasks.task import Task
+from .backbones.registry import backbone_named
 from .builders import BRANCH_PREFIX, CHANNELS, HEAD
 from .devices import device
 from .fusion import Fusion, Linear
@@ -76,7 +77,8 @@ class Network:
         if "oct" not in modalities or not {"flatten", "crop"} <= set(self.recipe.prepare):
             return None
         position = modalities.index("oct")
-        maps = column_maps(self.branches[position])
+        backbone = backbone_named(self.recipe.branches[position].backbone)
+        maps = column_maps(self.branches[position], backbone.column_layer)
         return None if maps is None else (position, maps)
 
 

@@ -52,13 +52,13 @@ def pooled_within(branch: keras.Model, depths: int, max_depths: int) -> np.ndarr
     return np.flatnonzero(wanted)
 
 
-def column_maps(branch: keras.Model) -> KerasTensor | None:
+def column_maps(branch: keras.Model, layer: str = "") -> KerasTensor | None:
     """From a branch to its column maps, (2, about 12, channels); None if its maps are too small.
 
-    `unfamiliar` finds an untaught lesion by them. They come from the second deepest map, which is less bent to
-    ImageNet's classes.
+    `unfamiliar` finds an untaught lesion by them. They come from the `layer` of that name, or else from the second
+    deepest pooled map, which is less bent to ImageNet's classes.
     """
-    maps = pooled_maps(branch)[:2]
+    maps = [branch.get_layer(layer).output] if layer else pooled_maps(branch)[:2]
     if not maps or maps[-1].shape[1] < 2 or maps[-1].shape[2] < _FEWEST_COLUMNS:
         return None
     _, height, width, _ = maps[-1].shape

@@ -108,11 +108,11 @@ def candidates_of(scans, space, diverged=()):
 
 
 def test_each_backbones_probe_is_a_candidate_once_even_if_its_trial_diverged(scans):
-    probes = [f"2 probes on {name}" for name in ("densenet121", "convnext-tiny", "dinov2-small")]
+    probes = [f"2 probes on {name}" for name in ("retina-small", "densenet121", "convnext-tiny", "dinov2-small")]
     of_probes = load_space("backbones", Draft(load_recipe("default")))
-    assert candidates_of(scans, of_probes) == ["the default's probe", *probes[1:], "trial 1", "trial 2"]
-    of_heads = default_space(Draft(load_recipe("extractor"), "densenet121"), backbones=True)
-    assert candidates_of(scans, of_heads, diverged={1, 2}) == ["the default's probe", *probes, "trial 3"]
+    assert candidates_of(scans, of_probes) == ["the default's probe", *probes[1:], "trial 1", "trial 2", "trial 3"]
+    of_heads = default_space(Draft(load_recipe("extractor"), "retina-small"), backbones=True)
+    assert candidates_of(scans, of_heads, diverged={1, 2}) == ["the default's probe", *probes, "trial 3", "trial 4"]
     unbalanced = default_space(Draft(load_recipe("extractor"), settings={"stages.all.balance": False}))
     assert candidates_of(scans, unbalanced) == ["the default's probe", "2 probes on densenet201", "trial 1"]
 
