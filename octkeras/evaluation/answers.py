@@ -10,7 +10,7 @@ from .decisions import Policy, prediction_columns
 
 LOW_CONFIDENCE = "low confidence"
 UNFAMILIAR = "unlike the training data"
-SLIGHTLY_UNFAMILIAR = "one place is a little unlike the training data"
+SLIGHTLY_UNFAMILIAR = "a little unlike the training data"
 REASON_SEPARATOR = "; "
 CHANGE_COLUMNS = ("last_visit", "change_in", "change", "noise", "changed", "last_unsure")
 

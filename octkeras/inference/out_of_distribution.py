@@ -50,9 +50,9 @@ class OutOfDistributionDetector:
         across = np.maximum((x**2).sum(axis=1) - along.sum(axis=1), 0)
         return np.sqrt(np.column_stack([along, across]) @ (1 / self.spreads) / x.shape[1])
 
-    def unfamiliar(self, features: np.ndarray) -> np.ndarray:
-        """A mask of the rows of features that lie past the limit, or are not numbers."""
-        return ~(self.distance(features) <= self.limit)
+    def unfamiliar(self, features: np.ndarray, times: float = 1) -> np.ndarray:
+        """A mask of the rows of features that lie past so many `times` the limit, or are not numbers."""
+        return ~(self.distance(features) <= times * self.limit)
 
     def departures(self, features: np.ndarray) -> np.ndarray:
         """Unit vectors: the direction in which each image leaves the main axes."""

@@ -24,6 +24,7 @@ from .out_of_distribution import SMALLEST_GROUP, OutOfDistributionDetector, agre
 
 _GATHERED = 64  # cases that the detector judges at once
 _SLIGHT = 0.25  # an excess of a column that about one ordinary scan in thirty has, and few pass
+_SLIGHTLY_FAR = 1.1  # times the limit of a whole image; a healthy export's noisiest slices lie at that limit
 SYNTHETIC_WARNING = "This model was trained on synthetic phantoms. It says nothing about real scans."
 DOMAIN_SHIFT = (
     "As a group, these images are unlike the training data, as those of another device or hospital are. The model's "
@@ -81,6 +82,7 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
     departures = np.zeros(len(detector.mean))
     for some in _gathered(embedded):
         far, departure = detector.unfamiliar(some.features), detector.departures(some.features)
+        very_far = detector.unfamiliar(some.features, _SLIGHTLY_FAR)
         excess = detector.columns.excess(some.columns) if detector.columns and some.columns is not None else None
         for row, case in enumerate(some.cases):
             diagnosed, reasons = True, list[str]()
@@ -91,13 +93,13 @@ def _collected(embedded: Iterable[Embedded], task: Task, detector: OutOfDistribu
                 continue
             if excess is not None:
                 where.append(excess[row])
-            most = np.inf if far[row] else 0 if excess is None else excess[row].max()
-            if most != 0:
-                reasons.append(SLIGHTLY_UNFAMILIAR if most < _SLIGHT else UNFAMILIAR)
+            most = 0 if excess is None else excess[row].max()
+            if is_unfamiliar := far[row] or most != 0:
+                reasons.append(SLIGHTLY_UNFAMILIAR if most < _SLIGHT and not very_far[row] else UNFAMILIAR)
             reasons += some.doubts[row] if some.doubts else ()
             cases.append(case)
             probabilities.append(some.probabilities[row])
-            unfamiliar.append(most != 0)
+            unfamiliar.append(is_unfamiliar)
             doubts.append(tuple(reasons))
             if (unit := case.patient or case.volume or case.id) not in units:  # one eye's scans agree anywhere
                 units.add(unit)

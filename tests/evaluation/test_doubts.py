@@ -14,6 +14,8 @@ from octkeras.evaluation.decisions import Policy
 from octkeras.evaluation.levels import at_level
 from octkeras.evaluation.metrics import score
 from octkeras.evaluation.predictions import Predictions
+from octkeras.inference.out_of_distribution import OutOfDistributionDetector
+from octkeras.inference.predictor import Embedded, predictions_from
 
 CLASSES = ("CNV", "DRUSEN", "NORMAL")
 NORMAL, CNV, DRUSEN = [0.01, 0.01, 0.98], [0.98, 0.01, 0.01], [0.01, 0.98, 0.01]
@@ -96,3 +98,13 @@ def test_each_visit_has_its_answer_and_intervals_count_patients(level, name):
     assert (block["n"], block["patients"], block["interval_unit"]) == (2, 1, "patient")
     [row] = rows_at(replace(scans, cases=[replace(case, visit=None) for case in cases]), level)
     assert row["image"] == name and "visit" not in row
+
+
+@pytest.mark.parametrize(("distance", "unsure"), [(1.05, False), (1.2, True), (np.nan, True)])
+def test_a_lone_slice_just_past_the_limit_of_a_whole_image_does_not_doubt_its_export(distance, unsure):
+    scans, features = export(), np.zeros((49, 1))
+    features[7] = distance
+    detector = OutOfDistributionDetector(np.zeros(1), np.ones(1), np.zeros((1, 0)), np.ones(1), limit=1)
+    judged = predictions_from([Embedded(scans.cases, features, scans.probabilities)], scans.task, detector)
+    assert np.flatnonzero(judged.unfamiliar).tolist() == [7]
+    assert rows_at(judged)[0]["unsure"] == unsure
