@@ -126,7 +126,8 @@ def test_a_heat_map_comes_with_its_class_its_probability_and_the_clean_scan(grad
     (row,) = octkeras.predict(graded, np.asarray(Image.open(frame.image.iloc[0])), heatmaps=tmp_path)
     sheet = ElementTree.parse(tmp_path / "0.svg").getroot()
     assert len(sheet.findall("{*}image")) == 2 and (tmp_path / "0.png").is_file()
-    assert f"{row['predicted']}, probability {row['confidence']:.1%}" in sheet.find("{*}text").text
+    disease = max(set(graded.classes) - {"NORMAL"}, key=lambda name: row[f"p_{name}"])
+    assert f"{disease}, probability {row[f'p_{disease}']:.1%}" in sheet.find("{*}text").text
 
 
 def test_evaluations_are_compared_and_shown_in_a_notebook(graded, frame, tmp_path):

@@ -16,7 +16,12 @@ from octkeras.training.unfrozen import Fronts
 @pytest.fixture(scope="module", params=["none", "cbam"])
 def densenet(request, tmp_path_factory):
     """A branch, its model, the top that training uses, and the plain top that it stands for."""
-    recipe = load_recipe("default").with_settings({"branches.0.size": [64, 96], "branches.0.attention": request.param})
+    settings = {
+        "branches.0.backbone": "densenet121",
+        "branches.0.size": [64, 96],
+        "branches.0.attention": request.param,
+    }
+    recipe = load_recipe("default").with_settings(settings)
     (branch,), cache = recipe.branches, tmp_path_factory.mktemp("cache")
     model = with_random_weights(build_branch(branch, "branch_0", None, 0))
     plain = keras.Model(Fronts({}, cache).of(recipe, branch, model, "top").tensors, model.outputs[0])

@@ -91,7 +91,7 @@ BACKBONES = (
         top_after="blocks.4.1.out",
         timm=("retina_small",),
         kernel_values=_KERNEL_VALUES + 40 * 192 + 112 * 384,
-        column_layer="blocks.4.0.bn2.act",  # its taps were taught on drawn holes, and so take a real one for familiar
+        column_layer="blocks.4.0.bn2.act",  # its taps miss more macular holes, and doubt noisy healthy scans
         for_photographs="densenet121",
     ),
     MobileNetV3(
