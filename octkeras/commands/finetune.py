@@ -33,7 +33,7 @@ def finetune(
 
     Args:
         data: A folder of class folders, a label table, a MedMNIST archive or a manifest. With none, synthetic phantoms.
-        backbone: A name from `octkeras.list()`, or your own .keras file; retina-small by default.
+        backbone: A name from `octkeras.list()`, or your own .keras file; by default retina-small for scans.
         from_run: A finished run, or its folder, whose model, data and split are the start.
         **options
 

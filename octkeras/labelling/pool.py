@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.audit.copies import COPY, joined, likeness, pairs_by_key, signature
+from ..data.audit.modality import modality_of, taken_for
 from ..data.audit.patient_ids import stated_ids
 from ..data.dataset import Case, ImageRef, Omission
 from ..data.formats.images import Unreadable, read_image
@@ -88,7 +89,7 @@ class Pool:
 
 
 def read_pool(data: Path) -> Pool:
-    """The pool of all scans in DATA. No pixel is decoded, so that labelling can start at once."""
+    """The pool of all scans in DATA. Only a few pictures are decoded, so that labelling can start at once."""
     dataset = read_all_scans(data)
     if any(ref.member is not None for ref in dataset.cases[0].images.values()):
         raise UserError(f"A label table cannot name the images inside '{data}'. Give a folder of scans.")
@@ -101,7 +102,7 @@ def read_pool(data: Path) -> Pool:
     say(f"{counted(len(dataset.cases), 'scan')} to choose from{left_out}.")
     if any(case.labels is not None for case in dataset.cases):
         say("Labels that come with DATA are not used here: only those in the table of --labels are.")
-    return Pool(dataset.cases)
+    return Pool(taken_for(modality_of(dataset.cases), dataset.cases))
 
 
 def _place(image: ImageRef) -> tuple[str, str, int]:

@@ -77,8 +77,9 @@ class Network:
         if "oct" not in modalities or not {"flatten", "crop"} <= set(self.recipe.prepare):
             return None
         position = modalities.index("oct")
-        backbone = backbone_named(self.recipe.branches[position].backbone)
-        maps = column_maps(self.branches[position], backbone.column_layer)
+        branch = self.recipe.branches[position]
+        layer = backbone_named(branch.backbone).column_layer if branch.weights.lower() == "default" else ""
+        maps = column_maps(self.branches[position], layer)
         return None if maps is None else (position, maps)
 
 

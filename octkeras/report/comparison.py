@@ -23,7 +23,7 @@ class ComparisonTable:
 
     rows: Sequence[Mapping[str, Any]]
     published_on: str = ""
-    scope: str = ""  # which cases were compared, where they are not each run's own test set
+    scope: str = ""  # which cases were compared, where they are not each run's own test set, and any caveat on them
 
     def write(self, folder: Path) -> None:
         files.write(folder / "comparison.csv", to_csv(self.rows, _COLUMNS))

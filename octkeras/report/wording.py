@@ -213,7 +213,7 @@ def backbone_caveats(record: Record) -> list[Caveat]:
         return []
     text = (
         "If these scans are Kermany's, which OCT-C8 and OCTMNIST reuse, retina-small has seen other scans of some test "
-        "patients, and perhaps some test scans. For a figure that is free of this, add --backbone densenet121."
+        "patients, and perhaps some test scans. For a figure that is free of this, train with --backbone densenet121."
     )
     return [Caveat("The backbone may know these patients", text)]
 

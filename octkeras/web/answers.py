@@ -20,7 +20,7 @@ from ..evaluation.decisions import Policy, prediction_columns
 from ..inference.predictor import SYNTHETIC_WARNING, Embedded
 from ..report.html_pages import environment, is_replaceable
 from ..report.numbers import amount
-from ..report.wording import in_prose, interval_caveats, percent, span
+from ..report.wording import backbone_caveats, in_prose, interval_caveats, percent, span
 from ..runs.run import Run
 from ..support.errors import UserError
 from ..support.spreadsheet import to_csv
@@ -101,6 +101,8 @@ class Answers:
                 "As a group, these scans are unlike those that the model learnt from, as another device's or "
                 "hospital's are. Its accuracy may not hold for them."
             )
+        if backbone_caveats(record):
+            yield "If it was tested on the public Kermany scans, it had probably seen some of those patients before."
         yield from (caveat.text for caveat in interval_caveats(record, self.run.metrics[record.scored_on]))
         if "healthy" in record.cautions:
             yield "This model's figures rest on a guess at which class is the healthy one. Ask whoever trained it."

@@ -9,7 +9,10 @@ from helpers import PROJECT
 from safetensors.numpy import save_file
 
 import octkeras
+from octkeras.data.readers.read import read_dataset
 from octkeras.engine.plan.options import draft_of
+from octkeras.labelling.features import recipe_for
+from octkeras.labelling.pool import read_pool
 from octkeras.models.backbones.registry import BACKBONES
 from octkeras.models.builders import build_branch
 from octkeras.models.weights import fetch_weights
@@ -37,6 +40,15 @@ def test_the_default_reads_real_scans_from_five_labels_a_class_and_says_what_it_
     assert run.record.weights[0].source == "octkeras/retina-small-1"
     assert run.metrics["test"]["accuracy"]["value"] > 0.8
     assert "seen other scans of some test patients" in (run.path / "methods.md").read_text(encoding="utf-8")
+    assert str(octkeras.compare(run, run)).count("seen other scans of some test patients") == 1
+
+
+def test_a_folder_of_photographs_is_labelled_with_their_backbone(paired, tmp_path):
+    for kind, backbone in (("oct", "retina-small"), ("fundus", "densenet121")):
+        (tmp_path / kind).mkdir()
+        for case in read_dataset(paired).cases[:6]:
+            shutil.copy(case.images[kind].path, tmp_path / kind)
+        assert recipe_for(read_pool(tmp_path / kind), None).branches[0].backbone == backbone
 
 
 def test_photographs_keep_their_backbone_unless_one_is_named():

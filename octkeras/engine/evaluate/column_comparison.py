@@ -16,6 +16,7 @@ from ...evaluation.comparison import Scored, mean_interval
 from ...evaluation.healthy import class_named, inferred_healthy
 from ...evaluation.levels import LEVELS, at_level, eyes_if_followed, groups_of, needs_healthy
 from ...report.column_comparison import ColumnTable
+from ...report.wording import backbone_caveats
 from ...runs.run import Run
 from ...runs.stored_predictions import stored_predictions
 from ...support.errors import UserError, unknown
@@ -70,6 +71,7 @@ def compare_with_column(run: Run, table: Path, name: str, positive: Sequence[str
         f"Intervals are 95%, and p is from a paired bootstrap, with the {shared.interval_unit} as the unit. "
         "It is not corrected for the number of rows.",
         *filter(None, map(record.cautions.get, ("rounding", "healthy"))),
+        *(caveat.text for caveat in backbone_caveats(record)),
     ]
     if partly := sum(0 < len(cells[unit]) < len(rows) for unit, rows in groups.items()):
         notes.append(

@@ -11,6 +11,7 @@ import numpy as np
 from ...evaluation.comparison import Scored, mean_interval, over_shared_eyes, paired_difference, paired_t_test
 from ...models.onnx.runner import onnx_runner
 from ...report.comparison import ComparisonTable
+from ...report.wording import backbone_caveats
 from ...runs.record import MARKS
 from ...runs.run import Run
 from ...runs.stored_predictions import stored_predictions
@@ -65,7 +66,9 @@ def tabulate(entries: Sequence[Entry], published_on: str = "", by_eye: bool = Fa
             row |= difference_cells(scored, reference, entry.metric)
             row["p_seeds"] = paired_t_test(values, figures) if defined and None not in figures else None
         rows.append(row)
-    return ComparisonTable(rows, published_on, scope)
+    judged = (run for entry in entries for run in entry.scored or entry.runs)
+    caveats = dict.fromkeys(caveat.text for run in judged for caveat in backbone_caveats(run.record))
+    return ComparisonTable(rows, published_on, "\n".join(filter(None, [scope, *caveats])))
 
 
 def difference_cells(scored: Sequence[Scored], reference: Sequence[Scored], metric: str) -> dict[str, float | None]:

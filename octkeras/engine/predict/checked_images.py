@@ -1,16 +1,14 @@
 """From the images that a caller gave to those that can be read, with the hashes that the cache knows them by."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from ...data.audit.survey import Traits, survey
+from ...data.audit.modality import modality_of, taken_for
 from ...data.dataset import Case, ImageRef, Omission
 from ...data.formats.images import digest, fault_of
 from ...support.console import with_progress
 from ...support.threads import in_threads
 from .given_images import GivenImages
-
-_JUDGED = 16  # about so many cases tell whether all are photographs
 
 
 @dataclass(frozen=True)
@@ -23,19 +21,10 @@ class CheckedImages:
 
     @cached_property
     def modality(self) -> str:
-        """What `train` would take them for: photographs, if most are in colour."""
-        some = self.cases[:: max(len(self.cases) // _JUDGED, 1)]
-        if "oct" not in some[0].images:
-            return "fundus"
-        colour = [isinstance(found, Traits) and found.colour for found in survey(some, None).values()]
-        return "fundus" if 2 * sum(colour) > len(colour) else "oct"
+        return modality_of(self.cases)
 
     def taken_for(self, modality: str) -> list[Case]:
-        """The cases, with each lone image as one of this modality. A table does not say which it lists."""
-        return [
-            replace(case, images={modality: next(iter(case.images.values()))}) if len(case.images) == 1 else case
-            for case in self.cases
-        ]
+        return taken_for(modality, self.cases)
 
 
 def checked(given: GivenImages) -> CheckedImages:

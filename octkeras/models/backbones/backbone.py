@@ -50,7 +50,7 @@ class Backbone:
     normalization: Normalization = "imagenet"
     size: tuple[int, int] = (224, 224)
     smallest: int = 32  # side of the input
-    column_layer: str = ""  # where `unfamiliar` looks for an untaught lesion, if not at the second tap
+    column_layer: str = ""  # with its default weights, where `unfamiliar` looks if not at the second tap
     for_photographs: str = ""  # the backbone that reads them in its place, if its weights know only scans
 
     is_own: ClassVar[bool] = False  # whether it is the user's own model file
