@@ -182,20 +182,22 @@ def test_ray_keeps_to_loopback_loses_no_trial_and_needs_no_shared_disk(scans, ti
     before = set(psutil.Process().children(recursive=True))
     with RayExecutor("local") as cluster, ThreadPoolExecutor(1) as thread:
 
-        def started():
-            return set(psutil.Process().children(recursive=True)) - before
+        def started(*facts):
+            """Ray's workers come and go, and process_iter leaves out those that have gone."""
+            ours = {psutil.Process(), *psutil.Process().children(recursive=True)} - before
+            return [each for each in psutil.process_iter(facts, ad_value=[]) if each in ours]
 
         running, killed = thread.submit(execute, job, tmp_path / "run", cluster), None
         while not killed and not running.done():
-            killed = next((each for each in started() if each.name().startswith("ray::_trial")), None)
+            killed = next((each for each in started("name") if each.info["name"].startswith("ray::_trial")), None)
         killed.kill()
         running.result()
         trials = octkeras.Run(tmp_path / "run").trials
         assert len(trials) == 3 and float(trials[0]["score"]) == pytest.approx(float(tuned.trials[0]["score"]), 1e-3)
-        sockets = [socket for each in (psutil.Process(), *started()) for socket in each.net_connections("inet")]
+        sockets = [socket for each in started("net_connections") for socket in each.info["net_connections"]]
         listening = [ipaddress.ip_address(socket.laddr.ip) for socket in sockets if socket.status == "LISTEN"]
         assert listening and all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in listening)
-        assert not any("dashboard.py" in " ".join(each.cmdline()) for each in started())
+        assert not any("dashboard.py" in " ".join(each.info["cmdline"]) for each in started("cmdline"))
 
         cluster._address = "as if on other machines"
         child, send = replace(job, recipe=tuned.recipe, space=None, child=True), cluster.send_files
