@@ -26,8 +26,8 @@ _WHY_OMITTED = {
     "unpaired": "with no matching scan or fundus photograph of the same eye",
     "second-copy": "in a second copy of the data set",
     "unlisted": "that no class folder or table holds",
-    "not-oct": "that are no macular B-scans",
-    "not-fundus": "that are no fundus photographs",
+    "not-oct": "of another kind than a macular B-scan",
+    "not-fundus": "of another kind than a fundus photograph",
     "conflicting-patients": "that the table gives to several patients",
     "conflicting-labels": "where the same picture has different labels, so that one of them must be wrong",
 }
