@@ -30,18 +30,19 @@ def progress_bar(task: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a task's progress, and yield a function to call with each number of items done."""
     columns = TextColumn(task, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     drawn = _console.file.isatty() or _console.is_jupyter  # a notebook tells its subprocesses to act as terminals
-    started = logged = monotonic()
-    done = 0
+    logged, done, done_when_logged = monotonic(), 0, 0
     with Progress(*columns, console=_console, transient=True, disable=not drawn, redirect_stdout=False) as bar:
         row = bar.add_task(task, total=total)
 
         def advance(count: int) -> None:
-            nonlocal logged, done
+            nonlocal logged, done, done_when_logged
             done += count
             bar.advance(row, count)
-            if not drawn and done and monotonic() - logged > _LOG_EVERY:
-                logged = monotonic()
-                say(f"{task}: {done:,} of {total:,}, {duration((logged - started) * (total - done) / done)} left")
+            seconds = monotonic() - logged
+            if not drawn and count and seconds > _LOG_EVERY:
+                pace = seconds / (done - done_when_logged)  # of late, since a continued run finds its first items done
+                say(f"{task}: {done:,} of {total:,}, {duration(pace * (total - done))} left")
+                logged, done_when_logged = monotonic(), done
 
         yield advance
 
