@@ -16,7 +16,7 @@ from ..support.arrays import read_arrays, write_arrays
 Arrays = Mapping[str, list[np.ndarray]]
 _NOTICEABLE = 0.5  # seconds; a quicker checkpoint is written after every epoch
 _WORK_A_WRITE = 20  # a slower one waits until training has taken this many times as long
-_MOST_LOST = 30  # seconds of training, after which one is written even within an epoch
+_MOST_LOST = 20  # seconds of training, after which one is written even within an epoch
 
 
 class Checkpoint:

@@ -88,7 +88,7 @@ def ridge_path(
 ) -> list[Ridge]:
     """From the cases' features to a calibrated ridge for each penalty. It learns from every view; view 0 is scored.
 
-    `results` are those of these features, and keep each fold's sums.
+    `results` are those of these features, and keep each fold's sums and held-out products.
     """
     basis, targets = _basis(features, views, len(cv.targets)), cv.targets
     folds = [np.flatnonzero(cv.folds == number) for number in np.unique(cv.folds)]
@@ -100,7 +100,7 @@ def ridge_path(
     for rows, own in zip(folds, moments, strict=True):
         kernels, biases = _solve(total - own, penalties)
         side_by_side = basis @ np.hstack(list(kernels)).astype(np.float32)
-        products = np.vstack([x @ side_by_side for x in features(rows.tolist(), 0)])
+        products = results.given(rows, side_by_side).get(partial(_products, features, rows, side_by_side))
         scores[:, rows] = (products.reshape(len(rows), *biases.shape) + biases).swapaxes(0, 1)
     ridges = []
     for penalty, held_out, kernel, bias in zip(penalties, scores, *_solve(total, penalties), strict=True):
@@ -120,6 +120,10 @@ def _sums(features: Features, views: int, cv: CrossValidation, basis: np.ndarray
             x = np.column_stack([np.ones(len(x)), x, cv.targets[some]]) * np.sqrt(cv.weights[some, None] / views)
             sums += x.T @ x  # NumPy computes only half of such a product
     return sums[: 1 + rank]
+
+
+def _products(features: Features, rows: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    return np.vstack([x @ kernel for x in features(rows.tolist(), 0)])
 
 
 def _basis(features: Features, views: int, cases: int) -> np.ndarray:
