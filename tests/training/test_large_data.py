@@ -49,7 +49,7 @@ def test_a_stopped_probe_sums_no_fold_twice_and_no_other_fit_takes_its_sums(scan
     assert np.array_equal(trainer_for(job).fit(job.recipe).logits, expected[0]) and len(summed) == 5 + 1
     for other, logits in zip(others, expected[1:], strict=True):
         assert np.array_equal(trainer_for(other).fit(other.recipe).logits, logits)
-    monkeypatch.setattr(probe, "_products", lambda *_: pytest.fail("a finished probe read its features again"))
+    monkeypatch.setattr(probe, "projected", lambda *_: pytest.fail("a finished probe read its features again"))
     assert np.array_equal(trainer_for(job).fit(job.recipe).logits, expected[0])
 
 

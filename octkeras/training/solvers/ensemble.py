@@ -19,7 +19,7 @@ from ...support.wording import counted
 from ...tasks.task import Wording
 from ..cross_validation import CrossValidation
 from .perceptron import Layer, Perceptron
-from .probe import PENALTIES, Features, ridge_path
+from .probe import PENALTIES, Features, projected, ridge_path
 from .solver import Diverged, Problem, Row, Solution, Solver, standardizing_cases
 
 AXES = 128  # principal axes of the features that a network reads; the probe beside it reads them all
@@ -136,7 +136,7 @@ def _with_network(probe: MemberFit, problem: Problem, member: Member, features: 
     axes = problem.memoize(("axes", member.reads), lambda: _principal_axes(features, len(cases)))
 
     def of_view(view: int) -> np.ndarray:
-        return np.vstack([x @ axes for x in features(range(len(cases)), view)])
+        return projected(features, range(len(cases)), view, axes)
 
     def coordinates() -> np.ndarray:
         return np.array([problem.results.given("axes", axes, n).get(partial(of_view, n)) for n in range(views)])

@@ -100,7 +100,7 @@ def ridge_path(
     for rows, own in zip(folds, moments, strict=True):
         kernels, biases = _solve(total - own, penalties)
         side_by_side = basis @ np.hstack(list(kernels)).astype(np.float32)
-        products = results.given(rows, side_by_side).get(partial(_products, features, rows, side_by_side))
+        products = results.given(rows, side_by_side).get(partial(projected, features, rows.tolist(), 0, side_by_side))
         scores[:, rows] = (products.reshape(len(rows), *biases.shape) + biases).swapaxes(0, 1)
     ridges = []
     for penalty, held_out, kernel, bias in zip(penalties, scores, *_solve(total, penalties), strict=True):
@@ -108,6 +108,11 @@ def ridge_path(
         kernel = basis @ (kernel * slope).astype(np.float32)
         ridges.append(Ridge(kernel, bias * slope + offset, penalty, held_out * slope + offset))
     return ridges
+
+
+def projected(features: Features, rows: Sequence[int], view: int, columns: np.ndarray) -> np.ndarray:
+    """From some cases' rows and a view, to their features times `columns`. One chunk is in memory at a time."""
+    return np.vstack([x @ columns for x in features(rows, view)])
 
 
 def _sums(features: Features, views: int, cv: CrossValidation, basis: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -120,10 +125,6 @@ def _sums(features: Features, views: int, cv: CrossValidation, basis: np.ndarray
             x = np.column_stack([np.ones(len(x)), x, cv.targets[some]]) * np.sqrt(cv.weights[some, None] / views)
             sums += x.T @ x  # NumPy computes only half of such a product
     return sums[: 1 + rank]
-
-
-def _products(features: Features, rows: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    return np.vstack([x @ kernel for x in features(rows.tolist(), 0)])
 
 
 def _basis(features: Features, views: int, cases: int) -> np.ndarray:
